@@ -1,0 +1,57 @@
+"""The `benchlib` command. Each subcommand is a module with `configure` and `execute`."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from benchlib.model.errors import BenchlibError
+
+_COMMANDS = {
+    "run": "profile a Python program without editing it",
+    "show": "print saved runs",
+    "export": "write saved runs in another format",
+    "merge": "combine the runs of several processes",
+    "diff": "compare two runs",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command line, and return its exit status."""
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(
+        prog="benchlib", description="Where a PyOpenCL program's wall and device time go."
+    )
+    parser.add_argument("--version", action="version", version=_version())
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in _COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if words[:1] == [name]:
+            module = import_module(f"benchlib.cli.{name}")
+            module.configure(command)
+            command.set_defaults(execute=module.execute)
+    arguments = parser.parse_args(words)
+
+    try:
+        status: int = arguments.execute(arguments)
+    except BrokenPipeError:
+        # The reader has gone, as `head` does. Python would complain again when it flushes.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (BenchlibError, OSError) as error:
+        from benchlib.render.text import visible
+
+        named = isinstance(error, OSError) and error.filename
+        cause = f"{error.filename}: {error.strerror}" if named else str(error)  # type: ignore[union-attr]
+        print(f"benchlib: {visible(cause)}", file=sys.stderr)
+        return 2
+    return status
+
+
+def _version() -> str:
+    from benchlib import __version__
+
+    return f"benchlib {__version__}"

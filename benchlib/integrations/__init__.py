@@ -1,0 +1,1 @@
+"""benchlib inside other tools: pytest, IPython, MPI and worker processes."""

@@ -1,0 +1,1 @@
+"""Frozen values: account paths, statistics, commands and the snapshot."""

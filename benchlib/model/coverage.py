@@ -1,0 +1,48 @@
+"""What became of the commands that benchlib saw."""
+
+from __future__ import annotations
+
+import attrs
+
+
+@attrs.frozen
+class Coverage:
+    """Every command is in exactly one of `timed`, `untimed`, `failed`, `pending` and `sync`."""
+
+    timed: int = 0
+    failed: int = 0
+    pending: int = 0
+    """Still running when the snapshot was taken."""
+    sync: int = 0
+    """Markers and barriers, which carry no device time."""
+
+    # The reasons for `untimed`.
+    no_profiling: int = 0
+    invalid_stamps: int = 0
+    interrupted: int = 0
+    over_limit: int = 0
+
+    @property
+    def untimed(self) -> int:
+        return self.no_profiling + self.invalid_stamps + self.interrupted + self.over_limit
+
+    @property
+    def missing(self) -> int:
+        """Commands whose device time is in no sum."""
+        return self.untimed + self.failed + self.pending
+
+    @property
+    def total(self) -> int:
+        return self.timed + self.missing + self.sync
+
+    def __add__(self, other: Coverage) -> Coverage:
+        return Coverage(
+            self.timed + other.timed,
+            self.failed + other.failed,
+            self.pending + other.pending,
+            self.sync + other.sync,
+            self.no_profiling + other.no_profiling,
+            self.invalid_stamps + other.invalid_stamps,
+            self.interrupted + other.interrupted,
+            self.over_limit + other.over_limit,
+        )

@@ -1,0 +1,29 @@
+"""The kinds of command, and the names that transfers go by."""
+
+from typing import Literal
+
+Kind = Literal["kernel", "transfer", "memory", "sync", "other"]
+"""A transfer copies bytes; "memory" is a fill, map, unmap, migration or free."""
+
+UPLOAD = "host→device"
+DOWNLOAD = "device→host"
+DEVICE_COPY = "device→device"
+
+
+def classify(command_type: str) -> tuple[Kind, str]:
+    """The kind and the default name of an OpenCL command type, such as "READ_BUFFER"."""
+    words = command_type.split("_")
+    if command_type in ("NDRANGE_KERNEL", "TASK", "NATIVE_KERNEL"):
+        return "kernel", "kernel"
+    if command_type in ("MARKER", "BARRIER"):
+        return "sync", command_type.lower()
+    if words[0] == "WRITE":
+        return "transfer", UPLOAD
+    if words[0] == "READ":
+        return "transfer", DOWNLOAD
+    if words[0] == "COPY" or command_type == "SVM_MEMCPY":
+        return "transfer", DEVICE_COPY
+    for verb in ("FILL", "MEMFILL", "MAP", "UNMAP", "MIGRATE", "FREE"):
+        if verb in words:
+            return "memory", verb.removeprefix("MEM").lower()
+    return "other", command_type.lower()

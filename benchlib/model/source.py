@@ -1,0 +1,19 @@
+"""A place in the user's code."""
+
+from __future__ import annotations
+
+import attrs
+
+
+@attrs.frozen(order=True, cache_hash=True)
+class Source:
+    """Where a block was entered or a command enqueued. Lines and columns count from 1."""
+
+    file: str
+    line: int
+    column: int = 1
+    end_column: int = 1
+    """Inclusive. Both columns are 1 where Python does not record them."""
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"

@@ -1,0 +1,110 @@
+"""Single commands, blocks and waits: the only part of a snapshot that a long run cuts.
+
+Host times count from the start of the recording. Stamps are the device's own, unconverted.
+"""
+
+from __future__ import annotations
+
+import attrs
+
+from benchlib.model.kinds import Kind
+from benchlib.model.source import Source
+
+
+@attrs.frozen
+class Track:
+    """A thread, or an asyncio task on that thread."""
+
+    thread: int
+    """As from `threading.get_ident`."""
+    name: str
+    task: bool = False
+
+
+@attrs.frozen
+class Command:
+    """One timed command. An imported one lacks whatever its file does not hold."""
+
+    name: str
+    kind: Kind
+    duration_ns: int
+    account: str = ""
+    type: str | None = None
+    """The OpenCL command type, such as "READ_BUFFER"."""
+    device: int = 0
+    """An index into the snapshot's devices."""
+    queue: int = 0
+    """An index into that device's queues."""
+
+    # The four stamps.
+    queued_ns: int | None = None
+    submit_ns: int | None = None
+    start_ns: int | None = None
+    end_ns: int | None = None
+
+    # The call that enqueued it, in host time.
+    called_ns: int | None = None
+    returned_ns: int | None = None
+    track: Track | None = None
+    source: Source | None = None
+
+    nbytes: int | None = None
+    global_size: tuple[int, ...] | None = None
+    local_size: tuple[int, ...] | None = None
+    number: int | None = None
+    """Counts launches from 1 for each kernel name, device and thread."""
+    build_ns: int = 0
+    """On a kernel's first launch, how long its program took to build."""
+    warmup_ns: int = 0
+    """On a first launch, the time just before START in which the driver compiled it."""
+    extra: str | None = None
+    """What an imported file says of the command beyond these fields, as JSON text."""
+
+
+@attrs.frozen
+class Block:
+    """One stay in an account. A generator has one for each resume."""
+
+    account: str
+    start_ns: int
+    end_ns: int
+    """The moment of the snapshot, if it was still open."""
+    track: Track
+
+
+@attrs.frozen
+class Blame:
+    """`account` waited `wait_ns` for commands called `name`, enqueued in `enqueued_in`."""
+
+    account: str
+    name: str
+    enqueued_in: str
+    warmup: bool
+    """True for the time in which the driver compiled a first launch, False for running time."""
+    wait_ns: int
+
+
+@attrs.frozen
+class Wait:
+    """One call that blocked on a device."""
+
+    account: str
+    call: str
+    """"finish", "wait", or the name of a blocking transfer or map."""
+    start_ns: int
+    end_ns: int
+    track: Track
+    blames: tuple[Blame, ...] = ()
+    """Largest first. No instant is blamed twice, so they add up to the wait at most."""
+
+
+@attrs.frozen
+class Timeline:
+    """The latest commands, blocks and waits, in order of starting, and how many came before."""
+
+    commands: tuple[Command, ...] = attrs.field(default=(), repr=False)
+    blocks: tuple[Block, ...] = attrs.field(default=(), repr=False)
+    waits: tuple[Wait, ...] = attrs.field(default=(), repr=False)
+    dropped_commands: int = 0
+    dropped_blocks: int = 0
+    dropped_waits: int = 0

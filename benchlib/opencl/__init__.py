@@ -1,0 +1,1 @@
+"""Everything that touches pyopencl: hooks, pending events and stamps."""

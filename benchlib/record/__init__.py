@@ -1,0 +1,1 @@
+"""The mutable state of a recording: stacks, blocks, decorators and the `Benchmark`."""

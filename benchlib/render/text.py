@@ -1,0 +1,69 @@
+"""Users' names as harmless text, in columns that line up on a terminal."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Sequence
+
+_ASCII = str.maketrans(
+    {"→": "->", "µ": "u", "·": "|", "…": "...", "≥": ">=", "×": "x", "−": "-", "±": "+-"}
+    | {"├": "|", "└": "`", "│": "|", "─": "-"}
+)
+_JOINERS = "\u200c\u200d"  # Persian, Indic scripts and emoji need them.
+
+
+def visible(name: str) -> str:
+    """`name` with control characters, bidi overrides and lone surrogates spelled as escapes."""
+    if name.isprintable():
+        return name
+    return "".join(c if c.isprintable() or c in _JOINERS else repr(c)[1:-1] for c in name)
+
+
+def encodable(text: str, encoding: str | None) -> str:
+    """`text` as a stream in this encoding can take it: our symbols in ASCII, the rest escaped."""
+    if encoding is None:
+        return text
+    try:
+        text.encode(encoding)
+    except UnicodeEncodeError:
+        return text.translate(_ASCII).encode(encoding, "backslashreplace").decode(encoding)
+    return text
+
+
+def width(text: str) -> int:
+    """How many terminal cells `text` fills."""
+    return len(text) if text.isascii() else sum(map(_cells, text))
+
+
+def _cells(character: str) -> int:
+    if unicodedata.category(character) in ("Mn", "Me", "Cf"):
+        return 0
+    return 2 if unicodedata.east_asian_width(character) in "WF" else 1
+
+
+def pad(text: str, cells: int, *, right: bool = False) -> str:
+    padding = " " * (cells - width(text))
+    return padding + text if right else text + padding
+
+
+def columns(rows: Sequence[Sequence[str]], *, left: int = 1) -> list[str]:
+    """Lines of aligned cells: the first `left` columns flush left, the others flush right."""
+    widths = [max(map(width, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join(pad(cell, widths[i], right=i >= left) for i, cell in enumerate(row)).rstrip()
+        for row in rows
+    ]
+
+
+def wrap(text: str, cells: int, indent: str = "  ") -> list[str]:
+    """`text` in lines of at most `cells`, broken at spaces where it has them."""
+    lines: list[str] = []
+    while width(text) > cells:
+        used = end = 0
+        while (used := used + _cells(text[end])) <= cells:
+            end += 1
+        space = text.rfind(" ", len(indent) + 1, end + 1)
+        end = space if space > 0 else max(end, len(indent) + 1)
+        lines.append(text[:end])
+        text = indent + text[end:].lstrip(" ")
+    return [*lines, text]

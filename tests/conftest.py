@@ -1,0 +1,45 @@
+import pytest
+from hypothesis import settings
+
+import benchlib
+from tests.support import FakeClock
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "context" in item.fixturenames:
+            item.add_marker(pytest.mark.device)
+
+
+@pytest.fixture
+def clock():
+    """A fake clock, behind a fresh benchmark that is current for the test."""
+    fake = FakeClock()
+    with benchlib.use_benchmark(benchlib.Benchmark(clock=fake)):
+        yield fake
+
+
+@pytest.fixture
+def live():
+    """A fresh benchmark on the real clock, attached to pyopencl and current for the test."""
+    with benchlib.use_benchmark(benchlib.Benchmark()) as benchmark:
+        benchmark.reset()
+        yield benchmark
+
+
+@pytest.fixture(scope="session")
+def context():
+    """PYOPENCL_CTX chooses the device, here and in every child process."""
+    import pyopencl as cl
+
+    return cl.create_some_context(interactive=False)
+
+
+@pytest.fixture
+def queue(context, live):
+    import pyopencl as cl
+
+    return cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE)
