@@ -1,0 +1,68 @@
+"""`load`: any file that benchlib reads, told apart by its content."""
+
+from __future__ import annotations
+
+import gzip
+import io
+import os
+import re
+import zlib
+
+from benchlib.analysis import untrusted
+from benchlib.formats import saved
+from benchlib.model.errors import FormatError
+from benchlib.model.snapshot import Snapshot
+from benchlib.render.text import visible
+
+_GZIP = b"\x1f\x8b"
+_CHUNK = 1 << 16
+
+_JSON = re.compile(r"""\s*(\{\s*(["'}/]|\Z)|\[\s*([\[\]{"]|\Z|[-\d.]+\s*,))""")
+"""More than a first bracket, since a cf4ocl file starts with a queue's name, such as "[0] gpu"."""
+
+
+def load(path: str | os.PathLike[str]) -> Snapshot:
+    """Read a saved run, a cf4ocl export, a Futhark report or the output of `futhark bench --json`.
+
+    Any of them may be gzipped. A file that cannot be opened raises `OSError`; one that is damaged,
+    ambiguous or foreign raises a `ValueError` whose message names the file and the cause.
+    """
+    try:
+        return loads(untrusted.decode(_content(os.fspath(path))))
+    except FormatError as error:
+        raise FormatError(visible(f"{os.fspath(path)}: {error}")) from None
+
+
+def loads(text: str) -> Snapshot:
+    if not text or text.isspace():
+        raise FormatError("the file is empty")
+    if _JSON.match(text):
+        document = untrusted.parse_json(text)
+        if isinstance(document, dict):
+            for format in (saved,):
+                if format.recognises(document):
+                    return format.read(document)
+    raise FormatError("not a saved run, a cf4ocl export or a Futhark report")
+
+
+def _content(path: str) -> bytearray:
+    with open(path, "rb") as file:
+        untrusted.check_size(os.fstat(file.fileno()).st_size)
+        data = _drain(file)
+    if not data.startswith(_GZIP):
+        return data
+    try:
+        return _drain(gzip.GzipFile(fileobj=io.BytesIO(data)))
+    except EOFError:
+        raise FormatError("the gzip data is cut short") from None
+    except (gzip.BadGzipFile, zlib.error) as error:
+        raise FormatError(f"the gzip data is damaged ({error})") from None
+
+
+def _drain(stream: io.BufferedIOBase) -> bytearray:
+    """In chunks, since neither a pipe nor gzip tells its size beforehand."""
+    data = bytearray()
+    while chunk := stream.read(_CHUNK):
+        data += chunk
+        untrusted.check_size(len(data))
+    return data
