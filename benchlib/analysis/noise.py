@@ -1,0 +1,94 @@
+"""Telling a change in the code from a change in the machine's mood.
+
+A busy machine only ever adds time, and seldom to every call. So the mean of unchanged code drifts
+from run to run, by far more than its standard error, while its fastest calls stay put.
+"""
+
+from __future__ import annotations
+
+import math
+
+from benchlib.model.buckets import bucket_bounds
+from benchlib.model.distribution import Distribution
+
+DRIFT = 0.05
+"""How far even the fastest of many calls moves between runs."""
+LUCK = 0.6
+"""How much further a lone call moves. It is also the most that scattered calls can excuse."""
+SLICE_NS = 10_000_000
+"""What a scheduler can take from a lone call. Several calls are unlikely all to lose it."""
+JITTER_NS = 3_000
+"""What caches and wake-ups can add to every call."""
+NEGLIGIBLE = 0.02
+"""Calls that together take this share of the time do not speak for the rest."""
+GROSS = 3
+GROSS_NS = 100_000_000
+"""A total that moves by this factor and this much besides has changed, whatever its calls say."""
+
+
+def real_ratio(old: Distribution, new: Distribution, scale: float = 1) -> float:
+    """New total over old, by the fastest calls; 1 if that is within the noise.
+
+    Both have samples. `scale` corrects the new total for calls that were not timed.
+    """
+    calls = min(old.count, new.count)
+    skipped = min(_negligible_share(old), _negligible_share(new))
+    before, after = _fast_total(old, skipped), _fast_total(new, skipped) * scale
+    # Unequal work scatters both runs alike, while a disturbance scatters one, so ask the calmer.
+    scatter = 3 * min(_relative_error(old), _relative_error(new))
+    margin = DRIFT + min(LUCK / calls + scatter, LUCK)
+    slack = SLICE_NS / calls**2 + JITTER_NS * calls
+
+    fastest = _direction(before, after, margin, slack)
+    bulk = _direction(_bulk_total(old), _bulk_total(new) * scale, margin / 2, 0)
+    return after / before if before and fastest and fastest == bulk else 1
+
+
+def lone_change(old_ns: int, new_ns: int) -> int:
+    """The change in a time that was measured once, or 0 if that is within the noise."""
+    return new_ns - old_ns if _direction(old_ns, new_ns, DRIFT + LUCK, SLICE_NS) else 0
+
+
+def gross_change(old_ns: int, new_ns: int) -> int:
+    """The change in a total if no busy machine explains it, else 0."""
+    return new_ns - old_ns if _direction(old_ns, new_ns, GROSS - 1, GROSS_NS) else 0
+
+
+def _direction(old: float, new: float, margin: float, slack_ns: float) -> int:
+    if abs(new - old) <= min(old, new) * margin + slack_ns:
+        return 0
+    return 1 if new > old else -1
+
+
+def _negligible_share(calls: Distribution) -> float:
+    allowance = NEGLIGIBLE * (calls.total_ns - (calls.max_ns or 0))
+    skipped = 0
+    for bucket, count in calls.buckets:
+        ns = max(bucket_bounds(bucket)[1], 1)
+        skipped += min(count, int(allowance / ns))
+        allowance -= count * ns
+        if allowance < 0:
+            break
+    return skipped / calls.count
+
+
+def _fast_total(calls: Distribution, skipped: float) -> int:
+    """The total if every call were as fast as the fastest that is not skipped."""
+    rank = min(int(skipped * calls.count) + 1, calls.count)
+    return calls.count * (calls.quantile_ns(rank / calls.count) or 0)
+
+
+def _bulk_total(calls: Distribution) -> float:
+    """The total without the slowest call, which is often a cold first one."""
+    if calls.count == 1:
+        return calls.total_ns
+    return (calls.total_ns - (calls.max_ns or 0)) * calls.count / (calls.count - 1)
+
+
+def _relative_error(calls: Distribution) -> float:
+    """The standard error of the mean, as a share of the mean, again without the slowest call."""
+    slowest = calls.max_ns or 0
+    rest = Distribution(calls.count - 1, calls.total_ns - slowest, calls.squares - slowest**2)
+    if not rest.stddev_ns or not rest.mean_ns:
+        return 0
+    return rest.stddev_ns / rest.mean_ns / math.sqrt(rest.count)

@@ -1,0 +1,49 @@
+"""`benchlib diff`: compare two runs, and fail on a real slowdown."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import math
+import shutil
+import sys
+
+from benchlib.analysis.diff import diff
+from benchlib.formats.reading import load
+from benchlib.model.errors import BenchlibError
+from benchlib.model.snapshot import Snapshot
+from benchlib.render.diff import diff_table
+from benchlib.render.text import emit
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("old", metavar="OLD", help="the saved run to compare with")
+    parser.add_argument("new", metavar="NEW", help="the saved run to judge")
+    parser.add_argument(
+        "--fail-over",
+        type=_percent,
+        metavar="PERCENT",
+        help="exit with status 1 if a wall or device time grew by more than this, beyond noise",
+    )
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    percent = arguments.fail_over
+    old, new = (_load(path, gated=percent is not None) for path in (arguments.old, arguments.new))
+    changes = diff(old, new)
+    emit(diff_table(changes, percent, shutil.get_terminal_size().columns), sys.stdout)
+    return 1 if percent is not None and changes.slowdowns(percent) else 0
+
+
+def _load(path: str, *, gated: bool) -> Snapshot:
+    snapshot = load(path)
+    if gated and not snapshot.processes:
+        raise BenchlibError(f"{path}: benchlib was off in this run, so there is nothing to judge")
+    return snapshot
+
+
+def _percent(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 <= (percent := float(text.removesuffix("%"))) < math.inf:
+            return percent
+    raise argparse.ArgumentTypeError(f"a percentage is a number, 0 or more, not {text!r}")
