@@ -1,0 +1,71 @@
+"""A row for each account, and for each kernel and transfer under it, safe in a spreadsheet."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from benchlib.model import paths
+from benchlib.model.account import Operation
+from benchlib.model.snapshot import Snapshot
+from benchlib.render.grid import subtree_coverage, unknown
+from benchlib.render.text import visible
+
+_COLUMNS = (
+    *("account", "kind", "name", "calls", "errors"),
+    *("total_ns", "self_ns", "host_ns", "wait_ns", "build_ns", "cpu_ns", "waits", "builds"),
+    *("commands", "untimed", "failed", "pending", "sync", "device_ns", "device_total_ns"),
+    *("delay_ns", "warmup_ns", "nbytes", "bytes_per_second", "flops", "allocated_bytes"),
+    *("min_ns", "mean_ns", "median_ns", "p95_ns", "max_ns", "stddev_ns", "source"),
+)
+
+# Where the list separator is a semicolon, a spreadsheet starts a cell after each, quoted or not.
+_FORMULA = re.compile(r'(^|;)(?=[ "]*[-=+@\uff1d\uff0b\uff0d\uff20])')
+
+
+def dumps(snapshot: Snapshot) -> str:
+    """Times are ns. A figure that is unknown, or does not apply to its row, is left empty."""
+    text = io.StringIO()
+    writer = csv.DictWriter(text, _COLUMNS, extrasaction="ignore", lineterminator="\n")
+    writer.writeheader()
+    for row in _rows(snapshot):
+        writer.writerow({column: _inert(value) for column, value in row.items()})
+    return text.getvalue()
+
+
+def _rows(snapshot: Snapshot) -> Iterator[dict[str, Any]]:
+    below = subtree_coverage(snapshot)
+    for account, row in zip(snapshot.accounts, snapshot.rows(), strict=True):
+        label = paths.label(account.path)
+        if unknown(account.coverage):
+            row["device_ns"] = None
+        if unknown(below[account.path]):
+            row["device_total_ns"] = None
+        yield row | {"account": label, "kind": "account"}
+        yield from ({"account": label} | _figures(op) for op in account.operations)
+
+
+def _figures(operation: Operation) -> dict[str, Any]:
+    timed = operation.coverage.timed
+    return {
+        "calls": operation.count,
+        "commands": timed,
+        "source": operation.source and str(operation.source),
+        **_pick(operation, "kind", "name", "nbytes", "bytes_per_second"),
+        **_pick(operation.coverage, "untimed", "failed", "pending", "sync"),
+        **(_pick(operation, "device_ns", "delay_ns", "warmup_ns") if timed else {}),
+        **_pick(operation.durations, "min_ns", "mean_ns", "max_ns"),
+        **_pick(operation.durations, "median_ns", "p95_ns", "stddev_ns"),
+    }
+
+
+def _pick(value: object, *names: str) -> dict[str, Any]:
+    return {name: getattr(value, name) for name in names}
+
+
+def _inert(value: object) -> object:
+    """An apostrophe before what looks like a formula makes a spreadsheet take it as text."""
+    return _FORMULA.sub(r"\1'", visible(value)) if isinstance(value, str) else value

@@ -1,0 +1,216 @@
+"""Runs with known timelines, and a real browser to look at their pictures."""
+
+import contextlib
+import random
+import shutil
+from collections import Counter, defaultdict
+
+import attrs
+
+from benchlib.analysis.sweep import measure
+from benchlib.model.account import Account, Operation, grow_tree
+from benchlib.model.coverage import Coverage
+from benchlib.model.device import Clock, Device, Queue
+from benchlib.model.distribution import Distribution
+from benchlib.model.kinds import DOWNLOAD, UPLOAD
+from benchlib.model.process import Process
+from benchlib.model.snapshot import Snapshot
+from benchlib.model.source import Source
+from benchlib.model.timeline import Blame, Block, Command, Timeline, Track, Wait
+from tests.support import MS, need, unavailable
+
+MAIN = Track(1, "MainThread")
+EPOCH = 1_798_000_000_123_456_789
+"""A GPU's stamp at host time zero. A float cannot tell it from its neighbours."""
+
+# Each name, and how a reader should see it.
+HOSTILE = {
+    "</script><img src=x onerror=alert(1)>": "</script><img src=x onerror=alert(1)>",
+    "<!--<script>": "<!--<script>",
+    "=1+1": "=1+1",
+    "a;b": "a;b",
+    "tab\there": r"tab\there",
+    "two\nlines": r"two\nlines",
+    "\x1b[31mred": r"\x1b[31mred",
+    "lone\ud800\x00\uffff": r"lone\ud800\x00\uffff",
+    '"$data" & ${x} ]]>': '"$data" & ${x} ]]>',
+    "__proto__": "__proto__",
+    "核函数": "核函数",
+}
+
+
+def command(name, start, end, account="", queue=0, called=None, **more):
+    """A command that ran from `start` to `end` in host time."""
+    if called is not None:
+        more |= {"called_ns": called, "returned_ns": called + 900, "track": MAIN}
+    kind = "transfer" if "→" in name else "kernel"
+    stamps = {"start_ns": EPOCH + start, "end_ns": EPOCH + end}
+    return Command(name, kind, end - start, account, queue=queue, **stamps, **more)
+
+
+def run(commands=(), blocks=(), waits=(), queues=("compute", "transfer"), rank=None):
+    """The snapshot of a timeline in which blocks hold waits, but not each other."""
+    figures = defaultdict(lambda: defaultdict(list))
+    for part, items in (("commands", commands), ("blocks", blocks), ("waits", waits)):
+        for item in items:
+            figures[item.account][part].append(item)
+    accounts = [_account(path, **parts) for path, parts in figures.items()]
+    ends = [one.end_ns for one in (*blocks, *waits)] + [one.end_ns - EPOCH for one in commands]
+    elapsed = max(ends, default=0)
+    if "" not in figures:
+        accounts.append(Account("", self_ns=max(elapsed - sum(a.self_ns for a in accounts), 0)))
+
+    process = Process(f"run {rank}", rank=rank, argv=("solver.py",), elapsed_ns=elapsed)
+    device = Device(
+        "Test GPU", process.id, queues=tuple(map(Queue, queues)), clock=Clock(((EPOCH, 0),), 0)
+    )
+    intervals = [(c.start_ns, c.end_ns, c.name, c.kind == "kernel") for c in commands]
+    blamed = Counter()
+    for blame in (blame for wait in waits for blame in wait.blames):
+        blamed[blame.account, blame.name, blame.enqueued_in, blame.warmup] += blame.wait_ns
+    return Snapshot(
+        (process,),
+        grow_tree(accounts),
+        (measure(device, intervals),) if commands else (),
+        tuple(Blame(*key, ns) for key, ns in blamed.most_common()),
+        timeline=Timeline(tuple(commands), tuple(blocks), tuple(waits)),
+    )
+
+
+def _account(path, commands=(), blocks=(), waits=()):
+    named = defaultdict(list)
+    for one in commands:
+        named[one.name, one.kind].append(one)
+    operations = []
+    for (name, kind), same in sorted(named.items()):
+        durations = Distribution.of(one.duration_ns for one in same)
+        nbytes = sum(one.nbytes or 0 for one in same)
+        coverage = Coverage(timed=len(same))
+        operations.append(Operation(name, kind, coverage, durations, nbytes or None, nbytes))
+    spans = Distribution.of(block.end_ns - block.start_ns for block in blocks)
+    return Account(
+        path,
+        calls=spans.count,
+        self_ns=spans.total_ns,
+        spans=spans,
+        waits=len(waits),
+        wait_ns=sum(wait.end_ns - wait.start_ns for wait in waits),
+        operations=tuple(operations),
+        coverage=Coverage(timed=len(commands)),
+    )
+
+
+def small_run(rank=None):
+    """100 ms: an upload, three launches, a read that waits for the last two, and host work."""
+    blames = (
+        Blame("solve/download", "jacobi", "solve/step", False, 40 * MS),
+        Blame("solve/download", DOWNLOAD, "solve/download", False, 10 * MS),
+    )
+    return run(
+        [
+            command(UPLOAD, 1 * MS, 9 * MS, "solve/upload", 1, called=1000, nbytes=80_000_000),
+            command("jacobi", 12 * MS, 28 * MS, "solve/step", called=10 * MS, global_size=(64, 8)),
+            command("jacobi", 30 * MS, 50 * MS, "solve/step", called=11 * MS),
+            command("jacobi", 50 * MS, 70 * MS, "solve/step", called=12 * MS),
+            command(DOWNLOAD, 70 * MS, 80 * MS, "solve/download", 1, called=30 * MS, nbytes=4),
+        ],
+        [
+            Block("solve/upload", 0, 10 * MS, MAIN),
+            Block("solve/step", 10 * MS, 29 * MS, MAIN),
+            Block("solve/download", 29 * MS, 80 * MS, MAIN),
+            Block("write", 85 * MS, 100 * MS, MAIN),
+        ],
+        [Wait("solve/download", DOWNLOAD, 30 * MS, 80 * MS, MAIN, blames)],
+        rank=rank,
+    )
+
+
+def large_run(size):
+    """As many commands, blocks and waits: each block launches one command and waits for it."""
+    chance = random.Random(size)
+    names = [UPLOAD, *(f"stage_{number}" for number in range(10)), DOWNLOAD]
+    commands, blocks, waits, now = [], [], [], 0
+    for step in range(size):
+        name, account = names[step % len(names)], f"solve/level {step % 3}/sweep {step % 4}"
+        length = int(chance.lognormvariate(12 + step % len(names) / 4, 0.3))
+        start = now + chance.randrange(20_000, 60_000)
+        end, source = start + length, Source("solver.py", 10 + step % len(names))
+        more = {"nbytes": length * 9} if "→" in name else {"global_size": (step % 512 + 1, 64)}
+        queue = int("→" in name)
+        commands.append(command(name, start, end, account, queue, now + 500, source=source, **more))
+        blames = (Blame(account, name, account, False, length),)
+        waits.append(Wait(account, "finish", now + 9_000, end + 8_000, MAIN, blames))
+        blocks.append(Block(account, now, end + 12_000, MAIN))
+        now = end + chance.randrange(15_000, 400_000)
+    return run(commands, blocks, waits)
+
+
+def hostile_run():
+    """Each hostile name is that of a kernel, its queue and, without slashes, its account."""
+    commands, blocks, waits = [], [], []
+    for index, name in enumerate(HOSTILE):
+        start, account = index * 10 * MS, name.replace("/", "")
+        source, track = Source(name, 1), Track(index, name)
+        commands.append(command(name, start + MS, start + 9 * MS, account, index, source=source))
+        blocks.append(Block(account, start, start + 10 * MS, track))
+        blames = (Blame(account, name, account, False, 8 * MS),)
+        waits.append(Wait(account, "finish", start + MS, start + 9 * MS, track, blames))
+    return run(commands, blocks, waits, queues=HOSTILE)
+
+
+def imported(snapshot, stamps=True):
+    """What a cf4ocl file holds of a run or, without stamps, what a Futhark report does."""
+    commands = [
+        Command(c.name, c.kind, c.duration_ns, queue=c.queue, start_ns=c.start_ns, end_ns=c.end_ns)
+        if stamps
+        else Command(c.name, c.kind, c.duration_ns)
+        for c in snapshot.timeline.commands
+    ]
+    root = attrs.evolve(_account("", commands), self_ns=None, wait_ns=None, build_ns=None)
+    device = attrs.evolve(snapshot.devices[0], clock=None, process="file")
+    device = device if stamps else attrs.evolve(device, busy_ns=None)
+    timeline = Timeline(tuple(commands))
+    return Snapshot((Process("file"),), grow_tree([root]), (device,), timeline=timeline)
+
+
+def untimed_run():
+    """Three launches on a queue without profiling."""
+    coverage = Coverage(no_profiling=3)
+    launches = (Operation("jacobi", "kernel", coverage),)
+    account = Account("solve/step", 1, self_ns=MS, operations=launches, coverage=coverage)
+    device = Device("Test GPU", queues=(Queue("plain", profiling=False),))
+    return Snapshot((Process("run", elapsed_ns=MS),), grow_tree([account]), (device,))
+
+
+@contextlib.contextmanager
+def chromium():
+    executable = shutil.which("chromium") or unavailable("chromium")
+    quiet = [
+        *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
+        *("--disable-quic", "--no-first-run"),
+    ]
+    with need("playwright.sync_api").sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=executable, args=quiet)
+        yield browser
+        browser.close()
+
+
+@contextlib.contextmanager
+def opened(browser, path, **options):
+    """A tab on this file, which must log no error, show no dialog and request nothing else."""
+    complaints = []
+    with browser.new_context(**options) as context:
+        tab = context.new_page()
+        tab.set_default_timeout(20_000)
+        tab.on("console", lambda message: complaints.append(message.text))
+        tab.on("pageerror", complaints.append)
+        tab.on("dialog", lambda dialog: (complaints.append(dialog.message), dialog.dismiss()))
+        tab.on("request", lambda r: r.url == path.as_uri() or complaints.append(r.url))
+        tab.goto(path.as_uri())
+        yield tab
+    assert complaints == []
+
+
+def painted(tab):
+    """Wait until the browser has drawn what it was asked to."""
+    tab.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
