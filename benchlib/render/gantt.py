@@ -1,0 +1,234 @@
+"""The queues as a Gantt chart in SVG, sized for the width of a page."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from html import escape
+from itertools import groupby
+
+import attrs
+
+from benchlib.analysis.layout import Panel, Span, lanes, panels, why_empty
+from benchlib.model.account import pool
+from benchlib.model.errors import BenchlibError
+from benchlib.model.snapshot import Snapshot
+from benchlib.model.timeline import Command
+from benchlib.render import notes, text
+from benchlib.render.legend import GREY, colours, ink, title
+from benchlib.render.units import count, duration
+
+WIDTH = 900
+MARGIN = 20
+CELL = 6.8
+"""About how wide a character is. The viewer's font decides, so there is room to spare."""
+LABEL_CELLS = 24
+ROW_HEIGHT = 26
+SHORTEST_POOL = 4
+"""A lone command must still show, however short it is."""
+FAINT = "#59616d"
+RULE = "#dde1e6"
+
+
+def gantt(snapshot: Snapshot) -> str:
+    drawn = [panel for panel in panels(snapshot) if panel.queues]
+    if not drawn:
+        raise BenchlibError(f"cannot draw a Gantt chart of this run: {why_empty(snapshot)}")
+    chart = _Chart(snapshot, colours(pool(op for a in snapshot.accounts for op in a.operations)))
+    for panel in drawn:
+        chart.panel(panel)
+    chart.legend()
+    chart.footnotes()
+    size = f"{WIDTH} {math.ceil(chart.y) + MARGIN}"
+    return "\n".join(
+        [
+            f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" viewBox="0 0 {size}" '
+            f'height="{size.split()[1]}" role="img" '
+            'font-family="Helvetica, Arial, sans-serif" font-size="12" fill="#10141a">',
+            f"<title>The queues of {_xml(title(snapshot))}</title>",
+            '<rect width="100%" height="100%" fill="#ffffff"/>',
+            *chart.elements,
+            "</svg>\n",
+        ]
+    )
+
+
+@attrs.frozen
+class _Axis:
+    left: int
+    first_ns: int
+    length_ns: int
+
+    def x(self, ns: float) -> float:
+        return self.left + (ns - self.first_ns) * (WIDTH - MARGIN - self.left) / self.length_ns
+
+    def ticks(self) -> tuple[str, dict[float, str]]:
+        """The unit, and round multiples of it by their positions."""
+        units = ((10**9, "s"), (10**6, "ms"), (10**3, "µs"), (1, "ns"))
+        size, unit = next(pair for pair in units if pair[0] <= self.length_ns)
+        power = 10 ** max(len(str(self.length_ns)) - 2, 0)
+        step = next(n * power for n in (1, 2, 5, 10) if self.length_ns <= 10 * n * power)
+        marks = range(0, self.length_ns + 1, step)
+        return unit, {self.x(self.first_ns + ns): f"{ns / size:g}" for ns in marks}
+
+
+@attrs.define
+class _Chart:
+    """Draws from the top down."""
+
+    snapshot: Snapshot
+    colours: dict[str, str]
+    elements: list[str] = attrs.Factory(list)
+    y: float = MARGIN
+    pooled: bool = False
+    counts: Counter[str] = attrs.Factory(Counter)
+    totals_ns: Counter[str] = attrs.Factory(Counter)
+
+    def write(self, x: float, y: float, words: str, **attributes: str) -> None:
+        more = "".join(f' {key.replace("_", "-")}="{value}"' for key, value in attributes.items())
+        self.elements.append(f'<text x="{x:.1f}" y="{y:.1f}"{more}>{_xml(words)}</text>')
+
+    def panel(self, panel: Panel) -> None:
+        devices = self.snapshot.devices
+        names = {
+            key: _fit(devices[key[0]].queues[key[1]].name, LABEL_CELLS) for key in panel.queues
+        }
+        first = min(row[0].start_ns for row in panel.queues.values())
+        last = max(span.end_ns for row in panel.queues.values() for span in row)
+        left = MARGIN + 10 + round(CELL * max(map(text.width, names.values())))
+        axis = _Axis(left, first, max(last - first, 1))
+        unit, ticks = axis.ticks()
+
+        for device, keys in groupby(panel.queues, key=lambda key: key[0]):
+            self.write(left, self.y + 10, _fit(devices[device].name, 90), font_weight="bold")
+            self.y += 18
+            top, behind = self.y, len(self.elements)
+            for key in keys:
+                self.queue(names[key], lanes(panel.queues[key]), axis)
+            rules = "".join(f"M{x:.1f} {top:.1f}V{self.y:.1f}" for x in ticks)
+            self.elements.insert(behind, f'<path d="{rules}" stroke="{RULE}"/>')
+            self.y += 6
+
+        self.y -= 6
+        marks = "".join(f"M{x:.1f} {self.y:.1f}v4" for x in ticks)
+        line = f"M{left} {self.y:.1f}H{WIDTH - MARGIN}"
+        self.elements.append(f'<path d="{line}{marks}" stroke="{FAINT}"/>')
+        for x, label in ticks.items():
+            self.write(x, self.y + 17, label, text_anchor="middle")
+        caption = f"time since the first command ({unit})"
+        self.write((left + WIDTH - MARGIN) / 2, self.y + 35, caption, text_anchor="middle")
+        self.y += 50
+
+    def queue(self, name: str, packed: list[list[Span[Command]]], axis: _Axis) -> None:
+        height = max(min(ROW_HEIGHT, 4 * ROW_HEIGHT // len(packed)), 2)
+        self.y += 5
+        self.write(axis.left - 10, self.y + height * len(packed) / 2 + 4, name, text_anchor="end")
+        for lane in packed:
+            self.lane(lane, axis, height - (len(packed) > 1))
+            self.y += height
+        self.y += 5
+
+    def lane(self, spans: list[Span[Command]], axis: _Axis, height: int) -> None:
+        pixels: dict[int, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+        for span in spans:
+            command, left, right = span.item, axis.x(span.start_ns), axis.x(span.end_ns)
+            self.counts[command.name] += 1
+            self.totals_ns[command.name] += command.duration_ns
+            colour = self.colours.get(command.name, GREY)
+            if right - left >= 1:
+                self.bar(command, colour, left, right - left, height)
+                continue
+            edge = int(left) + 1
+            pixels[edge - 1][colour] += max(min(right, edge) - left, 1e-9)
+            if right > edge:
+                pixels[edge][colour] += right - edge
+        self.pooled |= bool(pixels)
+        self.elements += _pools(pixels, self.y + height, height)
+
+    def bar(self, command: Command, colour: str, x: float, width: float, height: int) -> None:
+        # A hairline parts neighbours of one colour.
+        outline = ' stroke="#ffffff" stroke-width="0.5"' if width >= 4 else ""
+        self.elements.append(
+            f'<rect x="{x:.2f}" y="{self.y:.1f}" width="{width:.2f}" height="{height}" '
+            f'fill="{colour}"{outline}><title>{_xml(_fit(command.name, 60))}: '
+            f"{duration(command.duration_ns)}</title></rect>"
+        )
+        name = text.visible(command.name)
+        if height >= 16 and width >= CELL * text.width(name) + 8:
+            middle = self.y + height / 2 + 4
+            self.write(x + width / 2, middle, name, text_anchor="middle", fill=ink(colour))
+
+    def legend(self) -> None:
+        groups = [(name, c, [name]) for name, c in self.colours.items() if name in self.counts]
+        if others := [name for name in self.counts if name not in self.colours]:
+            label = count(len(others), "other name") if others[1:] else others[0]
+            groups.append((label, GREY, others))
+        entries = []
+        for label, colour, names in groups:
+            number = count(sum(self.counts[name] for name in names), "command")
+            total = duration(sum(self.totals_ns[name] for name in names))
+            entries.append((_fit(label, 40), f"{total}, {number}", colour))
+
+        width = 16 + CELL * max(text.width(f"{label} {figures}") for label, figures, _ in entries)
+        across = int((WIDTH - MARGIN) // width)
+        for index, (label, figures, colour) in enumerate(entries):
+            x = MARGIN + index % across * width
+            self.y += 20 if index and not index % across else 0
+            self.elements.append(
+                f'<rect x="{x:.1f}" y="{self.y:.1f}" width="12" height="12" fill="{colour}"/>'
+                f'<text x="{x + 17:.1f}" y="{self.y + 10:.1f}">{_xml(label)} '
+                f'<tspan dx="3" fill="{FAINT}">{figures}</tspan></text>'
+            )
+        self.y += 12
+
+    def footnotes(self) -> None:
+        sentences = [*notes.caveats(self.snapshot), notes.timeline_caveat(self.snapshot)]
+        if self.pooled:
+            sentences.append(
+                "Commands under a pixel wide are pooled: the height is how much of it they fill."
+            )
+        lines = [line for one in sentences if one for line in text.wrap(one, 150, "")]
+        for number, line in enumerate(lines):
+            self.y += 15 if number else 22
+            self.write(MARGIN, self.y, line, fill=FAINT, font_size="11")
+
+
+def _pools(pixels: dict[int, dict[str, float]], bottom: float, height: int) -> Iterator[str]:
+    """One path for each colour, in which equal neighbours share an outline."""
+    runs: dict[tuple[str, int, int], list[list[int]]] = defaultdict(list)
+    for x, shares in sorted(pixels.items()):
+        busy, filled = sum(shares.values()), 0.0
+        scale = max(height * min(busy, 1), min(height, SHORTEST_POOL)) / busy
+        for colour in sorted(shares):
+            low = round(filled * scale)
+            filled += shares[colour]
+            if (high := round(filled * scale)) > low:
+                run = runs[colour, low, high]
+                if run and run[-1][1] == x:
+                    run[-1][1] += 1
+                else:
+                    run.append([x, x + 1])
+
+    outlines: dict[str, str] = defaultdict(str)
+    for (colour, low, high), run in runs.items():
+        outlines[colour] += "".join(
+            f"M{left} {bottom - high:g}H{right}v{high - low}H{left}z" for left, right in run
+        )
+    for colour, outline in outlines.items():
+        yield f'<path d="{outline}" fill="{colour}" shape-rendering="crispEdges"/>'
+
+
+def _fit(name: str, cells: int) -> str:
+    """A name that is too long loses its middle, since names often differ only at the end."""
+    name = text.visible(name)
+    keep = min(cells, len(name))
+    short = name
+    while text.width(short) > cells:
+        keep -= 1
+        short = f"{name[: keep - keep // 2]}…{name[len(name) - keep // 2 :]}"
+    return short
+
+
+def _xml(words: str) -> str:
+    return escape(text.visible(words), quote=False)

@@ -1,0 +1,194 @@
+// Draws one frame of a timeline on its canvas.
+
+const AXIS_HEIGHT = 24;
+const DIMMED = 0.16;
+const SHORTEST_POOL = 4; // A lone span must still show, however short it is.
+
+class Painter {
+  constructor(timeline) {
+    const { canvas, width, height } = timeline;
+    this.timeline = timeline;
+    canvas.width = Math.round(width * devicePixelRatio);
+    canvas.height = Math.round(height * devicePixelRatio);
+    this.pen = canvas.getContext("2d");
+    this.pen.scale(devicePixelRatio, devicePixelRatio);
+    this.pen.textBaseline = "middle";
+
+    const style = getComputedStyle(canvas);
+    this.font = `12px ${style.fontFamily}`;
+    this.pen.font = this.font;
+    this.theme = {};
+    for (const name of ["card", "text", "faint", "rule", "band", "block", "wait"]) {
+      this.theme[name] = style.getPropertyValue(`--${name}`);
+    }
+    this.hatching = this.hatch();
+  }
+
+  paint() {
+    const { pen, theme, timeline } = this;
+    const { gutter, width, height, scrolled } = timeline;
+    const inView = (part) => part.top + part.height > scrolled && part.top < scrolled + height;
+    const rows = timeline.rows.filter(inView);
+    const ticks = this.ticks();
+
+    pen.save();
+    pen.translate(0, -scrolled);
+    for (const row of rows) {
+      this.box(theme.band, gutter, row.top - 2, width - gutter, row.height + 3);
+      for (const [x] of ticks) this.box(theme.rule, x, row.top - 2, 1, row.height + 3);
+      this.write(row.name, theme.text, 0, row.top + 10, gutter - 8);
+    }
+    pen.font = `600 ${this.font}`;
+    for (const group of timeline.groups.filter(inView)) {
+      this.write(group.name, theme.faint, 0, group.top + 13, width);
+    }
+    pen.font = this.font;
+    pen.beginPath();
+    pen.rect(gutter, scrolled, width, height);
+    pen.clip();
+    for (const lane of timeline.lanes.filter(inView)) this.lane(lane);
+    this.outline();
+    pen.restore();
+
+    this.box(theme.card, 0, 0, width, AXIS_HEIGHT);
+    this.box(theme.rule, gutter, AXIS_HEIGHT - 1, width, 1);
+    for (const [x, label] of ticks) {
+      this.box(theme.faint, x, AXIS_HEIGHT - 6, 1, 6);
+      const half = pen.measureText(label).width / 2;
+      this.write(label, theme.faint, clamp(x - half, gutter, width - 2 * half), 9, Infinity);
+    }
+  }
+
+  // Round times, as [x, label], with as many decimals as tell them apart.
+  ticks() {
+    const { from, to, width, gutter } = this.timeline;
+    const units = [[1e9, "s"], [1e6, "ms"], [1e3, "µs"], [1, "ns"]];
+    const [size, unit] = units.find(([ns]) => ns <= Math.max(to, 1));
+    const room = 70 + 8 * Math.log10(Math.max(to / (to - from), 1));
+    const least = Math.max(((to - from) * room) / (width - gutter), 1);
+    const power = 10 ** Math.floor(Math.log10(least));
+    const step = power * [1, 2, 5, 10].find((multiple) => multiple * power >= least);
+    const decimals = Math.max(Math.ceil(Math.log10(size / step) - 1e-9), 0);
+    const ticks = [];
+    for (let time = Math.ceil(from / step) * step; time <= to; time += step) {
+      ticks.push([Math.floor(this.timeline.x(time)), `${(time / size).toFixed(decimals)} ${unit}`]);
+    }
+    return ticks;
+  }
+
+  lane(lane) {
+    const { from, to } = this.timeline;
+    const inView = lane.spans.slice(firstReaching(lane.spans, from), firstReaching(lane.spans, to) + 1);
+    if (!choice) return this.spans(lane, inView, 1);
+    this.spans(lane, inView.filter((span) => !choice.lights(span)), DIMMED);
+    this.spans(lane, inView.filter(choice.lights), 1);
+  }
+
+  // Spans narrower than a pixel are pooled, as in the Gantt chart: the height shows how much of
+  // the pixel they fill.
+  spans({ top, height }, spans, opacity) {
+    this.pen.globalAlpha = opacity;
+    const shares = new Map();
+    let pixel = null;
+    const flush = () => {
+      let [busy, y] = [0, top + height - 1];
+      for (const part of shares.values()) busy += part;
+      const scale = clamp((height - 1) * busy, SHORTEST_POOL, height - 1) / busy;
+      for (const colour of [...shares.keys()].sort()) {
+        const part = scale * shares.get(colour);
+        y -= part;
+        this.box(colour, pixel, y, 1, part);
+      }
+      shares.clear();
+    };
+    const pool = (at, colour, part) => {
+      if (at !== pixel) flush();
+      pixel = at;
+      shares.set(colour, (shares.get(colour) ?? 1e-9) + part);
+    };
+
+    for (const span of spans) {
+      const [left, right] = [this.timeline.x(span.start), this.timeline.x(span.end)];
+      if (right - left >= 1) {
+        this.bar(span, top, height - 1);
+        continue;
+      }
+      const { type, name } = span.what;
+      const colour = type === "command" ? coloursOf(name)[0] : this.theme[type];
+      const edge = Math.floor(left) + 1;
+      pool(edge - 1, colour, Math.min(right, edge) - left);
+      if (right > edge) pool(edge, colour, right - edge);
+    }
+    flush();
+    this.pen.globalAlpha = 1;
+  }
+
+  bar(span, top, height) {
+    const { theme } = this;
+    const { type, name } = span.what;
+    const [left, whole] = this.extent(span);
+    const width = whole >= 4 ? whole - 0.75 : whole; // A hairline parts neighbours of one colour.
+    const [colour, ink] = type === "command" ? coloursOf(name) : [theme[type], theme.text];
+    const hatched = type === "wait" && width >= 4;
+    this.box(hatched ? this.hatching : colour, left, top, width, height);
+    if (width < 36 || height < 14) return;
+    const label = this.fit(type === "wait" ? `waiting: ${name}` : name, width - 10);
+    if (hatched) this.box(theme.card, left + 3, top + 3, this.pen.measureText(label).width + 4, height - 6);
+    this.write(label, ink, left + 5, top + height / 2 + 0.5, Infinity);
+  }
+
+  outline() {
+    const lane = this.timeline.laneOf(choice?.span);
+    if (!lane) return;
+    const [left, width] = this.extent(choice.span);
+    this.pen.strokeStyle = this.theme.text;
+    this.pen.lineWidth = 1.5;
+    this.pen.strokeRect(left, lane.top, Math.max(width, 1), lane.height - 1);
+  }
+
+  // The left edge and width of a span, cut just outside the view: a canvas fails on huge ones.
+  extent({ start, end }) {
+    const { gutter, width } = this.timeline;
+    const [left, right] = [start, end].map((t) => clamp(this.timeline.x(t), gutter - 3, width + 3));
+    return [left, right - left];
+  }
+
+  hatch() {
+    const size = Math.round(5 * devicePixelRatio);
+    const tile = element("canvas", { width: size, height: size }).getContext("2d");
+    tile.fillStyle = this.theme.card;
+    tile.fillRect(0, 0, size, size);
+    tile.strokeStyle = this.theme.wait;
+    tile.lineWidth = devicePixelRatio;
+    for (const shift of [-size, 0, size]) {
+      tile.moveTo(shift, size);
+      tile.lineTo(shift + size, 0);
+    }
+    tile.stroke();
+    const pattern = this.pen.createPattern(tile.canvas, "repeat");
+    pattern.setTransform(new DOMMatrix().scale(1 / devicePixelRatio));
+    return pattern;
+  }
+
+  box(colour, x, y, width, height) {
+    this.pen.fillStyle = colour;
+    this.pen.fillRect(x, y, width, height);
+  }
+
+  write(text, colour, x, y, room) {
+    this.pen.fillStyle = colour;
+    this.pen.fillText(this.fit(text, room), x, y);
+  }
+
+  // A text that is too long loses its start, since paths and numbered names differ at the end.
+  fit(text, room) {
+    const width = this.pen.measureText(text).width;
+    if (width <= room) return text;
+    const characters = [...text];
+    for (let keep = Math.floor((characters.length * room) / width); keep > 0; keep--) {
+      const short = `…${characters.slice(-keep).join("")}`;
+      if (this.pen.measureText(short).width <= room) return short;
+    }
+    return "";
+  }
+}

@@ -1,0 +1,45 @@
+"""The report's size, and how its time to open grows: python -m tests.benchmarks.page [COMMANDS]
+
+Each command has a block and a wait of its own, which is the most that a timeline keeps.
+"""
+
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from benchlib.render.html import page
+from tests.pictures import chromium, large_run, opened, painted
+
+REPEATS = 5
+
+
+def opening_ms(browser, path):
+    """From the start of navigation until the timeline is on the screen."""
+    with opened(browser, path) as tab:
+        painted(tab)
+        return tab.evaluate("performance.now()")
+
+
+def main(commands=100_000):
+    medians = []
+    with tempfile.TemporaryDirectory() as folder, chromium() as browser:
+        for size in (commands // 10, commands):
+            path, snapshot = Path(folder, f"{size}.html"), large_run(size)
+            began = time.perf_counter()
+            path.write_text(page(snapshot), encoding="utf-8")
+            writing = time.perf_counter() - began
+            megabytes = path.stat().st_size / 1e6
+            medians.append(statistics.median(opening_ms(browser, path) for _ in range(REPEATS)))
+            print(
+                f"{size:>9,} commands: {megabytes:5.2f} MB, written in {writing:.2f} s, "
+                f"opens in {medians[-1]:.0f} ms"
+            )
+    ratio = medians[1] / medians[0]
+    print(f"{megabytes:.2f} MB (target: under 10), {ratio:.1f} times as long (target: at most 12)")
+    return megabytes < 10 and ratio <= 12
+
+
+if __name__ == "__main__":
+    sys.exit(not main(*map(int, sys.argv[1:])))
