@@ -95,8 +95,9 @@ def _idle_device(snapshot: Snapshot) -> Iterator[Finding]:
 
 
 def _overhead(snapshot: Snapshot) -> Iterator[Finding]:
+    floor = max(OVERHEAD_NS, (snapshot.billed_ns or 0) / 100)
     for account in snapshot.accounts:
-        if account.overhead_ns >= max(OVERHEAD_NS, OVERHEAD_SHARE * (account.self_ns or 0)):
+        if account.overhead_ns >= max(floor, OVERHEAD_SHARE * (account.self_ns or 0)):
             yield Finding(
                 "overhead", account.path, account.overhead_ns, account.calls, account.source
             )

@@ -5,10 +5,11 @@ from __future__ import annotations
 import argparse
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 
 from benchlib.model.errors import BenchlibError
+from benchlib.record.environment import final_report
 
 _COMMANDS = {
     "run": "profile a Python program without editing it",
@@ -34,9 +35,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             module.configure(command)
             command.set_defaults(execute=module.execute)
     arguments = parser.parse_args(words)
+    final_report.table = None  # BENCHLIB=print means the programs that we run, not us.
 
     try:
-        status: int = arguments.execute(arguments)
+        outcome: int | Callable[[], None] = arguments.execute(arguments)
     except BrokenPipeError:
         # The reader has gone, as `head` does. Python would complain again when it flushes.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -48,7 +50,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         cause = f"{error.filename}: {error.strerror}" if named else str(error)  # type: ignore[union-attr]
         print(f"benchlib: {visible(cause)}", file=sys.stderr)
         return 2
-    return status
+    if callable(outcome):
+        outcome()
+        return 0
+    return outcome
 
 
 def _version() -> str:

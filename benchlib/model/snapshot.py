@@ -88,6 +88,11 @@ class Snapshot:
 
         return table(self)
 
+    def _repr_html_(self) -> str:
+        from benchlib.render.notebook import html_table
+
+        return html_table(self)
+
 
 _FIGURES = (
     *("calls", "errors", "total_ns", "self_ns", "host_ns", "wait_ns", "build_ns", "cpu_ns"),

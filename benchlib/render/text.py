@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 from collections.abc import Sequence
+from typing import TextIO
 
 _ASCII = str.maketrans(
     {"→": "->", "µ": "u", "·": "|", "…": "...", "≥": ">=", "×": "x", "−": "-", "±": "+-"}
@@ -67,3 +68,10 @@ def wrap(text: str, cells: int, indent: str = "  ") -> list[str]:
         lines.append(text[:end])
         text = indent + text[end:].lstrip(" ")
     return [*lines, text]
+
+
+def emit(text: str, file: TextIO) -> None:
+    """Write `text` and a newline, whatever the stream's encoding."""
+    file.write(encodable(text, getattr(file, "encoding", None)) + "\n")
+    if hasattr(file, "flush"):
+        file.flush()

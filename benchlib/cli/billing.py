@@ -1,0 +1,138 @@
+"""`--bill`: accounts for functions, without editing them.
+
+A module is billed as its import ends, before anyone can copy a name out of it. The main program
+never finishes importing, so its functions are decorated as it is compiled.
+"""
+
+from __future__ import annotations
+
+import ast
+import atexit
+import builtins
+import inspect
+import os
+import re
+from fnmatch import fnmatchcase
+from types import CodeType, ModuleType
+from typing import Any
+
+from benchlib.cli.program import Program
+from benchlib.model.errors import BenchlibError
+from benchlib.record.decorators import billed
+from benchlib.record.faults import tell
+from benchlib.record.imports import on_every_import, replace_everywhere
+
+_DECORATOR = "__benchlib_billed__"
+
+
+class Billing:
+    def __init__(self, globs: list[str]) -> None:
+        for glob in globs:
+            if "." not in glob.strip("."):
+                raise BenchlibError(f"--bill {glob}: name a module and a function, as in pkg.solve")
+        self._globs = globs
+        self._unmatched = set(globs)
+
+    def start(self, main: Program) -> None:
+        if not self._globs:
+            return
+        main.prepare = lambda source, file: self._compile(source, file, main.name)
+        setattr(builtins, _DECORATOR, billed)
+        on_every_import(self._may_hold, self._bill_module)
+        atexit.register(self._report_unmatched, os.getpid())
+
+    def _may_hold(self, module: str) -> bool:
+        """Whether some glob could match a name in this module."""
+        prefixes = (re.split(r"[*?\[]", glob)[0] for glob in self._globs)
+        return module.partition(".")[0] != "benchlib" and any(
+            f"{module}.".startswith(prefix) or prefix.startswith(f"{module}.")
+            for prefix in prefixes
+        )
+
+    def _matches(self, *names: str, exactly: bool = False) -> bool:
+        globs = {
+            glob
+            for glob in self._globs
+            for name in names
+            if name == glob or (not exactly and fnmatchcase(name, glob))
+        }
+        self._unmatched -= globs
+        return bool(globs)
+
+    def _bill_module(self, module: ModuleType) -> None:
+        """A glob takes what the module defines. An exact name also takes what it imports."""
+        name, replaced = module.__name__, []
+        for attribute, value in list(vars(module).items()):
+            if not (inspect.isroutine(value) or inspect.isclass(value) or _wraps(value)):
+                continue
+            foreign = getattr(value, "__module__", None) != name
+            if inspect.isclass(value):
+                self._bill_class(value, name, attribute, foreign)
+            elif self._matches(f"{name}.{attribute}", exactly=foreign) and not _is_billed(value):
+                replaced.append((value, _billed(value, name, attribute)))
+        replace_everywhere(replaced)
+
+    def _bill_class(self, cls: type, module: str, name: str, foreign: bool) -> None:
+        for attribute, value in list(vars(cls).items()):
+            qualified = f"{name}.{attribute}"
+            if inspect.isclass(value) and value.__qualname__ == f"{cls.__qualname__}.{attribute}":
+                self._bill_class(value, module, qualified, foreign)
+            function = value.__func__ if isinstance(value, classmethod | staticmethod) else value
+            if (
+                inspect.isfunction(function)
+                and self._matches(
+                    f"{module}.{qualified}", exactly=foreign or _is_special(attribute)
+                )
+                and not _is_billed(function)
+            ):
+                setattr(cls, attribute, _billed(value, module, qualified))
+
+    def _compile(self, source: bytes, file: str, name: str) -> CodeType:
+        tree: Any = compile(source, file, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
+        todo: list[tuple[ast.AST, str]] = [(tree, "")]
+        while todo:
+            node, scope = todo.pop()
+            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+                qualified = scope + node.name
+                names = (f"{name}.{qualified}", f"__main__.{qualified}")
+                if self._matches(*names, exactly=_is_special(node.name)):
+                    account = ast.Constant(_account(name, qualified))
+                    call = ast.Call(ast.Name(_DECORATOR, ast.Load()), [account], [])
+                    node.decorator_list.append(ast.copy_location(call, node))
+                continue
+            inner = f"{scope}{node.name}." if isinstance(node, ast.ClassDef) else scope
+            todo += [(child, inner) for child in ast.iter_child_nodes(node)]
+        code: CodeType = compile(ast.fix_missing_locations(tree), file, "exec", dont_inherit=True)
+        return code
+
+    def _report_unmatched(self, pid: int) -> None:
+        for glob in sorted(self._unmatched) if os.getpid() == pid else ():
+            tell(f"--bill {glob} matched no function in the modules that the program imported")
+
+
+def _account(module: str, qualified: str) -> str:
+    return f"{module}/{qualified.replace('.', '/')}"
+
+
+def _billed(function: Any, module: str, qualified: str) -> Any:
+    wrapper = billed(_account(module, qualified))(function)
+    if not inspect.isfunction(function) and _wraps(function):
+        # Keep the methods of a decorated function, such as `lru_cache`'s `cache_clear`.
+        for name in dir(function):
+            if not name.startswith("_") and not hasattr(wrapper, name):
+                setattr(wrapper, name, getattr(function, name))
+    getattr(wrapper, "__func__", wrapper).__dict__[_DECORATOR] = True
+    return wrapper
+
+
+def _is_billed(function: Any) -> bool:
+    return _DECORATOR in getattr(function, "__dict__", ())
+
+
+def _wraps(value: object) -> bool:
+    return callable(value) and inspect.getattr_static(value, "__wrapped__", None) is not None
+
+
+def _is_special(name: str) -> bool:
+    """A glob leaves out `__hash__`, `__getattr__` and their kin, which run constantly."""
+    return name.startswith("__") and name.endswith("__") and name not in ("__init__", "__call__")

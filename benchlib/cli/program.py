@@ -1,0 +1,122 @@
+"""Runs a script or a module as `__main__`, the way that the `python` command does."""
+
+from __future__ import annotations
+
+import builtins
+import os
+import pkgutil
+import runpy
+import sys
+from collections.abc import Callable
+from importlib.machinery import SourceFileLoader
+from types import CodeType, ModuleType, TracebackType
+from typing import Any
+
+from benchlib.record.provenance import is_benchlib
+
+
+class Program:
+    def __init__(self, name: str, argv: list[str], path: str, start: Callable[[Program], None]):
+        self.name = name
+        """What the program would be imported as."""
+        self.argv = argv
+        self.path = path
+        self.start = start
+        self.namespace = ModuleType("__main__")
+        vars(self.namespace).update(__builtins__=builtins, __annotations__={})
+        self.prepare: Callable[[bytes, str], CodeType] = _compile
+        """Makes code of its source."""
+
+
+def _compile(source: bytes, file: str) -> CodeType:
+    return compile(source, file, "exec", dont_inherit=True)
+
+
+def script(argv: list[str]) -> Program:
+    file = os.path.join(os.getcwd(), argv[0])
+    name = os.path.splitext(os.path.basename(os.path.normpath(file)))[0]
+    if pkgutil.get_importer(file) is not None:  # A folder or a zip file, with a `__main__.py`.
+        return Program(name, argv, file, lambda program: _run_module(program, "__main__"))
+    with open(argv[0], "rb") as stream:
+        source = stream.read()
+
+    def start(program: Program) -> None:
+        loader = SourceFileLoader("__main__", file)
+        vars(program.namespace).update(__file__=file, __cached__=None, __loader__=loader)
+        exec(program.prepare(source, file), vars(program.namespace))
+
+    return Program(name, argv, os.path.dirname(os.path.realpath(file)), start)
+
+
+def module(argv: list[str]) -> Program:
+    name = argv[0]
+    return Program(name, ["-m", *argv[1:]], os.getcwd(), lambda p: _run_module(p, name))
+
+
+def _run_module(program: Program, name: str) -> None:
+    """Through the function that the interpreter itself calls, for its errors and tracebacks."""
+    private: Any = runpy
+    run_code = private._run_code
+
+    def run_prepared(code: CodeType, *args: Any, **kwargs: Any) -> Any:
+        private._run_code = run_code
+        if program.prepare is not _compile and os.path.isfile(code.co_filename):
+            with open(code.co_filename, "rb") as stream:
+                code = program.prepare(stream.read(), code.co_filename)
+        return run_code(code, *args, **kwargs)
+
+    private._run_code = run_prepared
+    private._run_module_as_main(name, alter_argv=name != "__main__")
+
+
+def run(program: Program) -> None:
+    """Whatever the program raises goes on to the interpreter, which knows how to end on it."""
+    sys.argv = program.argv
+    if not (sys.flags.isolated or getattr(sys.flags, "safe_path", False)):
+        sys.path[0] = program.path
+    elif os.path.basename(program.path) == os.path.basename(program.argv[0]):
+        sys.path.insert(0, program.path)
+    _launchers.append(sys.modules["__main__"])
+    sys.modules["__main__"] = program.namespace
+    try:
+        program.start(program)
+    except SystemExit:
+        raise
+    except BaseException as error:
+        _show_without_benchlib(error)
+        raise
+
+
+_launchers: list[ModuleType] = []
+"""Keeps alive the `__main__` whose code is still running us."""
+
+
+def _show_without_benchlib(error: BaseException) -> None:
+    hook, trace = sys.excepthook, _without_benchlib(error)
+
+    def show(kind: type[BaseException], value: BaseException, _: TracebackType | None) -> None:
+        sys.excepthook = hook
+        hook(kind, value.with_traceback(trace), trace)
+
+    sys.excepthook = show
+
+
+def _without_benchlib(error: BaseException) -> TracebackType | None:
+    seen: dict[int, BaseException] = {}
+    todo: list[BaseException | None] = [error]
+    while todo:
+        if (each := todo.pop()) is not None and id(each) not in seen:
+            seen[id(each)] = each
+            todo += [each.__cause__, each.__context__]
+            if isinstance(group := getattr(each, "exceptions", ()), tuple):
+                todo += [member for member in group if isinstance(member, BaseException)]
+    for each in seen.values():
+        steps, trace = [], each.__traceback__
+        while trace is not None:
+            steps.append(trace)
+            trace = trace.tb_next
+        for step in reversed(steps):
+            if not is_benchlib(step.tb_frame.f_code.co_filename):
+                trace = TracebackType(trace, step.tb_frame, step.tb_lasti, step.tb_lineno)
+        each.__traceback__ = trace
+    return error.__traceback__

@@ -1,0 +1,46 @@
+"""The flags that shape the table, for every subcommand that prints one."""
+
+from __future__ import annotations
+
+import argparse
+from typing import Any
+
+_NAMES = ("sort", "depth", "threshold", "stats", "sources", "width")
+
+
+def add(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("the table")
+    group.add_argument(
+        "--sort",
+        choices=("time", "wall", "self", "device", "calls", "name"),
+        help="order of accounts (default: time, the larger of wall and device)",
+    )
+    group.add_argument("--depth", type=_positive, metavar="N", help="levels of accounts to show")
+    group.add_argument(
+        "--threshold",
+        type=_percentage,
+        metavar="PERCENT",
+        help="hide rows under this share of both wall and device time",
+    )
+    group.add_argument("--stats", action="store_true", help="add statistics for each call")
+    group.add_argument("--sources", action="store_true", help="add the line behind each row")
+    group.add_argument("--width", type=_positive, metavar="COLUMNS", help="default: the terminal's")
+
+
+def chosen(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {name: value for name in _NAMES if (value := getattr(arguments, name))}
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 up")
+    return int(text)
+
+
+def _percentage(text: str) -> float:
+    try:
+        if 0 <= (value := float(text.removesuffix("%"))) <= 100:
+            return value
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a percentage from 0 to 100")

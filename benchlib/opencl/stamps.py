@@ -1,0 +1,52 @@
+"""The hot path for folding: reading finished commands' stamps into the books."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from benchlib.record.commands import Command
+from benchlib.record.compiled import twin
+
+# Fixed by the OpenCL standard.
+QUEUED, SUBMIT, START, END = 0x1280, 0x1281, 0x1282, 0x1283
+
+
+@twin
+def read_stamps(commands: list[Command], timed: list[Command], spent: list[Any]) -> list[Command]:
+    """Book the commands whose stamps are sound, and return the others.
+
+    Those booked go to `timed`, and their events to `spent` for the caller to release.
+    """
+    doubtful = []
+    for command in commands:
+        event = command.event
+        if event is None:
+            continue
+        stamp = event.get_profiling_info
+        try:
+            queued, submit, start, end = stamp(QUEUED), stamp(SUBMIT), stamp(START), stamp(END)
+        except Exception as error:
+            if error.__traceback__ is not None and error.__traceback__.tb_next is not None:
+                raise  # It came from a signal's handler, not from the driver.
+            queued = 0
+        # Of a failed command NVIDIA zeroes QUEUED, and Intel START.
+        if not (0 < queued < 1 << 63 and submit < 1 << 63 and 0 < start <= end < 1 << 63):
+            doubtful.append(command)
+            continue
+        handed_over = min(max(submit, queued), start)
+        queued_ns = max(handed_over - queued, 0)
+
+        route = command.route
+        operation = route.operation
+        command.queued, command.submit, command.start, command.end = queued, submit, start, end
+        command.event = None
+        operation.pending -= 1
+        operation.durations.add(end - start)
+        operation.queued_ns += queued_ns
+        operation.submitted_ns += start - handed_over
+        operation.timed_bytes += command.nbytes
+        route.finished += (command,)
+        route.timeline += (command,)
+        timed += (command,)
+        spent += (event,)
+    return doubtful

@@ -1,0 +1,115 @@
+"""`@billed` and `bill_iter`: billing the work of a function or an iterator, whatever its kind."""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
+from enum import Enum
+from itertools import chain
+from typing import Any, TypeVar, overload
+
+from benchlib.model.paths import AccountLike, spell
+from benchlib.record.block import Block
+from benchlib.record.provenance import Place, caller, definition, place_of
+from benchlib.record.resumable import billed_async_generator, billed_generator
+
+T = TypeVar("T")
+F = TypeVar("F", bound="Callable[..., Any] | classmethod[Any, Any, Any]")
+
+# `inspect` has these too, but takes longer to import than all of benchlib.
+_GENERATOR, _COROUTINE, _ITERABLE_COROUTINE, _ASYNC_GENERATOR = 0x20, 0x80, 0x100, 0x200
+
+
+@overload
+def billed(account: AccountLike, /) -> Callable[[F], F]: ...
+@overload
+def billed(account: F, /) -> F: ...
+@overload
+def billed() -> Callable[[F], F]: ...
+def billed(account: Any = ..., /) -> Any:
+    """Bill each call of a function to `account`; used bare, to the function's qualified name.
+
+    A coroutine is billed while it is awaited, and a generator during each resume.
+    """
+    if account is ...:
+        return billed
+    if not isinstance(account, Enum) and (callable(account) or isinstance(account, classmethod)):
+        return _decorate(None, account)
+    return functools.partial(_decorate, spell(account))
+
+
+def _decorate(spelling: str | None, function: Any) -> Any:
+    if isinstance(function, classmethod | staticmethod):
+        return type(function)(_decorate(spelling, function.__func__))
+    if isinstance(function, type) or not callable(function):
+        raise TypeError(f"@billed goes on a function or a method, not on {function!r}")
+
+    inner = function
+    while isinstance(inner, functools.partial):
+        inner = inner.func
+    if spelling is None:
+        name = getattr(inner, "__qualname__", type(inner).__qualname__)
+        spelling = name.replace(".<locals>", "").replace(".", "/")
+    code = getattr(inner, "__code__", None)
+    flags = code.co_flags if code else 0
+    while hasattr(getattr(inner, "__wrapped__", None), "__code__"):
+        inner = inner.__wrapped__
+    place = definition(inner.__code__) if hasattr(inner, "__code__") else None
+
+    wrapper: Callable[..., Any]
+    if flags & _GENERATOR:
+        wrapper = billed_generator(function, spelling, place)
+        if flags & _ITERABLE_COROUTINE:
+            wrapper = types.coroutine(wrapper)
+    elif flags & _ASYNC_GENERATOR:
+        wrapper = billed_async_generator(function, spelling, place)
+    elif flags & _COROUTINE:
+        wrapper = _billed_coroutine(function, spelling, place)
+    else:
+        wrapper = _billed_function(function, spelling, place)
+    return functools.update_wrapper(wrapper, function)
+
+
+def _billed_function(
+    function: Callable[..., T], spelling: str, place: Place | None
+) -> Callable[..., T]:
+    def wrapper(*args: Any, **kwargs: Any) -> T:
+        with Block(spelling, place):
+            return function(*args, **kwargs)
+
+    return wrapper
+
+
+def _billed_coroutine(
+    function: Callable[..., Any], spelling: str, place: Place | None
+) -> Callable[..., Any]:
+    async def wrapper(*args: Any, **kwargs: Any) -> Any:
+        with Block(spelling, place):
+            return await function(*args, **kwargs)
+
+    return wrapper
+
+
+@overload
+def bill_iter(account: AccountLike, iterable: Iterable[T]) -> Iterator[T]: ...
+@overload
+def bill_iter(account: AccountLike, iterable: AsyncIterable[T]) -> AsyncIterator[T]: ...
+def bill_iter(account: AccountLike, iterable: Any) -> Any:
+    """Iterate, billing the making of each item to `account` and its use to the consumer."""
+    spelling, place = spell(account), place_of(caller())
+    if isinstance(iterable, AsyncIterable) and not isinstance(iterable, Iterable):
+        return billed_async_generator(_async_items, spelling, place)(iterable)
+    if not (isinstance(iterable, Iterable) or hasattr(iterable, "__getitem__")):
+        raise TypeError(f"bill_iter needs an iterable, not {type(iterable).__name__}")
+    return billed_generator(_items, spelling, place)(iterable)
+
+
+def _items(iterable: Iterable[T]) -> Any:
+    # `chain` has no `close`, so leaving the loop early does not close the user's file.
+    yield from chain(iterable)
+
+
+async def _async_items(iterable: AsyncIterable[T]) -> Any:
+    async for item in iterable:
+        yield item

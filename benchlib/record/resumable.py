@@ -1,0 +1,155 @@
+"""Bills a generator: many resumes that count as one call."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import AsyncGenerator, Callable, Generator
+from typing import Any
+
+from benchlib.record.block import Block
+from benchlib.record.books import Tally
+from benchlib.record.provenance import Place
+from benchlib.record.stack import Entry, Stacks, carry_over
+
+
+class Call:
+    """One run of a generator. Each resume is `with call.block(), call:`.
+
+    Blocks that the generator holds open across a `yield` leave the stack with it and come back
+    with it, so the consumer's time is never billed to them.
+    """
+
+    def __init__(self, spelling: str, place: Place | None) -> None:
+        self._spelling = spelling
+        self._place = place
+        self._entry: Entry | None = None
+        self._tally: Tally | None = None
+        self._stacks: Stacks | None = None
+        self._spent_ns = 0
+        self._shelved: list[Entry] = []
+
+    def block(self) -> Block:
+        self._settle()
+        block = Block(self._spelling, self._place)
+        block.resume = True
+        self._block: Block | None = block
+        return block
+
+    def __enter__(self) -> None:
+        entry = self._entry = self._block.entry if self._block else None
+        self._block = None
+        stack = entry.stack if entry else None
+        if entry is None or stack is None:
+            return
+        if entry.tally is not self._tally:
+            # A relative path keeps the meaning that it had at the first resume.
+            self._spelling, self._tally, self._spent_ns = entry.tally.path, entry.tally, 0
+            entry.tally.calls += 1
+        shelved, self._shelved = self._shelved, []
+        if shelved and stack.stacks is self._stacks:
+            stack.charge()
+            for inner in reversed(shelved):
+                if inner.stack is not None:
+                    carry_over(inner, stack.books)
+                    inner.stack, inner.parent, stack.top = stack, stack.top, inner
+
+    def __exit__(self, *exception: object) -> None:
+        entry = self._entry
+        stack = entry.stack if entry else None
+        if entry is None or stack is None or stack.top is entry:
+            return
+        if stack.books.closed:
+            stack.rebase()
+        entries = stack.entries()
+        if entry in entries:
+            stack.charge()
+            self._shelved, self._stacks = entries[: entries.index(entry)], stack.stacks
+            stack.top = entry
+
+    def finish(self, error: BaseException | None) -> None:
+        self._settle()
+        if self._tally is not None:
+            self._tally.errors += error is not None and not isinstance(error, GeneratorExit)
+            self._tally.spans.add(self._spent_ns)
+
+    def _settle(self) -> None:
+        entry, self._entry = self._entry, None
+        if entry is None or entry.stack is not None:
+            return
+        if entry.tally is not self._tally:  # A reset came in between, and counted the call anew.
+            self._tally, self._spent_ns = entry.tally, 0
+        self._spent_ns += getattr(entry, "end", entry.start) - entry.start
+
+
+def billed_generator(
+    function: Callable[..., Generator[Any, Any, Any]], spelling: str, place: Place | None
+) -> Callable[..., Generator[Any, Any, Any]]:
+    def wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        inner, call = function(*args, **kwargs), Call(spelling, place)
+        del args, kwargs
+        # Values pass through a list, so that no local keeps a yielded array alive.
+        advance: Callable[[Any], Any] = inner.send
+        box: list[Any] = [None]
+        failure = None
+        try:
+            while True:
+                with call.block(), call:
+                    box.append(advance(box.pop()))
+                try:
+                    box.append((yield box.pop()))
+                    advance = inner.send
+                except BaseException as thrown:  # GeneratorExit too: that is what `close` throws.
+                    box.append(thrown)
+                    advance = inner.throw
+        except StopIteration as stop:
+            return stop.value
+        except BaseException as error:
+            failure = error
+            raise
+        finally:
+            call.finish(failure)
+            del failure
+
+    return wrapper
+
+
+def billed_async_generator(
+    function: Callable[..., AsyncGenerator[Any, Any]], spelling: str, place: Place | None
+) -> Callable[..., AsyncGenerator[Any, Any]]:
+    async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+        inner, call = function(*args, **kwargs), Call(spelling, place)
+        del args, kwargs
+        advance: Callable[[Any], Any] = functools.partial(_start, inner)
+        box: list[Any] = [None]
+        failure = None
+        try:
+            while True:
+                with call.block(), call:
+                    box.append(await advance(box.pop()))
+                try:
+                    box.append((yield box.pop()))
+                    advance = inner.asend
+                except BaseException as thrown:
+                    box.append(thrown)
+                    advance = inner.athrow
+        except StopAsyncIteration:
+            return
+        except BaseException as error:
+            failure = error
+            raise
+        finally:
+            call.finish(failure)
+            del failure
+
+    return wrapper
+
+
+def _start(inner: AsyncGenerator[Any, Any], value: None) -> Any:
+    """Hide `inner` from the event loop, which would close it and its wrapper at the same time."""
+    hooks = sys.get_asyncgen_hooks()
+    sys.set_asyncgen_hooks(firstiter=None, finalizer=lambda _: None)
+    try:
+        return inner.asend(value)
+    finally:
+        sys.set_asyncgen_hooks(*hooks)

@@ -1,0 +1,40 @@
+"""Whose turn it is to fold commands or to read what folding writes."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable
+from threading import get_ident
+from typing import TypeVar
+
+T = TypeVar("T")
+
+PATIENCE_S = 2.0
+
+# Not a lock: Ctrl-C cannot leave it taken, and a signal handler cannot deadlock on it.
+_holder: dict[str, list[int]] = {}
+
+
+def if_free(work: Callable[[], T]) -> T | None:
+    """Do `work` now, or not at all if it is someone else's turn."""
+    claim = [get_ident()]
+    try:
+        return work() if _holder.setdefault("turn", claim) is claim else None
+    finally:
+        if "turn" in _holder and _holder["turn"] is claim:
+            del _holder["turn"]
+
+
+def when_free(work: Callable[[], T]) -> T:
+    """Wait for a turn. Go without if this very thread was interrupted in one, or it never ends."""
+    deadline = time.monotonic() + PATIENCE_S
+    while (done := if_free(lambda: (work(),))) is None:
+        if _holder.get("turn") == [get_ident()] or time.monotonic() > deadline:
+            return work()
+        time.sleep(0.0001)
+    return done[0]
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_holder.clear)
