@@ -9,7 +9,7 @@ import re
 import zlib
 
 from benchlib.analysis import untrusted
-from benchlib.formats import saved
+from benchlib.formats import cf4ocl, futhark, saved
 from benchlib.model.errors import FormatError
 from benchlib.model.snapshot import Snapshot
 from benchlib.render.text import visible
@@ -36,13 +36,15 @@ def load(path: str | os.PathLike[str]) -> Snapshot:
 def loads(text: str) -> Snapshot:
     if not text or text.isspace():
         raise FormatError("the file is empty")
-    if _JSON.match(text):
-        document = untrusted.parse_json(text)
-        if isinstance(document, dict):
-            for format in (saved,):
-                if format.recognises(document):
-                    return format.read(document)
-    raise FormatError("not a saved run, a cf4ocl export or a Futhark report")
+    if not _JSON.match(text):
+        snapshot = cf4ocl.read(text)
+    elif isinstance(document := untrusted.parse_json(text), dict):
+        snapshot = saved.read(document) if saved.recognises(document) else futhark.read(document)
+    else:
+        snapshot = None
+    if snapshot is None:
+        raise FormatError("not a saved run, a cf4ocl export or a Futhark report")
+    return snapshot
 
 
 def _content(path: str) -> bytearray:

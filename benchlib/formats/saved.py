@@ -70,12 +70,10 @@ def _check_distribution(durations: Distribution, *at: str | int) -> None:
     if least is None or most is None:
         sound = durations == Distribution()
     else:
-        sound = (
-            count == sum(number for _, number in durations.buckets) > 0
-            and least * count <= durations.total_ns <= most * count
-            and all(bucket_of(least) <= b <= bucket_of(most) for b, _ in durations.buckets)
+        sound = count == sum(number for _, number in durations.buckets) > 0 and all(
+            bucket_of(least) <= b <= bucket_of(most) for b, _ in durations.buckets
         )
-    _require(sound, "has a count, total, extremes and buckets that disagree", *at)
+    _require(sound, "has a count, extremes and buckets that disagree", *at)
 
 
 def _check_devices(snapshot: Snapshot) -> None:

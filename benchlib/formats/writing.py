@@ -66,9 +66,13 @@ def check_format(snapshot: Snapshot, format: str) -> None:
         )
 
 
+def encode(text: str) -> bytes:
+    return text.encode("utf-8", "backslashreplace")
+
+
 def write_text(path: Path, text: str) -> None:
-    """As UTF-8, and gzipped if the name ends in .gz."""
-    data = text.encode("utf-8", "backslashreplace")
+    """Gzipped if the name ends in .gz."""
+    data = encode(text)
     if os.fspath(path).lower().endswith(".gz"):
         data = gzip.compress(data, compresslevel=3, mtime=0)
     write_atomically(path, data)

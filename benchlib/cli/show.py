@@ -1,0 +1,81 @@
+"""`benchlib show`: a view of saved or imported runs."""
+
+from __future__ import annotations
+
+import argparse
+import shutil
+import sys
+from typing import Any
+
+from benchlib.analysis.queues import aggregates, overlaps
+from benchlib.analysis.summary import profile_summary
+from benchlib.cli import table_options
+from benchlib.cli.inputs import load_merged
+from benchlib.model.errors import BenchlibError
+from benchlib.model.snapshot import Snapshot
+from benchlib.render import agda, launches, notes, queues
+from benchlib.render.summary import report
+from benchlib.render.table import table
+from benchlib.render.text import emit, wrap
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "files", nargs="+", metavar="FILE", help="saved runs, or files of cf4ocl or Futhark"
+    )
+    parser.add_argument(
+        "--view",
+        choices=("tree", "agda", "queues", "summary", "launches"),
+        default="tree",
+        help="the account tree (the default), Agda's table, cf4ocl's summary with overlaps, "
+        "oxicuda's summary, or Aparapi's stages of kernel launches",
+    )
+    table_options.add(parser)
+    group = parser.add_argument_group("the queues view")
+    for name, figure in (("aggregates", "time"), ("overlaps", "duration")):
+        group.add_argument(
+            f"--sort-{name}",
+            choices=(figure, f"{figure}-asc", "name", "name-desc"),
+            help=f"the order of the {name} (default: {figure}, the longest first)",
+        )
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    if arguments.view != "queues" and (arguments.sort_aggregates or arguments.sort_overlaps):
+        raise BenchlibError("--sort-aggregates and --sort-overlaps go with --view queues")
+    snapshot = load_merged(arguments.files)
+    if arguments.view == "tree":
+        emit(table(snapshot, **table_options.chosen(arguments)), sys.stdout)
+        return 0
+    lines = _view(snapshot, arguments)
+    cells = max(shutil.get_terminal_size().columns, 40)
+    if caveats := _caveats(snapshot, arguments.view):
+        lines += ["", *(line for caveat in caveats for line in wrap(caveat, cells))]
+    emit("\n".join(lines), sys.stdout)
+    return 0
+
+
+def _view(snapshot: Snapshot, arguments: argparse.Namespace) -> list[str]:
+    if arguments.view == "queues":
+        return queues.view(
+            snapshot,
+            aggregates(snapshot, **_order(arguments.sort_aggregates)).values(),
+            overlaps(snapshot, **_order(arguments.sort_overlaps)),
+        )
+    if arguments.view == "summary":
+        return report(profile_summary(snapshot))
+    return agda.view(snapshot) if arguments.view == "agda" else launches.view(snapshot)
+
+
+def _order(choice: str | None) -> dict[str, Any]:
+    if choice is None:
+        return {}
+    by, _, direction = choice.partition("-")
+    return {"by": by, "descending": direction == "desc" if direction else None}
+
+
+def _caveats(snapshot: Snapshot, view: str) -> list[str]:
+    if view == "agda":  # Wall time alone, which nothing cuts.
+        return []
+    cut = notes.timeline_caveat(snapshot) if view == "launches" else None
+    return [*notes.caveats(snapshot), *([cut] if cut else [])]
