@@ -28,17 +28,14 @@ def dumps(snapshots: Iterable[Snapshot]) -> str:
     """One trace of these runs. Each starts at zero, since their clocks have nothing in common."""
     ids = count(1)  # Perfetto wants every pid, tid and arrow to have a number of its own.
     lines: list[str] = []
-    caveats = []
     for snapshot in snapshots:
         drawn = panels(snapshot)
         if not drawn:
             raise BenchlibError(f"cannot make a trace of this run: {why_empty(snapshot)}")
         for panel in drawn:
             lines += map(_encode, _events(snapshot, panel, ids))
-        caveats += [*notes.caveats(snapshot), *filter(None, [notes.timeline_caveat(snapshot)])]
     events = ",\n".join(lines)
-    metadata = _encode({"caveats": " ".join(caveats)})
-    return f'{{"traceEvents":[\n{events}\n],"displayTimeUnit":"ns","metadata":{metadata}}}\n'
+    return f'{{"traceEvents":[\n{events}\n],"displayTimeUnit":"ns"}}\n'
 
 
 def _events(snapshot: Snapshot, panel: Panel, ids: Iterator[int]) -> Iterator[Event]:
@@ -63,16 +60,19 @@ def _events(snapshot: Snapshot, panel: Panel, ids: Iterator[int]) -> Iterator[Ev
                     event |= {"bind_id": arrows[id(span.item)], flow: True}
                 yield event | describe(span.item)
 
+    timeline, process = snapshot.timeline, title(snapshot)
+    if timeline.dropped_commands or timeline.dropped_blocks or timeline.dropped_waits:
+        process += " (latest part only)"
     if threads:
         pid = next(ids)
-        yield _name("process_name", pid, 0, title(snapshot))
+        yield _name("process_name", pid, 0, process)
         for track, spans in threads.items():
             yield from row(pid, track.name, _stacks(drawing_order(spans)), _on_host, "flow_out")
 
     for index, keys in groupby(panel.queues, key=lambda key: key[0]):
         pid, device = next(ids), snapshot.devices[index]
         clock = "" if panel.on_host_clock else ", on its own clock"
-        yield _name("process_name", pid, 0, f"{title(snapshot)}: {device.name}{clock}")
+        yield _name("process_name", pid, 0, f"{process}: {device.name}{clock}")
         for key in keys:
             name = device.queues[key[1]].name
             yield from row(pid, name, lanes(panel.queues[key]), _on_device, "flow_in")

@@ -123,6 +123,10 @@ class _Chart:
     def queue(self, name: str, packed: list[list[Span[Command]]], axis: _Axis) -> None:
         height = max(min(ROW_HEIGHT, 4 * ROW_HEIGHT // len(packed)), 2)
         self.y += 5
+        self.elements.append(
+            f'<rect x="{axis.left}" y="{self.y:.1f}" width="{WIDTH - MARGIN - axis.left}" '
+            f'height="{height * len(packed)}" fill="{FAINT}" fill-opacity="0.07"/>'
+        )
         self.write(axis.left - 10, self.y + height * len(packed) / 2 + 4, name, text_anchor="end")
         for lane in packed:
             self.lane(lane, axis, height - (len(packed) > 1))

@@ -26,6 +26,7 @@ COLUMNS = {
     "min": "The least wall time of any process",
     "mean": "The mean wall time of the processes",
     "max": "The most wall time of any process",
+    "slowest": "The process with the most wall time",
     "imbalance": "How far the slowest process lies above the mean",
     "device": "Device time of the commands enqueued in the account and those under it",
     "bytes": "Bytes moved",
@@ -108,6 +109,11 @@ def _account_cells(account: Account, spread: Spread | None) -> dict[str, Cell]:
     if spread:
         extremes = {"min": spread.min_ns, "mean": spread.mean_ns, "max": spread.max_ns}
         cells |= {column: Cell(duration(ns), ns) for column, ns in extremes.items()}
+        rank, pid = spread.slowest.rank, spread.slowest.pid
+        if rank is not None or pid is not None:
+            cells["slowest"] = (
+                Cell(f"pid {pid}", pid) if rank is None else Cell(f"rank {rank}", rank)
+            )
         cells["imbalance"] = Cell(share(spread.imbalance, 1), spread.imbalance)
     return cells
 

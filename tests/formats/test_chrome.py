@@ -4,6 +4,7 @@ import random
 import attrs
 import pytest
 
+import benchlib
 from benchlib.analysis.merge import merge
 from benchlib.formats.chrome import dumps
 from benchlib.model.errors import BenchlibError
@@ -98,6 +99,29 @@ def test_each_run_has_its_own_processes_and_its_own_zero(engine):
     ]
 
 
+def test_a_cut_timeline_says_so():
+    snapshot = small_run()
+    cut = attrs.evolve(snapshot, timeline=attrs.evolve(snapshot.timeline, dropped_blocks=1))
+    assert "solver.py (latest part only)" in dumps([cut])
+
+
+def test_a_real_run_keeps_every_command_and_its_arrow(engine, queue):
+    import pyopencl as cl
+
+    host = bytearray(1 << 16)
+    buffer = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, len(host))
+    for step in range(200):
+        with benchlib.bill_to("copy"):
+            cl.enqueue_copy(queue, buffer, host, is_blocking=step % 3 == 0)
+    snapshot = benchlib.snapshot()
+    load(engine, snapshot)
+    assert len(engine.select("a.id", ARROWS)) == 200
+    summed = engine.select(
+        "extract_arg(arg_set_id, 'args.device_ns')", "slice where category = 'transfer'"
+    )
+    assert sum(ns for (ns,) in summed) == snapshot["copy"].device_ns
+
+
 def test_no_arrow_crosses_to_a_device_on_another_clock(engine):
     snapshot = small_run()
     load(engine, attrs.evolve(snapshot, devices=(attrs.evolve(snapshot.devices[0], clock=None),)))
@@ -108,8 +132,8 @@ def test_hostile_names_stay_text(engine):
     load(engine, hostile_run())
     named = engine.select("slice.name, thread.name", f"{SLICES} where category = 'kernel'")
     assert all(name == queue for name, queue in named)
-    # Perfetto leaves JSON's backslashes in a name.
-    assert {json.loads(f'"{name}"') for name, _ in named} == set(HOSTILE.values())
+    # Perfetto shows a backslash twice, as JSON spells it.
+    assert {name.replace("\\\\", "\\") for name, _ in named} == set(HOSTILE.values())
 
 
 def test_a_run_without_a_timeline_is_refused_with_the_reason():

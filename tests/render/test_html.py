@@ -109,6 +109,13 @@ def test_the_headline_has_the_figures_the_blame_and_the_findings(show):
     assert "The device stood idle" in show(idle).inner_text("#notes")
 
 
+def test_a_cut_timeline_says_how_much_it_covers():
+    snapshot = small_run()
+    cut = attrs.evolve(snapshot.timeline, dropped_commands=5, dropped_blocks=6, dropped_waits=7)
+    said = re.findall(r"the latest (\d+ of \d+ \w+)", page(attrs.evolve(snapshot, timeline=cut)))
+    assert said == ["5 of 10 timed", "4 of 10 blocks", "1 of 8 waits"]
+
+
 def test_the_tree_folds(tab):
     whole = names(tab)
     row(tab, "solve").locator(".twisty").click()

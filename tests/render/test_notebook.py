@@ -48,7 +48,12 @@ def test_untimed_commands_are_marked_all_the_way_up():
 def test_a_merged_run_shows_its_imbalance():
     ranks = [run(blocks=[Block("step", 0, ms * MS, MAIN)], rank=ms) for ms in (1, 3)]
     step = Table(merge(ranks)).rows["step"]
-    assert [step[c] for c in ("min", "max", "imbalance")] == ["1.0 ms", "3.0 ms", "50%"]
+    assert [step[c] for c in ("min", "max", "slowest", "imbalance")] == [
+        "1.0 ms",
+        "3.0 ms",
+        "rank 3",
+        "50%",
+    ]
 
 
 def test_hostile_names_stay_text():

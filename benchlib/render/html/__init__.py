@@ -17,6 +17,7 @@ from benchlib.render import notes
 from benchlib.render.html.data import data
 from benchlib.render.legend import title
 from benchlib.render.text import visible
+from benchlib.render.units import count
 
 _SCRIPTS = ("common", "choice", "tree", "flame", "histograms", "spans", "paint", "timeline", "main")
 
@@ -65,6 +66,16 @@ def _figure(part: str) -> str:
 def _notes(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
     for caveat in filter(None, [*notes.caveats(snapshot), notes.timeline_caveat(snapshot)]):
         yield "caveat", caveat
+    timeline = snapshot.timeline
+    for noun, kept, dropped in (
+        ("block", len(timeline.blocks), timeline.dropped_blocks),
+        ("wait", len(timeline.waits), timeline.dropped_waits),
+    ):
+        if kept and dropped:
+            yield (
+                "caveat",
+                f"The timeline has the latest {kept:,} of {count(kept + dropped, noun)}.",
+            )
     for finding in findings(snapshot):
         yield "finding", notes.finding_sentence(finding)
     for blame in notes.largest_blames(snapshot):

@@ -1,7 +1,7 @@
 // What the reader has chosen, which every part of the page follows.
 //
-// A choice has a `description`, and `lights(span)` to say which spans of the timeline belong to
-// it. It may have the `row` of the tree or the `span` that it was made from.
+// A choice has a `description`. It may have `lights(span)`, to say which spans of the timeline
+// belong to it, and the `row` of the tree or the `span` that it was made from.
 
 let choice = null;
 
@@ -41,7 +41,7 @@ function spanChoice(span) {
     return { span, description, lights: (other) => other === span || waitedFor(span, other) };
   }
   const row = data.rows.find((one) => one.isAccount && one.account === account);
-  const lights = type === "block" && row ? rowChoice(row).lights : () => true;
+  const lights = type === "block" && row ? rowChoice(row).lights : null;
   return { span, row, description, lights };
 }
 

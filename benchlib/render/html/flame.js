@@ -7,7 +7,10 @@ class Flame {
   constructor(top, times) {
     this.top = top;
     this.switches = new Map(
-      times.map((time) => [time, element("button", { click: () => this.show(time) }, `${time} time`)]),
+      times.map((time) => [
+        time,
+        element("button", { click: () => this.show(time) }, `${time} time`),
+      ]),
     );
     fill(byId("times"), this.switches.values());
     addEventListener("choice", () => this.mark());
@@ -54,7 +57,10 @@ class Flame {
       }
     };
     place([this.root], 0, 1);
-    fill(byId("frames"), this.drawn.map((frame) => frame.button));
+    fill(
+      byId("frames"),
+      this.drawn.map((frame) => frame.button),
+    );
     byId("frames").style.height = `${deepest * FRAME_HEIGHT}px`;
     this.mark();
   }

@@ -15,10 +15,14 @@ function histogram({ name, summary, bins, min, median, p95, max }) {
     element("div", {
       // A lone outlier among millions must still show.
       style: `--share:${number && Math.max((100 * number) / tallest, 4)}%`,
-      ...explained([`${duration(from)} to ${duration(to)}`, `about ${number.toLocaleString("en")}`]),
+      ...explained([
+        `${duration(from)} to ${duration(to)}`,
+        `about ${number.toLocaleString("en")}`,
+      ]),
     }),
   );
-  const along = max > min ? Math.log((median + 1) / (min + 1)) / Math.log((max + 1) / (min + 1)) : 0.5;
+  const along =
+    max > min ? Math.log((median + 1) / (min + 1)) / Math.log((max + 1) / (min + 1)) : 0.5;
   const pointer = element("i", { style: `left:${100 * along}%`, title: "median" });
   const line = (...parts) => element("p", {}, ...parts.map((part) => element("span", {}, part)));
   return element(

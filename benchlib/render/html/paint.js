@@ -54,7 +54,7 @@ class Painter {
     this.box(theme.rule, gutter, AXIS_HEIGHT - 1, width, 1);
     for (const [x, label] of ticks) {
       this.box(theme.faint, x, AXIS_HEIGHT - 6, 1, 6);
-      const half = pen.measureText(label).width / 2;
+      const half = this.measure(label) / 2;
       this.write(label, theme.faint, clamp(x - half, gutter, width - 2 * half), 9, Infinity);
     }
   }
@@ -62,38 +62,51 @@ class Painter {
   // Round times, as [x, label], with as many decimals as tell them apart.
   ticks() {
     const { from, to, width, gutter } = this.timeline;
-    const units = [[1e9, "s"], [1e6, "ms"], [1e3, "µs"], [1, "ns"]];
+    const units = [
+      [1e9, "s"],
+      [1e6, "ms"],
+      [1e3, "µs"],
+      [1, "ns"],
+    ];
     const [size, unit] = units.find(([ns]) => ns <= Math.max(to, 1));
     const room = 70 + 8 * Math.log10(Math.max(to / (to - from), 1));
     const least = Math.max(((to - from) * room) / (width - gutter), 1);
     const power = 10 ** Math.floor(Math.log10(least));
     const step = power * [1, 2, 5, 10].find((multiple) => multiple * power >= least);
     const decimals = Math.max(Math.ceil(Math.log10(size / step) - 1e-9), 0);
-    const ticks = [];
-    for (let time = Math.ceil(from / step) * step; time <= to; time += step) {
-      ticks.push([Math.floor(this.timeline.x(time)), `${(time / size).toFixed(decimals)} ${unit}`]);
-    }
-    return ticks;
+    const first = Math.ceil(from / step);
+    return Array.from({ length: Math.floor(to / step) - first + 1 }, (_, index) => {
+      const time = (first + index) * step;
+      return [Math.floor(this.timeline.x(time)), `${(time / size).toFixed(decimals)} ${unit}`];
+    });
   }
 
   lane(lane) {
     const { from, to } = this.timeline;
-    const inView = lane.spans.slice(firstReaching(lane.spans, from), firstReaching(lane.spans, to) + 1);
-    if (!choice) return this.spans(lane, inView, 1);
-    this.spans(lane, inView.filter((span) => !choice.lights(span)), DIMMED);
-    this.spans(lane, inView.filter(choice.lights), 1);
+    const inView = lane.spans.slice(
+      firstReaching(lane.spans, from),
+      firstReaching(lane.spans, to) + 1,
+    );
+    if (!choice?.lights) return this.spans(lane, inView, 1, SHORTEST_POOL);
+    this.spans(
+      lane,
+      inView.filter((span) => !choice.lights(span)),
+      DIMMED,
+      SHORTEST_POOL,
+    );
+    this.spans(lane, inView.filter(choice.lights), 1, lane.height / 2);
   }
 
   // Spans narrower than a pixel are pooled, as in the Gantt chart: the height shows how much of
   // the pixel they fill.
-  spans({ top, height }, spans, opacity) {
+  spans({ top, height }, spans, opacity, shortestPool) {
     this.pen.globalAlpha = opacity;
     const shares = new Map();
     let pixel = null;
     const flush = () => {
       let [busy, y] = [0, top + height - 1];
       for (const part of shares.values()) busy += part;
-      const scale = clamp((height - 1) * busy, SHORTEST_POOL, height - 1) / busy;
+      const scale = clamp((height - 1) * busy, shortestPool, height - 1) / busy;
       for (const colour of [...shares.keys()].sort()) {
         const part = scale * shares.get(colour);
         y -= part;
@@ -132,8 +145,9 @@ class Painter {
     const hatched = type === "wait" && width >= 4;
     this.box(hatched ? this.hatching : colour, left, top, width, height);
     if (width < 36 || height < 14) return;
-    const label = this.fit(type === "wait" ? `waiting: ${name}` : name, width - 10);
-    if (hatched) this.box(theme.card, left + 3, top + 3, this.pen.measureText(label).width + 4, height - 6);
+    const label = this.fit(hatched ? "waiting" : name, width - 10);
+    if (hatched && label !== "waiting") return;
+    if (hatched) this.box(theme.card, left + 3, top + 3, this.measure(label) + 4, height - 6);
     this.write(label, ink, left + 5, top + height / 2 + 0.5, Infinity);
   }
 
@@ -175,6 +189,10 @@ class Painter {
     this.pen.fillRect(x, y, width, height);
   }
 
+  measure(text) {
+    return this.pen.measureText(text).width;
+  }
+
   write(text, colour, x, y, room) {
     this.pen.fillStyle = colour;
     this.pen.fillText(this.fit(text, room), x, y);
@@ -182,12 +200,12 @@ class Painter {
 
   // A text that is too long loses its start, since paths and numbered names differ at the end.
   fit(text, room) {
-    const width = this.pen.measureText(text).width;
+    const width = this.measure(text);
     if (width <= room) return text;
     const characters = [...text];
     for (let keep = Math.floor((characters.length * room) / width); keep > 0; keep--) {
       const short = `…${characters.slice(-keep).join("")}`;
-      if (this.pen.measureText(short).width <= room) return short;
+      if (this.measure(short) <= room) return short;
     }
     return "";
   }

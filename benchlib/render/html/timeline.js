@@ -15,8 +15,9 @@ class Timeline {
   constructor(panel, parent) {
     const fullHeight = this.layOut(panel);
     this.height = Math.min(fullHeight, TALLEST_TIMELINE);
-    this.first = this.lanes.reduce((t, { spans }) => Math.min(t, spans[0].start), Infinity);
+    const first = this.lanes.reduce((t, { spans }) => Math.min(t, spans[0].start), Infinity);
     const last = this.lanes.reduce((t, { spans }) => Math.max(t, spans.at(-1).end), -Infinity);
+    this.first = first < last / 20 ? Math.min(first, 0) : first; // From zero, if that is near.
     this.last = Math.max(last, this.first + NARROWEST_VIEW_NS);
     [this.from, this.to] = [this.first, this.last];
 
@@ -208,7 +209,8 @@ class Timeline {
       span = nearest(lane.spans, clamp((span.start + span.end) / 2, this.from, this.to));
     }
     choose(spanChoice(span));
-    if (span.end <= this.from || span.start >= this.to) this.pan(this.x(span.start) - this.width / 2);
+    if (span.end <= this.from || span.start >= this.to)
+      this.pan(this.x(span.start) - this.width / 2);
     const [lowest, highest] = [lane.top + lane.height - this.height, lane.top - AXIS_HEIGHT];
     this.window.scrollTop = clamp(this.scrolled, lowest, highest);
   }
@@ -220,7 +222,10 @@ function showLegend() {
   const entry = (mark, text) => element("span", {}, mark, text);
   const entries = [...colours.keys()].filter((name) => names.has(name)).map(nameButton);
   if (names.size > entries.length) entries.push(entry(swatch(null), "other commands"));
-  for (const [type, look] of [["block", "block"], ["wait", "hatched"]]) {
+  for (const [type, look] of [
+    ["block", "block"],
+    ["wait", "hatched"],
+  ]) {
     if (drawn.some((what) => what.type === type)) {
       entries.push(entry(element("span", { class: `swatch ${look}` }), type));
     }

@@ -54,7 +54,8 @@ class Tree {
     const sign = direction === "ascending" ? 1 : -1;
     const { compare } = new Intl.Collator(undefined, { numeric: true });
     this.order = (a, b) =>
-      sign * (column === "account" ? compare(a.label, b.label) : valueOf(a, column) - valueOf(b, column));
+      sign *
+      (column === "account" ? compare(a.label, b.label) : valueOf(a, column) - valueOf(b, column));
     this.draw();
   }
 
@@ -95,7 +96,10 @@ class Tree {
       }
     };
     visit(this.top);
-    fill(this.body, this.shown.map((row) => row.line));
+    fill(
+      this.body,
+      this.shown.map((row) => row.line),
+    );
     this.mark();
   }
 

@@ -1,0 +1,82 @@
+"""`%load_ext benchlib` and the `%%benchlib` cell magic."""
+
+from __future__ import annotations
+
+import ast
+import keyword
+import shlex
+from typing import Any
+
+import benchlib
+
+_USAGE = "usage: %%benchlib [NAME] [-o FILE]"
+
+
+def load_ipython_extension(shell: Any) -> None:
+    def magic(line: str, cell: str) -> object:
+        """Profile this cell on a benchmark of its own, and display its table.
+
+        %%benchlib [NAME] [-o FILE]
+
+        NAME is a variable that receives the snapshot, and FILE is saved as by `benchlib.save`.
+        Queues made in the cell have profiling on. For those of earlier cells, call
+        `benchlib.capture()` before making them.
+        """
+        return _profile(shell, cell, *_parse(line))
+
+    shell.register_magic_function(magic, "cell", "benchlib")
+
+
+def _parse(line: str) -> tuple[str | None, str | None]:
+    from IPython.core.error import UsageError
+
+    from benchlib.formats.writing import check_writable
+
+    output: str | None
+    try:
+        # Not by POSIX rules, which would take the backslashes out of a Windows path.
+        words = [word.strip("\"'") for word in shlex.split(line, posix=False)]
+        match words:
+            case [*names, "-o", output] | ["-o", output, *names]:
+                check_writable(output)
+            case names:
+                output = None
+    except (ValueError, OSError) as error:
+        raise UsageError(str(error)) from None
+    if names[1:] or any(not name.isidentifier() or keyword.iskeyword(name) for name in names):
+        raise UsageError(f"cannot read {line!r}; {_USAGE}")
+    return names[0] if names else None, output
+
+
+def _profile(shell: Any, cell: str, name: str | None, output: str | None) -> object:
+    from IPython.display import display
+
+    body, last = _compile(shell, cell)
+    with benchlib.use_benchmark(benchlib.Benchmark()), benchlib.capture():
+        benchlib.reset()
+        finished = False
+        try:
+            exec(body, shell.user_global_ns, shell.user_ns)
+            value = eval(last, shell.user_global_ns, shell.user_ns)
+            finished = True
+            return value
+        finally:
+            # After Ctrl-C or an error, nobody wants to wait for the device.
+            snapshot = benchlib.snapshot() if finished else benchlib.snapshot(timeout=0)
+            if name:
+                shell.user_ns[name] = snapshot
+            display(snapshot)  # type: ignore[no-untyped-call]
+            if output:
+                benchlib.save(output, snapshot)
+
+
+def _compile(shell: Any, cell: str) -> tuple[Any, Any]:
+    """The cell's statements, and apart from them the last expression, whose value is shown."""
+    source = shell.transform_cell(cell)
+    filename = shell.compile.cache(source, shell.execution_count, raw_code=cell)
+    tree = shell.transform_ast(shell.compile.ast_parse(source, filename))
+    last: ast.expr = ast.Constant(None)
+    if tree.body and isinstance(tree.body[-1], ast.Expr):
+        last = tree.body.pop().value
+    expression = ast.fix_missing_locations(ast.Expression(last))
+    return shell.compile(tree, filename, "exec"), shell.compile(expression, filename, "eval")

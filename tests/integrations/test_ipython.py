@@ -1,0 +1,125 @@
+"""The magic and the table, in a real IPython kernel."""
+
+import sys
+
+import pytest
+
+from tests.support import need
+
+OPENCL = """
+import numpy as np, pyopencl as cl
+context = cl.create_some_context(interactive=False)
+queue = cl.CommandQueue(context)
+buffer = cl.Buffer(context, cl.mem_flags.READ_WRITE, 4096)
+with benchlib.bill_to("upload"):
+    cl.enqueue_copy(queue, buffer, np.zeros(1024, np.float32))
+"""
+
+
+class Kernel:
+    def __init__(self, manager, client):
+        self.manager, self.client = manager, client
+
+    def run(self, cell, status="ok", interrupt=False):
+        """The cell's outputs by their type. With `interrupt`, Ctrl-C comes once it prints."""
+        outputs = {}
+
+        def keep(message):
+            outputs.setdefault(message["msg_type"], []).append(message["content"])
+            if interrupt and message["msg_type"] == "stream":
+                self.manager.interrupt_kernel()
+
+        options = {"output_hook": keep, "timeout": 120, "stop_on_error": False}
+        reply = self.client.execute_interactive(cell, **options)["content"]
+        assert reply["status"] == status, outputs
+        return outputs
+
+    def value(self, expression):
+        return self.run(expression)["execute_result"][0]["data"]["text/plain"]
+
+
+def tables(outputs):
+    return [shown["data"]["text/html"] for shown in outputs.get("display_data", [])]
+
+
+@pytest.fixture(scope="module")
+def kernel(tmp_path_factory):
+    need("ipykernel")
+    folder = tmp_path_factory.mktemp("notebook")
+    manager = need("jupyter_client").KernelManager(transport="ipc", ip=str(folder / "k"))
+    manager.kernel_spec.argv = [sys.executable, "-m", "ipykernel", "-f", "{connection_file}"]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("IPYTHONDIR", str(folder))
+        manager.start_kernel(cwd=folder)
+    client = manager.client()
+    try:
+        client.start_channels()
+        client.wait_for_ready(timeout=120)
+        kernel = Kernel(manager, client)
+        kernel.run("%load_ext benchlib\n%reload_ext benchlib\nimport benchlib, time")
+        yield kernel
+    finally:
+        client.stop_channels()
+        manager.shutdown_kernel(now=True)
+
+
+def test_a_snapshot_displays_as_a_table(kernel):
+    outputs = kernel.run("with benchlib.bill_to('<b>old'): pass\nbenchlib.snapshot()")
+    assert "&lt;b&gt;old</td>" in outputs["execute_result"][0]["data"]["text/html"]
+
+
+def test_a_cell_keeps_its_variables_its_magics_and_its_value(kernel):
+    outputs = kernel.run("%%benchlib\nwith benchlib.bill_to('sum'):\n  x = 6\n%pwd\nx * 7")
+    assert outputs["execute_result"][0]["data"]["text/plain"] == "42"
+    (table,) = tables(outputs)
+    assert ">sum<" in table
+    assert "sum" in outputs["display_data"][0]["data"]["text/plain"], "for IPython in a terminal"
+    assert kernel.value("x") == "6"
+    assert "execute_result" not in kernel.run("%%benchlib\nx * 7;")
+
+
+def test_each_run_starts_afresh_and_leaves_the_processs_own_benchmark_alone(kernel):
+    kernel.run("benchlib.reset()\nwith benchlib.bill_to('own'): pass")
+    for _ in range(2):
+        kernel.run("%%benchlib snap\nwith benchlib.bill_to('cell'): pass")
+        assert kernel.value("list(snap), snap['cell'].calls") == "(['', 'cell'], 1)"
+    assert kernel.value("list(benchlib.snapshot())") == "['', 'own']"
+
+
+@pytest.mark.device
+def test_queues_made_in_the_cell_are_timed_and_later_ones_are_as_before(kernel):
+    profiling = "bool(cl.CommandQueue(context).properties)"
+    for _ in range(2):
+        assert "1 command, all timed" in tables(kernel.run(f"%%benchlib{OPENCL}"))[0]
+    assert kernel.value(profiling) == "False"
+    kernel.run("captured = benchlib.capture()")
+    kernel.run("%%benchlib\npass")
+    assert kernel.value(profiling) == "True"
+
+
+def test_an_error_is_passed_on_once_with_its_line_after_the_table(kernel):
+    kernel.run("own = benchlib.get_benchmark()")
+    outputs = kernel.run("%%benchlib\nwith benchlib.bill_to('bad'):\n  undefined", status="error")
+    (error,) = outputs["error"]
+    assert error["ename"] == "NameError"
+    assert "bill_to" in error["traceback"][-2]
+    assert ">bad<" in tables(outputs)[0]
+    assert kernel.value("benchlib.get_benchmark() is own") == "True"
+
+
+def test_ctrl_c_is_passed_on_after_the_table(kernel):
+    cell = "%%benchlib\nwith benchlib.bill_to('slow'):\n  print('in')\n  time.sleep(100)"
+    outputs = kernel.run(cell, status="error", interrupt=True)
+    assert [error["ename"] for error in outputs["error"]] == ["KeyboardInterrupt"]
+    assert ">slow<" in tables(outputs)[0]
+
+
+def test_the_run_can_be_saved(kernel):
+    kernel.run("%%benchlib -o 'my run.json' snap\nwith benchlib.bill_to('kept'): pass")
+    assert kernel.value("benchlib.load('my run.json') == snap") == "True"
+
+
+@pytest.mark.parametrize("line", ["a b", "-o", "for", "--help", "-o 'open", "-o missing/run.json"])
+def test_a_bad_line_is_refused_before_the_cell_runs(kernel, line):
+    outputs = kernel.run(f"%%benchlib {line}\nprint('ran')", status="error")
+    assert [stream["text"].partition(":")[0] for stream in outputs["stream"]] == ["UsageError"]
