@@ -13,10 +13,10 @@ from benchlib.cli import table_options
 from benchlib.cli.inputs import load_merged
 from benchlib.model.errors import BenchlibError
 from benchlib.model.snapshot import Snapshot
-from benchlib.render import agda, launches, notes, queues
+from benchlib.render import agda, launches, notes, queues, table
+from benchlib.render.screen import Screen
 from benchlib.render.summary import report
-from benchlib.render.table import table
-from benchlib.render.text import emit, wrap
+from benchlib.render.text import emit
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -41,30 +41,38 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    if arguments.view != "queues" and (arguments.sort_aggregates or arguments.sort_overlaps):
+    view, options = arguments.view, table_options.chosen(arguments)
+    if view != "queues" and (arguments.sort_aggregates or arguments.sort_overlaps):
         raise BenchlibError("--sort-aggregates and --sort-overlaps go with --view queues")
+    if view != "tree" and (misplaced := sorted(options.keys() - {"width"})):
+        raise BenchlibError(f"--{misplaced[0]} goes with --view tree")
     snapshot = load_merged(arguments.files)
-    if arguments.view == "tree":
-        emit(table(snapshot, **table_options.chosen(arguments)), sys.stdout)
+    if view == "tree":
+        table.show(snapshot, sys.stdout, **options)
         return 0
-    lines = _view(snapshot, arguments)
-    cells = max(shutil.get_terminal_size().columns, 40)
-    if caveats := _caveats(snapshot, arguments.view):
-        lines += ["", *(line for caveat in caveats for line in wrap(caveat, cells))]
+
+    width = options.get("width") or shutil.get_terminal_size().columns
+    screen = Screen(max(width, 40), sys.stdout.encoding)
+    lines = _view(snapshot, arguments, screen)
+    if caveats := _caveats(snapshot, view):
+        lines += ["", *(line for caveat in caveats for line in screen.sentence(caveat))]
     emit("\n".join(lines), sys.stdout)
     return 0
 
 
-def _view(snapshot: Snapshot, arguments: argparse.Namespace) -> list[str]:
-    if arguments.view == "queues":
-        return queues.view(
-            snapshot,
-            aggregates(snapshot, **_order(arguments.sort_aggregates)).values(),
-            overlaps(snapshot, **_order(arguments.sort_overlaps)),
-        )
+def _view(snapshot: Snapshot, arguments: argparse.Namespace, screen: Screen) -> list[str]:
+    if arguments.view == "agda":
+        return agda.view(snapshot, screen)
+    if arguments.view == "launches":
+        return launches.view(snapshot, screen)
     if arguments.view == "summary":
-        return report(profile_summary(snapshot))
-    return agda.view(snapshot) if arguments.view == "agda" else launches.view(snapshot)
+        return report(profile_summary(snapshot), screen)
+    return queues.view(
+        snapshot,
+        aggregates(snapshot, **_order(arguments.sort_aggregates)).values(),
+        overlaps(snapshot, **_order(arguments.sort_overlaps)),
+        screen,
+    )
 
 
 def _order(choice: str | None) -> dict[str, Any]:

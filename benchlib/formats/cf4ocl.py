@@ -122,7 +122,8 @@ def _read_rows(text: str, separator: str) -> Iterator[Row]:
     for number, line in _lines(text):
         fields = line.split(separator)
         try:
-            if len(fields) != 4 or not (fields[1].isdigit() and fields[2].isdigit()):
+            plain = len(fields) == 4 and fields[1].isdigit() and fields[2].isdigit()
+            if not (plain and all(fields)):
                 fields = _regroup(fields, separator, begun)
             if fields:
                 begun = True
@@ -152,7 +153,8 @@ def _regroup(fields: list[str], separator: str, begun: bool) -> list[str]:
     words = [word.lower() for field in fields if (word := _unquote(field))]
     if not words or words[0].startswith("#"):
         return []
-    if begun or (separator != " " and len(words) > 2 and any(map(_NUMBER.fullmatch, words))):
+    # Before the first event, a line is a title or a header unless a stamp stands in its place.
+    if begun or (separator != " " and any(map(_NUMBER.fullmatch, words[1:-1][:2]))):
         line = separator.join(fields)
         raise FormatError(f"should be a queue, a start, an end and a name, not {line[:80]!r}")
     if len(words) == 4 and ("queue" in words[3] or words[2].startswith("dur")):
@@ -164,22 +166,22 @@ def _stamps_at(fields: list[str], separator: str) -> list[tuple[int, int]]:
     """Wherever two numbers stand side by side, between two names and outside their quotes."""
     filled = [i for i, field in enumerate(fields) if field.strip()]
     pairs = (
-        (a, b)
-        for a, b in pairwise(filled)
-        if 0 < a < b < len(fields) - 1
-        and all(_NUMBER.fullmatch(_unquote(fields[i])) for i in (a, b))
+        pair
+        for pair in pairwise(filled[1:-1])
+        if all(_NUMBER.fullmatch(_unquote(fields[i])) for i in pair)
     )
-    return [
-        (a, b)
+    names = {
+        (a, b): (_join(fields[:a], separator), _join(fields[b + 1 :], separator))
         for a, b in islice(pairs, 100)
-        if _whole(_join(fields[:a], separator)) and _whole(_join(fields[b + 1 :], separator))
-    ]
+    }
+    quoted = [pair for pair in names if all(map(_quoted, names[pair]))]
+    return [pair for pair in quoted or names if all(map(_whole, names[pair]))]
 
 
 def _join(fields: list[str], separator: str) -> str:
     """A name that the separator cut up, without the empty columns beside it."""
     filled = [i for i, field in enumerate(fields) if field.strip()]
-    return separator.join(fields[filled[0] : filled[-1] + 1]).strip() if filled else ""
+    return separator.join(fields[filled[0] : filled[-1] + 1]).strip()
 
 
 def _whole(name: str) -> bool:

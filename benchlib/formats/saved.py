@@ -62,7 +62,10 @@ def _check_accounts(snapshot: Snapshot) -> None:
         _require(paths.parent(path) in first, "has no parent among the accounts", *at, "path")
         _check_distribution(account.spans, *at, "spans")
         for j, operation in enumerate(account.operations):
-            _check_distribution(operation.durations, *at, "operations", j, "durations")
+            where = (*at, "operations", j, "durations")
+            _check_distribution(operation.durations, *where)
+            counted = operation.durations.count == operation.coverage.timed
+            _require(counted, "should have one sample for each timed command", *where)
 
 
 def _check_distribution(durations: Distribution, *at: str | int) -> None:

@@ -7,11 +7,12 @@ from collections import defaultdict
 from benchlib.model import paths
 from benchlib.model.account import Account
 from benchlib.model.snapshot import Snapshot
-from benchlib.render.text import columns, visible
+from benchlib.render.screen import PLAIN, Screen
+from benchlib.render.text import visible
 from benchlib.render.units import UNKNOWN
 
 
-def view(snapshot: Snapshot) -> list[str]:
+def view(snapshot: Snapshot, screen: Screen = PLAIN) -> list[str]:
     root = snapshot[paths.ROOT]
     children = defaultdict[str, list[Account]](list)
     for account in sorted(snapshot.accounts[1:], key=lambda account: -(account.total_ns or 0)):
@@ -25,7 +26,7 @@ def view(snapshot: Snapshot) -> list[str]:
         dotted = visible(account.path.replace("/", "."))
         rows.append((dotted, own, "" if total == own else f"({total})"))
         stack += children[account.path][::-1]
-    return columns(rows)
+    return screen.table(rows)
 
 
 def _ms(ns: int | None) -> str:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from benchlib.analysis.launches import accumulated_reports, launched, report_of
 from benchlib.model.snapshot import Snapshot
-from benchlib.render.text import columns, visible
+from benchlib.render.screen import PLAIN, Screen
+from benchlib.render.text import visible
 from benchlib.render.units import UNKNOWN, duration
 
 
-def view(snapshot: Snapshot) -> list[str]:
+def view(snapshot: Snapshot, screen: Screen = PLAIN) -> list[str]:
     totals = accumulated_reports(snapshot)
     if not totals:
         return ["No kernel launch was timed."]
@@ -24,7 +25,7 @@ def view(snapshot: Snapshot) -> list[str]:
         number = UNKNOWN if report.id is None else f"{report.id:,}"
         steps = map(duration, report.stages_ns[1:])
         last.append([visible(report.kernel), number, *steps, _ms(report.execution_ms)])
-    return columns(rows) + (["", *columns(last)] if last[1:] else [])
+    return screen.table(rows) + (["", *screen.table(last)] if last[1:] else [])
 
 
 def _ms(milliseconds: float | None) -> str:

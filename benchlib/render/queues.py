@@ -6,12 +6,16 @@ from collections.abc import Iterable
 
 from benchlib.analysis.queues import Aggregate, Overlap, durations
 from benchlib.model.snapshot import Snapshot
-from benchlib.render.text import columns, visible
+from benchlib.render.screen import PLAIN, Screen
+from benchlib.render.text import visible
 from benchlib.render.units import duration, share
 
 
 def view(
-    snapshot: Snapshot, aggregates: Iterable[Aggregate], overlaps: Iterable[Overlap] | None
+    snapshot: Snapshot,
+    aggregates: Iterable[Aggregate],
+    overlaps: Iterable[Overlap] | None,
+    screen: Screen = PLAIN,
 ) -> list[str]:
     """The caller sorts the two tables."""
     totals = durations(snapshot)
@@ -19,9 +23,9 @@ def view(
         (visible(a.name), f"{a.count:,}", duration(a.time_ns), share(a.share, 1))
         for a in aggregates
     ]
-    pairs = [(*map(visible, o.names), duration(o.duration_ns)) for o in overlaps or ()]
+    pairs = [(visible(" + ".join(o.names)), duration(o.duration_ns)) for o in overlaps or ()]
     if pairs:
-        overlapping = columns([("command", "overlaps with", "for"), *pairs], left=2)
+        overlapping = screen.table([("overlap", "time"), *pairs])
     elif overlaps is None:
         overlapping = ["Overlaps are unknown: the commands have no stamps."]
     else:
@@ -35,5 +39,5 @@ def view(
         ("  on the device", bound + share(totals.device_share, 1)),
         ("  on the host alone", share(totals.host_share, 1)),
     ]
-    table = [*columns([("command", "count", "time", "share"), *named]), ""] if named else []
-    return [*table, *overlapping, "", *columns(figures)]
+    table = [*screen.table([("command", "count", "time", "share"), *named]), ""] if named else []
+    return [*table, *overlapping, "", *screen.table(figures)]

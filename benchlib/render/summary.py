@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from benchlib.analysis.summary import ProfileSummary
-from benchlib.render.text import columns, visible
+from benchlib.render.screen import PLAIN, Screen
+from benchlib.render.text import visible
 from benchlib.render.units import UNKNOWN, duration, share
 
 
-def report(summary: ProfileSummary) -> list[str]:
+def report(summary: ProfileSummary, screen: Screen = PLAIN) -> list[str]:
     totals = [
         ("", "count", "time"),
         ("elapsed", "", _us(summary.total_duration_us)),
@@ -15,13 +16,17 @@ def report(summary: ProfileSummary) -> list[str]:
         ("copies", _count(summary.memcpy_count), _us(summary.memcpy_time_us)),
         ("waits", _count(summary.sync_count), _us(summary.sync_time_us)),
     ]
-    lines = [*columns(totals), "", f"compute utilisation {share(summary.compute_utilization, 1)}"]
+    lines = [
+        *screen.table(totals),
+        "",
+        f"compute utilisation {share(summary.compute_utilization, 1)}",
+    ]
     kernels = [
         (visible(name), _count(count), _us(total_us), _us(total_us / count))
         for name, total_us, count in summary.kernel_breakdown
     ]
     if kernels:
-        lines += ["", *columns([("kernel", "count", "time", "mean"), *kernels])]
+        lines += ["", *screen.table([("kernel", "count", "time", "mean"), *kernels])]
     return lines
 
 
