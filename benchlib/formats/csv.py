@@ -11,8 +11,8 @@ from typing import Any
 from benchlib.model import paths
 from benchlib.model.account import Operation
 from benchlib.model.snapshot import Snapshot
-from benchlib.render.grid import subtree_coverage, unknown
 from benchlib.render.text import visible
+from benchlib.render.tree import arrange
 
 _COLUMNS = (
     *("account", "kind", "name", "calls", "errors"),
@@ -37,13 +37,12 @@ def dumps(snapshot: Snapshot) -> str:
 
 
 def _rows(snapshot: Snapshot) -> Iterator[dict[str, Any]]:
-    below = subtree_coverage(snapshot)
+    nodes, _ = arrange(snapshot, "name", None, 0)
+    below = {node.account.path: node.coverage for node in nodes} | {paths.ROOT: snapshot.coverage}
     for account, row in zip(snapshot.accounts, snapshot.rows(), strict=True):
         label = paths.label(account.path)
-        if unknown(account.coverage):
-            row["device_ns"] = None
-        if unknown(below[account.path]):
-            row["device_total_ns"] = None
+        sums = {"device_ns": account.coverage, "device_total_ns": below[account.path]}
+        row |= {name: None for name, known in sums.items() if known.missing and not known.timed}
         yield row | {"account": label, "kind": "account"}
         yield from ({"account": label} | _figures(op) for op in account.operations)
 

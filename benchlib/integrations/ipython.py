@@ -13,6 +13,8 @@ _USAGE = "usage: %%benchlib [NAME] [-o FILE]"
 
 
 def load_ipython_extension(shell: Any) -> None:
+    from IPython.core.magic import output_can_be_silenced
+
     def magic(line: str, cell: str) -> object:
         """Profile this cell on a benchmark of its own, and display its table.
 
@@ -24,7 +26,7 @@ def load_ipython_extension(shell: Any) -> None:
         """
         return _profile(shell, cell, *_parse(line))
 
-    shell.register_magic_function(magic, "cell", "benchlib")
+    shell.register_magic_function(output_can_be_silenced(magic), "cell", "benchlib")
 
 
 def _parse(line: str) -> tuple[str | None, str | None]:

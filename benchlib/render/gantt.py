@@ -25,6 +25,8 @@ CELL = 6.8
 """About how wide a character is. The viewer's font decides, so there is room to spare."""
 LABEL_CELLS = 24
 ROW_HEIGHT = 26
+FEW = 200
+"""Up to this many commands in a lane are each drawn, at least a pixel wide."""
 SHORTEST_POOL = 4
 """A lone command must still show, however short it is."""
 FAINT = "#59616d"
@@ -140,8 +142,8 @@ class _Chart:
             self.counts[command.name] += 1
             self.totals_ns[command.name] += command.duration_ns
             colour = self.colours.get(command.name, GREY)
-            if right - left >= 1:
-                self.bar(command, colour, left, right - left, height)
+            if right - left >= 1 or len(spans) <= FEW:
+                self.bar(command, colour, left, max(right - left, 1), height)
                 continue
             edge = int(left) + 1
             pixels[edge - 1][colour] += max(min(right, edge) - left, 1e-9)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ from benchlib.model.account import Account, Operation
 from benchlib.model.coverage import Coverage
 from benchlib.model.snapshot import Snapshot
 from benchlib.render.text import visible
+from benchlib.render.tree import arrange
 from benchlib.render.units import UNKNOWN, duration, scaled, share
 
 COLUMNS = {
@@ -29,8 +29,9 @@ COLUMNS = {
     "slowest": "The process with the most wall time",
     "imbalance": "How far the slowest process lies above the mean",
     "device": "Device time of the commands enqueued in the account and those under it",
-    "bytes": "Bytes moved",
+    "bytes": "Bytes moved, or for an account those declared with add_work",
     "rate": "Bytes moved in a second of device time",
+    "work": "Operations declared with add_work",
     "allocated": "Device memory allocated",
 }
 
@@ -64,33 +65,17 @@ def grid(snapshot: Snapshot) -> tuple[list[str], list[Row]]:
 
 
 def _rows(snapshot: Snapshot) -> Iterator[Row]:
-    below = subtree_coverage(snapshot)
-    spread = {one.account: one for one in spreads(snapshot)}
-    children = defaultdict(list)
-    for account in sorted(snapshot.accounts[1:], key=_cost, reverse=True):
-        children[paths.parent(account.path)].append(account)
-
-    # The root comes last and stands for what no other account took, not for its subtree.
-    root = snapshot[paths.ROOT]
-    unbilled = attrs.evolve(root, total_ns=root.self_ns, device_total_ns=root.device_ns)
-    below[paths.ROOT] = root.coverage
-    spread.pop(paths.ROOT, None)
-    ahead = [unbilled] if root.self_ns or root.operations else []
-    ahead += reversed(children.pop(paths.ROOT, []))
-    while ahead:
-        account = ahead.pop()
-        depth = account.path.count("/")
+    # The root's row stands for what no other account took, but its spread is the whole run's.
+    spread = {one.account: one for one in spreads(snapshot) if one.account != paths.ROOT}
+    nodes, _ = arrange(snapshot, "time", None, 0)
+    for node in nodes:
+        account, depth = node.account, node.account.path.count("/")
+        if account.path == paths.ROOT and not (account.self_ns or node.operations):
+            continue
         cells = _account_cells(account, spread.get(account.path))
-        yield Row(
-            account, None, depth, cells | _device(account.device_total_ns, below[account.path])
-        )
-        for operation in sorted(account.operations, key=lambda op: -op.device_ns):
+        yield Row(account, None, depth, cells | _device(account.device_total_ns, node.coverage))
+        for operation in node.operations:
             yield Row(account, operation, depth + 1, _operation_cells(operation))
-        ahead += reversed(children[account.path])
-
-
-def _cost(account: Account) -> tuple[int, int]:
-    return account.total_ns or 0, account.device_total_ns
 
 
 def _account_cells(account: Account, spread: Spread | None) -> dict[str, Cell]:
@@ -104,6 +89,10 @@ def _account_cells(account: Account, spread: Spread | None) -> dict[str, Cell]:
     cells = {column: Cell(duration(ns), ns) for column, ns in times.items() if ns}
     if account.calls:
         cells["calls"] = Cell(f"{account.calls:,}", account.calls)
+    if account.flops:
+        cells["work"] = Cell(scaled(account.flops, "FLOP"), account.flops)
+    if account.nbytes:
+        cells["bytes"] = Cell(scaled(account.nbytes, "B"), account.nbytes)
     if account.allocated_bytes:
         cells["allocated"] = Cell(scaled(account.allocated_bytes, "B"), account.allocated_bytes)
     if spread:
@@ -122,27 +111,14 @@ def _operation_cells(operation: Operation) -> dict[str, Cell]:
     cells = {"calls": Cell(f"{operation.count:,}", operation.count)}
     if operation.nbytes:
         cells["bytes"] = Cell(scaled(operation.nbytes, "B"), operation.nbytes)
-    if rate := operation.bytes_per_second:
+    # Mapping often moves nothing, so only copies and fills have a rate.
+    moves = operation.kind == "transfer" or operation.name == "fill"
+    if moves and (rate := operation.bytes_per_second):
         cells["rate"] = Cell(scaled(rate, "B/s"), rate)
     return cells | _device(operation.device_ns, operation.coverage)
 
 
 def _device(ns: int, coverage: Coverage) -> dict[str, Cell]:
-    if unknown(coverage):
-        return {"device": Cell(UNKNOWN, None)}
     if not coverage.timed:
-        return {}
+        return {"device": Cell(UNKNOWN, None)} if coverage.missing else {}
     return {"device": Cell(("≥" if coverage.missing else "") + duration(ns), ns)}
-
-
-def unknown(coverage: Coverage) -> bool:
-    """Whether there were commands to time, and none was."""
-    return bool(coverage.missing and not coverage.timed)
-
-
-def subtree_coverage(snapshot: Snapshot) -> dict[str, Coverage]:
-    """How complete each account's `device_total_ns` is."""
-    below = {account.path: account.coverage for account in snapshot.accounts}
-    for account in reversed(snapshot.accounts[1:]):
-        below[paths.parent(account.path)] += below[account.path]
-    return below

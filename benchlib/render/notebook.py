@@ -31,7 +31,8 @@ def html_table(snapshot: Snapshot) -> str:
         [
             # The classes keep MathJax away from dollar signs in names.
             '<div class="benchlib tex2jax_ignore mathjax_ignore">',
-            '<table style="white-space:nowrap;text-align:right;font-variant-numeric:tabular-nums">',
+            '<table cellpadding="4" '
+            'style="white-space:nowrap;text-align:right;font-variant-numeric:tabular-nums">',
             f'<thead><tr><th style="text-align:left">account</th>{head}</tr></thead><tbody>',
             *(_row(row, columns) for row in rows[:MAX_ROWS]),
             "</tbody></table>",

@@ -78,6 +78,11 @@ def test_a_pool_covers_as_much_as_the_queue_was_busy():
     assert area(50) / area(100) == pytest.approx(0.5, abs=0.03)
 
 
+def test_a_few_tiny_commands_are_drawn_one_by_one():
+    found = bars(parse(run([command("tiny", at, at + 1) for at in (0, MS, 2 * MS)])))
+    assert [float(bar.get("width")) for bar in found] == [1, 1, 1]
+
+
 def test_commands_that_take_no_time_still_give_a_chart():
     assert "k 0 ns, 1 command" in texts(parse(run([command("k", 5, 5)])))
 

@@ -132,11 +132,11 @@ def test_the_tree_sorts_siblings_by_value_either_way(tab):
     def order():
         return [name for name in names(tab) if name in ("upload", "step", "download")]
 
-    assert order() == ["download", "step", "upload"]
-    tab.click("th >> text=device")
     assert order() == ["step", "download", "upload"]
-    tab.click("th >> text=device")
-    assert order() == ["upload", "download", "step"]
+    tab.click("th >> text=wall")
+    assert order() == ["download", "step", "upload"]
+    tab.click("th >> text=wall")
+    assert order() == ["upload", "step", "download"]
     tab.click("th >> text=account")
     assert order() == ["download", "step", "upload"]
 
@@ -235,7 +235,7 @@ def test_the_keyboard_alone_works_the_timeline_and_the_tree(tab):
     press("ArrowLeft")
     assert names(tab) == ["solve", "write", "(unbilled)"]
     press("ArrowRight ArrowDown Enter")
-    assert details(tab)[0] == "solve/download"
+    assert details(tab)[0] == "solve/step"
 
 
 def test_each_kernel_has_its_distribution(tab):

@@ -29,7 +29,7 @@ class Table(HTMLParser):
 
 def test_the_table_has_the_tree_with_the_costliest_first_and_the_notes_below():
     rows = Table(small_run()).rows
-    assert list(rows)[:5] == ["solve", "download", "device→host", "step", "jacobi"]
+    assert list(rows)[:5] == ["solve", "step", "jacobi", "download", "device→host"]
     assert (rows["solve"]["wall"], rows["solve"]["device"]) == ("80.0 ms", "74.0 ms")
     assert (rows["(unbilled)"]["wall"], rows["host→device"]["rate"]) == ("5.0 ms", "10.0 GB/s")
     assert "solve/download waited 40.0 ms for jacobi" in html_table(small_run())

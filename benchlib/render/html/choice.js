@@ -7,6 +7,7 @@ let choice = null;
 
 function choose(next) {
   choice = next;
+  hideTooltip();
   byId("chosen").hidden = !choice;
   if (choice) describeIn(byId("details"), choice.description);
   dispatchEvent(new Event("choice"));

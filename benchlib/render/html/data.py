@@ -18,6 +18,7 @@ from benchlib.model.timeline import Block, Command, Wait
 from benchlib.render import notes
 from benchlib.render.grid import COLUMNS, Row, grid
 from benchlib.render.legend import GREY, colours, ink
+from benchlib.render.table import MIN_WARMUP_NS
 from benchlib.render.text import visible
 from benchlib.render.units import count, duration, scaled
 
@@ -47,7 +48,7 @@ def _row(row: Row) -> dict[str, Any]:
         if row.operation.coverage.timed and row.operation.delay_ns is not None:
             delay = row.operation.delay_ns / row.operation.coverage.timed
             facts.append(f"mean delay in the queue {duration(delay)}")
-        if row.operation.warmup_ns:
+        if row.operation.warmup_ns >= MIN_WARMUP_NS:
             facts.append(f"compiled at first launch for {duration(row.operation.warmup_ns)}")
     else:
         spans = row.account.spans
@@ -166,5 +167,5 @@ def _remarks(command: Command) -> Iterator[str]:
         yield f"global size {'×'.join(map(str, command.global_size))}"
     if command.local_size:
         yield f"local size {'×'.join(map(str, command.local_size))}"
-    if command.warmup_ns:
+    if command.warmup_ns >= MIN_WARMUP_NS:
         yield f"compiled for {duration(command.warmup_ns)} before it started"

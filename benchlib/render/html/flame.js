@@ -77,7 +77,6 @@ class Flame {
         (colour ? `background:${colour};color:${ink}` : ""),
       ...explained([frame.row ? describeRow(frame.row)[0] : frame.label, figure]),
       click: () => {
-        hideTooltip();
         this.draw(path);
         frame.button.focus();
         const row = path.findLast((one) => one.row)?.row;

@@ -14,6 +14,7 @@ byId("theme").addEventListener("click", () => {
 });
 
 byId("clear").addEventListener("click", () => choose(null));
+addEventListener("wheel", hideTooltip);
 addEventListener("keydown", ({ key }) => key === "Escape" && choose(null));
 
 const topRows = linkRows(data.rows);

@@ -2,6 +2,7 @@
 
 const AXIS_HEIGHT = 24;
 const DIMMED = 0.16;
+const FEW = 200; // Up to this many spans in a lane are each drawn, at least a pixel wide.
 const SHORTEST_POOL = 4; // A lone span must still show, however short it is.
 
 class Painter {
@@ -69,7 +70,7 @@ class Painter {
       [1, "ns"],
     ];
     const [size, unit] = units.find(([ns]) => ns <= Math.max(to, 1));
-    const room = 70 + 8 * Math.log10(Math.max(to / (to - from), 1));
+    const room = 84 + 8 * Math.log10(Math.max(to / (to - from), 1));
     const least = Math.max(((to - from) * room) / (width - gutter), 1);
     const power = 10 ** Math.floor(Math.log10(least));
     const step = power * [1, 2, 5, 10].find((multiple) => multiple * power >= least);
@@ -87,26 +88,22 @@ class Painter {
       firstReaching(lane.spans, from),
       firstReaching(lane.spans, to) + 1,
     );
-    if (!choice?.lights) return this.spans(lane, inView, 1, SHORTEST_POOL);
-    this.spans(
-      lane,
-      inView.filter((span) => !choice.lights(span)),
-      DIMMED,
-      SHORTEST_POOL,
-    );
-    this.spans(lane, inView.filter(choice.lights), 1, lane.height / 2);
+    if (!choice?.lights) return this.spans(lane, inView, 1);
+    const others = inView.filter((span) => !choice.lights(span));
+    this.spans(lane, others, DIMMED);
+    this.spans(lane, inView.filter(choice.lights), 1);
   }
 
   // Spans narrower than a pixel are pooled, as in the Gantt chart: the height shows how much of
   // the pixel they fill.
-  spans({ top, height }, spans, opacity, shortestPool) {
+  spans({ top, height }, spans, opacity) {
     this.pen.globalAlpha = opacity;
     const shares = new Map();
     let pixel = null;
     const flush = () => {
       let [busy, y] = [0, top + height - 1];
       for (const part of shares.values()) busy += part;
-      const scale = clamp((height - 1) * busy, shortestPool, height - 1) / busy;
+      const scale = clamp((height - 1) * busy, SHORTEST_POOL, height - 1) / busy;
       for (const colour of [...shares.keys()].sort()) {
         const part = scale * shares.get(colour);
         y -= part;
@@ -122,7 +119,7 @@ class Painter {
 
     for (const span of spans) {
       const [left, right] = [this.timeline.x(span.start), this.timeline.x(span.end)];
-      if (right - left >= 1) {
+      if (right - left >= 1 || spans.length <= FEW) {
         this.bar(span, top, height - 1);
         continue;
       }
@@ -144,9 +141,12 @@ class Painter {
     const [colour, ink] = type === "command" ? coloursOf(name) : [theme[type], theme.text];
     const hatched = type === "wait" && width >= 4;
     this.box(hatched ? this.hatching : colour, left, top, width, height);
-    if (width < 36 || height < 14) return;
-    const label = this.fit(hatched ? "waiting" : name, width - 10);
-    if (hatched && label !== "waiting") return;
+    if (width < 24 || height < 14) return;
+    const room = width - 10;
+    const labels = type === "wait" ? ["waiting"] : [name, name.split("/").at(-1)];
+    if (room >= 80) labels.push(this.fit(name, room)); // Less of a name than this says nothing.
+    const label = labels.find((text) => this.measure(text) <= room);
+    if (!label) return;
     if (hatched) this.box(theme.card, left + 3, top + 3, this.measure(label) + 4, height - 6);
     this.write(label, ink, left + 5, top + height / 2 + 0.5, Infinity);
   }
@@ -157,14 +157,14 @@ class Painter {
     const [left, width] = this.extent(choice.span);
     this.pen.strokeStyle = this.theme.text;
     this.pen.lineWidth = 1.5;
-    this.pen.strokeRect(left, lane.top, Math.max(width, 1), lane.height - 1);
+    this.pen.strokeRect(left, lane.top, width, lane.height - 1);
   }
 
   // The left edge and width of a span, cut just outside the view: a canvas fails on huge ones.
   extent({ start, end }) {
     const { gutter, width } = this.timeline;
     const [left, right] = [start, end].map((t) => clamp(this.timeline.x(t), gutter - 3, width + 3));
-    return [left, right - left];
+    return [left, Math.max(right - left, 1)];
   }
 
   hatch() {
@@ -198,13 +198,13 @@ class Painter {
     this.pen.fillText(this.fit(text, room), x, y);
   }
 
-  // A text that is too long loses its start, since paths and numbered names differ at the end.
+  // A text that is too long loses its middle, since names often differ only at the end.
   fit(text, room) {
     const width = this.measure(text);
     if (width <= room) return text;
     const characters = [...text];
-    for (let keep = Math.floor((characters.length * room) / width); keep > 0; keep--) {
-      const short = `…${characters.slice(-keep).join("")}`;
+    for (let keep = Math.floor((characters.length * room) / width / 2); keep > 0; keep--) {
+      const short = `${characters.slice(0, keep).join("")}…${characters.slice(-keep).join("")}`;
       if (this.measure(short) <= room) return short;
     }
     return "";
