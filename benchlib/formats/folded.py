@@ -26,7 +26,7 @@ def dumps(snapshot: Snapshot, time: Literal["wall", "device"] = "wall") -> str:
     lines = [f"{';'.join(map(_frame, names))} {ns}\n" for names, ns in stacks if ns]
     if not lines:
         other = time == "wall" and snapshot.coverage.timed
-        remedy = "; ask for its device time" if other else ""
+        remedy = "; ask for its device time (--time device, or time='device')" if other else ""
         raise BenchlibError(f"cannot fold the stacks of this run: it has no {time} time{remedy}")
     return "".join(lines)
 
