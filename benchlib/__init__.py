@@ -5,6 +5,8 @@
     benchlib.print()
 
 What is in `__all__` here and in `benchlib.analysis` is public, and so is `print`. All else is not.
+
+PYTEST_DONT_REWRITE: pytest would warn that it cannot rewrite a plugin that is already imported.
 """
 
 from importlib import import_module as _import_module
@@ -28,18 +30,21 @@ __all__ = [
     "BenchlibError",
     "BenchlibWarning",
     "Benchmark",
+    "BudgetExceeded",
     "FormatError",
     "Snapshot",
     "add_work",
     "bill_iter",
     "bill_to",
     "billed",
+    "budget",
     "capture",
     "current_account",
     "diff",
     "disable",
     "enable",
     "flush",
+    "gather",
     "get_benchmark",
     "load",
     "merge",
@@ -51,6 +56,7 @@ __all__ = [
     "snapshot",
     "track",
     "use_benchmark",
+    "worker",
 ]
 
 # These load on first use, which keeps attrs and the model out of `import benchlib`.
@@ -58,18 +64,25 @@ if TYPE_CHECKING:
     from benchlib.analysis.diff import diff
     from benchlib.analysis.merge import merge
     from benchlib.formats.reading import load
+    from benchlib.integrations.budget import BudgetExceeded, budget
+    from benchlib.integrations.mpi import gather
+    from benchlib.integrations.workers import worker
     from benchlib.model.account import Account
     from benchlib.model.snapshot import Snapshot
     from benchlib.opencl.observers import observe
 else:
     _LAZY = {
         "Account": "model.account",
+        "BudgetExceeded": "integrations.budget",
         "Snapshot": "model.snapshot",
+        "budget": "integrations.budget",
         "diff": "analysis.diff",
+        "gather": "integrations.mpi",
         "load": "formats.reading",
         "load_ipython_extension": "integrations.ipython",
         "merge": "analysis.merge",
         "observe": "opencl.observers",
+        "worker": "integrations.workers",
     }
 
     def __getattr__(name):

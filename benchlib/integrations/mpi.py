@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
-import attrs
+from benchlib.record.benchmark import get_benchmark
 
-import benchlib
-from benchlib.analysis.merge import merge
-from benchlib.model.snapshot import Snapshot
+if TYPE_CHECKING:
+    from benchlib.model.snapshot import Snapshot
 
 
 class Communicator(Protocol):
@@ -23,7 +22,12 @@ def gather(comm: Communicator, root: int = 0) -> Snapshot | None:
     """The merged snapshot of all ranks on `root`, and None elsewhere. All must call it."""
     if not hasattr(comm, "gather"):
         raise TypeError(f"gather() takes an mpi4py communicator, not {type(comm).__name__}")
-    own = benchlib.snapshot(timeline=False)
+    own = get_benchmark().snapshot(timeline=False)
+    # Imported after the snapshot, so that loading them is not billed to the program.
+    import attrs
+
+    from benchlib.analysis.merge import merge
+
     # A launcher's rank is preferred: it is the same in every communicator, and in saved files.
     if len(own.processes) == 1 and own.processes[0].rank is None:
         own = attrs.evolve(own, processes=(attrs.evolve(own.processes[0], rank=comm.Get_rank()),))

@@ -1,0 +1,114 @@
+"""Brings the time of a pool's worker processes into the report of the process that feeds them.
+
+A pool may kill its workers, so nothing can wait for their exit. Instead each result travels with
+its worker's snapshot so far, and the two part as the parent unpickles them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple, ParamSpec, TypeVar
+from weakref import WeakValueDictionary
+
+# Imported now, and not as the pool's own thread unpickles the first snapshot: a worker forked in
+# the middle of that would inherit the import's lock, and hang.
+from benchlib.model.snapshot import Snapshot
+from benchlib.opencl import profiling
+from benchlib.opencl.attach import attach
+from benchlib.record.benchmark import get_benchmark
+from benchlib.record.books import Books
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_recipients: WeakValueDictionary[str, Books] = WeakValueDictionary()
+"""In a parent, the books that have sent out tasks, by id."""
+_last_parcel = 0
+"""In a worker, the number of its latest parcel."""
+
+
+def worker(function: Callable[P, R]) -> Callable[P, R]:
+    """`function` for a process pool: `pool.map(benchlib.worker(function), items)`.
+
+    Results and exceptions are as before. What the workers bill joins this process's snapshot,
+    which is then a merged one.
+    """
+    if not callable(function):
+        raise TypeError(f"worker() takes the function that the pool is to call, not {function!r}")
+    if get_benchmark().enabled:
+        attach()
+    return _Task(function)
+
+
+class _Task:
+    """A plain call, until it is pickled for another process."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.function(*args, **kwargs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        benchmark = get_benchmark()
+        if not benchmark.enabled:
+            return partial, (self.function,)
+        books = benchmark._stacks.books
+        _recipients[books.id] = books
+        capture, options = bool(profiling._captures), books.options
+        parent = _Parent(books.id, books.date, options.cpu, options.memory, capture)
+        return partial, (_run, parent, self.function)
+
+
+class _Parent(NamedTuple):
+    """The recording that a task comes from."""
+
+    id: str
+    date: float
+    cpu: bool
+    memory: bool
+    capture: bool
+
+
+def _run(parent: _Parent, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> _Parcel:
+    _follow(parent)
+    try:
+        return _Parcel(parent.id, function(*args, **kwargs))
+    except BaseException as error:
+        vars(error)["_benchlib"] = _Parcel(parent.id, None)
+        raise
+
+
+def _follow(parent: _Parent) -> None:
+    """Record as the parent does, and forget what came before its last `reset()`."""
+    benchmark = get_benchmark()
+    books = benchmark._stacks.books
+    if books.date < parent.date or (books.cpu, books.options.memory) != (parent.cpu, parent.memory):
+        benchmark.reset(cpu=parent.cpu, memory=parent.memory)
+    attach(memory=parent.memory)
+    if parent.capture and not profiling._captures:
+        profiling.capture_when_imported()
+
+
+class _Parcel:
+    """Unpickles as the bare result."""
+
+    def __init__(self, recipient: str, result: object) -> None:
+        global _last_parcel
+        self.recipient, self.result = recipient, result
+        self.number = _last_parcel = _last_parcel + 1
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A pool sends a chunk of results at once, and one snapshot covers them all.
+        if self.number != _last_parcel:
+            return _deliver, (self.result, self.recipient, {})
+        benchmark = get_benchmark()
+        news = {benchmark._stacks.books.id: benchmark.snapshot(0, timeline=False)}
+        return _deliver, (self.result, self.recipient, news)
+
+
+def _deliver(result: R, recipient: str, news: dict[str, Snapshot]) -> R:
+    if (books := _recipients.get(recipient)) is not None:
+        books.workers.update(news)
+    return result
