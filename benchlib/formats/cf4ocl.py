@@ -191,8 +191,7 @@ def _whole(name: str) -> bool:
 
 
 def _quoted(text: str) -> bool:
-    """cf4ocl takes any delimiter, so any punctuation on both sides is one."""
-    return len(text) > 1 and text[0] == text[-1] and text[0] in "\"'`|*/$%#~!^:"
+    return len(text) > 1 and text[0] == text[-1] and text[0] in "\"'`|"
 
 
 def _unquote(field: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import gzip
 import io
 import os
@@ -27,10 +28,16 @@ def load(path: str | os.PathLike[str]) -> Snapshot:
     Any of them may be gzipped. A file that cannot be opened raises `OSError`; one that is damaged,
     ambiguous or foreign raises a `ValueError` whose message names the file and the cause.
     """
+    # The collector would walk the growing timeline again and again, and find no cycle in it.
+    collecting = gc.isenabled()
     try:
+        gc.disable()
         return loads(untrusted.decode(_content(os.fspath(path))))
     except FormatError as error:
         raise FormatError(visible(f"{os.fspath(path)}: {error}")) from None
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def loads(text: str) -> Snapshot:

@@ -73,10 +73,15 @@ def _check_distribution(durations: Distribution, *at: str | int) -> None:
     if least is None or most is None:
         sound = durations == Distribution()
     else:
-        sound = count == sum(number for _, number in durations.buckets) > 0 and all(
-            bucket_of(least) <= b <= bucket_of(most) for b, _ in durations.buckets
+        # By buckets, since the recorder may know an extreme no better after a `track`.
+        buckets, total = durations.buckets, durations.total_ns
+        sound = (
+            count == sum(number for _, number in buckets) > 0
+            and all(bucket_of(least) <= bucket <= bucket_of(most) for bucket, _ in buckets)
+            and least * count <= total <= most * count
+            and bucket_of(most) <= bucket_of(total)
         )
-    _require(sound, "has a count, extremes and buckets that disagree", *at)
+    _require(sound, "has a count, total, extremes and buckets that disagree", *at)
 
 
 def _check_devices(snapshot: Snapshot) -> None:

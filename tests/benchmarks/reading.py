@@ -2,7 +2,8 @@
 
 python -m tests.benchmarks.reading [EVENTS]
 
-Each figure is the least of a few fresh processes. Memory is the growth of the peak resident size.
+Each figure is the least of a few fresh processes. Time is CPU time, and
+memory the growth of the peak resident size.
 """
 
 import json
@@ -58,13 +59,13 @@ def peak_bytes():
 
 
 def measure(path, count):
-    before, start = peak_bytes(), time.perf_counter()
+    before, start = peak_bytes(), time.process_time()
     snapshot = load(path)
     assert len(analysis.events(snapshot, "end")) == count
     assert sum(aggregate.count for aggregate in analysis.aggregates(snapshot).values()) == count
     analysis.overlaps(snapshot)
     analysis.profile_summary(snapshot)
-    print(time.perf_counter() - start, peak_bytes() - before)
+    print(time.process_time() - start, peak_bytes() - before)
 
 
 def in_child(call):

@@ -110,7 +110,9 @@ def test_a_file_as_people_save_it_equals_the_clean_one(text):
     assert loads(text) == loads(CLEAN)
 
 
-@pytest.mark.parametrize("row", [("[0] gpu", 1, 2, "k[1]"), ("{q}", 1, 2, "sum<int,2>")])
+@pytest.mark.parametrize(
+    "row", [("[0] gpu", 1, 2, "k[1]"), ("{q}", 1, 2, "sum<int,2>"), ("q", 1, 2, "*k*")]
+)
 def test_names_as_cf4ocl_writes_them_may_hold_brackets_and_separators(row):
     assert rows_of(loads(",".join(map(str, row)))) == [row]
 

@@ -1,3 +1,4 @@
+import gc
 import gzip
 import json
 import os
@@ -72,6 +73,7 @@ def test_a_bad_file_gives_one_line_with_its_name_and_the_cause(loaded, tmp_path,
     (line,) = str(error.value).splitlines()
     assert line.startswith(f"{tmp_path / 'run'}: ")
     assert cause in line
+    assert gc.isenabled()
 
 
 def test_nesting_is_counted_outside_strings_only():

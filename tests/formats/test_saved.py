@@ -115,6 +115,14 @@ def test_a_live_run_equals_its_file(context, queue, tmp_path):
     assert benchlib.load(tmp_path / "run.json.gz") == snapshot
 
 
+@pytest.mark.parametrize("key", ["count", "total_ns", "min_ns", "max_ns"])
+def test_statistics_that_no_samples_could_have_are_refused(key):
+    document = json.loads(samples.SAVED)
+    document["accounts"][2]["spans"][key] = 2**100
+    with pytest.raises(FormatError, match=r"accounts\[2\]\.spans has a count, total, extremes"):
+        loads(json.dumps(document))
+
+
 def test_the_timeline_spells_each_name_once():
     command = attrs.evolve(PIPELINE.timeline.commands[0], name="a rather long name")
     timeline = attrs.evolve(PIPELINE.timeline, commands=(command,) * 100)
@@ -132,6 +140,7 @@ def test_the_timeline_spells_each_name_once():
         ("accounts[1].path", "", "is that of an earlier account"),
         ("accounts[1].path", "a//b", "is not an account's path"),
         ("accounts[1].path", "no/parent", "has no parent among the accounts"),
+        ("accounts[2].calls", 2**200, "should be below"),
         ("devices[0].process", "nobody", "is not the id of a process"),
         ("devices[0].clock.points", [], "should be one or more, rising"),
         ("devices[0].clock.rate", 0, "should be a number from"),
