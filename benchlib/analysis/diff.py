@@ -14,7 +14,9 @@ from benchlib.model.diff import Change, Diff, Row, Status
 from benchlib.model.snapshot import Snapshot
 
 SMALLEST_WALL_NS = 1_000_000
-"""The host's time for a few enqueues swings with what the driver's threads are doing."""
+"""A smaller change in an account's wall time is never real."""
+ENQUEUE_NS = 30_000
+"""How far the host's time for one enqueue swings with what the driver's threads are doing."""
 
 _Key = tuple[str, str]
 """An account, and the name of a kernel or transfer in it."""
@@ -97,7 +99,7 @@ def _device_change(old: Operation, new: Operation) -> Change:
     if not (old.count and new.count):
         return _exact(old_ns, new_ns)
     scale = new.count / new.durations.count * old.durations.count / old.count
-    real = round(old_ns * (noise.real_ratio(old.durations, new.durations, scale) - 1))
+    real = round(old_ns * (noise.real_ratio(old.durations, new.durations, scale=scale) - 1))
     return Change(old_ns, new_ns, real or noise.gross_change(old_ns, round(new_ns * scale)))
 
 
@@ -143,14 +145,15 @@ def _own_wall_change(path: str, before: _Run, after: _Run, slowed: dict[_Key, in
     if gross := noise.gross_change(old_ns, new_ns):
         return gross
     if min(old.spans.count, new.spans.count) > 1:
+        slack_ns = ENQUEUE_NS * min(old.coverage.total, new.coverage.total)
+        ratio = noise.real_ratio(old.spans, new.spans, slack_ns=slack_ns)
         # Spans include nested blocks, whose change belongs to their own accounts.
-        spans = old.spans.total_ns * (noise.real_ratio(old.spans, new.spans) - 1)
-        return _within(round(spans), new_ns - old_ns)
+        return noise.within(round(old.spans.total_ns * (ratio - 1)), new_ns - old_ns)
 
     # One call says little, but the commands that it waited for were measured one by one.
     old_waits, new_waits = before.waits[path], after.waits[path]
     waiting = sum(
-        _within(slowed.get(key, 0), new_waits[key] - old_waits[key])
+        noise.within(slowed.get(key, 0), new_waits[key] - old_waits[key])
         for key in old_waits | new_waits
     )
     if path == paths.ROOT or old.builds:
@@ -160,14 +163,9 @@ def _own_wall_change(path: str, before: _Run, after: _Run, slowed: dict[_Key, in
 
 def _confirmed(change: Change, smallest_ns: int) -> Change:
     """What the parts say has changed, as far as their total bears that out."""
-    real = _within(change.real, change.delta or 0)
+    real = noise.within(change.real, change.delta or 0)
     material = abs(real) > max(noise.DRIFT * min(change.old or 0, change.new or 0), smallest_ns)
     return attrs.evolve(change, real=real if material else 0)
-
-
-def _within(ns: int, limit_ns: int) -> int:
-    """`ns`, kept between zero and `limit_ns`."""
-    return sorted((0, ns, limit_ns))[1]
 
 
 def _status(in_old: bool, in_new: bool) -> Status:

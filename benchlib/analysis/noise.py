@@ -1,4 +1,4 @@
-"""Telling a change in the code from a change in the machine's mood.
+"""Telling a change in the code from a busy machine.
 
 A busy machine only ever adds time, and seldom to every call. So the mean of unchanged code drifts
 from run to run, by far more than its standard error, while its fastest calls stay put.
@@ -7,9 +7,12 @@ from run to run, by far more than its standard error, while its fastest calls st
 from __future__ import annotations
 
 import math
+from typing import TypeVar
 
 from benchlib.model.buckets import bucket_bounds
 from benchlib.model.distribution import Distribution
+
+Number = TypeVar("Number", int, float)
 
 DRIFT = 0.05
 """How far even the fastest of many calls moves between runs."""
@@ -26,38 +29,47 @@ GROSS_NS = 100_000_000
 """A total that moves by this factor and this much besides has changed, whatever its calls say."""
 
 
-def real_ratio(old: Distribution, new: Distribution, scale: float = 1) -> float:
+def real_ratio(
+    old: Distribution, new: Distribution, *, scale: float = 1, slack_ns: float = 0
+) -> float:
     """New total over old, by the fastest calls; 1 if that is within the noise.
 
-    Both have samples. `scale` corrects the new total for calls that were not timed.
+    Both have samples. `scale` corrects the new total for calls that were not timed, and
+    `slack_ns` is noise that the caller knows of.
     """
-    calls = min(old.count, new.count)
     skipped = min(_negligible_share(old), _negligible_share(new))
     before, after = _fast_total(old, skipped), _fast_total(new, skipped) * scale
+    if not (before and _bulk_total(old)):
+        return 1
+    # One run may have had a lucky call and the other none, so the mean must go half the way.
+    bulk = _bulk_total(new) * scale / _bulk_total(old)
+    ratio = 1 + within(after / before - 1, 2 * (bulk - 1))
+
+    calls = min(old.count, new.count)
     # Unequal work scatters both runs alike, while a disturbance scatters one, so ask the calmer.
     scatter = 3 * min(_relative_error(old), _relative_error(new))
     margin = DRIFT + min(LUCK / calls + scatter, LUCK)
-    slack = SLICE_NS / calls**2 + JITTER_NS * calls
-
-    fastest = _direction(before, after, margin, slack)
-    bulk = _direction(_bulk_total(old), _bulk_total(new) * scale, margin / 2, 0)
-    return after / before if before and fastest and fastest == bulk else 1
+    slack_ns += SLICE_NS / calls**2 + JITTER_NS * calls
+    return ratio if _differ(before, before * ratio, margin, slack_ns) else 1
 
 
 def lone_change(old_ns: int, new_ns: int) -> int:
     """The change in a time that was measured once, or 0 if that is within the noise."""
-    return new_ns - old_ns if _direction(old_ns, new_ns, DRIFT + LUCK, SLICE_NS) else 0
+    return new_ns - old_ns if _differ(old_ns, new_ns, DRIFT + LUCK, SLICE_NS) else 0
 
 
 def gross_change(old_ns: int, new_ns: int) -> int:
     """The change in a total if no busy machine explains it, else 0."""
-    return new_ns - old_ns if _direction(old_ns, new_ns, GROSS - 1, GROSS_NS) else 0
+    return new_ns - old_ns if _differ(old_ns, new_ns, GROSS - 1, GROSS_NS) else 0
 
 
-def _direction(old: float, new: float, margin: float, slack_ns: float) -> int:
-    if abs(new - old) <= min(old, new) * margin + slack_ns:
-        return 0
-    return 1 if new > old else -1
+def within(change: Number, limit: Number) -> Number:
+    """`change`, kept between zero and `limit`."""
+    return sorted((0, change, limit))[1]
+
+
+def _differ(old: float, new: float, margin: float, slack_ns: float) -> bool:
+    return abs(new - old) > min(old, new) * margin + slack_ns
 
 
 def _negligible_share(calls: Distribution) -> float:

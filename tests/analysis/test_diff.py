@@ -68,8 +68,18 @@ class TestNoise:
             ([1] * 1000, [1.04] * 1000),
             ([0.002] * 1000, [0.004] * 1000),
             ([8, 12, 9, 11, 10], [9, 13, 10, 12, 11]),
+            ([3] + [6] * 49, [6] * 50),
         ],
-        ids=["one", "one short", "cold first", "busy core", "drift", "tiny", "scatter"],
+        ids=[
+            "one",
+            "one short",
+            "cold first",
+            "busy core",
+            "drift",
+            "tiny",
+            "scatter",
+            "lucky call",
+        ],
     )
     def test_what_a_busy_machine_can_do_is_noise(self, make, old, new):
         changes = diff(make(old), make(new))
@@ -94,6 +104,14 @@ class TestNoise:
 
         assert not any(slower(noisy(10), noisy(10)) for _ in range(100))
         assert all(slower(noisy(10), noisy(20)) for _ in range(100))
+
+
+def test_the_hosts_time_for_enqueues_may_swing():
+    def enqueuing(ns):
+        return run(account("step", [ns] * 1000, kernel("k", [MS] * 1000)))
+
+    assert not slower(enqueuing(15_000), enqueuing(35_000))
+    assert slower(enqueuing(15_000), enqueuing(100_000)) == [("", None), ("step", None)]
 
 
 def test_a_cold_build_is_no_slowdown_but_more_builds_are():
