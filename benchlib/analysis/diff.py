@@ -99,7 +99,10 @@ def _device_change(old: Operation, new: Operation) -> Change:
     if not (old.count and new.count):
         return _exact(old_ns, new_ns)
     scale = new.count / new.durations.count * old.durations.count / old.count
-    real = round(old_ns * (noise.real_ratio(old.durations, new.durations, scale=scale) - 1))
+    # A lone transfer may be the first to touch its pages, which can take it several times as long.
+    lone = old.kind != "kernel" and old.count == new.count == 1
+    ratio = 1 if lone else noise.real_ratio(old.durations, new.durations, scale=scale)
+    real = round(old_ns * (ratio - 1))
     return Change(old_ns, new_ns, real or noise.gross_change(old_ns, round(new_ns * scale)))
 
 

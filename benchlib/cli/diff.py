@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 import math
+import os
 import shutil
 import sys
 
@@ -31,7 +32,11 @@ def execute(arguments: argparse.Namespace) -> int:
     percent = arguments.fail_over
     old, new = (_load(path, gated=percent is not None) for path in (arguments.old, arguments.new))
     changes = diff(old, new)
-    emit(diff_table(changes, percent, shutil.get_terminal_size().columns), sys.stdout)
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 80
+    try:
+        emit(diff_table(changes, percent, width, sys.stdout.encoding), sys.stdout)
+    except BrokenPipeError:  # The verdict stands, also if `head` has stopped reading.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return 1 if percent is not None and changes.slowdowns(percent) else 0
 
 

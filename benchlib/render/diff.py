@@ -7,11 +7,13 @@ from collections.abc import Callable, Iterator
 from benchlib.model import paths
 from benchlib.model.diff import Change, Diff, Row
 from benchlib.render.fit import fit
-from benchlib.render.text import visible, wrap
+from benchlib.render.text import encodable, visible, wrap
 from benchlib.render.units import UNKNOWN, duration, scaled
 
 
-def diff_table(diff: Diff, fail_over: float | None = None, width: int = 80) -> str:
+def diff_table(
+    diff: Diff, fail_over: float | None = None, width: int = 80, encoding: str | None = None
+) -> str:
     """The new run's times with their changes, then the warnings and the real slowdowns."""
     columns: list[tuple[str, Callable[[Row], str]]] = [("account", _name)]
     if any(row.wall_ns.old or row.wall_ns.new for row in diff.rows):
@@ -28,8 +30,9 @@ def diff_table(diff: Diff, fail_over: float | None = None, width: int = 80) -> s
         ]
     rows = [[title for title, _ in columns]]
     rows += [[cell(row) for _, cell in columns] for row in diff.rows]
-    notes = [line for note in _notes(diff, fail_over) for line in wrap(visible(note), width)]
-    return "\n".join([*fit(rows, width), "", *notes])
+    sentences = (encodable(visible(note), encoding) for note in _notes(diff, fail_over))
+    notes = [line for sentence in sentences for line in wrap(sentence, width)]
+    return "\n".join([*fit(rows, width, encoding), "", *notes])
 
 
 def _name(row: Row) -> str:

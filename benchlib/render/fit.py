@@ -9,8 +9,9 @@ from benchlib.render import text
 MIN_NAME_CELLS = 12
 
 
-def fit(rows: Sequence[Sequence[str]], width: int) -> list[str]:
+def fit(rows: Sequence[Sequence[str]], width: int, encoding: str | None = None) -> list[str]:
     """Aligned lines. A name that leaves its figures no room goes on lines of its own above them."""
+    rows = [[text.encodable(cell, encoding) for cell in row] for row in rows]
     figures = text.columns([row[1:] for row in rows], left=0)
     room = max(width - max(map(text.width, figures)) - 2, MIN_NAME_CELLS)
     cells = max((n for row in rows if (n := text.width(row[0])) <= room), default=0)

@@ -10,7 +10,7 @@ from benchlib.render.text import visible
 from benchlib.render.units import duration
 
 
-def imbalance(snapshot: Snapshot, width: int) -> list[str]:
+def imbalance(snapshot: Snapshot, width: int, encoding: str | None = None) -> list[str]:
     """A table of wall time and one of device time, each after a blank line, if merged."""
     lines = []
     ranked = is_one_job(snapshot)
@@ -19,7 +19,7 @@ def imbalance(snapshot: Snapshot, width: int) -> list[str]:
         if found := spreads(snapshot, time):
             rows = [[f"{time} by process", "n", "min", "mean", "max", "slowest", "imbalance"]]
             rows += [_row(spread, _label(spread.slowest, ranked, hosts)) for spread in found]
-            lines += ["", *fit(rows, width)]
+            lines += ["", *fit(rows, width, encoding)]
     return lines
 
 

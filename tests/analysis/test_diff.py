@@ -114,6 +114,15 @@ def test_the_hosts_time_for_enqueues_may_swing():
     assert slower(enqueuing(15_000), enqueuing(100_000)) == [("", None), ("step", None)]
 
 
+def test_a_lone_transfer_may_fault_its_pages_in():
+    def uploading(*ms):
+        return run(account("a", [MS], upload([n * MS for n in ms], 100)))
+
+    assert not slower(uploading(7), uploading(25))
+    assert slower(uploading(7), uploading(250))
+    assert slower(uploading(7, 7), uploading(25, 25))
+
+
 def test_a_cold_build_is_no_slowdown_but_more_builds_are():
     cached = calls([20], builds=1, build_ns=15 * MS)
     assert not slower(cached, calls([900], builds=1, build_ns=860 * MS))

@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import pytest
 
 from benchlib.cli import main
@@ -28,6 +32,15 @@ def files(tmp_path, monkeypatch):
 def test_only_a_real_slowdown_over_the_limit_fails(arguments, status, verdict, capsys):
     assert main(["diff", *arguments.split()]) == status
     assert verdict in capsys.readouterr().out
+
+
+def test_a_closed_pipe_does_not_turn_a_failure_into_a_pass():
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "benchlib", "diff", "fast", "slow", "--fail-over", "50"]
+    result = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, timeout=60)
+    os.close(writer)
+    assert (result.returncode, result.stderr) == (1, b"")
 
 
 @pytest.mark.parametrize("percent", ["-1", "nan", "inf", "much"])

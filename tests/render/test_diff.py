@@ -1,4 +1,5 @@
 from benchlib.analysis.diff import diff
+from benchlib.render.diff import diff_table
 from benchlib.render.text import width
 from tests.runs import account, kernel, run, upload
 from tests.support import MS
@@ -38,6 +39,12 @@ def test_a_run_without_opencl_has_no_device_columns():
         "",
         "No real slowdown.",
     ]
+
+
+def test_columns_line_up_on_an_ascii_stream():
+    one = run(account("計", [MS], upload([MS], 1)))
+    lines = diff_table(diff(one, one), encoding="ascii").splitlines()[:4]
+    assert all(line.isascii() and len(line) == len(lines[0]) for line in lines)
 
 
 def test_long_and_hostile_names_fit_and_stay_text():
