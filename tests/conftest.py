@@ -1,7 +1,10 @@
+from contextlib import contextmanager
+
 import pytest
 from hypothesis import settings
 
 import benchlib
+from benchlib.record import faults
 from tests.support import FakeClock
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -28,6 +31,20 @@ def live():
     with benchlib.use_benchmark(benchlib.Benchmark()) as benchmark:
         benchmark.reset()
         yield benchmark
+
+
+@pytest.fixture
+def warned(monkeypatch):
+    """`with warned(text):` expects just one warning, even if an earlier test has had it."""
+    monkeypatch.setattr(faults, "_warned", set())
+
+    @contextmanager
+    def expect(text):
+        with pytest.warns(benchlib.BenchlibWarning, match=text) as caught:
+            yield
+        assert sum(w.category is benchlib.BenchlibWarning for w in caught) == 1
+
+    return expect
 
 
 @pytest.fixture(scope="session")

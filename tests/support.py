@@ -25,14 +25,15 @@ class FakeClock:
         self.now += ns
 
 
-def python(*arguments, env=None, status=0, **options):
+def python(*arguments, env=None, status=0, timeout=300, **options):
     """Run a fresh interpreter, and check its exit status unless that is None."""
     result = subprocess.run(
         [sys.executable, *map(str, arguments)],
         env={**os.environ, **{name: str(value) for name, value in (env or {}).items()}},
+        cwd=options.pop("cwd", REPOSITORY),
         capture_output=True,
         encoding="utf-8",
-        timeout=300,
+        timeout=timeout,
         **options,
     )
     assert status is None or result.returncode == status, result.stdout + result.stderr

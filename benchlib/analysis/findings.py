@@ -88,7 +88,7 @@ def _idle_device(snapshot: Snapshot) -> Iterator[Finding]:
         idle = account.host_ns - max(busy - waited_for, 0)
         if account.path == paths.ROOT:
             # Imports and set-up are no news: count only what must lie between two commands.
-            span = max(device.span_ns or 0 for device in snapshot.devices)
+            span = max((device.span_ns or 0 for device in snapshot.devices), default=0)
             idle -= max(elapsed - span, 0)
         if idle >= max(IDLE_NS, IDLE_SHARE * elapsed):
             yield Finding("idle device", account.path, idle, account.calls, account.source)

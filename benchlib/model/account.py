@@ -61,7 +61,9 @@ class Operation:
 
     @property
     def bytes_per_second(self) -> float | None:
-        if not (self.timed_bytes and self.device_ns):
+        """Only copies and fills have a rate, since mapping often moves nothing."""
+        moves = self.kind == "transfer" or self.name == "fill"
+        if not (moves and self.timed_bytes and self.device_ns):
             return None
         return self.timed_bytes * 1e9 / self.device_ns
 

@@ -88,6 +88,9 @@ class Snapshot:
 
         return table(self)
 
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
+
     def _repr_html_(self) -> str:
         from benchlib.render.notebook import html_table
 

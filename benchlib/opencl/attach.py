@@ -37,7 +37,8 @@ def on_pyopencl(patch: Callable[[], None]) -> None:
                 "Wall time still works; device figures may be missing.",
             )
 
-    when_imported("pyopencl", attempt)
+    if not sys.is_finalizing():
+        when_imported("pyopencl", attempt)
 
 
 def _observe() -> None:

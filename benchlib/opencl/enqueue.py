@@ -50,7 +50,8 @@ def launcher(original: Callable[..., Any], busy: dict[Lane, None], limit: int) -
 def refused(error: BaseException) -> bool:
     """Whether an enqueue itself raised, and not a signal's handler as it returned."""
     trace = error.__traceback__
-    return isinstance(error, Exception) and (trace is None or trace.tb_next is None)
+    directly = trace is None or trace.tb_next is None
+    return isinstance(error, cl.Error | TypeError) or (directly and isinstance(error, Exception))
 
 
 @slow_path

@@ -8,6 +8,8 @@ from collections import deque
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
+import pyopencl as cl
+
 from benchlib.opencl.lanes import MAX_PENDING, Lane, busy
 from benchlib.opencl.stamps import read_stamps
 from benchlib.record.commands import Command, DeviceBooks, listeners
@@ -97,7 +99,7 @@ def _fold_lane(lane: Lane, timed: list[Command], spent: list[Any], thorough: boo
         finished = [command for command in pending[:count] if _status(command) <= _COMPLETE]
 
     before = len(timed)
-    for command in read_stamps(finished, timed, spent):
+    for command in read_stamps(finished, timed, spent, cl.Error):
         # Threads can append in another order than they enqueued, so it may yet be running.
         if (status := _status(command)) <= _COMPLETE:
             operation = command.route.operation

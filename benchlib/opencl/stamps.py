@@ -12,10 +12,13 @@ QUEUED, SUBMIT, START, END = 0x1280, 0x1281, 0x1282, 0x1283
 
 
 @twin
-def read_stamps(commands: list[Command], timed: list[Command], spent: list[Any]) -> list[Command]:
+def read_stamps(
+    commands: list[Command], timed: list[Command], spent: list[Any], unavailable: type[Exception]
+) -> list[Command]:
     """Book the commands whose stamps are sound, and return the others.
 
     Those booked go to `timed`, and their events to `spent` for the caller to release.
+    `unavailable` is what an event without stamps raises.
     """
     doubtful = []
     for command in commands:
@@ -25,9 +28,7 @@ def read_stamps(commands: list[Command], timed: list[Command], spent: list[Any])
         stamp = event.get_profiling_info
         try:
             queued, submit, start, end = stamp(QUEUED), stamp(SUBMIT), stamp(START), stamp(END)
-        except Exception as error:
-            if error.__traceback__ is not None and error.__traceback__.tb_next is not None:
-                raise  # It came from a signal's handler, not from the driver.
+        except unavailable:
             queued = 0
         # Of a failed command NVIDIA zeroes QUEUED, and Intel START.
         if not (0 < queued < 1 << 63 and submit < 1 << 63 and 0 < start <= end < 1 << 63):

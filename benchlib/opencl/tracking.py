@@ -70,9 +70,10 @@ def _find(books: DeviceBooks, lane: Lane, event: Any, type: str) -> Command | No
                 return command
 
     command = books.untimed_index.find(books.untimed, address)
-    if command is not None and command.route.label is lane.label and command.route.type == type:
-        return command
-    return None
+    route = command.route if command else None
+    return (
+        command if route and (route.label.device, route.type) == (lane.label.device, type) else None
+    )
 
 
 def _rename(command: Command, name: str) -> None:

@@ -8,10 +8,12 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, TextIO
 from weakref import WeakSet
 
 from benchlib.model import paths
+from benchlib.opencl.attach import attach
 from benchlib.record.books import Books, Filter, Options
 from benchlib.record.stack import Stacks, active, refresh
 
@@ -74,8 +76,6 @@ class Benchmark:
         `cpu` adds CPU time and `memory` device allocations. `timeline` is how many of the latest
         commands, blocks and waits are kept singly.
         """
-        from benchlib.opencl.attach import attach
-
         old = self._stacks.books
         given: dict[str, Any] = {"cpu": cpu, "memory": memory, "timeline": timeline}
         options = _checked(
@@ -83,6 +83,9 @@ class Benchmark:
         )
         if self._enabled:
             attach(memory=options.memory)
+            # What a report needs loads now, before the clock starts, rather than in some account.
+            import_module("benchlib.record.freeze")
+            import_module("benchlib.render.table")
         self._blank = not self._enabled
         books = Books(options, old.admits)
         old = self._stacks.books
@@ -106,7 +109,7 @@ class Benchmark:
             from benchlib.record.reading import read
 
             reading = read(self._stacks)
-        # Imported after the reading, so that loading the model is not billed to the program.
+        # Imported after the reading, so that loading the model is not in it.
         from benchlib.record.freeze import freeze
 
         own = freeze(reading, timeline)
@@ -182,7 +185,7 @@ def use_benchmark(benchmark: Benchmark) -> Iterator[Benchmark]:
 def _publish() -> None:
     current = get_benchmark()
     stacks = current._stacks if current._enabled else None
-    active.stacks, active.local = stacks, stacks.local if stacks else None
+    active.stacks, active.local, active.recent = stacks, stacks.local if stacks else None, None
 
 
 def _start_afresh_in_child() -> None:

@@ -18,16 +18,15 @@ slow_path(spell)
 class Block:
     """Makes an account the current one for the length of a `with` statement."""
 
-    resume = False
+    __slots__ = ("__weakref__", "again", "busy", "entry", "place", "resume", "spelling")
+    spelling: str
+    place: Place | None
+    resume: bool
     """Whether this is one of several stays that make up a call, which the caller then counts."""
-    entry: Entry | None = None
-    busy = False
-    again: list[tuple[object, Block]] | None = None
+    entry: Entry | None
+    busy: bool
+    again: list[tuple[object, Block]] | None
     """Further blocks, for as long as this one is entered more than once."""
-
-    def __init__(self, spelling: str, place: Place | None, /) -> None:
-        self.spelling = spelling
-        self.place = place
 
     def __enter__(self) -> None:
         if self.busy or self.again:
@@ -51,14 +50,14 @@ class Block:
 
         # `Stack.charge` and the push, with no call between them at which Ctrl-C could strike.
         step = books.clock() - stack.since
-        step *= step > 0
+        step = step if step >= 0 else 0
         entry.parent = top = stack.top
         top.tally.self_ns += step
         entry.start = stack.since = stack.since + step
         entry.tally = tally
         entry.stack = stack
         stack.top = self.entry = entry
-        tally.calls += not self.resume
+        tally.calls += 1 if not self.resume else 0
 
     def __exit__(
         self,
@@ -69,8 +68,7 @@ class Block:
         if self.again and exit_again(self, kind):
             return
         entry = self.entry
-        stack = None if entry is None else entry.stack
-        if entry is None or stack is None:
+        if entry is None or (stack := entry.stack) is None:
             self.busy = False
             return
         if stack.books.closed:
@@ -79,7 +77,7 @@ class Block:
             stack.charge_cpu()
 
         step = stack.books.clock() - stack.since
-        step *= step > 0
+        step = step if step >= 0 else 0
         top = stack.top
         top.tally.self_ns += step
         entry.end = stack.since = stack.since + step
@@ -93,10 +91,11 @@ class Block:
         entry.track = stack.track
         tally = entry.tally
         tally.stays += 1
-        tally.timeline += (entry,)
         if not self.resume:
-            tally.errors += kind is not None and kind is not GeneratorExit
+            if kind is not None and kind is not GeneratorExit:
+                tally.errors += 1
             tally.spans.add(entry.end - entry.start)
+        tally.timeline.append(entry)
 
 
 @twin
@@ -105,13 +104,25 @@ def bill_to(account: AccountLike) -> Block:
 
     Paths are absolute, unless they start with "./".
     """
-    return Block(account if type(account) is str else spell(account), None)
+    block = Block()  # An `__init__` would add a tenth to the cost of a block.
+    block.spelling = account if type(account) is str else spell(account)
+    block.place = block.entry = block.again = None
+    block.resume = block.busy = False
+    return block
+
+
+@twin
+def block_at(spelling: str, place: Place | None, /) -> Block:
+    """`bill_to`, for a block whose place in the user's code is not where it is entered."""
+    block = bill_to(spelling)
+    block.place = place
+    return block
 
 
 @slow_path
 def enter_again(block: Block) -> None:
     """One `bill_to(...)` object may be shared by threads and tasks, or entered recursively."""
-    inner = Block(block.spelling, block.place)
+    inner = block_at(block.spelling, block.place)
     if block.again is None:
         block.again = []
     inner.__enter__()

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from benchlib.model import paths
+from benchlib.opencl.attach import attach
 from benchlib.record.compiled import BooksFields, TallyFields
 from benchlib.record.faults import warn_once
 from benchlib.record.meter import Meter
@@ -104,8 +105,6 @@ class Books(BooksFields):
 
     def move(self, current: Tally, spelling: str, place: Place | None) -> Tally | None:
         """The tally that a block leads to from `current`. The hot path asks once for each pair."""
-        from benchlib.opencl.attach import attach
-
         attach(memory=self.options.memory)
         if current.paused:
             return None

@@ -38,12 +38,14 @@ def slow_path(function: F) -> F:
 
 
 if TYPE_CHECKING or core is None:
+    BilledFields = object
     BooksFields = object
     OperationFields = object
     RouteFields = object
     StackFields = object
     TallyFields = object
 else:
+    BilledFields = core.BilledFields
     BooksFields = core.BooksFields
     OperationFields = core.OperationFields
     RouteFields = core.RouteFields

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from benchlib.model.paths import ROOT
-from benchlib.record.block import Block
+from benchlib.record.block import Block, block_at
 from benchlib.record.books import PAUSE
 from benchlib.record.stack import find_stack
 
@@ -16,7 +16,7 @@ def current_account() -> str:
 
 def paused() -> Block:
     """Leave a `with` block's time, blocks and commands out, for this thread or task alone."""
-    return Block(PAUSE, None)
+    return block_at(PAUSE, None)
 
 
 def add_work(*, flops: float = 0, nbytes: float = 0) -> None:

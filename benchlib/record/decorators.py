@@ -10,8 +10,8 @@ from itertools import chain
 from typing import Any, TypeVar, overload
 
 from benchlib.model.paths import AccountLike, spell
-from benchlib.record.block import Block
-from benchlib.record.provenance import Place, caller, definition, place_of
+from benchlib.record.functions import billed_coroutine, billed_function
+from benchlib.record.provenance import caller, definition, place_of
 from benchlib.record.resumable import billed_async_generator, billed_generator
 
 T = TypeVar("T")
@@ -65,30 +65,10 @@ def _decorate(spelling: str | None, function: Any) -> Any:
     elif flags & _ASYNC_GENERATOR:
         wrapper = billed_async_generator(function, spelling, place)
     elif flags & _COROUTINE:
-        wrapper = _billed_coroutine(function, spelling, place)
+        wrapper = billed_coroutine(function, spelling, place)
     else:
-        wrapper = _billed_function(function, spelling, place)
+        wrapper = billed_function(function, spelling, place)
     return functools.update_wrapper(wrapper, function)
-
-
-def _billed_function(
-    function: Callable[..., T], spelling: str, place: Place | None
-) -> Callable[..., T]:
-    def wrapper(*args: Any, **kwargs: Any) -> T:
-        with Block(spelling, place):
-            return function(*args, **kwargs)
-
-    return wrapper
-
-
-def _billed_coroutine(
-    function: Callable[..., Any], spelling: str, place: Place | None
-) -> Callable[..., Any]:
-    async def wrapper(*args: Any, **kwargs: Any) -> Any:
-        with Block(spelling, place):
-            return await function(*args, **kwargs)
-
-    return wrapper
 
 
 @overload

@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from benchlib.model.errors import BenchlibError
+from benchlib.opencl import attach
 from benchlib.record.benchmark import Benchmark, get_benchmark
 from benchlib.record.faults import tell, warn_once
 
@@ -39,9 +40,17 @@ class FinalReport:
     def arm(self) -> None:
         if not self._armed:
             self._armed = True
-            atexit.register(self.make)
+            atexit.register(self._at_exit)
             if hasattr(os, "register_at_fork"):
                 os.register_at_fork(after_in_child=self._arm_in_child)
+
+    def _at_exit(self) -> None:
+        self.make()
+        # Python dies of SIGINT after an unhandled Ctrl-C, going by a flag that running any string
+        # of code resets, as attrs does on import. Raising it from such a string sets it again.
+        if getattr(sys, "last_type", None) is KeyboardInterrupt and not hasattr(sys, "ps1"):
+            with suppress(KeyboardInterrupt):
+                exec("raise KeyboardInterrupt")
 
     def _arm_in_child(self) -> None:
         # A forked multiprocessing child ends in `os._exit`, and runs only its own finalizers.
@@ -73,7 +82,6 @@ class FinalReport:
     def _save(self, snapshot: Snapshot, template: str, child: bool) -> None:
         from benchlib.formats.writing import write
         from benchlib.integrations.ranks import output_path
-        from benchlib.opencl import attach
 
         if not attach.wanted:  # A script that only reads runs must not overwrite one.
             return

@@ -7,7 +7,7 @@ import sys
 from collections.abc import AsyncGenerator, Callable, Generator
 from typing import Any
 
-from benchlib.record.block import Block
+from benchlib.record.block import Block, block_at
 from benchlib.record.books import Tally
 from benchlib.record.provenance import Place
 from benchlib.record.stack import Entry, Stacks, carry_over
@@ -31,7 +31,7 @@ class Call:
 
     def block(self) -> Block:
         self._settle()
-        block = Block(self._spelling, self._place)
+        block = block_at(self._spelling, self._place)
         block.resume = True
         self._block: Block | None = block
         return block

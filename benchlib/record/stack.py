@@ -72,7 +72,7 @@ class Stack(StackFields):
         if self.books.cpu:
             self.charge_cpu()
         step = self.books.clock() - self.since
-        step *= step > 0  # A signal handler may have charged past the reading.
+        step = step if step >= 0 else 0  # A signal handler may have charged past the reading.
         self.top.tally.self_ns += step
         self.since += step
         return self.since
@@ -168,12 +168,14 @@ class Active:
 
     stacks: Stacks | None
     local: threading.local | None
+    recent: Stack | None
+    """The core's memory of `local.stack`."""
     countdown: int
     """Enqueues left until the next fold."""
 
 
 active: Active = core.active if core else Active()
-active.stacks = active.local = None
+active.stacks = active.local = active.recent = None
 active.countdown = 0
 
 

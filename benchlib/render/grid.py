@@ -111,9 +111,7 @@ def _operation_cells(operation: Operation) -> dict[str, Cell]:
     cells = {"calls": Cell(f"{operation.count:,}", operation.count)}
     if operation.nbytes:
         cells["bytes"] = Cell(scaled(operation.nbytes, "B"), operation.nbytes)
-    # Mapping often moves nothing, so only copies and fills have a rate.
-    moves = operation.kind == "transfer" or operation.name == "fill"
-    if moves and (rate := operation.bytes_per_second):
+    if rate := operation.bytes_per_second:
         cells["rate"] = Cell(scaled(rate, "B/s"), rate)
     return cells | _device(operation.device_ns, operation.coverage)
 

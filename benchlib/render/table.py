@@ -76,7 +76,7 @@ def table(
     if sources:
         text += ["", *sheet.lay_out(["source"], [li for n in nodes for li in _sources(n)])]
     if len(snapshot.processes) > 1:
-        text += imbalance(snapshot, sheet.cells)
+        text += imbalance(snapshot, sheet.cells, encoding)
 
     text.append("")
     for sentence in (
@@ -138,8 +138,7 @@ def _device(ns: int, coverage: Coverage, root: Account) -> str:
 
 def _remarks(op: Operation) -> Iterator[str]:
     if op.nbytes:
-        # Mapping often moves nothing, so only copies and fills have a rate.
-        rate = op.bytes_per_second if op.kind == "transfer" or op.name == "fill" else None
+        rate = op.bytes_per_second
         yield scaled(op.nbytes, "B") + (f" at {scaled(rate, 'B/s')}" if rate else "")
     elif op.kind == "kernel" and op.delay_ns is not None and op.coverage.timed:
         yield f"mean queue delay {duration(op.delay_ns / op.coverage.timed)}"
@@ -148,7 +147,7 @@ def _remarks(op: Operation) -> Iterator[str]:
 
 
 def _rates(account: Account, coverage: Coverage) -> Iterator[str]:
-    """Declared work over device time if the account launched kernels, else over wall time."""
+    """Declared work over device time if the account enqueued commands, else over wall time."""
     on_device = coverage.total > coverage.sync
     ns = (0 if coverage.missing else account.device_total_ns) if on_device else account.total_ns
     for amount, unit in ((account.flops, "FLOP"), (account.nbytes, "B")):

@@ -1,0 +1,62 @@
+"""The wrappers of plain functions and of coroutines."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any, cast
+
+from benchlib.record.block import block_at
+from benchlib.record.compiled import BilledFields, core
+from benchlib.record.provenance import Place
+
+
+def billed_function(
+    function: Callable[..., Any], spelling: str, place: Place | None
+) -> Callable[..., Any]:
+    # Python allows only a few thousand calls deep through C, whatever the recursion limit.
+    if core and type(function) is FunctionType and not _names_itself(function):
+        return cast("Callable[..., Any]", BilledFunction(function, spelling, place))
+
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        with block_at(spelling, place):
+            return function(*args, **kwargs)
+
+    return wrapper
+
+
+def billed_coroutine(
+    function: Callable[..., Any], spelling: str, place: Place | None
+) -> Callable[..., Any]:
+    async def wrapper(*args: Any, **kwargs: Any) -> Any:
+        with block_at(spelling, place):
+            return await function(*args, **kwargs)
+
+    return wrapper
+
+
+def _names_itself(function: FunctionType) -> bool:
+    return function.__name__ in (*function.__code__.co_names, *function.__code__.co_freevars)
+
+
+class BilledFunction(BilledFields):
+    """`wrapper` above as the core calls it, since a Python frame alone costs as much as a block.
+
+    It passes for the function that it wraps: to `inspect`, to `pickle` and as a method.
+    """
+
+    def __init__(self, function: FunctionType, spelling: str, place: Place | None) -> None:
+        self.__wrapped__, self._spelling, self._place = function, spelling, place
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return FunctionType
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "__wrapped__"), name)
+
+    def __reduce__(self) -> str:
+        return cast(str, self.__qualname__)
+
+    def __repr__(self) -> str:
+        return repr(self.__wrapped__)

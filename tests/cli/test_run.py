@@ -1,0 +1,178 @@
+import signal
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+import benchlib
+from tests.support import cli, python
+
+SEES = """
+import pickle, sys
+class Mine: pass
+print(sys.argv, sys.path[0], __name__, globals().get("__file__"), __package__, __doc__)
+print(__spec__ and __spec__.name, sorted(globals()), sys.stdin.read(), "pyopencl" in sys.modules)
+print(type(pickle.loads(pickle.dumps(Mine()))) is sys.modules["__main__"].Mine)
+"""
+ENDINGS = {
+    "normal": "",
+    "exit status": "raise SystemExit(7)",
+    "exit message": "raise SystemExit('no good')",
+    "exception": "def fail():\n    {}['key']\ntry:\n    fail()\nfinally:\n    open('/nowhere')",
+    "Ctrl-C": "import signal; signal.raise_signal(signal.SIGINT)",
+    "SIGTERM": "import signal; sys.stdout.flush(); signal.raise_signal(signal.SIGTERM)",
+    "own hook": "sys.excepthook = lambda *error: print(error[2].tb_lineno)\n1 / 0",
+    "syntax error": "def (",
+}
+
+
+def same_as_python(folder, *arguments):
+    options = {"cwd": folder, "status": None, "input": "typed", "preexec_fn": default_ctrl_c}
+    plain, profiled = python(*arguments, **options), cli("run", *arguments, **options)
+    assert (profiled.stdout, profiled.returncode) == (plain.stdout, plain.returncode)
+    before, _, table = profiled.stderr.partition("account  ")
+    assert before == plain.stderr
+    assert "(unbilled)" in table
+
+
+def default_ctrl_c():
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_a_script_runs_and_ends_as_under_python(tmp_path, ending):
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "sub/program.py").write_text(SEES + ENDINGS[ending])
+    same_as_python(tmp_path, "sub/program.py", "-o", "x", "--", "--help", "-m", "a b")
+
+
+@pytest.mark.parametrize("target", [["-m", "pkg.mod"], ["-m", "pkg"], ["pkg"], ["app.zip"]])
+def test_modules_packages_and_archives_run_as_under_python(tmp_path, target):
+    (tmp_path / "pkg").mkdir()
+    (tmp_path / "pkg/__init__.py").write_text("import sys; print(sys.argv)")
+    for name in ("mod", "__main__"):
+        (tmp_path / f"pkg/{name}.py").write_text(SEES + "1 / 0")
+    with zipfile.ZipFile(tmp_path / "app.zip", "w") as archive:
+        archive.writestr("__main__.py", SEES)
+    same_as_python(tmp_path, *target, "--stats", "--", "x")
+
+
+def test_an_error_of_pyopencl_shows_no_frame_of_ours(context, tmp_path):
+    program = """
+import pyopencl as cl
+context = cl.create_some_context(interactive=False)
+cl.enqueue_copy(cl.CommandQueue(context), cl.Buffer(context, 1, 4), bytes(100))
+"""
+    (tmp_path / "program.py").write_text(program)
+    same_as_python(tmp_path, "program.py")
+
+
+def test_the_table_comes_after_the_programs_threads_and_exit_handlers(tmp_path):
+    program = """
+import atexit, threading, time, benchlib
+threading.Thread(target=benchlib.billed("thread")(time.sleep), args=[0.1]).start()
+atexit.register(benchlib.billed("atexit")(time.time))
+"""
+    (tmp_path / "program.py").write_text(program)
+    cli("run", "-o", "run.json.gz", "program.py", cwd=tmp_path)
+    snap = benchlib.load(tmp_path / "run.json.gz")
+    assert snap["thread"].spans.count == snap["atexit"].spans.count == 1
+
+
+def test_spawned_workers_find_the_program(tmp_path):
+    program = """
+import multiprocessing
+def square(x):
+    return x * x
+if __name__ == "__main__":
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        print(pool.map(square, [3]))
+"""
+    (tmp_path / "program.py").write_text(program)
+    assert cli("run", "--bill", "program.*", "program.py", cwd=tmp_path).stdout == "[9]\n"
+
+
+LIBRARY = """
+import functools
+from os.path import join
+def solve(): return helper()
+def helper(): return 1
+@functools.lru_cache
+def cached(): return 2
+class Grid:
+    def __hash__(self): return 0
+    def step(self): return hash(self), join("a", "b")
+    @staticmethod
+    def make(): return Grid()
+"""
+MAIN = """
+from pkg.library import Grid, cached, solve
+def main():
+    cached.cache_clear()
+    return solve(), cached(), Grid.make().step()
+def other(): pass
+print(main(), other())
+"""
+
+
+@pytest.mark.parametrize("target", [["main.py"], ["-m", "main"]])
+def test_bill_makes_accounts_of_unedited_functions(tmp_path, target):
+    (tmp_path / "pkg").mkdir()
+    (tmp_path / "pkg/library.py").write_text(LIBRARY)
+    (tmp_path / "main.py").write_text(MAIN)
+    globs = ["pkg.library.*", "pkg.library.solve", "__main__.main", "pkg.typo"]
+    result = cli("run", *(f"--bill={g}" for g in globs), "-o", "r.json", *target, cwd=tmp_path)
+    assert result.stdout == "(1, 2, (0, 'a/b')) None\n"
+    assert result.stderr.count("matched no function") == 1
+    assert "--bill pkg.typo matched no function" in result.stderr
+    snap = benchlib.load(tmp_path / "r.json")
+    names = ["Grid/make", "Grid/step", "cached", "helper", "solve"]
+    expected = {"main/main": 1} | {f"pkg.library/{name}": 1 for name in names}
+    assert {account.path: account.calls for account in snap.accounts if account.calls} == expected
+    assert snap["main/main"].source.line == 3
+
+
+@pytest.mark.parametrize(
+    ("arguments", "named"),
+    [
+        (["-o", "no/run.json", "program.py"], "no/run.json"),
+        (["-o", ".", "program.py"], "directory"),
+        (["-o", "{nope}.json", "program.py"], "{nope}"),
+        (["--bill", "solve", "program.py"], "--bill solve"),
+        (["missing.py"], "missing.py"),
+        ([], "needs a script"),
+    ],
+)
+def test_bad_input_is_one_line_before_the_program_runs(tmp_path, arguments, named):
+    (tmp_path / "program.py").write_text("print('ran')")
+    result = cli("run", *arguments, cwd=tmp_path, status=2)
+    assert (result.stdout, len(result.stderr.splitlines())) == ("", 1)
+    assert named in result.stderr
+
+
+def test_a_failed_save_leaves_the_old_file_and_still_prints_the_table(tmp_path):
+    program = """
+import resource, signal
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+"""
+    (tmp_path / "program.py").write_text(program)
+    (tmp_path / "run.json").write_text("old")
+    result = cli("run", "-o", "run.json", "program.py", cwd=tmp_path)
+    assert "(unbilled)" in result.stderr
+    assert "was not saved" in result.stderr
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["program.py", "run.json"]
+    assert (tmp_path / "run.json").read_text() == "old"
+
+
+def test_sigterm_from_outside_saves_the_run(tmp_path):
+    (tmp_path / "program.py").write_text("import time; print(flush=True); time.sleep(60)")
+    command = [sys.executable, "-m", "benchlib", "run", "-o", "run.json", "program.py"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, cwd=tmp_path, **pipes) as process:
+        process.stdout.readline()
+        process.terminate()
+        assert b"elapsed" in process.communicate(timeout=30)[1]
+    assert process.returncode == -signal.SIGTERM
+    assert benchlib.load(tmp_path / "run.json").processes[0].argv == ("program.py",)

@@ -1,0 +1,123 @@
+import time
+import uuid
+
+import numpy as np
+import pyopencl as cl
+import pytest
+
+import benchlib
+from benchlib import bill_to
+from benchlib.analysis import findings
+from benchlib.render.notes import largest_blames
+
+
+def read(queue, kernels):
+    cl.enqueue_copy(queue, np.empty(1, np.int32), kernels.buffer)
+
+
+@pytest.mark.parametrize(
+    "wait",
+    [
+        lambda queue, kernels, event: read(queue, kernels),
+        lambda queue, kernels, event: queue.finish(),
+        lambda queue, kernels, event: event.wait(),
+        lambda queue, kernels, event: cl.wait_for_events([event]),
+    ],
+    ids=["read", "finish", "wait", "wait_for_events"],
+)
+def test_a_wait_behind_a_slow_kernel_is_blamed_on_it(kernels, queue, wait):
+    with bill_to("kernel/step"):
+        for _ in range(4):
+            event = kernels.slow(queue)
+    with bill_to("kernel/download"):
+        wait(queue, kernels, event)
+    snap = benchlib.snapshot()
+    account, blame = snap["kernel/download"], snap.blames[0]
+    assert (blame.account, blame.name, blame.enqueued_in) == (account.path, "slow", "kernel/step")
+    assert account.wait_ns / 2 < blame.wait_ns <= account.wait_ns <= account.self_ns
+    assert blame.wait_ns <= snap["kernel/step"].device_ns
+    assert (account.waits, snap.timeline.waits[0].blames) == (1, snap.blames)
+    assert largest_blames(snap)[0] == blame
+
+
+def test_a_wait_is_blamed_across_queues(kernels, new_queue):
+    compute, transfer = new_queue(), new_queue()
+    with bill_to("compute"):
+        event = [kernels.slow(compute) for _ in range(3)][-1]
+        compute.flush()
+    with bill_to("download"):
+        cl.enqueue_copy(transfer, np.empty(1, np.int32), kernels.buffer, wait_for=[event])
+    blame = benchlib.snapshot().blames[0]
+    assert (blame.account, blame.name, blame.enqueued_in) == ("download", "slow", "compute")
+
+
+def test_a_command_that_ended_before_the_wait_is_not_blamed(kernels, queue):
+    event = kernels.slow(queue)
+    queue.flush()
+    while event.command_execution_status > 0:
+        time.sleep(0.001)
+    time.sleep(0.05)
+    read(queue, kernels)
+    assert {blame.name for blame in benchlib.snapshot().blames} <= {"device→host"}
+
+
+def test_no_aligned_command_starts_before_the_call_that_enqueued_it(kernels, queue):
+    for _ in range(6):  # Over several windows of the alignment.
+        for _ in range(50):
+            kernels.bump(queue)
+        kernels.slow(queue)
+        read(queue, kernels)
+        time.sleep(0.1)
+    snap = benchlib.snapshot()
+    clock = snap.devices[0].clock
+    assert clock.rate is None
+    for command in snap.timeline.commands:
+        queued = clock.to_host(command.queued_ns)
+        assert command.called_ns - clock.error_ns <= queued <= command.returned_ns + clock.error_ns
+        assert clock.to_host(command.start_ns) >= command.called_ns - clock.error_ns
+    assert clock.error_ns < 5_000_000
+
+
+def fresh_source():
+    """One that no driver has cached."""
+    return f"kernel void fresh(global long *a) {{ a[0] = {uuid.uuid4().int >> 68}; }}"
+
+
+def test_building_and_first_launches_stand_apart_from_running(kernels, queue, context):
+    with bill_to("setup"):
+        kernel = cl.Program(context, fresh_source()).build().fresh
+    with bill_to("run"):
+        for _ in range(3):
+            kernel(queue, (1,), None, kernels.buffer).wait()
+    snap = benchlib.snapshot()
+    setup, (op,) = snap["setup"], snap["run"].operations
+    first, *later = snap.timeline.commands
+    assert setup.builds == 1
+    assert setup.self_ns >= setup.build_ns == op.build_ns == first.build_ns > 0
+    assert setup.host_ns == setup.self_ns - setup.build_ns
+    assert op.warmup_ns == first.warmup_ns == first.start_ns - first.submit_ns
+    assert [(c.warmup_ns, c.build_ns) for c in later] == [(0, 0)] * 2
+    if "Portable" in context.devices[0].platform.name:
+        assert (snap.blames[0].name, snap.blames[0].warmup) == ("fresh", True)
+
+
+def test_a_failed_build_is_timed_and_raises_as_ever(context, live):
+    with pytest.raises(cl.RuntimeError, match="BUILD_PROGRAM_FAILURE"):
+        cl.Program(context, "kernel void broken(").build()
+    assert benchlib.snapshot()[""].builds == 1
+
+
+def test_building_one_source_again_and_again_is_a_finding(context, live):
+    source = fresh_source()
+    for _ in range(12):
+        cl.Program(context, source).build()
+    cl.Program(context, source).build(options=["-DOTHER"])
+    snap = benchlib.snapshot()
+    assert sorted((b.kernels, b.count, b.repeats) for b in snap.builds) == [
+        ("fresh", 1, 0),
+        ("fresh", 12, 11),
+    ]
+    repeats = max(build.repeat_ns for build in snap.builds)
+    found = [(f.kind, f.cost_ns) for f in findings(snap)]
+    material = repeats >= max(5_000_000, snap.billed_ns / 20)
+    assert (("rebuilds", repeats) in found) == material

@@ -1,0 +1,18 @@
+import re
+
+from tests.support import python
+
+
+def test_the_first_example_checks_its_result_and_prints_a_true_table(context):
+    table = python("examples/first.py").stdout
+    assert re.search(r"smooth +100 ", table)
+    assert re.search(r"host→device +1 +16\.8 MB at ", table)
+    assert "102 commands, all timed" in table
+    assert "kernel/download waited" in table
+
+
+def test_life_checks_its_result_on_two_queues(context):
+    table = python("examples/life.py", 256, 6).stdout
+    assert re.search(r"life +24 ", table)
+    assert re.search(r"device→host +6 ", table)
+    assert "Downloads ran beside kernels for" in table
