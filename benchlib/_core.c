@@ -21,7 +21,7 @@ static PyObject *module, *sys_modules, *native_clock, *thread_clock, *deque_appe
 #define NAMES(X)                                                                                  \
     X(_benchlib) X(_get_running_loop) X(admit_launch) X(asyncio) X(count_interrupted)             \
     X(enter_again) X(exit_again) X(file_ranks) X(find_stack) X(fold) X(get_profiling_info)        \
-    X(int_ptr) X(label) X(move) X(pending) X(rank_file) X(rebase) X(spell) X(stack)
+    X(label) X(move) X(pending) X(rank_file) X(rebase) X(spell) X(stack)
 #define DECLARE(name) static PyObject *s_##name;
 NAMES(DECLARE)
 
@@ -38,8 +38,10 @@ static int ok(PyObject *result) {
 
 static int take_int(PyObject *number, i64 *value) {
     if (number == NULL) return 0;
-    *value = PyLong_AsLongLong(number);
+    int overflow;
+    *value = PyLong_AsLongLongAndOverflow(number, &overflow);
     Py_DECREF(number);
+    if (overflow) PyErr_SetString(PyExc_OverflowError, "a time does not fit in 64 bits");
     return *value != -1 || !PyErr_Occurred();
 }
 
@@ -160,7 +162,7 @@ typedef struct {
     PyObject_HEAD
     Meter *durations;
     PyObject *queued_ns, *submitted_ns; /* A week of deep queues would overflow 64 bits. */
-    i64 count, pending, timed_bytes;
+    i64 serial, count, pending, timed_bytes;
 } Operation;
 typedef struct {
     PyObject_HEAD
@@ -235,8 +237,8 @@ FIELDS(Billed, "BilledFields", {"__wrapped__", T_OBJECT_EX, offsetof(Billed, fun
        {"_spelling", T_OBJECT_EX, offsetof(Billed, spelling), 0, NULL},
        {"_place", T_OBJECT_EX, offsetof(Billed, place), 0, NULL});
 FIELDS(Operation, "OperationFields", OBJECT(Operation, durations), OBJECT(Operation, queued_ns),
-       OBJECT(Operation, submitted_ns), INT(Operation, count), INT(Operation, pending),
-       INT(Operation, timed_bytes));
+       OBJECT(Operation, submitted_ns), INT(Operation, serial), INT(Operation, count),
+       INT(Operation, pending), INT(Operation, timed_bytes));
 FIELDS(Route, "RouteFields", OBJECT(Route, operation), OBJECT(Route, finished),
        OBJECT(Route, timeline), MAYBE(Route, numbers), BOOL(Route, timed));
 FIELDS(Command, "Command", OBJECT(Command, route), MAYBE(Command, event), OBJECT(Command, outcome),
@@ -541,7 +543,6 @@ static int admit_quickly(PyObject *bound, Stack *stack, Tally *tally, Command *c
     int admitted =
         pending != NULL &&
         PyList_GET_SIZE(pending) < PyLong_AsSsize_t(PyTuple_GET_ITEM(bound, LIMIT)) &&
-        take_int(PyObject_GetAttr(event, s_int_ptr), &command->address) &&
         take_int(PyIter_Next(route->numbers), &command->number) &&
         PyDict_SetItem(PyTuple_GET_ITEM(bound, BUSY), lane, Py_None) == 0 &&
         PyList_Append(pending, (PyObject *)command) == 0;
@@ -630,6 +631,14 @@ static int add_to(PyObject **sum, i64 amount) {
     return result != NULL;
 }
 
+static int note_interval(PyObject *finished, i64 start, i64 end, i64 serial) {
+    i64 interval[] = {start, end, serial};
+    Py_ssize_t size = PyByteArray_GET_SIZE(finished);
+    if (PyByteArray_Resize(finished, size + sizeof interval) < 0) return 0;
+    memcpy(PyByteArray_AS_STRING(finished) + size, interval, sizeof interval);
+    return 1;
+}
+
 static int book(Command *command, PyObject *event, PyObject *timed, PyObject *spent,
                 PyObject *doubtful, PyObject *unavailable) {
     i64 stamps[4] = {0};
@@ -657,7 +666,7 @@ static int book(Command *command, PyObject *event, PyObject *timed, PyObject *sp
     return meter_add(operation->durations, end - start) &&
            add_to(&operation->queued_ns, Py_MAX(handed_over - queued, 0)) &&
            add_to(&operation->submitted_ns, start - handed_over) &&
-           PyList_Append(route->finished, (PyObject *)command) == 0 &&
+           note_interval(route->finished, start, end, operation->serial) &&
            PyList_Append(timed, (PyObject *)command) == 0 && PyList_Append(spent, event) == 0 &&
            append(route->timeline, command);
 }

@@ -91,11 +91,13 @@ class Sweep:
             ends = [max(end, self._frontier) for end in ends]
         self._frontier = starts[-1]
 
-        if len(kernels) == len(starts):
-            self._kernels.add(starts, ends)
+        before = self._busy.ns
+        alike = len(kernels) == len(starts) and self._kernels.reach == self._busy.reach
+        disjoint = self._busy.add(starts, ends)
+        if alike:
+            self._kernels = Union(self._kernels.ns + self._busy.ns - before, self._busy.reach)
         else:
             self._kernels.add([starts[i] for i in kernels], [ends[i] for i in kernels])
-        disjoint = self._busy.add(starts, ends)
         for i in range(len(starts) - 1 if disjoint else 0, len(starts)):
             self._part_until(starts[i])
             name = name_of(i)

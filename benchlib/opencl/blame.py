@@ -2,85 +2,96 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from operator import itemgetter
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import groupby
+from operator import attrgetter
 
-from benchlib.record.commands import BlameKey, Command, DeviceLabel, QueueLabel, Route
+from benchlib.record.commands import BlameKey, Command, Route
+from benchlib.record.ledger import QueueLabel
 
-Stretch = tuple[int, int, Route, bool]
-"""A start and an end in host time, whose they are, and whether they are a warm-up's."""
+Gaps = list[tuple[int, int]]
+"""The stretches of a wait that are not yet blamed, in host time and in order."""
+
+_SAMPLES = 8
+_queue, _start = attrgetter("route.label"), attrgetter("start")
 
 
 def apportion(
-    account: str, start: int, end: int, queue: QueueLabel | None, commands: Collection[Command]
+    account: str, start: int, end: int, awaited: QueueLabel | None, commands: Sequence[Command]
 ) -> dict[BlameKey, int]:
     """No instant is blamed twice, and the awaited queue has first claim on each.
 
-    Other queues get the rest, since it is through their events that a queue stands still.
-    Where the call named no queue, the awaited one is that whose command ended last.
+    Other queues get the rest, since it is through their events that a queue stands still. The
+    later one ended, the likelier it is what the program waited for, and the sooner its turn.
     """
-    stretches = _stretches(commands, start, end)
-    if not stretches:
-        return {}
-    queue = queue or max(stretches, key=itemgetter(1))[2].label
-    stretches.sort(key=itemgetter(0))
+    if len(commands) == 1 and not commands[0].warmup:  # A loop that waits for every command.
+        (command,), offset = commands, _offset(commands, end)
+        ns = min(command.end + offset, end) - max(command.start + offset, start)
+        operation = command.route.operation
+        return {(account, operation.name, operation.tally.path, False): ns} if ns > 0 else {}
 
-    times: dict[tuple[Route, bool], int] = {}
-    gaps = _claim([(start, end)], [s for s in stretches if s[2].label is queue], times)
-    _claim(gaps, [s for s in stretches if s[2].label is not queue], times)
+    queues: dict[QueueLabel, list[Command]] = defaultdict(list)
+    for label, run in groupby(commands, _queue):
+        queues[label] += run
+    claims: list[tuple[bool, int, int, list[Command], int]] = []
+    for label, ran in queues.items():
+        ran.sort(key=_start)
+        offset = _offset(ran, end)
+        claims.append((label is awaited, ran[-1].end + offset, len(claims), ran, offset))
+    claims.sort(reverse=True)
 
+    gaps = [(start, end)]
     blames: dict[BlameKey, int] = {}
-    for (route, warmup), ns in times.items():
-        key = (account, route.operation.name, route.operation.tally.path, warmup)
-        blames[key] = blames.get(key, 0) + ns
+    for _, _, _, ran, offset in claims:
+        running: dict[Route, int] = defaultdict(int)
+        compiling: dict[Route, int] = defaultdict(int)
+        gaps = _claim(gaps, ran, offset, running, compiling)
+        for warmup, times in ((False, running), (True, compiling)):
+            for route, ns in times.items():
+                key = (account, route.operation.name, route.operation.tally.path, warmup)
+                blames[key] = blames.get(key, 0) + ns
     return blames
 
 
-def _stretches(commands: Collection[Command], start: int, end: int) -> list[Stretch]:
-    # The clocks are aligned on these very commands, as in `analysis.clock`, so drift is no matter.
-    offsets: dict[DeviceLabel, int] = {}
-    for command in commands:
-        if command.route.track:
-            device, offset = command.route.label.device, command.called - command.queued
-            if offset > offsets.setdefault(device, offset):
-                offsets[device] = offset
-
-    stretches = []
-    for command in commands:
-        route = command.route
-        known = offsets.get(route.label.device)
-        if known is None:  # Only tracked commands: the last of them is what ended the wait.
-            last = max(c.end for c in commands if c.route.label.device == route.label.device)
-            known = offsets[route.label.device] = end - last
-        begun, ended = command.start + known, command.end + known
-        if ended > start and begun - command.warmup < end:
-            stretches.append((begun, ended, route, False))
-            if command.warmup:
-                stretches.append((begun - command.warmup, begun, route, True))
-    return stretches
+def _offset(commands: Sequence[Command], end: int) -> int:
+    """Host time less stamp, found as in `analysis.clock` on these very commands."""
+    bounds = [c.called - c.queued for c in commands[-_SAMPLES:] if c.route.track]
+    # Of a tracked command nobody saw the call, so take it to be what ended the wait.
+    return max(bounds) if bounds else end - commands[-1].end
 
 
 def _claim(
-    gaps: list[tuple[int, int]], stretches: list[Stretch], times: dict[tuple[Route, bool], int]
-) -> list[tuple[int, int]]:
-    """Give each stretch what it covers of the gaps, and return what is left. Both are sorted."""
-    if not stretches:
-        return gaps
-    left = []
-    at = 0
+    gaps: Gaps,
+    commands: list[Command],
+    offset: int,
+    running: dict[Route, int],
+    compiling: dict[Route, int],
+) -> Gaps:
+    """Give each command what it covers of the gaps, and return what is left."""
+    left, at, count = [], 0, len(commands)
     for low, high in gaps:
-        while at < len(stretches) and low < high:
-            begun, ended, route, warmup = stretches[at]
-            if begun >= high:
-                break
+        low, high = low - offset, high - offset
+        while at < count:
+            command = commands[at]
+            begun, ended = command.start, command.end
             if begun > low:
-                left.append((low, begun))
-                low = begun
+                ready = begun - command.warmup
+                if ready >= high:
+                    break
+                if ready > low:
+                    left.append((low + offset, ready + offset))
+                    low = ready
+                if ready < begun:
+                    compiling[command.route] += min(begun, high) - low
+                    low = min(begun, high)
             reach = ended if ended < high else high
             if reach > low:
-                times[route, warmup] = times.get((route, warmup), 0) + reach - low
+                running[command.route] += reach - low
                 low = reach
-            at += ended <= high
+            if ended > high:
+                break
+            at += 1
         if low < high:
-            left.append((low, high))
+            left.append((low + offset, high + offset))
     return left

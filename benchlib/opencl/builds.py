@@ -11,8 +11,9 @@ import pyopencl as cl
 
 from benchlib.model.paths import OTHER
 from benchlib.record.books import Tally
-from benchlib.record.commands import MAX_OPERATIONS, BuildTally, DeviceLabel, device_books
+from benchlib.record.commands import MAX_OPERATIONS, BuildTally, device_books
 from benchlib.record.faults import absorb
+from benchlib.record.ledger import DeviceLabel
 from benchlib.record.provenance import caller, place_of
 from benchlib.record.stack import find_stack
 

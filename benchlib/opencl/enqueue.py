@@ -110,8 +110,8 @@ def _launch_route(
 
 
 def route_for(stack: Stack, tally: Tally, lane: Lane, type: str, kind: Kind, name: str) -> Route:
-    """The route of any command but a launch."""
-    frame = caller()
+    """The route of any command but a launch, for the wrappers in `hooks`."""
+    frame = caller(2)
     line = (id(frame.f_code), frame.f_lasti) if frame else (0, 0)
     key = (tally, lane.label, type, name, *line)
     return stack.routes.get(key) or cache_route(
@@ -139,16 +139,15 @@ def cache_route(stack: Stack, key: object, route: Route) -> Route:
 def admit(command: Command, route: Route, lane: Lane, event: Any) -> None:
     """Count a command, and hold its event if that will have stamps."""
     operation = route.operation
-    command.address = event.int_ptr
     if not route.timed:
-        count_out(command, route, "sync" if operation.kind == "sync" else "no_profiling")
+        count_out(command, route, "sync" if operation.kind == "sync" else "no_profiling", event)
     elif len(lane.pending) >= MAX_PENDING:
         warn_once("pending", f"commands past {MAX_PENDING:,} unfinished on a queue are not timed")
-        count_out(command, route, "over_limit")
+        count_out(command, route, "over_limit", event)
     else:
         # A copy's event pins its host array and waits in its destructor, which programs rely on.
         # The program must stay its only owner, so we hold a plain twin.
-        command.event = event if type(event) is cl.Event else cl.Event.from_int_ptr(command.address)
+        command.event = event if type(event) is cl.Event else cl.Event.from_int_ptr(event.int_ptr)
         if route.first:
             fold.first_launches.add(command)
         command.route = route
@@ -163,8 +162,9 @@ def admit(command: Command, route: Route, lane: Lane, event: Any) -> None:
         fold.fold()
 
 
-def count_out(command: Command, route: Route, outcome: str) -> None:
+def count_out(command: Command, route: Route, outcome: str, event: Any) -> None:
     operation = route.operation
+    command.address = event.int_ptr if event else 0
     command.event, command.outcome = None, outcome
     command.route = route
     operation.count += 1

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from bisect import bisect_left
-from collections import deque
+from itertools import accumulate
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +12,7 @@ import pyopencl as cl
 
 from benchlib.opencl.lanes import MAX_PENDING, Lane, busy
 from benchlib.opencl.stamps import read_stamps
-from benchlib.record.commands import Command, DeviceBooks, listeners
+from benchlib.record.commands import Command, listeners
 from benchlib.record.compiled import slow_path
 from benchlib.record.faults import absorb
 from benchlib.record.stack import active
@@ -26,14 +26,11 @@ FOLD_EVERY = 256
 
 _EXECUTION_STATUS, _COMPLETE = 0x11D3, 0  # Failures are negative, and earlier states positive.
 _NEIGHBOURS = 64
+_has_ended = attrgetter("ended")
 
 first_launches: set[Command] = set()
-waits: dict[Wait, deque[Command]] = {}
+waits: dict[Wait, list[Command]] = {}
 """Each wait that is not blamed yet, with the commands that were folded since it began."""
-
-
-def watch(wait: Wait) -> None:
-    waits[wait] = deque(maxlen=MAX_PENDING)
 
 
 @slow_path
@@ -43,7 +40,7 @@ def fold(*, thorough: bool = False) -> None:
         return
     spent: list[Any] = []  # Releasing an event runs driver code, so that waits for the turn's end.
     try:
-        timed = if_free(lambda: _fold(spent, thorough))
+        timed = if_free(_fold, spent, thorough)
         spent.clear()
         if timed and listeners:
             for listener in listeners[:]:
@@ -53,7 +50,7 @@ def fold(*, thorough: bool = False) -> None:
 
 
 def _fold(spent: list[Any], thorough: bool) -> list[Command]:
-    ended = [wait for wait in list(waits) if wait.ended]
+    ended = [*filter(_has_ended, list(waits))]
     timed: list[Command] = []
     for lane in list(busy):
         _fold_lane(lane, timed, spent, thorough or bool(ended))
@@ -64,11 +61,10 @@ def _fold(spent: list[Any], thorough: bool) -> list[Command]:
     if first_launches and not first_launches.isdisjoint(timed):
         _book_warmups(timed)
     for folded in list(waits.values()):
-        folded.extend(timed)
+        folded += timed
+        del folded[: -2 * MAX_PENDING]
     for wait in ended:
         wait.blame(waits.pop(wait))
-    if timed:
-        _trim(timed[0].route.books, timed[-1].route.books)
     return timed
 
 
@@ -106,32 +102,27 @@ def _fold_lane(lane: Lane, timed: list[Command], spent: list[Any], thorough: boo
             first_launches.discard(command)
             spent.append(command.event)
             command.outcome = "failed" if status < _COMPLETE else "invalid_stamps"
-            command.event = None
+            command.address, command.event = command.event.int_ptr, None
             operation.pending -= 1
             operation.outcomes[command.outcome] += 1
             command.route.books.untimed.append(command)
     all_timed = len(timed) - before == count
     pending[:count] = [] if all_timed else [c for c in pending[:count] if c.event is not None]
+    if len(timed) > before:
+        timed[-1].route.ledger.trim()
 
 
 def _book_warmups(timed: list[Command]) -> None:
     """A first launch that stood ready while its device did nothing was being compiled."""
-    for ledger in {command.route.ledger for command in timed}:
-        recent = ledger.finished[-len(timed) - _NEIGHBOURS :]
-        busy_until = 0
-        for command in sorted(recent, key=attrgetter("start")):
-            if command in first_launches:
-                ready = max(command.queued, command.submit, busy_until)
-                command.warmup = max(command.start - ready, 0)
-                command.route.operation.warmup_ns += command.warmup
-            busy_until = max(busy_until, command.end)
-    first_launches.difference_update(timed)
-
-
-def _trim(*books: DeviceBooks) -> None:
-    for each in books:
-        for ledger in list(each.ledgers.values()):
-            ledger.trim()
+    firsts = sorted(first_launches.intersection(timed), key=attrgetter("start"))
+    for ledger in {command.route.ledger for command in firsts}:
+        recent = sorted(ledger.latest(len(timed) + _NEIGHBOURS))
+        busy_until = [0, *accumulate((end for _, end in recent), max)]
+        for command in (first for first in firsts if first.route.ledger is ledger):
+            idle_since = busy_until[bisect_left(recent, (command.start,))]
+            command.warmup = max(command.start - max(command.queued, command.submit, idle_since), 0)
+            command.route.operation.warmup_ns += command.warmup
+    first_launches.difference_update(firsts)
 
 
 def _forget_in_child() -> None:

@@ -53,8 +53,7 @@ def _observed_leaf(original: Function, leaf: leaves.Leaf) -> Function:
             if isinstance(result, tuple):
                 result[0].base._benchlib = lane  # Its unmap goes to this queue by default.
             if result is None:
-                command.address = 0
-                count_out(command, route, "failed")
+                count_out(command, route, "failed", None)
             else:
                 admit(command, route, lane, event)
         except Exception as error:

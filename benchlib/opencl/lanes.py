@@ -8,8 +8,9 @@ from weakref import WeakValueDictionary
 
 import pyopencl as cl
 
-from benchlib.record.commands import Command, DeviceLabel, QueueLabel
+from benchlib.record.commands import Command
 from benchlib.record.index import Index
+from benchlib.record.ledger import DeviceLabel, QueueLabel
 
 MAX_PENDING = 100_000
 """For each queue. A held event costs up to 2 kB in the driver."""
@@ -31,7 +32,7 @@ class Lane:
         # that flushes, and it cannot be used after `with queue:` has ended.
         self.queue = cl.CommandQueue.from_int_ptr(queue.int_ptr)
         self.pending: list[Command] = []
-        self.index = Index()
+        self.index = Index(lambda command: command.event and command.event.int_ptr)
         self.credit = 0
         """How many statuses an out-of-order lane may read; see `fold`."""
 

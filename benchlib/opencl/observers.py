@@ -7,9 +7,10 @@ from collections.abc import Callable
 from benchlib.analysis.launches import ProfileReport, report_of
 from benchlib.model.device import Device
 from benchlib.opencl.attach import attach
-from benchlib.record.commands import Command, Ledger, listeners
+from benchlib.record.commands import Command, listeners
 from benchlib.record.faults import warn_once
 from benchlib.record.freeze_devices import freeze_command, freeze_device
+from benchlib.record.ledger import Ledger
 from benchlib.record.stack import active
 from benchlib.record.undo import Undo
 

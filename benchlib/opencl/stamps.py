@@ -6,6 +6,7 @@ from typing import Any
 
 from benchlib.record.commands import Command
 from benchlib.record.compiled import twin
+from benchlib.record.ledger import INTERVAL
 
 # Fixed by the OpenCL standard.
 QUEUED, SUBMIT, START, END = 0x1280, 0x1281, 0x1282, 0x1283
@@ -39,6 +40,7 @@ def read_stamps(
 
         route = command.route
         operation = route.operation
+        interval = INTERVAL.pack(start, end, operation.serial)
         command.queued, command.submit, command.start, command.end = queued, submit, start, end
         command.event = None
         operation.pending -= 1
@@ -46,7 +48,7 @@ def read_stamps(
         operation.queued_ns += queued_ns
         operation.submitted_ns += start - handed_over
         operation.timed_bytes += command.nbytes
-        route.finished += (command,)
+        route.finished += interval
         route.timeline += (command,)
         timed += (command,)
         spent += (event,)

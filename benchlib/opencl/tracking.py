@@ -10,7 +10,7 @@ import pyopencl as cl
 from benchlib.model.kinds import classify
 from benchlib.opencl.enqueue import admit, new_route
 from benchlib.opencl.lanes import Lane, lane_of
-from benchlib.opencl.stamps import QUEUED
+from benchlib.opencl.stamps import END, QUEUED, START
 from benchlib.record.commands import Command, DeviceBooks, device_books
 from benchlib.record.stack import find_stack
 from benchlib.record.turn import when_free
@@ -56,24 +56,21 @@ def _check(value: object, cls: type, name: object) -> None:
 
 
 def _find(books: DeviceBooks, lane: Lane, event: Any, type: str) -> Command | None:
-    """The driver reuses the address of a released event, so a folded command must match in more."""
-    address = event.int_ptr
-    command = lane.index.find(lane.pending, address)
+    """A driver reuses the address of a released event, so a timed command goes by its stamps."""
+    command = lane.index.find(lane.pending, event.int_ptr)
     if command is not None and command.event is not None:
         return command
 
-    command = books.timeline_index.find(books.timeline, address)
-    if command is not None and command.route.type == type:
+    candidates = []
+    if lane.label.profiling and event.command_execution_status == 0:
         with suppress(cl.Error):
-            complete = event.command_execution_status == cl.command_execution_status.COMPLETE
-            if complete and event.get_profiling_info(QUEUED) == command.queued:
-                return command
-
-    command = books.untimed_index.find(books.untimed, address)
-    route = command.route if command else None
-    return (
-        command if route and (route.label.device, route.type) == (lane.label.device, type) else None
-    )
+            stamps = tuple(map(event.get_profiling_info, (QUEUED, START, END)))
+            candidates.append(books.timeline_index.find(books.timeline, stamps))
+    candidates.append(books.untimed_index.find(books.untimed, event.int_ptr))
+    for command in filter(None, candidates):
+        if (command.route.label.device, command.route.type) == (lane.label.device, type):
+            return command
+    return None
 
 
 def _rename(command: Command, name: str) -> None:
@@ -93,6 +90,7 @@ def _rename(command: Command, name: str) -> None:
         figures["queued_ns"] = max(handed_over - command.queued, 0)
         figures["submitted_ns"] = command.start - handed_over
         figures["warmup_ns"], figures["timed_bytes"] = command.warmup, command.nbytes
+        route.ledger.rename(command.start, command.end, old.serial, new.serial)
         old.withdrawn.add(command.end - command.start)
         new.durations.add(command.end - command.start)
     else:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Collection
+from collections.abc import Sequence
 from contextlib import suppress
 
 import pyopencl as cl
@@ -16,10 +16,10 @@ from benchlib.record.commands import (
     MAX_OPERATIONS,
     Command,
     DeviceBooks,
-    QueueLabel,
     WaitRecord,
     device_books,
 )
+from benchlib.record.ledger import QueueLabel
 from benchlib.record.stack import Stack, find_stack
 
 
@@ -37,7 +37,7 @@ class Wait:
         self.start = self.tally.books.clock()
 
     def begin(self) -> None:
-        fold.watch(self)
+        fold.waits[self] = []
 
     def finish(self, end: int | None = None) -> None:
         tally = self.tally
@@ -47,7 +47,7 @@ class Wait:
         tally.owner.waits += self.call != "flush"  # That one is benchlib's, not the program's.
         fold.fold()
 
-    def blame(self, folded: Collection[Command]) -> None:
+    def blame(self, folded: Sequence[Command]) -> None:
         """Whoever folds first after the wait has ended calls this."""
         books, account = device_books(self.tally.books), self.tally.path
         blames = apportion(account, self.start, self.end, self.queue, folded) if folded else {}

@@ -9,9 +9,70 @@ from weakref import ref
 from benchlib.model.paths import AccountLike, spell
 from benchlib.record.compiled import slow_path, twin
 from benchlib.record.provenance import Place
-from benchlib.record.stack import Entry, find_stack, running_task
+from benchlib.record.stack import Entry, active, find_stack, running_task
 
 slow_path(spell)
+
+
+def push(entry: Entry, spelling: str, place: Place | None, resume: bool) -> None:
+    """Open `entry` on the caller's stack. Its `stack` stays None if it is not to be billed."""
+    entry.stack = None
+    stack = find_stack(True)
+    if stack is None:
+        return
+    books = stack.books
+    try:
+        tally = stack.top.tally.moves[spelling]
+    except KeyError:
+        tally = books.move(stack.top.tally, spelling, place)
+    if tally is None:
+        return
+    if books.cpu:
+        stack.charge_cpu()
+    clock = books.clock
+
+    # `Stack.charge` and the push, with no call between them at which Ctrl-C could strike.
+    now, since = clock(), stack.since
+    entry.start = stack.since = now = now if now >= since else since
+    entry.parent = top = stack.top
+    top.tally.self_ns += now - since
+    entry.tally = tally
+    entry.stack = stack
+    stack.top = entry
+    if not resume:
+        tally.calls += 1
+
+
+def pop(entry: Entry, kind: type[BaseException] | None, resume: bool) -> None:
+    """Close `entry`, if it is open."""
+    stack = entry.stack
+    if stack is None:
+        return
+    if stack.books.closed:
+        stack.rebase()
+    books = stack.books
+    if books.cpu:
+        stack.charge_cpu()
+    clock = books.clock
+
+    now, since = clock(), stack.since
+    entry.end = stack.since = now = now if now >= since else since
+    top = stack.top
+    top.tally.self_ns += now - since
+    if top is entry:
+        stack.top = entry.parent  # type: ignore[assignment]
+    else:
+        stack.unlink(entry)
+    entry.stack = entry.parent = entry.block = None
+
+    entry.track = stack.track
+    tally = entry.tally
+    tally.stays += 1
+    if not resume:
+        if kind is not None and kind is not GeneratorExit:
+            tally.errors += 1
+        tally.spans.add(now - entry.start)
+    tally.timeline.append(entry)
 
 
 @twin
@@ -33,31 +94,11 @@ class Block:
             enter_again(self)
             return
         self.busy = True
-        stack = find_stack(True)
-        if stack is None:
+        if active.stacks is None:
             return
-        books, current = stack.books, stack.top.tally
-        try:
-            tally = current.moves[self.spelling]
-        except KeyError:
-            tally = books.move(current, self.spelling, self.place)
-        if tally is None:
-            return
-        entry = Entry()
+        self.entry = entry = Entry()
         entry.block = ref(self)
-        if books.cpu:
-            stack.charge_cpu()
-
-        # `Stack.charge` and the push, with no call between them at which Ctrl-C could strike.
-        step = books.clock() - stack.since
-        step = step if step >= 0 else 0
-        entry.parent = top = stack.top
-        top.tally.self_ns += step
-        entry.start = stack.since = stack.since + step
-        entry.tally = tally
-        entry.stack = stack
-        stack.top = self.entry = entry
-        tally.calls += 1 if not self.resume else 0
+        push(entry, self.spelling, self.place, self.resume)
 
     def __exit__(
         self,
@@ -67,35 +108,9 @@ class Block:
     ) -> None:
         if self.again and exit_again(self, kind):
             return
-        entry = self.entry
-        if entry is None or (stack := entry.stack) is None:
-            self.busy = False
-            return
-        if stack.books.closed:
-            stack.rebase()
-        if stack.books.cpu:
-            stack.charge_cpu()
-
-        step = stack.books.clock() - stack.since
-        step = step if step >= 0 else 0
-        top = stack.top
-        top.tally.self_ns += step
-        entry.end = stack.since = stack.since + step
-        if top is entry:
-            stack.top = entry.parent  # type: ignore[assignment]
-        else:
-            stack.unlink(entry)
-        entry.stack = entry.parent = entry.block = self.entry = None
+        if self.entry is not None:
+            pop(self.entry, kind, self.resume)
         self.busy = False
-
-        entry.track = stack.track
-        tally = entry.tally
-        tally.stays += 1
-        if not self.resume:
-            if kind is not None and kind is not GeneratorExit:
-                tally.errors += 1
-            tally.spans.add(entry.end - entry.start)
-        tally.timeline.append(entry)
 
 
 @twin

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from benchlib.model.kinds import Kind
 from benchlib.model.paths import OTHER
@@ -13,12 +14,10 @@ from benchlib.record.books import Books, Tally
 from benchlib.record.compiled import OperationFields, RouteFields, twin
 from benchlib.record.faults import warn_once
 from benchlib.record.index import Index
+from benchlib.record.ledger import DeviceLabel, Ledger, QueueLabel
 from benchlib.record.meter import Meter
 from benchlib.record.provenance import Place
 from benchlib.record.stack import TrackFields
-
-if TYPE_CHECKING:
-    from benchlib.analysis.sweep import Sweep
 
 MAX_OPERATIONS = 20_000
 """Distinct (account, name, line) triples. The same limit holds for blames and for builds."""
@@ -26,34 +25,18 @@ MAX_QUEUES = 1_000
 SWEEP_LAG = 100_000
 """A command is placed exactly unless this many that started after it were folded before it."""
 
+_serials = itertools.count()
+
 Sizes = tuple[int, ...] | None
 BlameKey = tuple[str, str, str, bool]
 """The fields of a `Blame`, without its time."""
-
-
-class DeviceLabel(NamedTuple):
-    address: int
-    name: str
-    platform: str
-    driver: str
-
-
-class QueueLabel:
-    """What the books know of a queue. It outlives the queue, and holds nothing of OpenCL's."""
-
-    def __init__(self, device: DeviceLabel, profiling: bool, in_order: bool | None) -> None:
-        self.device = device
-        self.profiling = profiling
-        self.in_order = in_order
-        self.name: str | None = None
-        self.pooled_in = ""
-        """The id of the last books that had no room for it."""
 
 
 class OperationTally(OperationFields):
     """The commands of one name that one line enqueued in one account."""
 
     def __init__(self, tally: Tally, name: str, kind: Kind, place: Place | None) -> None:
+        self.serial = next(_serials)
         self.tally = tally
         self.name = name
         self.kind = kind
@@ -115,6 +98,7 @@ class Command:
     outcome: str
     """Set if it is never going to be timed: its field of `Coverage`."""
     address: int
+    """Its event's. Set with `outcome`, since there will be no stamps to know it by."""
     called: int
     returned: int
     queued: int
@@ -128,41 +112,6 @@ class Command:
 
 listeners: list[Callable[[list[Command]], None]] = []
 """Each is told of the commands that a fold has timed."""
-
-
-class Ledger:
-    """One device's intervals: the latest as commands, and all before them as a `Sweep`."""
-
-    def __init__(self, label: DeviceLabel, index: int, lag: int) -> None:
-        self.label = label
-        self.index = index
-        self.queues: list[tuple[QueueLabel, str]] = []
-        """Each with the name that it has unless the user gives it one."""
-        self.finished: list[Command] = []
-        self.swept: Sweep | None = None
-        self._lag = lag
-
-    def trim(self) -> None:
-        """Sweep the commands that started first, once enough later ones stand behind them."""
-        if len(self.finished) >= 2 * self._lag:
-            self.finished.sort(key=attrgetter("start"))
-            early = self.finished[: -self._lag]
-            count = len(early)
-            self.swept = self.sweep(early)
-            del self.finished[:count]
-
-    def sweep(self, commands: list[Command]) -> Sweep:
-        """The sweep so far, and these commands, which are sorted by start."""
-        from benchlib.analysis.sweep import Sweep
-
-        sweep = self.swept.copy() if self.swept else Sweep()
-        sweep.add(
-            [command.start for command in commands],
-            [command.end for command in commands],
-            lambda i: commands[i].route.operation.name,
-            [i for i, command in enumerate(commands) if command.route.operation.kind == "kernel"],
-        )
-        return sweep
 
 
 class WaitRecord(NamedTuple):
@@ -192,7 +141,8 @@ class DeviceBooks:
         self.timeline: deque[Command] = deque(maxlen=length)
         self.untimed: deque[Command] = deque(maxlen=length)
         """Remembered only so that `track` does not count them again."""
-        self.timeline_index, self.untimed_index = Index(), Index()
+        self.timeline_index = Index(attrgetter("queued", "start", "end"))
+        self.untimed_index = Index(attrgetter("address"))
         self.waits: deque[WaitRecord] = deque(maxlen=length)
         self.wait_count = 0
         self.operations: dict[tuple[Tally, str, Kind, Place | None], OperationTally] = {}
@@ -200,6 +150,7 @@ class DeviceBooks:
         self.blames: Counter[BlameKey] = Counter()
         self.builds: dict[str, BuildTally] = {}
         self._lag = max(length, SWEEP_LAG)
+        self._by_serial: dict[int, OperationTally] = {}
         self._queues: dict[object, int] = {}
 
     def operation(self, tally: Tally, name: str, kind: Kind, place: Place | None) -> OperationTally:
@@ -207,14 +158,18 @@ class DeviceBooks:
         if key not in self.operations and len(self.operations) >= MAX_OPERATIONS:
             warn_once("names", f"kinds of command past {MAX_OPERATIONS:,} are pooled as {OTHER}")
             key = (tally.owner, OTHER, kind, None)
-        return self.operations.get(key) or self.operations.setdefault(key, OperationTally(*key))
+        if key not in self.operations:
+            operation = OperationTally(*key)
+            self._by_serial[operation.serial] = operation
+            self.operations.setdefault(key, operation)
+        return self.operations[key]
 
     def locate(self, label: QueueLabel) -> tuple[Ledger, int]:
         """A queue's device, and its place among that device's queues."""
         device = label.device
         while device not in self.ledgers:
             count = len(self.ledgers)
-            ledger = Ledger(device, count, self._lag)
+            ledger = Ledger(device, count, self._lag, self._by_serial)
             if count == len(self.ledgers):
                 self.ledgers.setdefault(device, ledger)
         ledger = self.ledgers[device]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from copy import copy as shallow_copy
 from functools import cache, lru_cache
 from operator import attrgetter
 
@@ -22,7 +21,8 @@ from benchlib.model.paths import OTHER
 from benchlib.model.process import Build
 from benchlib.model.source import Source
 from benchlib.record.books import Tally
-from benchlib.record.commands import BlameKey, Command, DeviceBooks, Ledger, OperationTally
+from benchlib.record.commands import BlameKey, Command, DeviceBooks, OperationTally
+from benchlib.record.ledger import Ledger
 from benchlib.record.meter import Meter
 from benchlib.record.provenance import Place
 from benchlib.record.turn import when_free
@@ -42,9 +42,7 @@ class DeviceSide:
 
 def freeze_devices(books: DeviceBooks, timeline: bool) -> DeviceSide:
     # Only copying is done in the turn, so that other threads can soon fold again.
-    def copy() -> tuple[
-        list[tuple[Tally, Operation]], list[tuple[Ledger, list[Command]]], list[Command]
-    ]:
+    def copy() -> tuple[list[tuple[Tally, Operation]], list[Ledger], list[Command]]:
         kept = list(books.timeline)
         durations = cache(lambda: _durations_by_operation(kept))
         return (
@@ -53,7 +51,7 @@ def freeze_devices(books: DeviceBooks, timeline: bool) -> DeviceSide:
                 for tally in list(books.operations.values())
                 if tally.count
             ],
-            [(shallow_copy(ledger), ledger.finished[:]) for ledger in list(books.ledgers.values())],
+            [ledger.copy() for ledger in list(books.ledgers.values())],
             kept,
         )
 
@@ -66,11 +64,9 @@ def freeze_devices(books: DeviceBooks, timeline: bool) -> DeviceSide:
     waits = sorted(books.waits.copy(), key=attrgetter("start")) if timeline else []
 
     devices = []
-    for ledger, finished in ledgers:
-        finished.sort(key=attrgetter("start"))
-        # The clock must fit every command of the timeline, also those that are swept already.
-        samples = {*finished, *(c for c in kept if c.route.ledger.index == ledger.index)}
-        devices.append(ledger.sweep(finished).describe(freeze_device(books, ledger, samples)))
+    for ledger in ledgers:
+        samples = (command for command in kept if command.route.ledger.index == ledger.index)
+        devices.append(ledger.sweep().describe(freeze_device(books, ledger, samples)))
 
     return DeviceSide(
         operations={tally: pool(items) for tally, items in by_account.items()},

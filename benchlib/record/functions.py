@@ -6,16 +6,19 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any, cast
 
-from benchlib.record.block import block_at
+from benchlib.record.block import block_at, pop, push
 from benchlib.record.compiled import BilledFields, core
 from benchlib.record.provenance import Place
+from benchlib.record.stack import Entry
 
 
 def billed_function(
     function: Callable[..., Any], spelling: str, place: Place | None
 ) -> Callable[..., Any]:
+    if core is None:
+        return _without_a_block(function, spelling, place)
     # Python allows only a few thousand calls deep through C, whatever the recursion limit.
-    if core and type(function) is FunctionType and not _names_itself(function):
+    if type(function) is FunctionType and not _names_itself(function):
         return cast("Callable[..., Any]", BilledFunction(function, spelling, place))
 
     def wrapper(*args: Any, **kwargs: Any) -> Any:
@@ -35,12 +38,32 @@ def billed_coroutine(
     return wrapper
 
 
+def _without_a_block(
+    function: Callable[..., Any], spelling: str, place: Place | None
+) -> Callable[..., Any]:
+    """In Python, a `with` statement and its object are a third of the cost."""
+
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        entry = Entry()
+        entry.stack = entry.block = None
+        try:
+            push(entry, spelling, place, False)
+            result = function(*args, **kwargs)
+            pop(entry, None, False)
+        except BaseException as error:
+            pop(entry, type(error), False)
+            raise
+        return result
+
+    return wrapper
+
+
 def _names_itself(function: FunctionType) -> bool:
     return function.__name__ in (*function.__code__.co_names, *function.__code__.co_freevars)
 
 
 class BilledFunction(BilledFields):
-    """`wrapper` above as the core calls it, since a Python frame alone costs as much as a block.
+    """The wrapper as the core calls it, since a Python frame alone costs as much as a block.
 
     It passes for the function that it wraps: to `inspect`, to `pickle` and as a method.
     """

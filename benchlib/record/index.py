@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import takewhile
 from operator import is_not
@@ -13,17 +13,18 @@ if TYPE_CHECKING:
 
 
 class Index:
-    """A sequence's commands by their events' addresses. It catches up when it is asked."""
+    """A sequence's commands by some key. It catches up when it is asked."""
 
-    def __init__(self) -> None:
-        self._by_address: dict[int, Command] = {}
+    def __init__(self, key: Callable[[Command], object]) -> None:
+        self._key = key
+        self._by_key: dict[object, Command] = {}
         self._newest: Command | None = None
 
-    def find(self, commands: Sequence[Command], address: int) -> Command | None:
-        if len(self._by_address) > 2 * len(commands) + 1000:
-            self._by_address, self._newest = {}, None
+    def find(self, commands: Sequence[Command], key: object) -> Command | None:
+        if len(self._by_key) > 2 * len(commands) + 1000:
+            self._by_key, self._newest = {}, None
         fresh = list(takewhile(partial(is_not, self._newest), reversed(commands)))
         if fresh:
             self._newest = fresh[0]
-            self._by_address.update((command.address, command) for command in reversed(fresh))
-        return self._by_address.get(address)
+            self._by_key.update((self._key(command), command) for command in reversed(fresh))
+        return self._by_key.get(key)

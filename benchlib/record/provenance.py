@@ -53,10 +53,13 @@ def _pyopencl_folder() -> str:
     return os.path.dirname(file) + os.sep if file else _PACKAGE
 
 
-def caller() -> FrameType | None:
-    """The nearest frame of the user's own code, else of an installed library."""
+def caller(skip: int = 0) -> FrameType | None:
+    """The nearest frame of the user's own code, else of an installed library.
+
+    `skip` is how many frames above the calling one are known to be benchlib's: looking costs.
+    """
     library = None
-    frame: FrameType | None = sys._getframe(1)
+    frame = sys._getframe(1 + skip).f_back
     while frame is not None:
         file = frame.f_code.co_filename
         rank = _ranks[file] if file in _ranks else rank_file(file)

@@ -37,11 +37,11 @@ class Call:
         return block
 
     def __enter__(self) -> None:
-        entry = self._entry = self._block.entry if self._block else None
+        entry = self._block.entry if self._block else None
         self._block = None
-        stack = entry.stack if entry else None
-        if entry is None or stack is None:
+        if entry is None or (stack := entry.stack) is None:
             return
+        self._entry = entry
         if entry.tally is not self._tally:
             # A relative path keeps the meaning that it had at the first resume.
             self._spelling, self._tally, self._spent_ns = entry.tally.path, entry.tally, 0

@@ -179,9 +179,12 @@ active.stacks = active.local = active.recent = None
 active.countdown = 0
 
 
+_modules = sys.modules
+
+
 def running_task() -> object:
     try:
-        asyncio = sys.modules["asyncio"]
+        asyncio = _modules["asyncio"]
         loop = asyncio._get_running_loop()
         return loop and asyncio.current_task(loop)
     except (KeyError, AttributeError):  # It is not imported, or only half.
@@ -207,6 +210,6 @@ def find_stack(entering: bool = False) -> Stack | None:
     block = stack.top.block
     if stack.books.closed or (block is not None and block() is None):
         refresh(stack)
-    if "asyncio" in sys.modules and (task := running_task()) is not None:
+    if "asyncio" in _modules and (task := running_task()) is not None:
         return stacks.of_task(task, stack, entering)
     return stack

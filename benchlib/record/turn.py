@@ -16,11 +16,11 @@ PATIENCE_S = 2.0
 _holder: dict[str, list[int]] = {}
 
 
-def if_free(work: Callable[[], T]) -> T | None:
+def if_free(work: Callable[..., T], *args: object) -> T | None:
     """Do `work` now, or not at all if it is someone else's turn."""
     claim = [get_ident()]
     try:
-        return work() if _holder.setdefault("turn", claim) is claim else None
+        return work(*args) if _holder.setdefault("turn", claim) is claim else None
     finally:
         if "turn" in _holder and _holder["turn"] is claim:
             del _holder["turn"]

@@ -52,7 +52,7 @@ class Sheet:
             # A long name may run on into blank columns. Past those, it gets lines of its own.
             free = first + len(figures) - len(figures.lstrip()) - 2
             above = wrap(name, self.cells, trunk) if width(name) > max(free, first) else []
-            label = trunk if above else name
+            label = trunk[:first] if above else name
             last = pad(label, max(free, first)) + figures[max(free - first, 0) :]
             below = [part for r in remarks for part in wrap(f"{trunk}  {r}", self.cells, trunk)]
             style = _DIM if line.minor else ""

@@ -9,6 +9,7 @@ hit all alike. A ratio is the median over the turns, and the quartiles stand bes
 import contextlib
 import importlib
 import io
+import itertools
 import os
 import platform
 import statistics
@@ -71,8 +72,32 @@ def launch(mode):
             queue.finish()
         return (time.perf_counter_ns() - start) / 100_000
 
+    def by_hand():
+        """What the driver and pyopencl charge any profiler for the four stamps."""
+        start = time.perf_counter_ns()
+        for _ in range(100):
+            events = [kernel(queue, (1,), None, buffer) for _ in range(1000)]
+            queue.finish()
+            for stamp in ("QUEUED", "SUBMIT", "START", "END"):
+                codes = itertools.repeat(getattr(cl.profiling_info, stamp))
+                list(map(cl.Event.get_profiling_info, events, codes))
+        return (time.perf_counter_ns() - start) / 100_000
+
     turn()
-    return turn
+    return by_hand if mode == "by hand" else turn
+
+
+def round_trip(mode):
+    """A 4-byte blocking read: a command that is not a launch, a wait and a fold, all for one."""
+    import pyopencl as cl
+
+    if mode == "benchlib":
+        importlib.import_module("benchlib").reset()
+    context = cl.create_some_context(interactive=False)
+    queue = cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+    buffer, host = cl.Buffer(context, cl.mem_flags.READ_WRITE, 4), bytearray(4)
+    timer = timeit.Timer(lambda: cl.enqueue_copy(queue, host, buffer), "import gc; gc.enable()")
+    return lambda: timer.timeit(2_000) * 1e9 / 2_000
 
 
 def workload(name, mode):
@@ -166,11 +191,16 @@ def launches():
         "Python launch": (PYTHON_CORE, "launch", "benchlib"),
         "profiling queue": ({}, "launch", "profiling"),
         "plain queue": ({}, "launch", "plain"),
+        "held and read by hand": ({}, "launch", "by hand"),
+        "4-byte read": ({}, "round_trip", "benchlib"),
+        "bare read": ({}, "round_trip", "profiling"),
     }
     times = race(contenders, int(os.environ.get("TURNS", 21)))
     report(times, "launch", "profiling queue", "≤ 1.5")
     report(times, "Python launch", "profiling queue")
+    report(times, "held and read by hand", "profiling queue")
     report(times, "profiling queue", "plain queue")
+    report(times, "4-byte read", "bare read")
 
 
 def workloads():

@@ -129,7 +129,7 @@ class Recorded:
     """An event that answers as a driver was seen to."""
 
     def __init__(self, status, stamps):
-        self.status, self.stamps, self.asked = status, stamps, 0
+        self.status, self.stamps, self.asked, self.int_ptr = status, stamps, 0, id(self)
 
     def get_info(self, _):
         return self.status
@@ -147,7 +147,7 @@ def replay(queue, *events, kind="kernel"):
     route.track = None
     for event in events:
         command = Command()
-        command.route, command.event, command.address = route, event, id(event)
+        command.route, command.event = route, event
         route.operation.count += 1
         route.operation.pending += 1
         lane.pending.append(command)
