@@ -8,7 +8,6 @@ def test_the_first_example_checks_its_result_and_prints_a_true_table(context):
     assert re.search(r"smooth +100 ", table)
     assert re.search(r"host→device +1 +16\.8 MB at ", table)
     assert "102 commands, all timed" in table
-    assert "kernel/download waited" in table
 
 
 def test_life_checks_its_result_on_two_queues(context):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from contextlib import suppress
 from itertools import islice
 from types import CodeType, FrameType
 
@@ -30,11 +31,12 @@ def file_ranks() -> dict[str, int]:
 @slow_path
 def rank_file(file: str) -> int:
     folders = file.split(os.sep)[:-1]
+    pyopencl = os.path.dirname(getattr(sys.modules.get("pyopencl"), "__file__", None) or _PACKAGE)
     if file.startswith("<"):
         rank = USER if file.startswith(_TYPED_BY_USERS) else PLUMBING
-    elif file.startswith((_PACKAGE, _pyopencl_folder())):
+    elif file.startswith((_PACKAGE, pyopencl + os.sep)):
         rank = PLUMBING
-    elif "site-packages" in folders or "dist-packages" in folders:
+    elif "site-packages" in folders or "dist-packages" in folders or _installed(file):
         rank = LIBRARY
     else:
         rank = PLUMBING if file.startswith(_STANDARD_LIBRARY) else USER
@@ -48,9 +50,16 @@ def is_benchlib(file: str) -> bool:
     return file.startswith(_PACKAGE)
 
 
-def _pyopencl_folder() -> str:
-    file = getattr(sys.modules.get("pyopencl"), "__file__", None)
-    return os.path.dirname(file) + os.sep if file else _PACKAGE
+def _installed(file: str) -> bool:
+    """Whether it is in a package that pip put elsewhere, as with `--target` on a cluster."""
+    for root in sys.path:
+        if isinstance(root, str) and root and file.startswith(root + os.sep):
+            package = file[len(root) + 1 :].partition(os.sep)[0].lower()
+            with suppress(OSError):
+                for name in os.listdir(root):
+                    if name.endswith(".dist-info") and name.lower().startswith(f"{package}-"):
+                        return True
+    return False
 
 
 def caller(skip: int = 0) -> FrameType | None:

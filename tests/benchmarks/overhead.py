@@ -52,8 +52,8 @@ def statement(name):
     return lambda: timer.timeit(20_000) * 1e9 / 20_000
 
 
-def launch(mode):
-    """Launched, finished and folded. A turn is long enough to include its share of sweeping."""
+def launch(mode, batch="1000"):
+    """With a `finish()` after each batch. A turn is long enough to hold its share of sweeping."""
     import pyopencl as cl
 
     if mode == "benchlib":
@@ -66,8 +66,8 @@ def launch(mode):
 
     def turn():
         start = time.perf_counter_ns()
-        for _ in range(100):
-            for _ in range(1000):
+        for _ in range(100_000 // int(batch)):
+            for _ in range(int(batch)):
                 kernel(queue, (1,), None, buffer)
             queue.finish()
         return (time.perf_counter_ns() - start) / 100_000
@@ -164,7 +164,7 @@ def report(times, ours, theirs, target=""):
     low, middle, high = statistics.quantiles(ratios)
     a, b = (f"{statistics.median(times[name]):,.0f}" for name in (ours, theirs))
     label = f"{ours} / {theirs}"
-    print(f"{label:46}{middle:6.3f} ({low:.2f}–{high:.2f}) {target:7} {a} / {b} ns", flush=True)
+    print(f"{label:50}{middle:6.3f} ({low:.2f}–{high:.2f}) {target:7} {a} / {b} ns", flush=True)
 
 
 def blocks():
@@ -190,6 +190,8 @@ def launches():
         "launch": ({}, "launch", "benchlib"),
         "Python launch": (PYTHON_CORE, "launch", "benchlib"),
         "profiling queue": ({}, "launch", "profiling"),
+        "launch, rare waits": ({}, "launch", "benchlib", "50000"),
+        "profiling queue, rare waits": ({}, "launch", "profiling", "50000"),
         "plain queue": ({}, "launch", "plain"),
         "held and read by hand": ({}, "launch", "by hand"),
         "4-byte read": ({}, "round_trip", "benchlib"),
@@ -197,6 +199,7 @@ def launches():
     }
     times = race(contenders, int(os.environ.get("TURNS", 21)))
     report(times, "launch", "profiling queue", "≤ 1.5")
+    report(times, "launch, rare waits", "profiling queue, rare waits", "≤ 1.5")
     report(times, "Python launch", "profiling queue")
     report(times, "held and read by hand", "profiling queue")
     report(times, "profiling queue", "plain queue")

@@ -105,7 +105,7 @@ def test_a_command_belongs_to_the_benchmark_in_which_it_was_enqueued(kernels, qu
 def test_an_out_of_order_queue_is_folded_past_a_stalled_command(kernels, new_queue, gate, context):
     queue = new_queue(cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE)
     if "NVIDIA" in context.devices[0].platform.name:
-        pytest.skip("NVIDIA submits nothing past a command that waits for a user event")
+        pytest.skip("NVIDIA runs nothing past a command that waits for a user event")
     buffers = [cl.Buffer(context, cl.mem_flags.READ_WRITE, 4) for _ in range(2)]
     cl.enqueue_fill_buffer(queue, buffers[0], np.int32(0), 0, 4, wait_for=[gate])
     cl.enqueue_fill_buffer(queue, buffers[1], np.int32(0), 0, 4).wait()
@@ -130,7 +130,7 @@ def test_each_device_has_its_own_figures(context):
 import pyopencl as cl, benchlib
 benchlib.reset()
 events = []
-for device in [device for platform in cl.get_platforms() for device in platform.get_devices()]:
+for device in {device for platform in cl.get_platforms() for device in platform.get_devices()}:
     context = cl.Context([device])
     queue = cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE)
     events.append(cl.enqueue_copy(queue, cl.Buffer(context, 1, 1 << 20), bytes(1 << 20)))
@@ -204,8 +204,6 @@ def test_threads_lose_no_command_and_number_their_own_launches(context, new_queu
 def test_a_stalled_queue_meets_a_limit(kernels, queue, new_queue, gate, warned, context):
     nothing = cl.Program(context, "kernel void nothing() {}").build().nothing
     nothing(queue, (1,), None).wait()
-    if "NVIDIA" in context.devices[0].platform.name:
-        pytest.skip("NVIDIA itself blocks an enqueue long before this many are outstanding")
     with warned("100,000 unfinished"):
         nothing(queue, (1,), None, wait_for=[gate])
         for _ in range(enqueue.MAX_PENDING + 9):

@@ -152,6 +152,8 @@ assert (list(snap), snap["down"].calls) == (["", "down", "nested"], 4001)
 
 
 def test_fork_while_another_thread_is_folding(context):
+    if "NVIDIA" in context.devices[0].platform.name:
+        pytest.skip("on NVIDIA such a child stalls, with or without benchlib")
     run(
         """
 import warnings
@@ -162,7 +164,7 @@ def work():
         for _ in range(50):
             kernel(queue, (1,), None, buffer)
         queue.finish()
-thread = threading.Thread(target=work)
+thread = threading.Thread(target=work, daemon=True)
 thread.start()
 parent = benchlib.snapshot().processes[0].id
 for _ in range(15):
@@ -174,7 +176,7 @@ for _ in range(15):
         snap = balanced()
         clean = list(snap) == ["", "child"] and not snap.coverage.total
         os._exit(0 if clean and snap.processes[0].id != parent else 1)
-    assert os.waitpid(pid, 0)[1] == 0
+    assert (status := os.waitpid(pid, 0)[1]) == 0, status
 stop.set()
 thread.join()
 cl.enqueue_copy(queue, host, buffer)

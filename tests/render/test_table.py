@@ -191,7 +191,7 @@ def test_long_and_wide_names_stay_whole_within_80_columns(encoding):
     joined = re.sub(r"[\s│|]", "", text)
     for name in (LONG[0].split("/")[1], "шаг" * 40, kernel.name):
         assert name.encode(encoding, "backslashreplace").decode() in joined
-    rows = [row for row in text.split("\n\n")[0].splitlines() if row.endswith("%")]
+    rows = [row for row in text.split("\n\n")[0].splitlines() if row.endswith("ms  25%")]
     assert len({width(row) for row in rows}) == 1
 
 

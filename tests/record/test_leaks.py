@@ -1,0 +1,73 @@
+"""Every path through the hot code, again and again, must leave as many objects as it found.
+
+As a program, this is what the leak sanitizer watches.
+"""
+
+import asyncio
+import contextlib
+import gc
+import sys
+
+import pyopencl as cl
+
+import benchlib
+from benchlib import bill_to, billed
+
+
+@billed("function")
+def function(fail):
+    if fail:
+        raise ValueError
+
+
+@billed("coroutine")
+async def coroutine():
+    await asyncio.sleep(0)
+
+
+def exercise(queues, kernel):
+    shared = bill_to(("a", "shared"))
+    with benchlib.use_benchmark(benchlib.Benchmark(cpu=True, timeline=50)):
+        for number in range(300):
+            with shared, shared, bill_to(account="./inner"), contextlib.suppress(ValueError):
+                for queue in queues:
+                    kernel(queue, (1,), None)
+                    cl.enqueue_nd_range_kernel(queue, kernel, [1], local_work_size=None)
+                function(fail=number % 2)
+            with contextlib.suppress(TypeError):
+                cl.enqueue_nd_range_kernel(queues[0], None, (1,), None)
+            with benchlib.paused(), bill_to("unbilled"):
+                kernel(queues[0], (1,), None)
+            list(benchlib.bill_iter("items", range(2)))
+            if number == 100:
+                with bill_to("open"):
+                    benchlib.reset()
+        asyncio.run(coroutine())
+        for queue in queues:
+            queue.finish()
+        assert benchlib.snapshot().coverage.timed == 2 * 199
+
+
+def growth(context):
+    """Of allocated blocks and of references to shared objects, over five more rounds."""
+    queues = [cl.CommandQueue(context, properties=flag) for flag in (2, 0)]
+    kernel = cl.Program(context, "kernel void nothing() {}").build().nothing
+
+    def census(rounds):
+        for _ in range(rounds):
+            exercise(queues, kernel)
+        gc.collect()
+        shared = (None, ValueError, kernel, kernel._benchlib, queues[0], queues[0]._benchlib)
+        return [sys.getallocatedblocks(), *map(sys.getrefcount, shared)]
+
+    before = census(3)
+    return [after - earlier for after, earlier in zip(census(5), before, strict=True)]
+
+
+def test_nothing_piles_up(context):
+    # A leak on any path shows at least 750 times. Python's own caches move by less.
+    assert max(map(abs, growth(context))) < 400
+
+
+if __name__ == "__main__":
+    growth(cl.create_some_context(interactive=False))
