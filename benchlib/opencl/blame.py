@@ -2,43 +2,42 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Sequence
-from itertools import groupby
 from operator import attrgetter
 
 from benchlib.record.commands import BlameKey, Command, Route
 from benchlib.record.ledger import QueueLabel
 
+Folded = dict[QueueLabel, list[Command]]
+"""The commands that were folded since a wait began."""
 Gaps = list[tuple[int, int]]
 """The stretches of a wait that are not yet blamed, in host time and in order."""
 
 _SAMPLES = 8
-_queue, _start = attrgetter("route.label"), attrgetter("start")
+_start, _end = attrgetter("start"), attrgetter("end")
 
 
 def apportion(
-    account: str, start: int, end: int, awaited: QueueLabel | None, commands: Sequence[Command]
+    account: str, start: int, end: int, awaited: QueueLabel | None, queues: Folded
 ) -> dict[BlameKey, int]:
     """No instant is blamed twice, and the awaited queue has first claim on each.
 
     Other queues get the rest, since it is through their events that a queue stands still. The
     later one ended, the likelier it is what the program waited for, and the sooner its turn.
     """
-    if len(commands) == 1 and not commands[0].warmup:  # A loop that waits for every command.
-        (command,), offset = commands, _offset(commands, end)
-        ns = min(command.end + offset, end) - max(command.start + offset, start)
-        operation = command.route.operation
-        return {(account, operation.name, operation.tally.path, False): ns} if ns > 0 else {}
-
-    queues: dict[QueueLabel, list[Command]] = defaultdict(list)
-    for label, run in groupby(commands, _queue):
-        queues[label] += run
     claims: list[tuple[bool, int, int, list[Command], int]] = []
     for label, ran in queues.items():
+        offset, command = _offset(ran, end), ran[0]
+        if len(queues) == len(ran) == 1 and not command.warmup:  # A loop that waits each time.
+            ns = min(command.end + offset, end) - max(command.start + offset, start)
+            operation = command.route.operation
+            return {(account, operation.name, operation.tally.path, False): ns} if ns > 0 else {}
         ran.sort(key=_start)
-        offset = _offset(ran, end)
-        claims.append((label is awaited, ran[-1].end + offset, len(claims), ran, offset))
+        if label.in_order:
+            ran = ran[bisect_right(ran, start - offset, key=_end) :]
+        if ran:
+            claims.append((label is awaited, ran[-1].end + offset, len(claims), ran, offset))
     claims.sort(reverse=True)
 
     gaps = [(start, end)]
@@ -54,7 +53,7 @@ def apportion(
     return blames
 
 
-def _offset(commands: Sequence[Command], end: int) -> int:
+def _offset(commands: list[Command], end: int) -> int:
     """Host time less stamp, found as in `analysis.clock` on these very commands."""
     bounds = [c.called - c.queued for c in commands[-_SAMPLES:] if c.route.track]
     # Of a tracked command nobody saw the call, so take it to be what ended the wait.

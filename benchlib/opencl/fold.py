@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyopencl as cl
 
+from benchlib.opencl.blame import Folded
 from benchlib.opencl.lanes import MAX_PENDING, Lane, busy
 from benchlib.opencl.stamps import read_stamps
 from benchlib.record.commands import Command, listeners
@@ -32,8 +33,8 @@ _NEIGHBOURS = 64
 _has_ended = attrgetter("ended")
 
 first_launches: set[Command] = set()
-waits: dict[Wait, list[Command]] = {}
-"""Each wait that is not blamed yet, with the commands that were folded since it began."""
+waits: dict[Wait, Folded] = {}
+"""Those that are not blamed yet."""
 
 
 @slow_path
@@ -63,9 +64,6 @@ def _fold(spent: list[Any], thorough: bool) -> list[Command]:
 
     if first_launches and not first_launches.isdisjoint(timed):
         _book_warmups(timed)
-    for folded in list(waits.values()):
-        folded += timed
-        del folded[: -2 * MAX_PENDING]
     for wait in ended:
         wait.blame(waits.pop(wait))
     return timed
@@ -112,6 +110,10 @@ def _fold_lane(lane: Lane, timed: list[Command], spent: list[Any], thorough: boo
     all_timed = len(timed) - before == count
     pending[:count] = [] if all_timed else [c for c in pending[:count] if c.event is not None]
     if len(timed) > before:
+        for folded in list(waits.values()):
+            commands = folded.setdefault(lane.label, [])
+            commands += timed[before:]
+            del commands[:-MAX_PENDING]
         timed[-1].route.ledger.trim()
 
 

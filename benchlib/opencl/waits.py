@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
 from contextlib import suppress
 
 import pyopencl as cl
 
 from benchlib.model.paths import OTHER
 from benchlib.opencl import fold
-from benchlib.opencl.blame import apportion
+from benchlib.opencl.blame import Folded, apportion
 from benchlib.opencl.lanes import busy
 from benchlib.record.commands import (
     MAX_OPERATIONS,
-    Command,
     DeviceBooks,
     WaitRecord,
     device_books,
@@ -37,7 +35,7 @@ class Wait:
         self.start = self.tally.books.clock()
 
     def begin(self) -> None:
-        fold.waits[self] = []
+        fold.waits[self] = {}
 
     def finish(self, end: int | None = None) -> None:
         tally = self.tally
@@ -47,7 +45,7 @@ class Wait:
         tally.owner.waits += self.call != "flush"  # That one is benchlib's, not the program's.
         fold.fold()
 
-    def blame(self, folded: Sequence[Command]) -> None:
+    def blame(self, folded: Folded) -> None:
         """Whoever folds first after the wait has ended calls this."""
         books, account = device_books(self.tally.books), self.tally.path
         blames = apportion(account, self.start, self.end, self.queue, folded) if folded else {}
