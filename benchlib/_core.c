@@ -125,7 +125,7 @@ typedef struct {
     PyObject_HEAD
     PyObject *moves, *timeline;
     Meter *spans;
-    i64 calls, errors, stays, self_ns, cpu_ns;
+    i64 calls, errors, stays, nested, self_ns, cpu_ns;
     char paused;
 } Tally;
 typedef struct {
@@ -226,8 +226,8 @@ FIELDS(Active, "Active", MAYBE(Active, stacks), MAYBE(Active, local), MAYBE(Acti
        INT(Active, countdown));
 FIELDS(Books, "BooksFields", OBJECT(Books, clock), BOOL(Books, closed), BOOL(Books, cpu));
 FIELDS(Tally, "TallyFields", OBJECT(Tally, moves), OBJECT(Tally, timeline), OBJECT(Tally, spans),
-       INT(Tally, calls), INT(Tally, errors), INT(Tally, stays), INT(Tally, self_ns),
-       INT(Tally, cpu_ns), BOOL(Tally, paused));
+       INT(Tally, calls), INT(Tally, errors), INT(Tally, stays), INT(Tally, nested),
+       INT(Tally, self_ns), INT(Tally, cpu_ns), BOOL(Tally, paused));
 FIELDS(Stack, "StackFields", OBJECT(Stack, top), OBJECT(Stack, books), OBJECT(Stack, track),
        OBJECT(Stack, routes), INT(Stack, since), INT(Stack, cpu_since),
        {"thread", T_ULONG, offsetof(Stack, thread), 0, NULL});
@@ -369,6 +369,7 @@ static int push(Block *block, Stack *stack) {
     entry->stack = REF(stack);
     entry->start = stack->since;
     entry->parent = stack->top;
+    entry->parent->tally->nested++;
     stack->top = entry;
     tally->calls += !block->resume;
     Py_XSETREF(block->entry, REF(entry));
@@ -431,6 +432,11 @@ static PyObject *Block_exit(Block *self, PyObject *const *args, Py_ssize_t count
     return handled || leave(self, args[0]) ? REF(Py_None) : NULL;
 }
 
+static PyObject *Block_call(PyObject *self, PyObject *args, PyObject *kwargs) {
+    return PyErr_Format(PyExc_TypeError,
+                        "bill_to is for `with` blocks: for a function, write @billed(...)");
+}
+
 static void Block_dealloc(Block *self) {
     fields_clear((PyObject *)self);
     PyObject_Free(self);
@@ -440,6 +446,7 @@ static void Block_dealloc(Block *self) {
 static PyTypeObject BlockType = {
     PyVarObject_HEAD_INIT(NULL, 0).tp_name = "benchlib._core.Block",
     .tp_basicsize = sizeof(Block),
+    .tp_call = Block_call,
     .tp_dealloc = (destructor)Block_dealloc,
     .tp_members = (PyMemberDef[]){OBJECT(Block, spelling), OBJECT(Block, place), MAYBE(Block, again),
                                   MAYBE(Block, entry), BOOL(Block, resume), BOOL(Block, busy), {0}},
@@ -460,9 +467,16 @@ static void Entry_dealloc(Entry *self) {
 
 /* ---- record/functions.py ---- */
 
+/* Each call takes C stack, which before Python 3.12 nothing guards. */
+enum { MAX_DEPTH = 8000 };
+static _Thread_local int depth;
+
 static PyObject *Billed_call(Billed *self, PyObject *args, PyObject *kwargs) {
     if (!self->function || !self->spelling || !self->place)
         return PyErr_Format(PyExc_TypeError, "this billed function has lost its function");
+    if (depth >= MAX_DEPTH)
+        return PyErr_Format(PyExc_RecursionError, "@billed calls nest %d deep at most", MAX_DEPTH);
+    depth++;
     Block block = {.spelling = REF(self->spelling), .place = REF(self->place)};
     PyObject *function = REF(self->function), *result = NULL;
     Stack *stack = find_stack(Py_True);
@@ -479,6 +493,7 @@ static PyObject *Billed_call(Billed *self, PyObject *args, PyObject *kwargs) {
     Py_DECREF(function);
     Py_DECREF(block.spelling);
     Py_DECREF(block.place);
+    depth--;
     return result;
 }
 

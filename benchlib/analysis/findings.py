@@ -27,6 +27,8 @@ MANY_TRANSFERS = 100
 
 @attrs.frozen
 class Finding:
+    """One material cost. The table gives it as a sentence, with its remedy."""
+
     kind: Literal["rebuilds", "tiny transfers", "idle device", "overhead"]
     subject: str
     """The account, or for rebuilds the program's kernels."""
@@ -79,6 +81,8 @@ def _idle_device(snapshot: Snapshot) -> Iterator[Finding]:
     elapsed, coverage = snapshot.elapsed_ns, snapshot.coverage
     if not elapsed or len(snapshot.processes) > 1 or coverage.missing or not coverage.timed:
         return
+    if (snapshot.billed_ns or 0) < elapsed or "stretches" in snapshot.left_out:
+        return  # While benchlib was paused or off, the device may have been busy.
     busy = sum(device.busy_ns or 0 for device in snapshot.devices)
     concurrent = (snapshot.billed_ns or 0) > elapsed
     waited_for = 0 if concurrent else sum(b.wait_ns for b in snapshot.blames if not b.warmup)

@@ -58,6 +58,8 @@ class ProfilingEvent:
 
 @attrs.frozen(order=True)
 class ProfilingReport:
+    """Futhark's report of one run: its peak memory and its events."""
+
     events: tuple[ProfilingEvent, ...] = attrs.field(default=(), converter=_tuple)
     memory: FrozenDict[str, int] = attrs.field(
         default=FrozenDict(), converter=_freeze, eq=_sorted_items, order=_sorted_items

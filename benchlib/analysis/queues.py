@@ -69,6 +69,8 @@ class Overlap:
 
 @attrs.frozen
 class Durations:
+    """The run's device time, summed and effective, beside its elapsed time."""
+
     sum_ns: int | None
     """None if there were commands and none was timed."""
     effective_ns: int | None

@@ -44,6 +44,7 @@ class ProfileSummary:
 
 
 def profile_summary(snapshot: Snapshot) -> ProfileSummary:
+    """oxicuda's summary, from the totals of the whole run."""
     pooled = operations(snapshot)
     kernels = [operation for operation in pooled if operation.kind == "kernel"]
     copies = [operation for operation in pooled if operation.kind == "transfer"]

@@ -9,11 +9,14 @@ from __future__ import annotations
 import ast
 import atexit
 import builtins
+import functools
 import inspect
 import os
 import re
+import sys
+from contextlib import suppress
 from fnmatch import fnmatchcase
-from types import CodeType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from benchlib.cli.program import Program
@@ -23,6 +26,8 @@ from benchlib.record.faults import tell
 from benchlib.record.imports import on_every_import, replace_everywhere
 
 _DECORATOR = "__benchlib_billed__"
+_BILLABLE = (type, FunctionType, BuiltinFunctionType, type(functools.cache(int)))
+"""Another callable object may have state or methods that a wrapper would hide."""
 
 
 class Billing:
@@ -62,11 +67,13 @@ class Billing:
     def _bill_module(self, module: ModuleType) -> None:
         """A glob takes what the module defines. An exact name also takes what it imports."""
         name, replaced = module.__name__, []
+        # benchlib itself runs on the standard library.
+        standard = name.partition(".")[0] in sys.stdlib_module_names
         for attribute, value in list(vars(module).items()):
-            if not (inspect.isroutine(value) or inspect.isclass(value) or _wraps(value)):
+            if not issubclass(type(value), _BILLABLE):
                 continue
-            foreign = getattr(value, "__module__", None) != name
-            if inspect.isclass(value):
+            foreign = standard or getattr(value, "__module__", None) != name
+            if isinstance(value, type):
                 self._bill_class(value, name, attribute, foreign)
             elif self._matches(f"{name}.{attribute}", exactly=foreign) and not _is_billed(value):
                 replaced.append((value, _billed(value, name, attribute)))
@@ -85,7 +92,8 @@ class Billing:
                 )
                 and not _is_billed(function)
             ):
-                setattr(cls, attribute, _billed(value, module, qualified))
+                with suppress(TypeError, AttributeError):  # The class may forbid it.
+                    setattr(cls, attribute, _billed(value, module, qualified))
 
     def _compile(self, source: bytes, file: str, name: str) -> CodeType:
         tree: Any = compile(source, file, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
@@ -116,21 +124,12 @@ def _account(module: str, qualified: str) -> str:
 
 def _billed(function: Any, module: str, qualified: str) -> Any:
     wrapper = billed(_account(module, qualified))(function)
-    if not inspect.isfunction(function) and _wraps(function):
-        # Keep the methods of a decorated function, such as `lru_cache`'s `cache_clear`.
-        for name in dir(function):
-            if not name.startswith("_") and not hasattr(wrapper, name):
-                setattr(wrapper, name, getattr(function, name))
     getattr(wrapper, "__func__", wrapper).__dict__[_DECORATOR] = True
     return wrapper
 
 
 def _is_billed(function: Any) -> bool:
     return _DECORATOR in getattr(function, "__dict__", ())
-
-
-def _wraps(value: object) -> bool:
-    return callable(value) and inspect.getattr_static(value, "__wrapped__", None) is not None
 
 
 def _is_special(name: str) -> bool:

@@ -8,7 +8,7 @@ import pkgutil
 import runpy
 import sys
 from collections.abc import Callable
-from importlib.machinery import SourceFileLoader
+from importlib.machinery import PathFinder, SourceFileLoader
 from types import CodeType, ModuleType, TracebackType
 from typing import Any
 
@@ -76,6 +76,7 @@ def run(program: Program) -> None:
         sys.path[0] = program.path
     elif os.path.basename(program.path) == os.path.basename(program.argv[0]):
         sys.path.insert(0, program.path)
+    _forget_shadowed(program.path)
     _launchers.append(sys.modules["__main__"])
     sys.modules["__main__"] = program.namespace
     try:
@@ -85,6 +86,16 @@ def run(program: Program) -> None:
     except BaseException as error:
         _show_without_benchlib(error)
         raise
+
+
+def _forget_shadowed(folder: str) -> None:
+    """The program's own `attr.py` or `platform.py` must win over the one that we have loaded."""
+    for name in {name.partition(".")[0] for name in sys.modules} - {"benchlib", "__main__"}:
+        loaded = getattr(sys.modules.get(name), "__spec__", None)
+        own = PathFinder.find_spec(name, [folder]) if loaded and loaded.has_location else None
+        if loaded and own and own.has_location and own.origin != loaded.origin:
+            for module in [module for module in sys.modules if module.partition(".")[0] == name]:
+                del sys.modules[module]
 
 
 _launchers: list[ModuleType] = []

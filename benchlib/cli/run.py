@@ -3,20 +3,14 @@
 from __future__ import annotations
 
 import argparse
-import os
-import signal
-import sys
 from collections.abc import Callable
-from types import FrameType
 
 from benchlib.cli import program, table_options
 from benchlib.cli.billing import Billing
+from benchlib.cli.sigterm import report_on_sigterm
 from benchlib.model.errors import BenchlibError
 from benchlib.opencl.profiling import capture_when_imported
 from benchlib.record.environment import final_report
-
-SIGNAL_TIMEOUT_S = 1.0
-"""How long a program that was told to stop still waits for its commands."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -57,30 +51,8 @@ def execute(arguments: argparse.Namespace) -> Callable[[], None]:
     if benchmark.enabled:
         final_report.table = table_options.chosen(arguments)
         final_report.arm()
-        _report_on_sigterm()
+        report_on_sigterm()
         capture_when_imported()
         billing.start(main)
         benchmark.reset(cpu=arguments.cpu, memory=arguments.memory)
     return lambda: program.run(main)
-
-
-def _report_on_sigterm() -> None:
-    """The program still dies of the signal, and runs none of its own clean-up, as under python."""
-    pid = os.getpid()
-
-    def handler(number: int, frame: FrameType | None) -> None:
-        signal.signal(number, signal.SIG_DFL)
-        try:
-            if os.getpid() == pid:
-                final_report.make(timeout=SIGNAL_TIMEOUT_S)
-        finally:
-            signal.raise_signal(number)
-
-    def restore_in_child() -> None:
-        if signal.getsignal(signal.SIGTERM) is handler:
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
-
-    if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
-        signal.signal(signal.SIGTERM, handler)
-        if sys.platform != "win32":
-            os.register_at_fork(after_in_child=restore_in_child)

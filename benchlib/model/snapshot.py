@@ -30,7 +30,8 @@ class Snapshot:
     """Whom each account waited for over the whole run, largest first."""
     builds: tuple[Build, ...] = ()
     left_out: FrozenDict[str, int] = attrs.field(factory=FrozenDict)
-    """How many blocks, commands and queues met a limit on names and were pooled as "(other)"."""
+    """How many "blocks", "commands" and "queues" met a limit and were pooled as "(other)", and
+    for how many "stretches" benchlib was turned off."""
     timeline: Timeline = Timeline()
 
     def __getitem__(self, account: paths.AccountLike) -> Account:

@@ -85,14 +85,14 @@ def admit_launch(
 
 
 def _sizes(sizes: Any) -> Sizes:
-    return sizes if sizes is None or type(sizes) is tuple else tuple(sizes)
+    return None if sizes is None else tuple(map(int, sizes))
 
 
 def _launch_route(
     stack: Stack, key: tuple[Any, ...], lane: Lane, kernel: KernelLabel, event: Any
 ) -> Route:
     tally = key[0]
-    global_size, local_size = (size and tuple(map(int, size)) for size in key[-2:])
+    global_size, local_size = key[-2:]
     # With `allow_empty_ndrange`, an empty launch enqueues a marker.
     if 0 in (*global_size, *(local_size or ())) and event.command_type == cl.command_type.MARKER:
         return new_route(stack, tally, lane, "MARKER", "sync", "marker")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from contextlib import suppress
 from typing import Any
 
 import pyopencl as cl
@@ -19,7 +20,7 @@ from benchlib.opencl.enqueue import (
 )
 from benchlib.opencl.lanes import MAX_PENDING, Lane, busy, lane_of
 from benchlib.opencl.patching import Function, wrap_all
-from benchlib.opencl.waits import Wait
+from benchlib.opencl.waits import DropNotice, Wait
 from benchlib.record.books import Tally
 from benchlib.record.commands import Command
 from benchlib.record.faults import absorb
@@ -56,6 +57,9 @@ def _observed_leaf(original: Function, leaf: leaves.Leaf) -> Function:
                 count_out(command, route, "failed", None)
             else:
                 admit(command, route, lane, event)
+                if type(event) is cl.NannyEvent and not leaf.blocks(arguments):
+                    with suppress(AttributeError):  # Old ones have no `__dict__`.
+                        event._benchlib = DropNotice(command)  # type: ignore[attr-defined]
         except Exception as error:
             absorb(error)
             count_interrupted(tally, command)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 import pyopencl as cl
@@ -13,6 +15,7 @@ from benchlib.opencl.blame import Folded, apportion
 from benchlib.opencl.lanes import busy
 from benchlib.record.commands import (
     MAX_OPERATIONS,
+    Command,
     DeviceBooks,
     WaitRecord,
     device_books,
@@ -24,26 +27,32 @@ from benchlib.record.stack import Stack, find_stack
 class Wait:
     """One call that may block."""
 
-    __slots__ = ("call", "end", "ended", "queue", "start", "tally", "track")
+    __slots__ = ("call", "end", "ended", "queue", "stack", "start", "tally")
 
     def __init__(self, stack: Stack, call: str, queue: QueueLabel | None = None) -> None:
+        self.stack = stack
         self.tally = stack.top.tally
-        self.track = stack.track
         self.call = call
         self.queue = queue
         self.ended = False
         self.start = self.tally.books.clock()
 
     def begin(self) -> None:
+        self.stack.waiting_since = self.start
         fold.waits[self] = {}
 
     def finish(self, end: int | None = None) -> None:
-        tally = self.tally
-        end = max(self.start, tally.books.clock() if end is None else end)
-        self.end, self.ended = end, True
-        tally.wait_ns += end - self.start
-        tally.owner.waits += self.call != "flush"  # That one is benchlib's, not the program's.
+        self.stack.waiting_since, self.end, self.ended = None, self.start, True
+        if self.tally.books.closed:  # Another thread has reset meanwhile.
+            books = self.stack.stacks.books
+            self.tally, self.start = books.counterpart(self.tally), books.started
+        self._book(self.tally.books.clock() if end is None else end)
         fold.fold()
+
+    def _book(self, end: int) -> None:
+        self.end = end if end > self.start else self.start
+        self.tally.wait_ns += self.end - self.start
+        self.tally.owner.waits += self.call != "flush"  # That one is benchlib's own.
 
     def blame(self, folded: Folded) -> None:
         """Whoever folds first after the wait has ended calls this."""
@@ -54,7 +63,40 @@ class Wait:
                 key = (account, OTHER, OTHER, False)
             books.blames[key] += ns
         books.wait_count += 1
-        books.waits.append(WaitRecord(account, self.call, self.start, self.end, self.track, blames))
+        track = self.stack.track
+        books.waits.append(WaitRecord(account, self.call, self.start, self.end, track, blames))
+
+
+class DroppedEvent(Wait):
+    """The wait in the destructor of a non-blocking copy's event. It ends as the copy does."""
+
+    __slots__ = ("command",)
+    command: Command
+
+    def blame(self, folded: Folded) -> None:
+        command = self.command
+        end = command.end + command.called - command.queued
+        if command.end and end > self.start:
+            self._book(end)
+            super().blame(folded)
+
+
+class DropNotice:
+    """Kept in a `NannyEvent`'s `__dict__`, which is cleared just before its destructor waits."""
+
+    __slots__ = ("_command",)
+
+    def __init__(self, command: Command) -> None:
+        self._command = command
+
+    def __del__(self, finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if self._command.event is None or finalizing():
+            return
+        stack = find_stack()
+        if stack is not None and not stack.top.tally.paused:
+            wait = DroppedEvent(stack, "dropped event", self._command.route.label)
+            wait.command, wait.ended = self._command, True
+            fold.waits[wait] = {}
 
 
 def drain(books: DeviceBooks, timeout: float) -> None:

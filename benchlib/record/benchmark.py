@@ -65,6 +65,7 @@ class Benchmark:
         books = self._stacks.books
         if self._enabled and len(books.tallies) == 1 and books.devices is None:
             self._blank = True
+        books.left_out["stretches"] += self._enabled
         self._enabled = False
         _publish()
 

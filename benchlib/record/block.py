@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from threading import get_ident
 from types import TracebackType
+from typing import NoReturn
 from weakref import ref
 
 from benchlib.model.paths import AccountLike, spell
@@ -39,6 +40,7 @@ def push(entry: Entry, spelling: str, place: Place | None, resume: bool) -> None
     entry.tally = tally
     entry.stack = stack
     stack.top = entry
+    top.tally.nested += 1
     if not resume:
         tally.calls += 1
 
@@ -111,6 +113,9 @@ class Block:
         if self.entry is not None:
             pop(self.entry, kind, self.resume)
         self.busy = False
+
+    def __call__(self, function: object) -> NoReturn:
+        raise TypeError("bill_to is for `with` blocks: for a function, write @billed(...)")
 
 
 @twin

@@ -54,7 +54,9 @@ class Tally(TallyFields):
         self.timeline: deque[Entry] = deque(maxlen=0) if owner else books.blocks
         self.spans = Meter()
         self.place: Place | None = None
-        self.calls = self.errors = self.stays = self.self_ns = self.cpu_ns = 0
+        self.stays = self.nested = 0
+        """Blocks of this account that have ended, and blocks that were entered from it."""
+        self.calls = self.errors = self.self_ns = self.cpu_ns = 0
         self.waits = self.wait_ns = self.builds = self.build_ns = 0
         self.flops = self.nbytes = self.allocated_bytes = self.interrupted = 0
         self._stand_ins: dict[bool, Tally] = {}

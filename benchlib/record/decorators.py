@@ -7,7 +7,7 @@ import types
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator
 from enum import Enum
 from itertools import chain
-from typing import Any, TypeVar, overload
+from typing import Any, NoReturn, TypeVar, overload
 
 from benchlib.model.paths import AccountLike, spell
 from benchlib.record.functions import billed_coroutine, billed_function
@@ -19,6 +19,7 @@ F = TypeVar("F", bound="Callable[..., Any] | classmethod[Any, Any, Any]")
 
 # `inspect` has these too, but takes longer to import than all of benchlib.
 _GENERATOR, _COROUTINE, _ITERABLE_COROUTINE, _ASYNC_GENERATOR = 0x20, 0x80, 0x100, 0x200
+_CACHE_METHODS = ("cache_clear", "cache_info", "cache_parameters")
 
 
 @overload
@@ -36,7 +37,20 @@ def billed(account: Any = ..., /) -> Any:
         return billed
     if not isinstance(account, Enum) and (callable(account) or isinstance(account, classmethod)):
         return _decorate(None, account)
-    return functools.partial(_decorate, spell(account))
+    return _Decorator(spell(account))
+
+
+class _Decorator:
+    def __init__(self, spelling: str) -> None:
+        self._spelling = spelling
+
+    def __call__(self, function: Any) -> Any:
+        return _decorate(self._spelling, function)
+
+    def __enter__(self) -> NoReturn:
+        raise TypeError("@billed is for functions: for a block, write `with bill_to(...)`")
+
+    __exit__ = __enter__
 
 
 def _decorate(spelling: str | None, function: Any) -> Any:
@@ -51,7 +65,7 @@ def _decorate(spelling: str | None, function: Any) -> Any:
     if spelling is None:
         name = getattr(inner, "__qualname__", type(inner).__qualname__)
         spelling = name.replace(".<locals>", "").replace(".", "/")
-    code = getattr(inner, "__code__", None)
+    code = getattr(inner, "__code__", None) or getattr(inner.__call__, "__code__", None)
     flags = code.co_flags if code else 0
     while hasattr(getattr(inner, "__wrapped__", None), "__code__"):
         inner = inner.__wrapped__
@@ -68,6 +82,9 @@ def _decorate(spelling: str | None, function: Any) -> Any:
         wrapper = billed_coroutine(function, spelling, place)
     else:
         wrapper = billed_function(function, spelling, place)
+    for name in _CACHE_METHODS:
+        if hasattr(function, name):
+            setattr(wrapper, name, getattr(function, name))
     return functools.update_wrapper(wrapper, function)
 
 

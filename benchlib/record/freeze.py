@@ -49,8 +49,8 @@ def _account(tally: Tally, reading: Reading, side: DeviceSide) -> Account:
     options = reading.books.options
     spans = distribution(tally.spans)
     self_ns = reading.self_ns[tally]
-    wait_ns = min(tally.wait_ns, self_ns)  # Another thread's may have ended since the reading.
-    build_ns = min(tally.build_ns, self_ns - wait_ns)
+    wait_ns = min(reading.wait_ns[tally], self_ns)
+    build_ns = min(tally.build_ns, self_ns - wait_ns)  # One may have ended since the reading.
     operations = side.operations.get(tally, ())
     coverage = sum((op.coverage for op in operations), Coverage(interrupted=tally.interrupted))
     return Account(

@@ -17,8 +17,7 @@ def billed_function(
 ) -> Callable[..., Any]:
     if core is None:
         return _without_a_block(function, spelling, place)
-    # Python allows only a few thousand calls deep through C, whatever the recursion limit.
-    if type(function) is FunctionType and not _names_itself(function):
+    if type(function) is FunctionType and not _needs_a_real_function(function):
         return cast("Callable[..., Any]", BilledFunction(function, spelling, place))
 
     def wrapper(*args: Any, **kwargs: Any) -> Any:
@@ -58,8 +57,11 @@ def _without_a_block(
     return wrapper
 
 
-def _names_itself(function: FunctionType) -> bool:
-    return function.__name__ in (*function.__code__.co_names, *function.__code__.co_freevars)
+def _needs_a_real_function(function: FunctionType) -> bool:
+    """Calls through C nest only some thousands deep, and `type` treats some functions specially."""
+    name, code = function.__name__, function.__code__
+    recursive = name in (*code.co_names, *code.co_freevars)
+    return recursive or name in ("__new__", "__init_subclass__", "__class_getitem__")
 
 
 class BilledFunction(BilledFields):

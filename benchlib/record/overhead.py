@@ -16,18 +16,19 @@ from benchlib.model.account import Operation
 from benchlib.record.books import Options, Tally
 from benchlib.record.compiled import core
 
-BLOCK = 0.3 if core else 3.0
-"""The half of a block's cost that falls inside it."""
-CPU_CLOCK = 3.0
-LAUNCH = 5.0 if core else 15.0
-OTHER_COMMAND = 20.0
+INSIDE, OUTSIDE = (0.35, 0.55) if core else (2.0, 5.0)
+"""The parts of a block's cost that go to its own account, and to the enclosing one."""
+CPU_CLOCK = 2.5
+LAUNCH = 7.0 if core else 30.0
+OTHER_COMMAND = 25.0
 WAIT = 30.0
 
 
 def estimate_ns(options: Options, tally: Tally, operations: Iterable[Operation]) -> int:
     if options.clock is not time.perf_counter_ns:
         return 0
-    units = tally.stays * (BLOCK + CPU_CLOCK * options.cpu) + tally.waits * WAIT
+    cpu = CPU_CLOCK * options.cpu
+    units = tally.stays * (INSIDE + cpu) + tally.nested * (OUTSIDE + cpu) + tally.waits * WAIT
     units += sum(op.count * (LAUNCH if op.kind == "kernel" else OTHER_COMMAND) for op in operations)
     return round(units * yardstick_ns())
 

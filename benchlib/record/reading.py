@@ -20,6 +20,8 @@ class Reading(NamedTuple):
     now: int
     self_ns: Counter[Tally]
     """Open blocks included."""
+    wait_ns: Counter[Tally]
+    """Waits that are going on included."""
     carried_over: Counter[Tally]
     """Calls that were open at the reset, on stacks that have not moved since."""
     open_stays: list[Stay]
@@ -38,20 +40,22 @@ def read(stacks: Stacks) -> Reading:
         tallies = list(books.tallies.values())
         figures = list(
             chain(
-                map(attrgetter("self_ns"), tallies),
-                map(attrgetter("books", "since", "top.tally"), everyone),
+                map(attrgetter("self_ns", "wait_ns"), tallies),
+                map(attrgetter("books", "since", "waiting_since", "top.tally"), everyone),
             )
         )
         if len(tallies) == len(books.tallies):
             break
     now = books.clock()
 
-    reading = Reading(books, now, Counter(dict(zip(tallies, figures, strict=False))), Counter(), [])
-    for stack, (used, since, current) in zip(everyone, figures[len(tallies) :], strict=True):
-        behind = used is not books
-        reading.self_ns[books.counterpart(current)] += max(
-            now - (books.started if behind else since), 0
-        )
+    reading = Reading(books, now, Counter(), Counter(), Counter(), [])
+    for tally, (self_ns, wait_ns) in zip(tallies, figures, strict=False):
+        reading.self_ns[tally], reading.wait_ns[tally] = self_ns, wait_ns
+    for stack, (used, since, waiting, top) in zip(everyone, figures[len(tallies) :], strict=True):
+        current = books.counterpart(top)
+        reading.self_ns[current] += max(now - (since if used is books else books.started), 0)
+        if waiting is not None:
+            reading.wait_ns[current] += max(now - max(waiting, books.started), 0)
         for entry in stack.entries():
             tally = books.counterpart(entry.tally)
             reading.carried_over[tally] += tally is not entry.tally

@@ -51,6 +51,8 @@ class Stack(StackFields):
         self.thread_track: TrackFields = thread.track if thread else track
         self.since = self.books.started
         self.cpu_since = 0
+        self.waiting_since: int | None = None
+        """Set while its thread is blocked on a device."""
         self.base = self.top = Entry()
         """Stays at the bottom, for the time outside any block."""
         self.base.tally = self.books.root.stand_in(paused=False)

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-PATIENCE_S = 2.0
+PATIENCE_S = 5.0
 
 # Not a lock: Ctrl-C cannot leave it taken, and a signal handler cannot deadlock on it.
 _holder: dict[str, list[int]] = {}

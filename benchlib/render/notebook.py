@@ -19,7 +19,7 @@ def html_table(snapshot: Snapshot) -> str:
     sentences = [
         " · ".join(notes.headline(snapshot)),
         *notes.caveats(snapshot),
-        *map(notes.blame_sentence, notes.largest_blames(snapshot)),
+        *notes.waits(snapshot),
         *map(notes.finding_sentence, findings(snapshot)),
     ]
     if rows[MAX_ROWS:]:

@@ -47,10 +47,12 @@ def _busy(snapshot: Snapshot) -> Iterator[str]:
         if device.busy_ns is not None:
             groups.setdefault(device.name if len(elapsed) > 1 else index, []).append(device)
 
+    complete = not snapshot.coverage.missing
+
     def figure(device: Device) -> str:
         whole = elapsed.get(device.process)
         busy = share(device.busy_ns, whole) if whole else duration(device.busy_ns)
-        return busy if device.exact else f"≥{busy}"
+        return busy if device.exact and complete else "≥" + busy.replace("<1", "0")
 
     for devices in groups.values():
         devices.sort(key=lambda d: (d.busy_ns or 0) / (elapsed.get(d.process) or 1))
@@ -81,6 +83,9 @@ def caveats(snapshot: Snapshot) -> Iterator[str]:
         if number:
             yield f"{count(number, 'command')} {reason}"
     for noun, number in sorted(snapshot.left_out.items()):
+        if noun == "stretches":
+            yield f"benchlib was turned off {count(number, 'time')}, and saw no command meanwhile."
+            continue
         yield (
             f"{count(number, noun.removesuffix('s'))} came after the limit on names, and went to "
             f"{paths.OTHER}. Keep loop counters out of names."
@@ -126,6 +131,14 @@ def largest_blames(snapshot: Snapshot) -> list[Blame]:
     ][:MAX_NAMED]
 
 
+def waits(snapshot: Snapshot) -> Iterator[str]:
+    """The largest blames. Outside any account, only the line says where a command came from."""
+    lines = {op.name: op.source for op in snapshot[paths.ROOT].operations}
+    for blame in largest_blames(snapshot):
+        source = lines.get(blame.name) if blame.enqueued_in == paths.ROOT else None
+        yield blame_sentence(blame) + (f" at {visible(place(source))}" if source else "")
+
+
 def blame_sentence(blame: Blame) -> str:
     cause = f"the driver to compile {blame.name}" if blame.warmup else blame.name
     return visible(
@@ -155,7 +168,7 @@ def finding_sentence(finding: Finding) -> str:
     else:
         text = (
             f"About {cost} of {account} is benchlib's own cost{at}. "
-            "Bill fewer, longer blocks, or launch fewer, larger kernels."
+            "Use fewer and longer blocks, commands and waits there."
         )
     return visible(text)
 

@@ -82,7 +82,7 @@ def table(
     for sentence in (
         *_packed(notes.headline(snapshot), sheet.cells),
         *notes.caveats(snapshot),
-        *map(notes.blame_sentence, notes.largest_blames(snapshot)),
+        *notes.waits(snapshot),
         *map(notes.finding_sentence, findings(snapshot)[:MAX_FINDINGS]),
     ):
         text += sheet.paragraph(sentence)

@@ -48,6 +48,7 @@ def test_host_work_is_idle_time_unless_the_device_ran_beside_it():
 
     assert found(program(400)) == [("idle device", "plot", 500)]
     assert found(program(0)) == []
+    assert found(attrs.evolve(program(400), left_out={"stretches": 1})) == []
     assert found(program(400, no_profiling=1)) == []
 
 

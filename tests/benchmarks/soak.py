@@ -51,7 +51,7 @@ def soak(count):
             time.sleep(0.01)
         benchlib.opencl.waits.drain(books.devices, 10)
         zeros = dict.fromkeys(books.tallies.values(), 0)
-        snap = freeze(Reading(books, books.started, zeros, zeros, []), timeline=False)
+        snap = freeze(Reading(books, books.started, zeros, zeros, zeros, []), timeline=False)
         assert not snap.coverage.missing, snap.coverage
         assert snap.devices[0].exact
         assert snap.devices[0].sum_ns == snap[""].device_total_ns

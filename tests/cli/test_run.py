@@ -176,3 +176,32 @@ def test_sigterm_from_outside_saves_the_run(tmp_path):
         assert b"elapsed" in process.communicate(timeout=30)[1]
     assert process.returncode == -signal.SIGTERM
     assert benchlib.load(tmp_path / "run.json").processes[0].argv == ("program.py",)
+
+
+def test_sigterm_stops_a_program_that_hangs_in_the_driver(context, tmp_path):
+    program = """
+import os, signal, threading, pyopencl as cl
+gate = cl.UserEvent(cl.create_some_context(interactive=False))
+threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGTERM]).start()
+gate.wait()
+"""
+    (tmp_path / "program.py").write_text(program)
+    result = cli("run", "program.py", cwd=tmp_path, status=-signal.SIGTERM, timeout=60)
+    assert "waiting" in result.stderr
+
+
+def test_the_programs_own_modules_win_over_those_that_we_loaded(tmp_path):
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "sub/attr.py").write_text("mine = True")
+    (tmp_path / "sub/program.py").write_text("import attr; print(attr.mine)")
+    same_as_python(tmp_path, "sub/program.py")
+
+
+def test_the_widest_glob_changes_nothing(tmp_path):
+    program = """
+import threading, numpy as np
+thread = threading.Thread(target=lambda: print(np.linspace(0, 1, 3).mean()))
+thread.start(); thread.join()
+"""
+    (tmp_path / "program.py").write_text(program)
+    assert cli("run", "--bill", "*.*", "program.py", cwd=tmp_path).stdout == "0.5\n"

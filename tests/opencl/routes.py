@@ -37,7 +37,7 @@ with route("call"):
     for _ in range(300):
         kernel(queue, (1,), None, a)
 with route("enqueue_nd_range_kernel"):
-    cl.enqueue_nd_range_kernel(queue, kernel, [1], np.array([1]))
+    cl.enqueue_nd_range_kernel(queue, kernel, (np.array(1),), np.array([1]))
     cl.enqueue_nd_range_kernel(queue, kernel, local_work_size=None, global_work_size=(1,))
 with route("write"):
     cl.enqueue_copy(queue, a, host)

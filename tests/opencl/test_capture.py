@@ -113,3 +113,17 @@ assert benchlib.snapshot()["a"].calls == 1
     stderr = python("-W", "always", "-c", program).stderr
     assert stderr.count("BenchlibWarning: benchlib:") == 1
     assert "Wall time still works" in stderr
+
+
+def test_no_thread_runs_ahead_of_the_one_that_is_attaching(context):
+    program = """
+import pyopencl as cl, benchlib
+from concurrent.futures import ThreadPoolExecutor
+context = cl.create_some_context(interactive=False)
+queue, buffer = cl.CommandQueue(context), cl.Buffer(context, cl.mem_flags.READ_WRITE, 4)
+upload = benchlib.billed("upload")(lambda _: cl.enqueue_copy(queue, buffer, bytes(4)))
+with ThreadPoolExecutor(4) as pool:
+    list(pool.map(upload, range(200)))
+print(benchlib.snapshot().coverage.total)
+"""
+    assert python("-c", program).stdout == "200\n"

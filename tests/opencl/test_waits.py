@@ -1,3 +1,4 @@
+import threading
 import time
 import uuid
 
@@ -38,6 +39,13 @@ def test_a_wait_behind_a_slow_kernel_is_blamed_on_it(kernels, queue, wait):
     assert blame.wait_ns <= snap["kernel/step"].device_ns
     assert (account.waits, snap.timeline.waits[0].blames) == (1, snap.blames)
     assert largest_blames(snap)[0] == blame
+
+
+def test_outside_any_account_the_blame_names_the_line(kernels, queue):
+    kernels.slow(queue)
+    read(queue, kernels)
+    text = " ".join(str(benchlib.snapshot()).split())
+    assert "for slow, enqueued in (unbilled) at conftest.py:" in text
 
 
 def test_a_wait_is_blamed_across_queues(kernels, new_queue):
@@ -121,3 +129,45 @@ def test_building_one_source_again_and_again_is_a_finding(context, live):
     found = [(f.kind, f.cost_ns) for f in findings(snap)]
     material = repeats >= max(5_000_000, snap.billed_ns / 20)
     assert (("rebuilds", repeats) in found) == material
+
+
+@pytest.mark.skipif(cl.VERSION < (2024, 2), reason="its events do not say when they are dropped")
+def test_the_wait_in_a_dropped_copy_events_destructor_is_a_wait(kernels, queue):
+    with bill_to("step"):
+        for _ in range(3):
+            kernels.slow(queue)
+    with bill_to("download"):
+        event = cl.enqueue_copy(queue, np.empty(1, np.int32), kernels.buffer, is_blocking=False)
+    with bill_to("drop"):
+        del event
+    snap = benchlib.snapshot()
+    if snap["download"].self_ns > snap["drop"].self_ns:
+        pytest.skip("this driver blocks in the enqueue itself")
+    assert snap["drop"].self_ns / 2 < snap["drop"].wait_ns <= snap["drop"].self_ns
+    assert (snap.blames[0].account, snap.blames[0].name) == ("drop", "slow")
+
+
+def test_dropping_the_event_of_a_finished_copy_is_no_wait(kernels, queue):
+    event = cl.enqueue_copy(queue, np.empty(1, np.int32), kernels.buffer, is_blocking=False)
+    queue.flush()
+    while event.command_execution_status > 0:
+        time.sleep(0.001)
+    time.sleep(0.01)
+    del event
+    assert benchlib.snapshot()[""].waits == 0
+
+
+def test_a_wait_that_is_going_on_counts_also_across_a_reset(kernels, queue, gate):
+    def work():
+        with bill_to("worker"):
+            gate.wait()
+
+    thread = threading.Thread(target=work)
+    thread.start()
+    while "worker" not in (snap := benchlib.snapshot()) or not snap["worker"].wait_ns:
+        time.sleep(0.001)
+    benchlib.reset()
+    during = benchlib.snapshot()["worker"]
+    gate.set_status(cl.command_execution_status.COMPLETE)
+    thread.join()
+    assert 0 < during.self_ns == during.wait_ns <= benchlib.snapshot()["worker"].wait_ns

@@ -221,3 +221,15 @@ def test_a_snapshot_is_frozen_data(clock):
         snap["a"].calls = 1
     with pytest.raises(TypeError):
         snap.processes[0].versions["python"] = "2"
+
+
+def test_the_estimate_of_our_own_cost_falls_on_both_sides_of_a_block(live):
+    with bill_to("outer"):
+        for _ in range(1000):
+            with bill_to("inner"):
+                pass
+    with bill_to("calm"):
+        time.sleep(0.01)
+    snap = benchlib.snapshot()
+    for name in ("outer", "inner"):
+        assert 100 * snap["calm"].overhead_ns < snap[name].overhead_ns <= snap[name].self_ns

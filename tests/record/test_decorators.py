@@ -255,3 +255,25 @@ def test_bill_iter_checks_its_arguments_at_once():
         bill_iter("a", 3)
     with pytest.raises(TypeError, match="account"):
         bill_iter([1], "a")
+
+
+def test_special_methods_caches_and_async_callables(clock):
+    class Base:
+        @billed("subclass")
+        def __init_subclass__(cls):
+            cls.account = current_account()
+
+    class Derived(Base):
+        async def __call__(self):
+            return current_account()
+
+    cached = billed("cached")(functools.lru_cache(current_account))
+    assert (Derived.account, cached(), cached.cache_info().misses) == ("subclass", "cached", 1)
+    assert asyncio.run(billed("object")(Derived())()) == "object"
+
+
+def test_mixing_up_the_two_names_the_right_one():
+    with pytest.raises(TypeError, match="write @billed"):
+        bill_to("a")(len)
+    with pytest.raises(TypeError, match="write `with bill_to"), billed("a"):
+        pass

@@ -146,13 +146,13 @@ def test_unknown_time_is_marked_with_its_reason_and_never_hidden(outcome, reason
     snap = run(
         account("a/none", 0, operation("k", "kernel", 0, **{outcome: 2})),
         account("a/some", 9, operation("k", "kernel", 8)),
-        device=Device("GPU", queues=(Queue("plain", profiling=False),)),
+        device=Device("GPU", busy_ns=8 * MS, queues=(Queue("plain", profiling=False),)),
     )
     text = table(snap, threshold=50)
     rows = text.splitlines()
     assert rows[1].endswith("≥8.0 ms 100%")
     assert re.search(r"none .* \?\n +k +2 +\?\n", text)
-    assert "3 commands, 1 timed" in text
+    assert "GPU busy ≥89% · 3 commands, 1 timed" in text
     assert reason in " ".join(text.split())
 
 

@@ -78,5 +78,5 @@ def _notes(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
             )
     for finding in findings(snapshot):
         yield "finding", notes.finding_sentence(finding)
-    for blame in notes.largest_blames(snapshot):
-        yield "wait", notes.blame_sentence(blame)
+    for sentence in notes.waits(snapshot):
+        yield "wait", sentence
