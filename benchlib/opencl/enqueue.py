@@ -157,7 +157,7 @@ def admit(command: Command, route: Route, lane: Lane, event: Any) -> None:
         lane.pending += (command,)
         busy[lane] = None
 
-    active.countdown -= 1 if operation.kind == "kernel" else fold.OTHER_WEIGHT
+    active.countdown -= 1
     if active.countdown <= 0:
         fold.fold()
 

@@ -22,11 +22,8 @@ from benchlib.record.turn import if_free
 if TYPE_CHECKING:
     from benchlib.opencl.waits import Wait
 
-FOLD_EVERY = 1024
-"""Launches between folds, since most programs never flush. It is best that a wait comes first:
-NVIDIA takes 3.5 times as long to give a stamp while its queue has unfinished work."""
-OTHER_WEIGHT = 16
-"""Any other command counts as this many launches, since its event may keep a buffer alive."""
+FOLD_EVERY = 256
+"""Enqueues between folds, since most programs never flush. Holding more events slows NVIDIA."""
 
 _EXECUTION_STATUS, _COMPLETE = 0x11D3, 0  # Failures are negative, and earlier states positive.
 _NEIGHBOURS = 64
@@ -89,7 +86,7 @@ def _fold_lane(lane: Lane, timed: list[Command], spent: list[Any], thorough: boo
         finished = pending[:count]
     else:
         # Any command may be done. A long, stalled lane is read only as often as keeps that cheap.
-        lane.credit += FOLD_EVERY * (4 if thorough else 2)
+        lane.credit += FOLD_EVERY * (16 if thorough else 2)
         if lane.credit < count:
             return
         lane.credit = 0

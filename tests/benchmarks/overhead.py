@@ -6,6 +6,7 @@ Each contender lives in a process of its own, and they take turns, so that the m
 hit all alike. A ratio is the median over the turns, and the quartiles stand beside it.
 """
 
+import compileall
 import contextlib
 import importlib
 import io
@@ -186,6 +187,10 @@ def blocks():
 
 
 def launches():
+    import pyopencl as cl
+
+    on_gpu = cl.create_some_context(interactive=False).devices[0].type & cl.device_type.GPU
+    target = "≤ 1.25" if on_gpu else "≤ 1.5"
     contenders = {
         "launch": ({}, "launch", "benchlib"),
         "Python launch": (PYTHON_CORE, "launch", "benchlib"),
@@ -198,8 +203,8 @@ def launches():
         "bare read": ({}, "round_trip", "profiling"),
     }
     times = race(contenders, int(os.environ.get("TURNS", 21)))
-    report(times, "launch", "profiling queue", "≤ 1.5")
-    report(times, "launch, rare waits", "profiling queue, rare waits", "≤ 1.5")
+    report(times, "launch", "profiling queue", target)
+    report(times, "launch, rare waits", "profiling queue, rare waits", target)
     report(times, "Python launch", "profiling queue")
     report(times, "held and read by hand", "profiling queue")
     report(times, "profiling queue", "plain queue")
@@ -216,6 +221,8 @@ def workloads():
 
 
 def imports():
+    package = importlib.import_module("benchlib").__path__[0]
+    compileall.compile_dir(package, quiet=1)  # As pip has done for attrs.
     contenders = {f"import {name}": ({}, "importing", name) for name in ("benchlib", "attrs")}
     report(race(contenders, 21), *contenders, "≤ 1.5")
 
