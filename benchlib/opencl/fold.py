@@ -1,4 +1,4 @@
-"""Folding: moving finished commands from the lanes into the books. It polls, and never blocks."""
+"""Folding: moving finished commands from the lanes into the books. It never waits for a device."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from benchlib.record.commands import Command, listeners
 from benchlib.record.compiled import slow_path
 from benchlib.record.faults import absorb
 from benchlib.record.stack import active
-from benchlib.record.turn import if_free
+from benchlib.record.turn import if_free, if_free_within
 
 if TYPE_CHECKING:
     from benchlib.opencl.waits import Wait
@@ -27,6 +27,7 @@ FOLD_EVERY = 256
 
 _EXECUTION_STATUS, _COMPLETE = 0x11D3, 0  # Failures are negative, and earlier states positive.
 _NEIGHBOURS = 64
+_GIVE_WAY_S = 0.1
 _has_ended = attrgetter("ended")
 
 first_launches: set[Command] = set()
@@ -42,6 +43,10 @@ def fold(*, thorough: bool = False) -> None:
     spent: list[Any] = []  # Releasing an event runs driver code, so that waits for the turn's end.
     try:
         timed = if_free(_fold, spent, thorough)
+        if timed is None:
+            # Threads that went on enqueueing would share the GIL with the one that is folding,
+            # and outrun it for good.
+            timed = if_free_within(_GIVE_WAY_S, _fold, spent, thorough)
         spent.clear()
         if timed and listeners:
             for listener in listeners[:]:

@@ -26,14 +26,20 @@ def if_free(work: Callable[..., T], *args: object) -> T | None:
             del _holder["turn"]
 
 
-def when_free(work: Callable[[], T]) -> T:
-    """Wait for a turn. Go without if this very thread was interrupted in one, or it never ends."""
-    deadline = time.monotonic() + PATIENCE_S
-    while (done := if_free(lambda: (work(),))) is None:
+def if_free_within(seconds: float, work: Callable[..., T], *args: object) -> T | None:
+    """Wait for a turn, unless this very thread was interrupted in one. `work` is never None."""
+    deadline = time.monotonic() + seconds
+    while (done := if_free(work, *args)) is None:
         if _holder.get("turn") == [get_ident()] or time.monotonic() > deadline:
-            return work()
+            break
         time.sleep(0.0001)
-    return done[0]
+    return done
+
+
+def when_free(work: Callable[[], T]) -> T:
+    """Do `work` in a turn, or without one if none is to be had."""
+    done = if_free_within(PATIENCE_S, lambda: (work(),))
+    return done[0] if done else work()
 
 
 if hasattr(os, "register_at_fork"):

@@ -1,5 +1,6 @@
 import io
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 import benchlib
 from benchlib import bill_to
 from benchlib.opencl import enqueue, fold, lanes
-from benchlib.record import commands
+from benchlib.record import commands, turn
 from tests.support import python, unavailable
 
 COMPLETE = cl.command_execution_status.COMPLETE
@@ -199,6 +200,18 @@ def test_threads_lose_no_command_and_number_their_own_launches(context, new_queu
     assert [snap[f"thread{n}"].device_ns for n in range(4)] == expected
     numbers = [c.number for c in snap.timeline.commands if c.account == "thread0"]
     assert sorted(numbers) == list(range(1, 1001))
+
+
+def test_a_thread_gives_way_to_the_one_that_is_folding(kernels, queue, monkeypatch):
+    monkeypatch.setattr(fold, "_GIVE_WAY_S", 60)
+    taken = threading.Event()
+    folder = threading.Thread(target=turn.when_free, args=[lambda: (taken.set(), time.sleep(0.05))])
+    kernels.bump(queue)
+    folder.start()
+    taken.wait()
+    queue.finish()
+    assert pending() == 0
+    folder.join()
 
 
 def test_a_stalled_queue_meets_a_limit(kernels, queue, new_queue, gate, warned, context):
