@@ -91,6 +91,7 @@ class Benchmark:
         books = Books(options, old.admits)
         old = self._stacks.books
         self._stacks.books, old.closed = books, True
+        old.drop_timeline()
         self._start_cpu_clock()
 
     def flush(self, timeout: float = TIMEOUT_S) -> None:

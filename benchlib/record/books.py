@@ -105,6 +105,14 @@ class Books(BooksFields):
         for tally in list(self.tallies.values()):
             tally.moves.clear()
 
+    def drop_timeline(self) -> None:
+        """Free the bulk of closed books now: they are full of cycles, so the rest goes late."""
+        self.blocks.clear()
+        if self.devices is not None:
+            self.devices.timeline.clear()
+            self.devices.untimed.clear()
+            self.devices.waits.clear()
+
     def move(self, current: Tally, spelling: str, place: Place | None) -> Tally | None:
         """The tally that a block leads to from `current`. The hot path asks once for each pair."""
         attach(memory=self.options.memory)
