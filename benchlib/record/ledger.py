@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from array import array
+from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from itertools import compress
 from struct import Struct
@@ -51,6 +52,8 @@ class Ledger:
         self._operations = operations
         self._swept: Sweep | None = None
         self._lag = lag
+        self._due = (lag + lag // 4) * INTERVAL.size
+        """Small steps, since each thread's allocator keeps what a step has needed."""
 
     def copy(self) -> Ledger:
         ledger = Ledger(self.label, self.index, self._lag, self._operations)
@@ -69,20 +72,25 @@ class Ledger:
 
     def trim(self) -> None:
         """Sweep the intervals that started first, once enough later ones stand behind them."""
-        if len(self.finished) >= 2 * self._lag * INTERVAL.size:
+        if len(self.finished) >= self._due:
             self.sweep(keep=self._lag)
+            self._due = len(self.finished) + self._lag // 4 * INTERVAL.size
 
     def sweep(self, keep: int = 0) -> Sweep:
+        """Sweep all but the last `keep` intervals, as far as none of those starts earlier."""
         from benchlib.analysis.sweep import Sweep
 
-        flat = array("q", self.finished)
-        starts, held = flat[0::3].tolist(), len(flat) * flat.itemsize
+        held = len(self.finished) - keep * INTERVAL.size
+        flat = array("q", self.finished[:held])
+        starts = flat[0::3].tolist()
         if starts != sorted(starts):
             order = sorted(range(len(starts)), key=starts.__getitem__)
             starts.sort()
             for column in range(3):
                 flat[column::3] = array("q", map(flat[column::3].__getitem__, order))
-        del starts[len(starts) - keep :]
+        if keep:
+            watermark = min(array("q", self.finished[held:])[0::3])
+            del starts[bisect_right(starts, watermark) :]
         cut = 3 * len(starts)
         serials, operations = flat[2:cut:3], self._operations
         present = set(serials)
