@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from threading import get_ident
 from types import ModuleType
+from typing import NamedTuple
 
 from benchlib.record.faults import warn_once
 from benchlib.record.imports import when_imported
@@ -16,25 +17,33 @@ from benchlib.record.turn import PATIENCE_S
 wanted = False
 """Whether anything has been billed, reset or captured in this process."""
 _memory_wanted = False
-_installer: dict[str, tuple[int, int, float]] = {}
-"""The process and thread that attached, and until when others wait for it to finish."""
+
+
+class _Claim(NamedTuple):
+    """Who attaches, and until when other threads wait for that."""
+
+    pid: int
+    thread: int
+    deadline: float
+
+
+_claims: dict[str, _Claim] = {}
 
 
 def attach(*, memory: bool = False) -> None:
     """Observe pyopencl from now on. This never imports it."""
     global wanted, _memory_wanted
-    claim = (os.getpid(), get_ident(), time.monotonic() + PATIENCE_S)
-    first = _installer.setdefault("claim", claim)
-    if first is claim:
+    mine = _Claim(os.getpid(), get_ident(), time.monotonic() + PATIENCE_S)
+    first = _claims.setdefault("first", mine)
+    if first is mine:
         try:
             on_pyopencl(_observe)
         finally:
             wanted = True
-    # Another thread is at it, and this one's commands would go unseen if it ran ahead.
-    while (
-        not wanted and first[0] == claim[0] and first[1] != claim[1] and time.monotonic() < first[2]
-    ):
-        time.sleep(0.001)
+    elif first.pid == mine.pid and first.thread != mine.thread:
+        # This thread's commands would go unseen if it ran ahead.
+        while not wanted and time.monotonic() < first.deadline:
+            time.sleep(0.001)
     if memory and not _memory_wanted:
         _memory_wanted = True
         on_pyopencl(_observe_memory)
