@@ -91,7 +91,6 @@ def billed_generator(
         # Values pass through a list, so that no local keeps a yielded array alive.
         advance: Callable[[Any], Any] = inner.send
         box: list[Any] = [None]
-        failure = None
         try:
             while True:
                 with call.block(), call:
@@ -103,13 +102,11 @@ def billed_generator(
                     box.append(thrown)
                     advance = inner.throw
         except StopIteration as stop:
+            call.finish(None)
             return stop.value
         except BaseException as error:
-            failure = error
+            call.finish(error)
             raise
-        finally:
-            call.finish(failure)
-            del failure
 
     return wrapper
 
@@ -122,7 +119,6 @@ def billed_async_generator(
         del args, kwargs
         advance: Callable[[Any], Any] = functools.partial(_start, inner)
         box: list[Any] = [None]
-        failure = None
         try:
             while True:
                 with call.block(), call:
@@ -134,13 +130,10 @@ def billed_async_generator(
                     box.append(thrown)
                     advance = inner.athrow
         except StopAsyncIteration:
-            return
+            call.finish(None)
         except BaseException as error:
-            failure = error
+            call.finish(error)
             raise
-        finally:
-            call.finish(failure)
-            del failure
 
     return wrapper
 
