@@ -12,6 +12,12 @@ from benchlib.record.ledger import INTERVAL
 QUEUED, SUBMIT, START, END = 0x1280, 0x1281, 0x1282, 0x1283
 
 
+def delays_ns(queued: int, submit: int, start: int) -> tuple[int, int]:
+    """QUEUED to SUBMIT and SUBMIT to START, neither negative where the stamps are out of order."""
+    handed_over = min(max(submit, queued), start)
+    return max(handed_over - queued, 0), start - handed_over
+
+
 @twin
 def read_stamps(
     commands: list[Command], timed: list[Command], spent: list[Any], unavailable: type[Exception]
@@ -35,8 +41,7 @@ def read_stamps(
         if not (0 < queued < 1 << 63 and submit < 1 << 63 and 0 < start <= end < 1 << 63):
             doubtful.append(command)
             continue
-        handed_over = min(max(submit, queued), start)
-        queued_ns = max(handed_over - queued, 0)
+        queued_ns, submitted_ns = delays_ns(queued, submit, start)
 
         route = command.route
         operation = route.operation
@@ -46,7 +51,7 @@ def read_stamps(
         operation.pending -= 1
         operation.durations.add(end - start)
         operation.queued_ns += queued_ns
-        operation.submitted_ns += start - handed_over
+        operation.submitted_ns += submitted_ns
         operation.timed_bytes += command.nbytes
         route.finished += interval
         route.timeline += (command,)

@@ -10,7 +10,7 @@ import pyopencl as cl
 from benchlib.model.kinds import classify
 from benchlib.opencl.enqueue import admit, new_route
 from benchlib.opencl.lanes import Lane, lane_of
-from benchlib.opencl.stamps import END, QUEUED, START
+from benchlib.opencl.stamps import END, QUEUED, START, delays_ns
 from benchlib.record.commands import Command, DeviceBooks, device_books
 from benchlib.record.stack import find_stack
 from benchlib.record.turn import when_free
@@ -86,9 +86,8 @@ def _rename(command: Command, name: str) -> None:
     if command.event is not None:
         figures["pending"] = 1
     elif command.end:
-        handed_over = min(max(command.submit, command.queued), command.start)
-        figures["queued_ns"] = max(handed_over - command.queued, 0)
-        figures["submitted_ns"] = command.start - handed_over
+        delays = delays_ns(command.queued, command.submit, command.start)
+        figures["queued_ns"], figures["submitted_ns"] = delays
         figures["warmup_ns"], figures["timed_bytes"] = command.warmup, command.nbytes
         route.ledger.rename(command.start, command.end, old.serial, new.serial)
         old.withdrawn.add(command.end - command.start)
