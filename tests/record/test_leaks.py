@@ -13,6 +13,9 @@ import pyopencl as cl
 import benchlib
 from benchlib import bill_to, billed
 
+# Python's attribute cache keeps up to 4,096 names alive, in slots that their addresses choose.
+clear_caches = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache
+
 
 @billed("function")
 def function(fail):
@@ -57,6 +60,7 @@ def growth(context):
         for _ in range(rounds):
             exercise(queues, kernel)
         gc.collect()
+        clear_caches()
         shared = (None, ValueError, kernel, kernel._benchlib, queues[0], queues[0]._benchlib)
         return [sys.getallocatedblocks(), *map(sys.getrefcount, shared)]
 
@@ -65,8 +69,8 @@ def growth(context):
 
 
 def test_nothing_piles_up(context):
-    # A leak on any path shows at least 750 times. Python's own caches move by less.
-    assert max(map(abs, growth(context))) < 400
+    # A leak on any path of the loop shows at least 750 times.
+    assert max(map(abs, growth(context))) < 100
 
 
 if __name__ == "__main__":
