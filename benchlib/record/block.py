@@ -33,10 +33,11 @@ def push(entry: Entry, spelling: str, place: Place | None, resume: bool) -> None
     clock = books.clock
 
     # `Stack.charge` and the push, with no call between them at which Ctrl-C could strike.
-    now, since = clock(), stack.since
-    entry.start = stack.since = now = now if now >= since else since
+    step = clock() - stack.since
+    step = step if step >= 0 else 0
+    entry.start = stack.since = stack.since + step
     entry.parent = top = stack.top
-    top.tally.self_ns += now - since
+    top.tally.self_ns += step
     entry.tally = tally
     entry.stack = stack
     stack.top = entry
@@ -57,10 +58,11 @@ def pop(entry: Entry, kind: type[BaseException] | None, resume: bool) -> None:
         stack.charge_cpu()
     clock = books.clock
 
-    now, since = clock(), stack.since
-    entry.end = stack.since = now = now if now >= since else since
+    step = clock() - stack.since
+    step = step if step >= 0 else 0
+    entry.end = stack.since = now = stack.since + step
     top = stack.top
-    top.tally.self_ns += now - since
+    top.tally.self_ns += step
     if top is entry:
         stack.top = entry.parent  # type: ignore[assignment]
     else:

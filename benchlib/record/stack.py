@@ -2,7 +2,7 @@
 
 There are no locks, since a signal handler or a `__del__` may enter a block at any moment.
 CPython switches threads and runs handlers only at calls and jumps, so each update computes
-first and then commits in plain assignments.
+first and then commits in plain assignments. On 3.10, a branch that is skipped counts as a jump.
 """
 
 from __future__ import annotations
@@ -82,9 +82,11 @@ class Stack(StackFields):
     def charge_cpu(self) -> None:
         if self.thread == threading.get_ident():
             now = time.thread_time_ns()
-            if 0 < self.cpu_since < now:
+            if not self.cpu_since:
+                self.cpu_since = now
+            elif self.cpu_since < now:
                 self.top.tally.cpu_ns += now - self.cpu_since
-            self.cpu_since = now
+                self.cpu_since = now
 
     def unlink(self, entry: Entry) -> None:
         """Take out an entry wherever it stands: an abandoned generator's is closed late."""
