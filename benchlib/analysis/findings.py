@@ -84,7 +84,10 @@ def _idle_device(snapshot: Snapshot) -> Iterator[Finding]:
     if (snapshot.billed_ns or 0) < elapsed or "stretches" in snapshot.left_out:
         return  # While benchlib was paused or off, the device may have been busy.
     busy = sum(device.busy_ns or 0 for device in snapshot.devices)
-    concurrent = (snapshot.billed_ns or 0) > elapsed
+    # A thread in no block adds no time to the root, yet its waits are blamed in the root's name.
+    root_blames = sum(b.wait_ns for b in snapshot.blames if b.account == paths.ROOT)
+    unbilled_waits = root_blames > (snapshot[paths.ROOT].wait_ns or 0)
+    concurrent = (snapshot.billed_ns or 0) > elapsed or unbilled_waits
     waited_for = 0 if concurrent else sum(b.wait_ns for b in snapshot.blames if not b.warmup)
     for account in snapshot.accounts:
         if account.host_ns is None or account.host_ns > elapsed:

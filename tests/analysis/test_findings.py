@@ -52,6 +52,15 @@ def test_host_work_is_idle_time_unless_the_device_ran_beside_it():
     assert found(program(400, no_profiling=1)) == []
 
 
+def test_a_device_that_an_unbilled_thread_keeps_busy_is_not_idle():
+    snap = run(
+        account("", 500, operation("k", "kernel", 450)),
+        device=Device("GPU", busy_ns=450 * MS, span_ns=500 * MS),
+        blames=(Blame("", "k", "", False, 450 * MS),),
+    )
+    assert found(snap) == []
+
+
 def test_start_up_is_not_idle_time():
     kernel = operation("k", "kernel", 10)
     early = run(account("", 900, kernel), device=Device("GPU", busy_ns=10 * MS, span_ns=20 * MS))
