@@ -44,6 +44,7 @@ class Benchmark:
         self._enabled = True
         self._blank = False
         """Whether it has been off ever since its books were opened."""
+        self._was_reset = False
         self._stacks = Stacks(Books(_checked(Options(clock, cpu, memory, timeline)), None))
         self._start_cpu_clock()
         _benchmarks.add(self)
@@ -63,7 +64,7 @@ class Benchmark:
     def disable(self) -> None:
         """Bill no further blocks or commands. What has begun is still billed to its end."""
         books = self._stacks.books
-        if self._enabled and len(books.tallies) == 1 and books.devices is None:
+        if not self._was_reset and len(books.tallies) == 1 and books.devices is None:
             self._blank = True
         books.left_out["stretches"] += self._enabled
         self._enabled = False
@@ -87,7 +88,7 @@ class Benchmark:
             # What a report needs loads now, before the clock starts, rather than in some account.
             import_module("benchlib.record.freeze")
             import_module("benchlib.render.table")
-        self._blank = not self._enabled
+        self._blank, self._was_reset = not self._enabled, True
         books = Books(options, old.admits)
         old = self._stacks.books
         self._stacks.books, old.closed = books, True

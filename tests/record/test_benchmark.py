@@ -44,6 +44,16 @@ def test_off_from_the_start_is_empty_and_silent(clock):
     assert benchlib.snapshot().elapsed_ns == 2
 
 
+def test_a_recording_that_a_reset_began_outlasts_being_off(clock):
+    benchlib.reset()
+    clock.tick(2)
+    benchlib.disable()
+    clock.tick(1)
+    benchlib.enable()
+    snap = benchlib.snapshot()
+    assert (snap.elapsed_ns, snap.left_out) == (3, {"stretches": 1})
+
+
 def test_a_block_belongs_to_the_benchmark_in_which_it_began(clock):
     outer, inner = benchlib.get_benchmark(), Benchmark(clock=clock)
     with bill_to("outer"), use_benchmark(inner):
