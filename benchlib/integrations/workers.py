@@ -16,7 +16,7 @@ from weakref import WeakValueDictionary
 from benchlib.model.snapshot import Snapshot
 from benchlib.opencl import profiling
 from benchlib.opencl.attach import attach
-from benchlib.record.benchmark import get_benchmark
+from benchlib.record.benchmark import Globs, get_benchmark
 from benchlib.record.books import Books
 
 P = ParamSpec("P")
@@ -26,6 +26,8 @@ _recipients: WeakValueDictionary[str, Books] = WeakValueDictionary()
 """In a parent, the books that have sent out tasks, by id."""
 _last_parcel = 0
 """In a worker, the number of its latest parcel."""
+_followed: _Parent | None = None
+"""In a worker, where its latest task came from."""
 
 
 def worker(function: Callable[P, R]) -> Callable[P, R]:
@@ -57,7 +59,8 @@ class _Task:
         books = benchmark._stacks.books
         _recipients[books.id] = books
         capture, options = bool(profiling._captures), books.options
-        parent = _Parent(books.id, books.date, options.cpu, options.memory, capture)
+        only = books.admits if isinstance(books.admits, Globs) else None
+        parent = _Parent(books.id, books.date, options.cpu, options.memory, capture, only)
         return partial, (_run, parent, self.function)
 
 
@@ -69,6 +72,7 @@ class _Parent(NamedTuple):
     cpu: bool
     memory: bool
     capture: bool
+    only: Globs | None
 
 
 def _run(parent: _Parent, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> _Parcel:
@@ -81,11 +85,16 @@ def _run(parent: _Parent, function: Callable[..., Any], /, *args: Any, **kwargs:
 
 
 def _follow(parent: _Parent) -> None:
-    """Record as the parent does, and forget what came before its last `reset()`."""
+    """Record as the parent does, and forget what belongs to any other recording of its."""
+    global _followed
     benchmark = get_benchmark()
     books = benchmark._stacks.books
-    if books.date < parent.date or (books.cpu, books.options.memory) != (parent.cpu, parent.memory):
+    stale = _followed.id != parent.id if _followed else books.date < parent.date
+    if stale or (books.cpu, books.options.memory) != (parent.cpu, parent.memory):
         benchmark.reset(cpu=parent.cpu, memory=parent.memory)
+    if parent.only != books.admits and (parent.only is not None or isinstance(books.admits, Globs)):
+        benchmark.enable(parent.only)
+    _followed = parent
     attach(memory=parent.memory)
     if parent.capture and not profiling._captures:
         profiling.capture_when_imported()

@@ -148,16 +148,22 @@ def _checked(options: Options) -> Options:
     return options._replace(cpu=bool(options.cpu), memory=bool(options.memory))
 
 
+class Globs(frozenset[str]):
+    """A filter that, unlike a predicate, can be sent to a worker process."""
+
+    def __call__(self, path: str) -> bool:
+        return any(
+            above == glob or fnmatchcase(above, glob)
+            for above in (path, *paths.lineage(path))
+            for glob in self
+        )
+
+
 def _filter(only: Only) -> Filter | None:
     if only is None or callable(only):
         return only
     spellings = [only] if isinstance(only, str) or not isinstance(only, Iterable) else only
-    globs = [paths.resolve(paths.spell(glob)) for glob in spellings]
-    return lambda path: any(
-        above == glob or fnmatchcase(above, glob)
-        for above in (path, *paths.lineage(path))
-        for glob in globs
-    )
+    return Globs(paths.resolve(paths.spell(glob)) for glob in spellings)
 
 
 _benchmarks: WeakSet[Benchmark] = WeakSet()

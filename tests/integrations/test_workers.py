@@ -42,6 +42,14 @@ def test_a_reset_in_the_parent_resets_its_workers(play):
     assert play("reset_between")["tick"].calls == 3
 
 
+def test_a_task_counts_only_in_the_benchmark_that_sent_it(play):
+    assert play("benchmark_between")["tick"].calls == 3
+
+
+def test_workers_follow_the_parents_filter(play):
+    assert play("filtered")["tick"].calls == 3
+
+
 def test_workers_that_have_been_replaced_still_count(play):
     snap = play("short_lived")
     assert (snap["tick"].calls, len(snap.processes)) == (3, 4)

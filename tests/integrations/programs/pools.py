@@ -38,6 +38,22 @@ def reset_between(start):
         pool.map(task, [1] * 3)
 
 
+def benchmark_between(start):
+    with start.Pool(1) as pool:
+        pool.map(worker(tick), [1] * 2)
+        with benchlib.use_benchmark(benchlib.Benchmark()) as trial:
+            pool.map(worker(tick), [1] * 10)
+        pool.map(worker(tick), [1])
+    assert trial.snapshot()["tick"].calls == 10
+
+
+def filtered(start):
+    with start.Pool(1) as pool:
+        for only, tasks in (("other", 10), ("t*", 2), ("other", 10), (None, 1)):
+            benchlib.enable(only)
+            pool.map(worker(tick), [1] * tasks)
+
+
 def short_lived(start):
     with start.Pool(1, maxtasksperchild=1) as pool:
         pool.map(worker(tick), [1] * 3, chunksize=1)
