@@ -50,8 +50,8 @@ class ProfileReport:
 
     @property
     def execution_ms(self) -> float | None:
-        """From the first stage to the last, so conversion is part of it."""
-        return self.between_ms("build", "end")
+        """From the first stage to the last, so conversion is part of it where that is known."""
+        return self.between_ms("call" if self.conversion_ms is None else "build", "end")
 
     def _index(self, stage: str | int) -> int:
         if stage in range(len(self.STAGES)):
@@ -78,10 +78,10 @@ class AccumulatedReport:
 
     @property
     def execution_ms(self) -> float | None:
-        """The sum of the four. The step from the call to QUEUED is known only launch by launch."""
-        if self.conversion_ms is None or self.queued_ms is None or self.submitted_ms is None:
+        """The sum of the four, or of three if conversion is unknown."""
+        if self.queued_ms is None or self.submitted_ms is None:
             return None
-        return self.conversion_ms + self.queued_ms + self.submitted_ms + self.running_ms
+        return (self.conversion_ms or 0) + self.queued_ms + self.submitted_ms + self.running_ms
 
 
 def report_of(command: Command, device: Device) -> ProfileReport:

@@ -39,7 +39,7 @@ class Operation:
     """SUBMIT to START, summed. `warmup_ns` is part of it."""
     warmup_ns: int = 0
     """How long first launches stood ready on an idle device while the driver compiled them."""
-    build_ns: int = 0
+    build_ns: int | None = 0
     """The builds of this kernel's programs. Kernels that share a program each report its build."""
     sources: FrozenDict[Source, int] = attrs.field(factory=FrozenDict)
     """How many of the commands each line enqueued."""
@@ -83,7 +83,7 @@ class Operation:
             add_known(self.queued_ns, other.queued_ns),
             add_known(self.submitted_ns, other.submitted_ns),
             self.warmup_ns + other.warmup_ns,
-            self.build_ns + other.build_ns,
+            add_known(self.build_ns, other.build_ns),
             FrozenDict(Counter(self.sources) + Counter(other.sources)),
         )
 

@@ -53,7 +53,7 @@ class Command:
     local_size: tuple[int, ...] | None = None
     number: int | None = None
     """Counts launches from 1 for each kernel name, device and thread."""
-    build_ns: int = 0
+    build_ns: int | None = 0
     """On a kernel's first launch, how long its program took to build."""
     warmup_ns: int = 0
     """On a first launch, the time just before START in which the driver compiled it."""

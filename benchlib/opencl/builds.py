@@ -22,15 +22,16 @@ MAX_SHAPES = 4_096
 
 
 class ProgramLabel:
-    def __init__(self, build_ns: int = 0) -> None:
+    def __init__(self, build_ns: int | None = None) -> None:
         self.build_ns = build_ns
+        """None if it was built out of benchlib's sight."""
         self.kernels: dict[str, KernelLabel] = {}
 
 
 class KernelLabel:
     """One for each kernel of a program, however often `program.name` makes a new object of it."""
 
-    def __init__(self, name: str, build_ns: int) -> None:
+    def __init__(self, name: str, build_ns: int | None) -> None:
         self.name = name
         self.build_ns = build_ns
         self.launched: dict[DeviceLabel, set[object]] = {}
@@ -58,13 +59,13 @@ def label_of(kernel: Any) -> KernelLabel:
     return label
 
 
-def first_launch(kernel: KernelLabel, device: DeviceLabel, shape: object) -> int | None:
-    """None if the kernel has run here in this shape; else the build time that goes before it."""
+def is_new_shape(kernel: KernelLabel, device: DeviceLabel, shape: object) -> bool:
+    """Notes a launch, and says whether it is the kernel's first here in this shape."""
     shapes = kernel.launched.setdefault(device, set())
     if shape in shapes or len(shapes) >= MAX_SHAPES:
-        return None
+        return False
     shapes.add(shape)
-    return kernel.build_ns if len(shapes) == 1 else 0
+    return True
 
 
 def observed_build(original: Callable[..., Any]) -> Callable[..., Any]:

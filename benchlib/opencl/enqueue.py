@@ -10,7 +10,7 @@ import pyopencl as cl
 
 from benchlib.model.kinds import Kind
 from benchlib.opencl import fold
-from benchlib.opencl.builds import KernelLabel, first_launch, label_of
+from benchlib.opencl.builds import KernelLabel, is_new_shape, label_of
 from benchlib.opencl.lanes import MAX_PENDING, Lane, busy, lane_of
 from benchlib.record.books import Tally
 from benchlib.record.commands import Command, Route, Sizes, device_books
@@ -99,13 +99,17 @@ def _launch_route(
 
     route = new_route(stack, tally, lane, "NDRANGE_KERNEL", "kernel", kernel.name)
     route.global_size, route.local_size = global_size, local_size
-    route.numbers = stack.launches.setdefault((route.operation.name, lane.label.device), count(1))
+    operation, device = route.operation, lane.label.device
+    route.numbers = stack.launches.setdefault((operation.name, device), count(1))
+    never_launched = device not in kernel.launched
     # PoCL compiles for each local size, and derives that from the global one if need be.
-    build_ns = first_launch(kernel, lane.label.device, local_size or ("global", *global_size))
-    if build_ns is None:
+    route.first = is_new_shape(kernel, device, local_size or ("global", *global_size))
+    if not route.first:
         return cache_route(stack, key, route)
-    route.first, route.build_ns = True, build_ns
-    route.operation.build_ns += build_ns
+    if never_launched:
+        route.build_ns = kernel.build_ns
+        operation.build_ns += kernel.build_ns or 0
+        operation.unseen_builds += kernel.build_ns is None
     return route
 
 

@@ -82,7 +82,8 @@ def _rename(command: Command, name: str) -> None:
         return
     command.route = route.redirected(new)
     new.sized &= old.sized
-    figures = {"count": 1, "nbytes": command.nbytes, "build_ns": route.build_ns}
+    figures = {"count": 1, "nbytes": command.nbytes, "build_ns": route.build_ns or 0}
+    figures["unseen_builds"] = route.build_ns is None
     if command.event is not None:
         figures["pending"] = 1
     elif command.end:

@@ -43,6 +43,7 @@ class OperationTally(OperationFields):
         self.place = place
         self.count = self.pending = self.nbytes = self.timed_bytes = 0
         self.queued_ns = self.submitted_ns = self.warmup_ns = self.build_ns = 0
+        self.unseen_builds = 0
         self.sized = True
         """Whether the size of every command is known."""
         self.durations = Meter()
@@ -72,7 +73,7 @@ class Route(RouteFields):
         self.local_size: Sizes = None
         self.first = False
         """Whether this is a kernel's first launch, for which the driver may have to compile."""
-        self.build_ns = 0
+        self.build_ns: int | None = 0
         self.code: object = None
         """Kept alive, since the key under which this route is cached holds its `id`."""
 

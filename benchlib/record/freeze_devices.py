@@ -175,7 +175,7 @@ def _operation(
         queued_ns=tally.queued_ns,
         submitted_ns=tally.submitted_ns,
         warmup_ns=tally.warmup_ns,
-        build_ns=tally.build_ns,
+        build_ns=None if tally.unseen_builds else tally.build_ns,
         sources=FrozenDict({place: count} if place else {}),
     )
 

@@ -8,7 +8,7 @@ import pytest
 
 import benchlib
 from benchlib import bill_to
-from benchlib.analysis import findings
+from benchlib.analysis import accumulated_reports, findings, launch_reports
 from benchlib.render.notes import largest_blames
 
 
@@ -107,6 +107,19 @@ def test_building_and_first_launches_stand_apart_from_running(kernels, queue, co
     assert [(c.warmup_ns, c.build_ns) for c in later] == [(0, 0)] * 2
     if "Portable" in context.devices[0].platform.name:
         assert (snap.blames[0].name, snap.blames[0].warmup) == ("fresh", True)
+
+
+def test_a_build_that_nobody_saw_is_unknown_and_not_zero(kernels, queue, context, tmp_path):
+    with benchlib.paused():
+        kernel = cl.Program(context, fresh_source()).build().fresh
+    for _ in range(2):
+        kernel(queue, (1,), None, kernels.buffer)
+    benchlib.save(tmp_path / "run.json")
+    snap = benchlib.load(tmp_path / "run.json")
+    assert [report.conversion_ms for report in launch_reports(snap)] == [None, 0]
+    total = accumulated_reports(snap)["fresh"]
+    assert total.conversion_ms is None
+    assert total.execution_ms == total.queued_ms + total.submitted_ms + total.running_ms
 
 
 def test_a_failed_build_is_timed_and_raises_as_ever(context, live):
