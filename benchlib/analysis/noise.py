@@ -2,11 +2,14 @@
 
 A busy machine only ever adds time, and seldom to every call. So the mean of unchanged code drifts
 from run to run, by far more than its standard error, while its fastest calls stay put.
+Calls of different sizes, as on the levels of a multigrid, each have their own fastest.
 """
 
 from __future__ import annotations
 
 import math
+from fractions import Fraction
+from itertools import pairwise
 from typing import TypeVar
 
 from benchlib.model.buckets import bucket_bounds
@@ -24,6 +27,9 @@ JITTER_NS = 3_000
 """What caches and wake-ups can add to every call."""
 NEGLIGIBLE = 0.02
 """Calls that together take this share of the time do not speak for the rest."""
+GAP = 2
+GROUP = 5
+"""Calls are of different sizes if this factor parts groups of this many, alike in both runs."""
 GROSS = 3
 GROSS_NS = 100_000_000
 """A total that moves by this factor and this much besides has changed, whatever its calls say."""
@@ -37,6 +43,15 @@ def real_ratio(
     Both have samples. `scale` corrects the new total for calls that were not timed, and
     `slack_ns` is noise that the caller knows of.
     """
+    cuts = _cuts(old, new)
+    change = 0.0
+    for was, now in zip(_split(old, cuts), _split(new, cuts), strict=True):
+        ratio = _ratio(was, now, scale, slack_ns * was.count / old.count)
+        change += (ratio - 1) * was.total_ns
+    return 1 + change / old.total_ns if change else 1
+
+
+def _ratio(old: Distribution, new: Distribution, scale: float, slack_ns: float) -> float:
     skipped = min(_negligible_share(old), _negligible_share(new))
     before, after = _fast_total(old, skipped), _fast_total(new, skipped) * scale
     if not (before and _bulk_total(old)):
@@ -70,6 +85,39 @@ def within(change: Number, limit: Number) -> Number:
 
 def _differ(old: float, new: float, margin: float, slack_ns: float) -> bool:
     return abs(new - old) > min(old, new) * margin + slack_ns
+
+
+def _cuts(old: Distribution, new: Distribution) -> list[Fraction]:
+    """The shares of calls after which both runs leap. A disturbance seldom strikes so alike."""
+    least = Fraction(GROUP, min(old.count, new.count))
+    cuts = [Fraction(0)]
+    for share in sorted(_leaps(old) & _leaps(new)):
+        if cuts[-1] + least <= share <= 1 - least:
+            cuts.append(share)
+    return cuts[1:]
+
+
+def _leaps(calls: Distribution) -> set[Fraction]:
+    leaps, below = set(), 0
+    for (bucket, count), (following, _) in pairwise(calls.buckets):
+        below += count
+        if bucket_bounds(following)[1] >= GAP * bucket_bounds(bucket)[0]:
+            leaps.add(Fraction(below, calls.count))
+    return leaps
+
+
+def _split(calls: Distribution, cuts: list[Fraction]) -> list[Distribution]:
+    """The groups between the cuts, as exactly as the histogram knows them."""
+    if not cuts:
+        return [calls]
+    groups, below = [Distribution()], 0
+    for bucket, count in calls.buckets:
+        ns = sum(bucket_bounds(bucket)) // 2
+        groups[-1] += Distribution(count, count * ns, count * ns * ns, ns, ns, ((bucket, count),))
+        below += count
+        if Fraction(below, calls.count) in cuts:
+            groups.append(Distribution())
+    return groups
 
 
 def _negligible_share(calls: Distribution) -> float:

@@ -96,6 +96,19 @@ class TestNoise:
     def test_a_few_calls_that_became_far_slower_are_real(self, make):
         assert slower(make([5] * 20), make([5] * 15 + [100] * 5))
 
+    def test_a_slowdown_of_only_the_large_calls_is_real(self, make):
+        old, new = make([1, 10] * 10), make([1, 22] * 10)
+        assert ("step", None) in slower(old, new, 100)
+        assert slower(old, new, 120) == slower(new, old, 0) == []
+
+    def test_a_busy_machine_is_noise_among_calls_of_two_sizes_too(self, make):
+        chance = random.Random(2)
+
+        def disturbed():
+            return make([ms * chance.choice((1, 1, 1.5, 2.5)) for ms in [1, 10] * 20])
+
+        assert not any(slower(disturbed(), disturbed()) for _ in range(100))
+
     def test_random_scatter_passes_and_does_not_hide_a_doubling(self, make):
         chance = random.Random(1)
 
