@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
+from typing import NoReturn
 
 from benchlib.model.errors import BenchlibError
 from benchlib.record.environment import final_report
@@ -20,10 +21,15 @@ _COMMANDS = {
 }
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}. See {self.prog} --help.\n")
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
     words = list(sys.argv[1:] if argv is None else argv)
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="benchlib", description="Where a PyOpenCL program's wall and device time go."
     )
     parser.add_argument("--version", action="version", version=_version())
@@ -34,7 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             module = import_module(f"benchlib.cli.{name}")
             module.configure(command)
             command.set_defaults(execute=module.execute)
-    arguments = parser.parse_args(words)
+    arguments = parser.parse_args(words or ["--help"])
     final_report.table = None  # BENCHLIB=print means the programs that we run, not us.
 
     try:

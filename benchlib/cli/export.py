@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import os
 import sys
 from typing import Any
 
@@ -14,11 +13,6 @@ from benchlib.model.errors import BenchlibError
 from benchlib.model.snapshot import Snapshot
 from benchlib.render.notes import timeline_caveat
 from benchlib.render.text import visible
-
-_OPTIONS = {
-    "folded": ("time",),
-    "cf4ocl": ("separator", "newline", "queue_delimiter", "name_delimiter", "zero_start"),
-}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -56,9 +50,7 @@ def execute(arguments: argparse.Namespace) -> int:
         raise BenchlibError(f"give --format, one of {', '.join(writing.FORMATS)}")
     options = _options(arguments, format)
     if output != "-":
-        writing.check_writable(output)
-        if os.path.isfile(output) and any(os.path.samefile(output, file) for file in files):
-            raise BenchlibError(f"{output}: is also an input, which would be lost")
+        writing.check_writable(output, files)
 
     if format == "chrome":
         text = chrome.dumps(_checked(load(file), format, file) for file in files)
@@ -75,8 +67,8 @@ def execute(arguments: argparse.Namespace) -> int:
 
 def _options(arguments: argparse.Namespace, format: str) -> dict[str, Any]:
     options = {}
-    for owner, names in _OPTIONS.items():
-        for name in names:
+    for owner, details in writing.FORMATS.items():
+        for name in details.options:
             if (value := getattr(arguments, name)) is not None:
                 if owner != format:
                     raise BenchlibError(f"--{name.replace('_', '-')} goes with --format {owner}")

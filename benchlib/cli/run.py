@@ -44,7 +44,7 @@ def execute(arguments: argparse.Namespace) -> Callable[[], None]:
         raise BenchlibError("run needs a script, or -m and a module")
     billing = Billing(arguments.bill)
     if arguments.output is not None:
-        final_report.save_to(arguments.output)
+        final_report.save_to(arguments.output, words)
     main = program.module(words) if is_module else program.script(words)
 
     benchmark = final_report.benchmark

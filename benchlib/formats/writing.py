@@ -8,7 +8,7 @@ import os
 import re
 import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from typing import Any, BinaryIO, NamedTuple
@@ -24,16 +24,21 @@ class Format(NamedTuple):
     function: str
     extensions: tuple[str, ...]
     needs_timeline: bool = False
+    options: tuple[str, ...] = ()
 
+
+_CF4OCL_OPTIONS = ("separator", "newline", "queue_delimiter", "name_delimiter", "zero_start")
 
 FORMATS = {
     "html": Format("render.html", "page", (".html", ".htm")),
     "svg": Format("render.gantt", "gantt", (".svg",), needs_timeline=True),
     "chrome": Format("formats.chrome", "dumps", (".trace.json",), needs_timeline=True),
-    "folded": Format("formats.folded", "dumps", (".folded",)),
+    "folded": Format("formats.folded", "dumps", (".folded",), options=("time",)),
     "csv": Format("formats.csv", "dumps", (".csv",)),
     "futhark": Format("formats.futhark", "dumps", (".futhark.json",), needs_timeline=True),
-    "cf4ocl": Format("formats.cf4ocl", "dumps", (".tsv",), needs_timeline=True),
+    "cf4ocl": Format(
+        "formats.cf4ocl", "dumps", (".tsv",), needs_timeline=True, options=_CF4OCL_OPTIONS
+    ),
     "json": Format("formats.saved", "dumps", (".json",)),  # Last, as other extensions end in it.
 }
 
@@ -50,6 +55,8 @@ def format_of(path: Path) -> str | None:
 
 def dumps(snapshot: Snapshot, format: str, **options: Any) -> str:
     check_format(snapshot, format)
+    if unknown := options.keys() - FORMATS[format].options:
+        raise TypeError(f"the {format} format has no option {min(unknown)!r}")
     module, function, *_ = FORMATS[format]
     render = getattr(import_module(f"benchlib.{module}"), function)
     text: str = render([snapshot] if format == "chrome" else snapshot, **options)
@@ -57,6 +64,8 @@ def dumps(snapshot: Snapshot, format: str, **options: Any) -> str:
 
 
 def check_format(snapshot: Snapshot, format: str) -> None:
+    if not isinstance(snapshot, Snapshot):
+        raise TypeError(f"only a snapshot can be saved, not a {type(snapshot).__name__}")
     if format not in FORMATS:
         raise BenchlibError(f"there is no format {format!r}; choose from {', '.join(FORMATS)}")
     if FORMATS[format].needs_timeline and len(snapshot.processes) > 1:
@@ -78,8 +87,16 @@ def write_text(path: Path, text: str) -> None:
     write_atomically(path, data)
 
 
-def check_writable(path: Path) -> None:
-    """Raise the `OSError` that writing would, as far as that shows beforehand. Changes nothing."""
+def check_writable(path: Path, inputs: Iterable[Path] = ()) -> None:
+    """Raise the `OSError` that writing would, as far as that shows beforehand. Changes nothing.
+
+    It also refuses to replace a source file or an input, which is what a forgotten name leads to.
+    """
+    if os.path.isfile(path) and _descriptor(path) is None:
+        if os.fspath(path).endswith((".py", ".cl")):
+            raise BenchlibError(f"{path}: is source code, which would be lost")
+        if any(os.path.exists(other) and os.path.samefile(path, other) for other in inputs):
+            raise BenchlibError(f"{path}: is also an input, which would be lost")
     with _blamed_on(path):
         if (descriptor := _descriptor(path)) is not None:
             os.fstat(descriptor)

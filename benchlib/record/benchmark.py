@@ -97,8 +97,8 @@ class Benchmark:
 
     def flush(self, timeout: float = TIMEOUT_S) -> None:
         """Flush the queues, and fold commands as they finish for up to `timeout` seconds."""
-        if not timeout >= 0:
-            raise ValueError(f"timeout is in seconds and cannot be negative: {timeout!r}")
+        if not (hasattr(timeout, "__float__") and timeout >= 0):
+            raise ValueError(f"timeout is a number of seconds from 0 up, not {timeout!r}")
         if (devices := self._stacks.books.devices) is not None:
             from benchlib.opencl.waits import drain
 
@@ -129,6 +129,11 @@ class Benchmark:
 
         Options: `sort`, `depth`, `threshold`, `stats`, `sources`, `width` and `color`.
         """
+        if file is not None and not hasattr(file, "write"):
+            raise TypeError(
+                f"print() writes to an open text file, not to a {type(file).__name__}. "
+                "The builtin print shows a snapshot."
+            )
         if self._enabled:
             snapshot = self.snapshot(timeout, timeline=False)
             from benchlib.render.table import show

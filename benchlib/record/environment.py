@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import os
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -29,12 +30,12 @@ class FinalReport:
         self._made_in = 0
         self._armed = False
 
-    def save_to(self, template: str) -> None:
+    def save_to(self, template: str, inputs: Iterable[str] = ()) -> None:
         """Refuse a path now, rather than after the program has run for a week."""
         from benchlib.formats.writing import check_writable
         from benchlib.integrations.ranks import output_path
 
-        check_writable(output_path(template))
+        check_writable(output_path(template), inputs)
         self.output, self._folder = template, os.getcwd()
 
     def arm(self) -> None:

@@ -139,6 +139,9 @@ def test_bill_makes_accounts_of_unedited_functions(tmp_path, target):
         (["-o", "no/run.json", "program.py"], "no/run.json"),
         (["-o", ".", "program.py"], "directory"),
         (["-o", "{nope}.json", "program.py"], "{nope}"),
+        (["-o", "program.py", "data.json"], "program.py: is source code"),
+        (["-o", "./data.json", "program.py", "data.json"], "data.json: is also an input"),
+        (["--depth", "0", "program.py"], "--depth"),
         (["--bill", "solve", "program.py"], "--bill solve"),
         (["missing.py"], "missing.py"),
         ([], "needs a script"),
@@ -146,6 +149,7 @@ def test_bill_makes_accounts_of_unedited_functions(tmp_path, target):
 )
 def test_bad_input_is_one_line_before_the_program_runs(tmp_path, arguments, named):
     (tmp_path / "program.py").write_text("print('ran')")
+    (tmp_path / "data.json").write_text("{}")
     result = cli("run", *arguments, cwd=tmp_path, status=2)
     assert (result.stdout, len(result.stderr.splitlines())) == ("", 1)
     assert named in result.stderr

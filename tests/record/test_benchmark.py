@@ -1,4 +1,5 @@
 import io
+import os
 
 import pytest
 
@@ -76,6 +77,10 @@ def test_options_outlast_a_reset(clock):
     [
         (lambda: benchlib.reset(timeline=-1), "timeline"),
         (lambda: benchlib.snapshot(timeout=-1), "timeout"),
+        (lambda: benchlib.snapshot(timeout=None), "timeout"),
+        (lambda: benchlib.print(benchlib.snapshot()), "text file, not to a Snapshot"),
+        (lambda: benchlib.save(os.devnull, Benchmark()), "snapshot can be saved, not a Benchmark"),
+        (lambda: benchlib.save(os.devnull, time="device"), "json format has no option 'time'"),
         (lambda: benchlib.enable(only=3), "int"),
         (lambda: Benchmark(clock=lambda: 0.5), "integer nanoseconds"),
         (lambda: use_benchmark(FakeClock()).__enter__(), "needs a Benchmark"),
