@@ -7,7 +7,6 @@ never finishes importing, so its functions are decorated as it is compiled.
 from __future__ import annotations
 
 import ast
-import atexit
 import builtins
 import functools
 import inspect
@@ -19,7 +18,7 @@ from fnmatch import fnmatchcase
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
-from benchlib.cli.program import Program
+from benchlib.cli.program import Prepare
 from benchlib.model.errors import BenchlibError
 from benchlib.record.decorators import billed
 from benchlib.record.faults import tell
@@ -38,13 +37,13 @@ class Billing:
         self._globs = globs
         self._unmatched = set(globs)
 
-    def start(self, main: Program) -> None:
+    def start(self, main: str) -> Prepare | None:
+        """Returns what must compile the main program, which would be imported as `main`."""
         if not self._globs:
-            return
-        main.prepare = lambda source, file: self._compile(source, file, main.name)
+            return None
         setattr(builtins, _DECORATOR, billed)
         on_every_import(self._may_hold, self._bill_module)
-        atexit.register(self._report_unmatched, os.getpid())
+        return lambda source, file: self._compile(source, file, main)
 
     def _may_hold(self, module: str) -> bool:
         """Whether some glob could match a name in this module."""
@@ -113,7 +112,7 @@ class Billing:
         code: CodeType = compile(ast.fix_missing_locations(tree), file, "exec", dont_inherit=True)
         return code
 
-    def _report_unmatched(self, pid: int) -> None:
+    def report_unmatched(self, pid: int) -> None:
         for glob in sorted(self._unmatched) if os.getpid() == pid else ():
             tell(f"--bill {glob} matched no function in the modules that the program imported")
 

@@ -14,6 +14,9 @@ from typing import Any
 
 from benchlib.record.provenance import is_benchlib
 
+Prepare = Callable[[bytes, str], CodeType]
+"""Makes code of a file's source."""
+
 
 class Program:
     def __init__(self, name: str, argv: list[str], path: str, start: Callable[[Program], None]):
@@ -24,8 +27,7 @@ class Program:
         self.start = start
         self.namespace = ModuleType("__main__")
         vars(self.namespace).update(__builtins__=builtins, __annotations__={})
-        self.prepare: Callable[[bytes, str], CodeType] = _compile
-        """Makes code of its source."""
+        self.prepare: Prepare | None = None
 
 
 def _compile(source: bytes, file: str) -> CodeType:
@@ -43,7 +45,7 @@ def script(argv: list[str]) -> Program:
     def start(program: Program) -> None:
         loader = SourceFileLoader("__main__", file)
         vars(program.namespace).update(__file__=file, __cached__=None, __loader__=loader)
-        exec(program.prepare(source, file), vars(program.namespace))
+        exec((program.prepare or _compile)(source, file), vars(program.namespace))
 
     return Program(name, argv, os.path.dirname(os.path.realpath(file)), start)
 
@@ -55,18 +57,25 @@ def module(argv: list[str]) -> Program:
 
 def _run_module(program: Program, name: str) -> None:
     """Through the function that the interpreter itself calls, for its errors and tracebacks."""
+    if program.prepare:
+        prepare_next_module(program.prepare)
+    private: Any = runpy
+    private._run_module_as_main(name, alter_argv=name != "__main__")
+
+
+def prepare_next_module(prepare: Prepare) -> None:
+    """Have `prepare` compile the next file that `runpy` runs."""
     private: Any = runpy
     run_code = private._run_code
 
     def run_prepared(code: CodeType, *args: Any, **kwargs: Any) -> Any:
         private._run_code = run_code
-        if program.prepare is not _compile and os.path.isfile(code.co_filename):
+        if os.path.isfile(code.co_filename):
             with open(code.co_filename, "rb") as stream:
-                code = program.prepare(stream.read(), code.co_filename)
+                code = prepare(stream.read(), code.co_filename)
         return run_code(code, *args, **kwargs)
 
     private._run_code = run_prepared
-    private._run_module_as_main(name, alter_argv=name != "__main__")
 
 
 def run(program: Program) -> None:
@@ -76,7 +85,7 @@ def run(program: Program) -> None:
         sys.path[0] = program.path
     elif os.path.basename(program.path) == os.path.basename(program.argv[0]):
         sys.path.insert(0, program.path)
-    _forget_shadowed(program.path)
+    forget_shadowed(program.path)
     _launchers.append(sys.modules["__main__"])
     sys.modules["__main__"] = program.namespace
     try:
@@ -88,7 +97,7 @@ def run(program: Program) -> None:
         raise
 
 
-def _forget_shadowed(folder: str) -> None:
+def forget_shadowed(folder: str) -> None:
     """The program's own `attr.py` or `platform.py` must win over the one that we have loaded."""
     for name in {name.partition(".")[0] for name in sys.modules} - {"benchlib", "__main__"}:
         loaded = getattr(sys.modules.get(name), "__spec__", None)

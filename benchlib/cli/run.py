@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import argparse
+import atexit
+import os
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from benchlib.cli import program, table_options
 from benchlib.cli.billing import Billing
 from benchlib.cli.sigterm import report_on_sigterm
+from benchlib.cli.spawn import in_spawned_children
 from benchlib.model.errors import BenchlibError
 from benchlib.opencl.profiling import capture_when_imported
 from benchlib.record.environment import final_report
+from benchlib.record.faults import tell
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -47,12 +52,49 @@ def execute(arguments: argparse.Namespace) -> Callable[[], None]:
         final_report.save_to(arguments.output, words)
     main = program.module(words) if is_module else program.script(words)
 
-    benchmark = final_report.benchmark
-    if benchmark.enabled:
-        final_report.table = table_options.chosen(arguments)
-        final_report.arm()
+    if final_report.benchmark.enabled:
+        job = _Job(
+            main.name,
+            main.path,
+            arguments.bill,
+            arguments.cpu,
+            arguments.memory,
+            table_options.chosen(arguments),
+            final_report.output,
+            final_report.folder,
+        )
         report_on_sigterm()
-        capture_when_imported()
-        billing.start(main)
-        benchmark.reset(cpu=arguments.cpu, memory=arguments.memory)
+        main.prepare = job.start(billing)
+        atexit.register(billing.report_unmatched, os.getpid())
+    elif arguments.output is not None:
+        tell(f"BENCHLIB is off, so nothing will be saved to {arguments.output}")
     return lambda: program.run(main)
+
+
+class _Job(NamedTuple):
+    """What was asked for, which holds for the program's `multiprocessing` children too."""
+
+    name: str
+    path: str
+    bill: list[str]
+    cpu: bool
+    memory: bool
+    table: dict[str, Any]
+    output: str | None
+    folder: str
+
+    def start(self, billing: Billing) -> program.Prepare | None:
+        final_report.table = self.table
+        final_report.output, final_report.folder = self.output, self.folder
+        final_report.arm()
+        in_spawned_children(self.start_in_child)
+        capture_when_imported()
+        prepare = billing.start(self.name)
+        final_report.benchmark.reset(cpu=self.cpu, memory=self.memory)
+        return prepare
+
+    def start_in_child(self) -> None:
+        if final_report.benchmark.enabled:
+            if prepare := self.start(Billing(self.bill)):
+                program.prepare_next_module(prepare)
+            program.forget_shadowed(self.path)

@@ -15,9 +15,6 @@ from contextlib import suppress
 from benchlib.record.environment import final_report
 from benchlib.record.imports import when_imported
 
-TIMEOUT_S = 1.0
-"""How long it still waits for its commands."""
-
 _reporting = threading.RLock()
 _wakeup_fds: list[int] = []
 
@@ -36,7 +33,7 @@ def _terminate(number: int, frame: object) -> None:
     ctypes.pythonapi.PyOS_setsig(int(number), None)
     with _reporting:
         try:
-            final_report.make(timeout=TIMEOUT_S)
+            final_report.make(hurry=True)
         finally:
             os.kill(os.getpid(), number)
 

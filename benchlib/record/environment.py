@@ -7,15 +7,19 @@ import os
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from benchlib.model.errors import BenchlibError
 from benchlib.opencl import attach
-from benchlib.record.benchmark import Benchmark, get_benchmark
+from benchlib.record.benchmark import TIMEOUT_S, Benchmark, get_benchmark
 from benchlib.record.faults import tell, warn_once
 
 if TYPE_CHECKING:
     from benchlib.model.snapshot import Snapshot
+
+HURRIED_TIMEOUT_S = 1.0
+"""How long a program that was told to stop still waits for its commands."""
 
 
 class FinalReport:
@@ -26,6 +30,8 @@ class FinalReport:
         self.table: dict[str, Any] | None = None
         """The options of the table, if one is wanted."""
         self.output: str | None = None
+        self.folder = ""
+        """Where the program started, since it may move."""
         self._pid = os.getpid()
         self._made_in = 0
         self._armed = False
@@ -36,40 +42,46 @@ class FinalReport:
         from benchlib.integrations.ranks import output_path
 
         check_writable(output_path(template), inputs)
-        self.output, self._folder = template, os.getcwd()
+        self.output, self.folder = template, os.getcwd()
 
     def arm(self) -> None:
         if not self._armed:
             self._armed = True
             atexit.register(self._at_exit)
+            self._arm_in_child()
             if hasattr(os, "register_at_fork"):
                 os.register_at_fork(after_in_child=self._arm_in_child)
 
     def _at_exit(self) -> None:
-        self.make()
+        interrupted = getattr(sys, "last_type", None) is KeyboardInterrupt
+        self.make(hurry=interrupted)
         # Python dies of SIGINT after an unhandled Ctrl-C, going by a flag that running any string
         # of code resets, as attrs does on import. Raising it from such a string sets it again.
-        if getattr(sys, "last_type", None) is KeyboardInterrupt and not hasattr(sys, "ps1"):
+        if interrupted and not hasattr(sys, "ps1"):
             with suppress(KeyboardInterrupt):
                 exec("raise KeyboardInterrupt")
 
     def _arm_in_child(self) -> None:
         # A forked multiprocessing child ends in `os._exit`, and runs only its own finalizers.
+        # It clears those as it starts, which may be before or after it imports benchlib.
         if util := sys.modules.get("multiprocessing.util"):
-            util.register_after_fork(self, lambda _: util.Finalize(None, self.make, exitpriority=0))
+            finalize = partial(util.Finalize, None, self.make, exitpriority=0)
+            util.register_after_fork(self, lambda _: finalize())
+            if _started_by_multiprocessing():
+                finalize()
 
-    def make(self, **options: Any) -> None:
+    def make(self, *, hurry: bool = False) -> None:
         wanted = self.table is not None or self.output is not None
         if self._made_in == os.getpid() or not wanted or self.benchmark._blank:
             return
         self._made_in = os.getpid()
+        timeout = HURRIED_TIMEOUT_S if hurry else TIMEOUT_S
         try:
-            snapshot = self.benchmark.snapshot(timeline=self.output is not None, **options)
+            snapshot = self.benchmark.snapshot(timeout, timeline=self.output is not None)
         except KeyboardInterrupt:  # The user will not wait for the commands still in flight.
             snapshot = self.benchmark.snapshot(0, timeline=self.output is not None)
 
-        parent = getattr(sys.modules.get("multiprocessing"), "parent_process", lambda: None)()
-        child = parent is not None or os.getpid() != self._pid
+        child = _started_by_multiprocessing() or os.getpid() != self._pid
         if child and len(snapshot) == 1 and not snapshot.coverage.total:
             return
         if self.table is not None:
@@ -86,11 +98,15 @@ class FinalReport:
 
         if not attach.wanted:  # A script that only reads runs must not overwrite one.
             return
-        path = os.path.join(self._folder, output_path(template, child=child))
+        path = os.path.join(self.folder, output_path(template, child=child))
         try:
             write(snapshot, path)
         except (OSError, BenchlibError) as error:
             tell(f"the run was not saved to {path}: {getattr(error, 'strerror', None) or error}")
+
+
+def _started_by_multiprocessing() -> bool:
+    return getattr(sys.modules.get("multiprocessing"), "parent_process", lambda: None)() is not None
 
 
 final_report = FinalReport(get_benchmark())

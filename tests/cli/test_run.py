@@ -1,3 +1,4 @@
+import multiprocessing
 import signal
 import subprocess
 import sys
@@ -80,17 +81,40 @@ atexit.register(benchlib.billed("atexit")(time.time))
     assert snap["thread"].spans.count == snap["atexit"].spans.count == 1
 
 
-def test_spawned_workers_find_the_program(tmp_path):
-    program = """
-import multiprocessing
-def square(x):
-    return x * x
+POOL = """
+import multiprocessing, sys
+from concurrent.futures import ProcessPoolExecutor
+
+def total(count):
+    import pyopencl as cl, pyopencl.array
+    queue = cl.CommandQueue(cl.create_some_context(interactive=False))
+    return int(cl.array.arange(queue, count, dtype="i4").get().sum())
+
 if __name__ == "__main__":
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        print(pool.map(square, [3]))
+    with ProcessPoolExecutor(1, multiprocessing.get_context(sys.argv[1])) as pool:
+        print(*pool.map(total, [3, 5]))
 """
-    (tmp_path / "program.py").write_text(program)
-    assert cli("run", "--bill", "program.*", "program.py", cwd=tmp_path).stdout == "[9]\n"
+
+
+@pytest.mark.device
+@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
+def test_children_are_profiled_however_they_start(tmp_path, method):
+    (tmp_path / "program.py").write_text(POOL)
+    flags = ("-o", "run.json", "--bill", "program.*", "--cpu")
+    result = cli("run", *flags, "program.py", method, cwd=tmp_path)
+    assert (result.stdout, result.stderr.count("elapsed")) == ("3 10\n", 2)
+    assert benchlib.load(tmp_path / "run.json").coverage.total == 0
+    (child,) = map(benchlib.load, tmp_path.glob("run-pid*.json"))
+    account = child["program/total"]
+    assert (account.calls, account.commands, child.coverage.missing) == (2, 4, 0)
+    assert account.cpu_ns > 0
+
+
+def test_an_output_that_stays_as_it_was_while_off_is_pointed_out(tmp_path):
+    (tmp_path / "program.py").write_text("print('ran')")
+    result = cli("run", "-o", "run.json", "program.py", cwd=tmp_path, env={"BENCHLIB": "off"})
+    assert (result.stdout, (tmp_path / "run.json").exists()) == ("ran\n", False)
+    assert "nothing will be saved to run.json" in result.stderr
 
 
 LIBRARY = """

@@ -10,7 +10,7 @@ from tests.support import python
 PROGRAM = Path(__file__).parent / "programs" / "pools.py"
 
 
-@pytest.fixture(params=["fork", "spawn"])
+@pytest.fixture(params=["fork", "spawn", "forkserver"])
 def play(request, tmp_path):
     if request.param not in multiprocessing.get_all_start_methods():
         pytest.skip(f"this platform cannot {request.param}")

@@ -58,3 +58,26 @@ def test_reading_a_run_does_not_overwrite_it(tmp_path):
     saved = (tmp_path / "run.json").read_bytes()
     assert cli("show", tmp_path / "run.json", env=env).stderr == ""
     assert (tmp_path / "run.json").read_bytes() == saved
+
+
+def test_after_ctrl_c_the_report_hardly_waits_for_commands():
+    program = """
+import benchlib
+benchlib.Benchmark.flush = lambda self, timeout: print(timeout)
+raise KeyboardInterrupt
+"""
+    assert python("-c", program, env={"BENCHLIB": "print"}, status=None).stdout == "1.0\n"
+
+
+def test_a_child_that_imports_benchlib_by_itself_saves_its_run(tmp_path):
+    program = """
+import multiprocessing
+def work():
+    from benchlib import bill_to
+    with bill_to("work"):
+        pass
+multiprocessing.get_context("fork").Process(target=work).start()
+"""
+    python("-c", program, cwd=tmp_path, env={"BENCHLIB_OUTPUT": "run.json"})
+    (child,) = map(benchlib.load, tmp_path.glob("run-pid*.json"))
+    assert child["work"].calls == 1
