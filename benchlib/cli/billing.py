@@ -114,7 +114,7 @@ class Billing:
 
     def report_unmatched(self, pid: int) -> None:
         for glob in sorted(self._unmatched) if os.getpid() == pid else ():
-            tell(f"--bill {glob} matched no function in the modules that the program imported")
+            tell(f"--bill {glob} matched no function that the main process imported")
 
 
 def _account(module: str, qualified: str) -> str:

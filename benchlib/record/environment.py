@@ -87,6 +87,8 @@ class FinalReport:
         if self.table is not None:
             from benchlib.render.table import show
 
+            if child:
+                tell(f"child process {os.getpid()}")
             with suppress(OSError, ValueError, AttributeError):  # stderr is closed, or None.
                 show(snapshot, sys.stderr, **self.table)
         if self.output is not None:

@@ -105,6 +105,7 @@ def test_children_are_profiled_however_they_start(tmp_path, method):
     assert (result.stdout, result.stderr.count("elapsed")) == ("3 10\n", 2)
     assert benchlib.load(tmp_path / "run.json").coverage.total == 0
     (child,) = map(benchlib.load, tmp_path.glob("run-pid*.json"))
+    assert f"benchlib: child process {child.processes[0].pid}\naccount" in result.stderr
     account = child["program/total"]
     assert (account.calls, account.commands, child.coverage.missing) == (2, 4, 0)
     assert account.cpu_ns > 0
