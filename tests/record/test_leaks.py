@@ -9,9 +9,11 @@ import gc
 import sys
 
 import pyopencl as cl
+import pytest
 
 import benchlib
 from benchlib import bill_to, billed
+from tests.support import python
 
 # Python's attribute cache keeps up to 4,096 names alive, in slots that their addresses choose.
 clear_caches = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache
@@ -68,10 +70,13 @@ def growth(context):
     return [after - earlier for after, earlier in zip(census(5), before, strict=True)]
 
 
-def test_nothing_piles_up(context):
+@pytest.mark.device
+def test_nothing_piles_up():
+    """In a process of its own, since other tests' garbage is freed at moments of its own."""
+    changes = python("-m", __name__).stdout.split()
     # A leak on any path of the loop shows at least 750 times.
-    assert max(map(abs, growth(context))) < 100
+    assert max(abs(int(change)) for change in changes) < 100
 
 
 if __name__ == "__main__":
-    growth(cl.create_some_context(interactive=False))
+    print(*growth(cl.create_some_context(interactive=False)))
