@@ -38,7 +38,7 @@ class KernelLabel:
 
 
 _programs: dict[int, ProgramLabel] = {}
-"""By address, the latest last. A build replaces the label of whatever had its address before."""
+"""By address, the latest last. Any build ends the label of whatever had its address before."""
 
 
 def _register(address: int, label: ProgramLabel) -> ProgramLabel:
@@ -75,7 +75,9 @@ def observed_build(original: Callable[..., Any]) -> Callable[..., Any]:
     def build(*args: Any, **kwargs: Any) -> Any:
         stack = find_stack()
         if stack is None or stack.top.tally.paused:
-            return original(*args, **kwargs)
+            program = original(*args, **kwargs)
+            _programs.pop(program.int_ptr, None)
+            return program
         tally, clock = stack.top.tally, stack.books.clock
         start = clock()
         try:

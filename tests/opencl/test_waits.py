@@ -122,6 +122,15 @@ def test_a_build_that_nobody_saw_is_unknown_and_not_zero(kernels, queue, context
     assert total.execution_ms == total.queued_ms + total.submitted_ms + total.running_ms
 
 
+def test_a_program_does_not_inherit_the_build_of_one_that_had_its_address(queue, context):
+    for _ in range(5):
+        cl.Program(context, "kernel void dropped() {}").build()
+        with benchlib.paused():
+            program = cl.Program(context, "kernel void unseen() {}").build()
+        program.unseen(queue, (1,), None).wait()
+    assert [report.conversion_ms for report in launch_reports(benchlib.snapshot())] == [None] * 5
+
+
 def test_a_failed_build_is_timed_and_raises_as_ever(context, live):
     with pytest.raises(cl.RuntimeError, match="BUILD_PROGRAM_FAILURE"):
         cl.Program(context, "kernel void broken(").build()
