@@ -2,10 +2,11 @@
 
 import dis
 import functools
+import gc
 import itertools
 import random
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pyopencl as cl
 import pytest
@@ -45,11 +46,13 @@ def interrupted_by(handler):
 
     outer = sys.gettrace()
     sys._getframe().f_trace_opcodes = True  # Or 3.12 reports none.
+    gc.disable()  # Or other tests' finalizers would be interrupted too.
     sys.settrace(trace_call)
     try:
         yield
     finally:
         sys.settrace(outer)
+        gc.enable()
 
 
 @billed("function")
@@ -123,13 +126,12 @@ def test_the_books_balance_wherever_ctrl_c_strikes():
     with counting_benchmark():
         nest()
         for point in itertools.count():
-            try:
-                with interrupted_by(raising_at(point, itertools.count())):
-                    nest()
-                break
-            except KeyboardInterrupt:
-                pass
+            points = itertools.count()
+            with suppress(KeyboardInterrupt), interrupted_by(raising_at(point, points)):
+                nest()
             assert benchlib.current_account() == "", point
+            if next(points) <= point:  # It ran out of places to strike.
+                break
         snap = benchlib.snapshot()
     assert point > 20
     assert snap.billed_ns == snap.elapsed_ns
