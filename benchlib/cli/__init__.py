@@ -46,8 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         outcome: int | Callable[[], None] = arguments.execute(arguments)
     except BrokenPipeError:
-        # The reader has gone, as `head` does. Python would complain again when it flushes.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard_stdout()
         return 0
     except (BenchlibError, OSError) as error:
         from benchlib.render.text import visible
@@ -60,6 +59,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         outcome()
         return 0
     return outcome
+
+
+def discard_stdout() -> None:
+    """The reader has gone, as `head` does. Python would complain again when it flushes."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _version() -> str:

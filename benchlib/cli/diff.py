@@ -5,11 +5,11 @@ from __future__ import annotations
 import argparse
 import contextlib
 import math
-import os
 import shutil
 import sys
 
 from benchlib.analysis.diff import diff
+from benchlib.cli import discard_stdout
 from benchlib.formats.reading import load
 from benchlib.model.errors import BenchlibError
 from benchlib.model.snapshot import Snapshot
@@ -36,7 +36,7 @@ def execute(arguments: argparse.Namespace) -> int:
     try:
         emit(diff_table(changes, percent, width, sys.stdout.encoding), sys.stdout)
     except BrokenPipeError:  # The verdict stands, also if `head` has stopped reading.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard_stdout()
     return 1 if percent is not None and changes.slowdowns(percent) else 0
 
 

@@ -6,9 +6,8 @@ from collections.abc import Mapping, Sequence
 
 import attrs
 
-from benchlib.render.text import encodable, pad, visible, width, wrap
+from benchlib.render.text import MIN_NAME_CELLS, encodable, pad, visible, width, wrap
 
-MIN_NAME_CELLS = 12
 _BOLD, _DIM, _PLAIN = "\x1b[1m", "\x1b[2m", "\x1b[0m"
 
 

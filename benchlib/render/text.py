@@ -6,6 +6,9 @@ import unicodedata
 from collections.abc import Sequence
 from typing import TextIO
 
+MIN_NAME_CELLS = 12
+"""What a table leaves for its names, however wide its figures are."""
+
 _ASCII = str.maketrans(
     {"→": "->", "µ": "u", "·": "|", "…": "...", "≥": ">=", "×": "x", "−": "-", "±": "+-"}
     | {"├": "|", "└": "`", "│": "|", "─": "-"}
