@@ -74,8 +74,8 @@ __all__ = [
 
 # These load on first use, which keeps attrs and the model out of `import benchlib`.
 if TYPE_CHECKING:
-    from benchlib.analysis.diff import diff
-    from benchlib.analysis.merge import merge
+    from benchlib.analysis.compare.diff import diff
+    from benchlib.analysis.compare.merge import merge
     from benchlib.formats.reading import load
     from benchlib.integrations.budget import BudgetExceeded, budget
     from benchlib.integrations.mpi import gather
@@ -87,8 +87,8 @@ else:
     _load_on_first_use(
         globals(),
         {
-            "analysis.diff": "diff",
-            "analysis.merge": "merge",
+            "analysis.compare.diff": "diff",
+            "analysis.compare.merge": "merge",
             "formats.reading": "load",
             "integrations.budget": "BudgetExceeded budget",
             "integrations.ipython": "load_ipython_extension",

@@ -41,10 +41,10 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from benchlib.analysis.bounds import Verdict, verdict
+    from benchlib.analysis.compare.spread import Spread, spreads
+    from benchlib.analysis.critical_path.bounds import Verdict, verdict
+    from benchlib.analysis.critical_path.replay import what_if
     from benchlib.analysis.patterns import Finding, findings
-    from benchlib.analysis.replay import what_if
-    from benchlib.analysis.spread import Spread, spreads
     from benchlib.model.diff import Change, Diff, Row
     from benchlib.peers.aparapi import (
         AccumulatedReport,
@@ -77,9 +77,9 @@ else:
             "last_report launch_reports",
             "peers.cf4ocl": "Aggregate Durations Event Instant Overlap "
             "aggregates durations events instants overlaps",
-            "analysis.bounds": "Verdict verdict",
-            "analysis.replay": "what_if",
-            "analysis.spread": "Spread spreads",
+            "analysis.critical_path.bounds": "Verdict verdict",
+            "analysis.critical_path.replay": "what_if",
+            "analysis.compare.spread": "Spread spreads",
             "peers.oxicuda": "ProfileSummary profile_summary",
             "model.diff": "Change Diff Row",
         },

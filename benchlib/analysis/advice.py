@@ -10,11 +10,12 @@ from functools import cached_property
 
 import attrs
 
-from benchlib.analysis import bounds, graph, patterns
-from benchlib.analysis.bounds import Verdict
-from benchlib.analysis.graph import Graph, Subject
+from benchlib.analysis import patterns
+from benchlib.analysis.critical_path import bounds, graph
+from benchlib.analysis.critical_path.bounds import Verdict
+from benchlib.analysis.critical_path.graph import Graph, Subject
+from benchlib.analysis.critical_path.replay import without_host_work
 from benchlib.analysis.patterns import Finding
-from benchlib.analysis.replay import without_host_work
 from benchlib.model import paths
 from benchlib.model.calls import Line
 from benchlib.model.errors import BenchlibError

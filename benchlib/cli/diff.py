@@ -7,7 +7,7 @@ import contextlib
 import math
 import sys
 
-from benchlib.analysis.diff import diff
+from benchlib.analysis.compare.diff import diff
 from benchlib.cli import discard_stdout
 from benchlib.formats.reading import load
 from benchlib.model.errors import BenchlibError

@@ -19,7 +19,7 @@ from typing import Any
 
 import attrs
 
-from benchlib.analysis.merge import Merger
+from benchlib.analysis.compare.merge import Merger
 from benchlib.api import Benchmark
 from benchlib.cli.inputs import load_totals
 from benchlib.formats.writing import write

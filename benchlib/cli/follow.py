@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from benchlib.analysis.merge import merge
+from benchlib.analysis.compare.merge import merge
 from benchlib.cli.inputs import load_totals
 from benchlib.model import paths
 from benchlib.model.snapshot import Snapshot

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 
-from benchlib.analysis.merge import Merger
+from benchlib.analysis.compare.merge import Merger
 from benchlib.formats.reading import load, read_file
 from benchlib.model.snapshot import Snapshot
 from benchlib.runtime.background import no_collection

@@ -6,7 +6,7 @@ import argparse
 import sys
 import warnings
 
-from benchlib.analysis.replay import operation_names, unknown, what_if
+from benchlib.analysis.critical_path.replay import operation_names, unknown, what_if
 from benchlib.formats.reading import load
 from benchlib.model import paths
 from benchlib.model.errors import BenchlibError

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, count, groupby
 from typing import Any, TypeVar
 
-from benchlib.analysis import graph
+from benchlib.analysis.critical_path import graph
 from benchlib.model import paths
 from benchlib.model.errors import BenchlibError
 from benchlib.model.snapshot import Snapshot

@@ -14,7 +14,7 @@ from typing import Any, NoReturn, Protocol
 
 import attrs
 
-from benchlib.analysis import bounds, graph
+from benchlib.analysis.critical_path import bounds, graph
 from benchlib.api import TIMEOUT_S, Benchmark, get_benchmark
 from benchlib.capture import fold_lock
 from benchlib.formats import writing

@@ -26,7 +26,7 @@ def gather(comm: Communicator, root: int = 0) -> Snapshot | None:
     # Imported after the snapshot, so that loading them is not billed to the program.
     import attrs
 
-    from benchlib.analysis.merge import merge
+    from benchlib.analysis.compare.merge import merge
 
     # A launcher's rank is preferred: it is the same in every communicator, and in saved files.
     if len(own.processes) == 1 and own.processes[0].rank is None:

@@ -10,8 +10,8 @@ from itertools import chain
 
 import attrs
 
-from benchlib.analysis.clock import WINDOW_NS
 from benchlib.capture.records import CALLED, END, QUEUED, RETURNED, START, Batch
+from benchlib.recording.clock import WINDOW_NS
 from benchlib.recording.intervals import in_order_of_first, is_rising
 from benchlib.recording.timeline import Cause, Group
 from benchlib.recording.totals import Totals, device_ns, host_ns

@@ -16,7 +16,7 @@ from benchlib.accounts.reading import Reading, read
 from benchlib.accounts.series import window_for
 from benchlib.accounts.stack import Stacks
 from benchlib.accounts.totals import AccountTotals
-from benchlib.analysis.merge import merge
+from benchlib.analysis.compare.merge import merge
 from benchlib.capture import fold_lock, stream
 from benchlib.capture.attach import sources_in_use
 from benchlib.capture.records import CALLED, PACKED, Records

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from benchlib.analysis import spread
 from benchlib.analysis.advice import MAX_UNEXPLAINED, Advice, Suggestion
-from benchlib.analysis.bounds import Verdict
+from benchlib.analysis.compare import spread
+from benchlib.analysis.critical_path.bounds import Verdict
 from benchlib.model import paths
 from benchlib.model.kinds import DOWNLOAD, UPLOAD
 from benchlib.model.snapshot import Snapshot

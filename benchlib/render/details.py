@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import pairwise
 
-from benchlib.analysis.spread import device_ns
+from benchlib.analysis.compare.spread import device_ns
 from benchlib.analysis.trends import trends as find_trends
 from benchlib.model import paths
 from benchlib.model.account import Operation, Variant, pool

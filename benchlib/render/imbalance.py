@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from benchlib.analysis.spread import is_one_job, spreads
+from benchlib.analysis.compare.spread import is_one_job, spreads
 from benchlib.model.process import Process
 from benchlib.model.snapshot import Snapshot
 from benchlib.render.rows import Cell, Table, TableRow, cells, number, time

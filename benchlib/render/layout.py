@@ -9,8 +9,8 @@ from typing import Generic, NamedTuple, TypeVar
 
 import attrs
 
-from benchlib.analysis.bounds import bound_of
-from benchlib.analysis.graph import Graph
+from benchlib.analysis.critical_path.bounds import bound_of
+from benchlib.analysis.critical_path.graph import Graph
 from benchlib.model import paths
 from benchlib.model.series import Series
 from benchlib.model.snapshot import Snapshot

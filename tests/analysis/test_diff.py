@@ -3,8 +3,8 @@ import random
 import attrs
 import pytest
 
-from benchlib.analysis.diff import diff
-from benchlib.analysis.merge import merge
+from benchlib.analysis.compare.diff import diff
+from benchlib.analysis.compare.merge import merge
 from benchlib.model.account import Variant
 from benchlib.model.diff import Change
 from benchlib.model.distribution import Distribution

@@ -4,8 +4,8 @@ import attrs
 import pytest
 
 import benchlib
-from benchlib.analysis.diff import diff
-from benchlib.analysis.merge import merge
+from benchlib.analysis.compare.diff import diff
+from benchlib.analysis.compare.merge import merge
 from benchlib.model.calls import Call, Enqueued, Line, pool_calls
 from benchlib.model.diff import Change
 from benchlib.model.source import Source

@@ -7,8 +7,8 @@ import attrs
 import pytest
 
 import benchlib
-from benchlib.analysis.diff import diff
-from benchlib.analysis.merge import merge
+from benchlib.analysis.compare.diff import diff
+from benchlib.analysis.compare.merge import merge
 from benchlib.formats import saved
 from benchlib.formats.reading import loads
 from benchlib.model.diff import Change

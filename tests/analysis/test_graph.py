@@ -8,7 +8,7 @@ import pytest
 
 import benchlib
 from benchlib.analysis import verdict, what_if
-from benchlib.analysis.merge import merge
+from benchlib.analysis.compare.merge import merge
 from benchlib.model.errors import BenchlibError
 from tests import runs
 from tests.analysis.made_up import Run

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchlib.analysis.merge import merge
+from benchlib.analysis.compare.merge import merge
 from benchlib.model.device import Clock
 from benchlib.model.distribution import Distribution
 from benchlib.model.errors import BenchlibError

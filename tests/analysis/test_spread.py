@@ -1,7 +1,7 @@
 import pytest
 
-from benchlib.analysis.merge import merge
-from benchlib.analysis.spread import spreads
+from benchlib.analysis.compare.merge import merge
+from benchlib.analysis.compare.spread import spreads
 from tests.runs import account, kernel, run
 
 

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from benchlib.analysis.merge import merge
+from benchlib.analysis.compare.merge import merge
 from benchlib.cli import inputs, main
 from benchlib.formats.reading import load
 from benchlib.formats.writing import write

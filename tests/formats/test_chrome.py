@@ -5,7 +5,7 @@ import attrs
 import pytest
 
 import benchlib
-from benchlib.analysis.merge import merge
+from benchlib.analysis.compare.merge import merge
 from benchlib.formats.chrome import dumps
 from benchlib.model.errors import BenchlibError
 from benchlib.model.series import Series

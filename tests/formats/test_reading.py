@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchlib import analysis
-from benchlib.analysis.diff import diff
-from benchlib.analysis.merge import merge
+from benchlib.analysis.compare.diff import diff
+from benchlib.analysis.compare.merge import merge
 from benchlib.formats import writing
 from benchlib.formats.reading import load, loads
 from benchlib.model.errors import BenchlibError, FormatError

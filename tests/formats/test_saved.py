@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import benchlib
-from benchlib.analysis.merge import merge
+from benchlib.analysis.compare.merge import merge
 from benchlib.formats import saved
 from benchlib.formats.reading import loads
 from benchlib.model.coverage import Coverage

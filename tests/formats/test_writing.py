@@ -5,7 +5,7 @@ import stat
 
 import pytest
 
-from benchlib.analysis.merge import merge
+from benchlib.analysis.compare.merge import merge
 from benchlib.formats.reading import loads
 from benchlib.formats.writing import check_writable, write, write_atomically
 from benchlib.model.errors import BenchlibError

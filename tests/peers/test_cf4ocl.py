@@ -3,7 +3,7 @@ import pytest
 
 from benchlib import analysis
 from benchlib.analysis import Aggregate, Durations, Overlap
-from benchlib.analysis.merge import merge
+from benchlib.analysis.compare.merge import merge
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.timeline import Command
 from benchlib.peers.imported import assemble

@@ -1,5 +1,5 @@
-from benchlib.analysis.diff import diff
-from benchlib.analysis.merge import merge
+from benchlib.analysis.compare.diff import diff
+from benchlib.analysis.compare.merge import merge
 from benchlib.model.timeline import Blame
 from benchlib.render.diff import diff_table
 from benchlib.render.sheet import Sheet

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 import attrs
 import pytest
 
-from benchlib.analysis.merge import merge
+from benchlib.analysis.compare.merge import merge
 from benchlib.model.errors import BenchlibError
 from benchlib.render.gantt import gantt
 from tests.pictures import (

@@ -1,4 +1,4 @@
-from benchlib.analysis.merge import merge
+from benchlib.analysis.compare.merge import merge
 from benchlib.render import table
 from benchlib.render.imbalance import imbalance as tables
 from benchlib.render.sheet import Sheet

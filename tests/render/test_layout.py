@@ -5,7 +5,7 @@ import attrs
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchlib.analysis import bounds, graph
+from benchlib.analysis.critical_path import bounds, graph
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.timeline import Wait
 from benchlib.render.layout import CriticalPath, Span, drawing_order, lanes, panels, queues_cut_ns

@@ -1,6 +1,6 @@
 from html.parser import HTMLParser
 
-from benchlib.analysis.merge import merge
+from benchlib.analysis.compare.merge import merge
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.timeline import Block
 from benchlib.render.notebook import html_table

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
-from benchlib.analysis.graph import Graph
+from benchlib.analysis.critical_path.graph import Graph
 from benchlib.model import paths
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.timeline import Block, Command, Wait

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from html import escape
 
 from benchlib.analysis.advice import MAX_UNEXPLAINED
-from benchlib.analysis.bounds import Verdict
+from benchlib.analysis.critical_path.bounds import Verdict
 from benchlib.model.snapshot import Snapshot
 from benchlib.render import notes
 from benchlib.render.legend import title

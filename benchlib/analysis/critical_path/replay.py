@@ -11,8 +11,8 @@ from itertools import accumulate, pairwise
 from math import prod
 from typing import Any
 
-from benchlib.analysis import graph
-from benchlib.analysis.graph import Graph
+from benchlib.analysis.critical_path import graph
+from benchlib.analysis.critical_path.graph import Graph
 from benchlib.model import paths
 from benchlib.model.errors import BenchlibError, BenchlibWarning
 from benchlib.model.snapshot import Snapshot

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 
-from benchlib.analysis.repeats import Run, runs_of
+from benchlib.analysis.compare.repeats import Run, runs_of
 from benchlib.model import paths
 from benchlib.model.account import Account
 from benchlib.model.process import Process

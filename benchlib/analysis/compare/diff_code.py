@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import attrs
 
-from benchlib.analysis import noise
-from benchlib.analysis.sides import Side, divided
+from benchlib.analysis.compare import noise
+from benchlib.analysis.compare.sides import Side, divided
 from benchlib.model import paths
 from benchlib.model.calls import Call, Enqueued, Figures, Line, cost_ns, total
 from benchlib.model.diff import Change, CodeRow, Row, status_of

@@ -10,7 +10,7 @@ from operator import attrgetter
 
 import attrs
 
-from benchlib.analysis.bounds import estimate
+from benchlib.analysis.critical_path.bounds import estimate
 from benchlib.model.account import Account, grow_tree, known_sum, pool
 from benchlib.model.calls import Call, Line, pool_calls, pool_lines
 from benchlib.model.coverage import Coverage

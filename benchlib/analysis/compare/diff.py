@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import attrs
 
-from benchlib.analysis import noise
-from benchlib.analysis.diff_code import code_rows
-from benchlib.analysis.sides import Key, Side, divided, sides
+from benchlib.analysis.compare import noise
+from benchlib.analysis.compare.diff_code import code_rows
+from benchlib.analysis.compare.sides import Key, Side, divided, sides
 from benchlib.model import paths
 from benchlib.model.account import Operation
 from benchlib.model.diff import Change, Diff, Row, status_of

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from benchlib.analysis.clock import align
+from benchlib.recording.clock import align
 
 EPOCH = 1_798_201_284_973_599_714
 

@@ -7,9 +7,9 @@ from typing import Literal, cast
 
 import attrs
 
-from benchlib.analysis import graph
-from benchlib.analysis.graph import Graph, Subject
-from benchlib.analysis.spread import slowest_process
+from benchlib.analysis.compare.spread import slowest_process
+from benchlib.analysis.critical_path import graph
+from benchlib.analysis.critical_path.graph import Graph, Subject
 from benchlib.model.errors import BenchlibError
 from benchlib.model.frozen import FrozenDict
 from benchlib.model.snapshot import Snapshot

@@ -1,0 +1,1 @@
+"""Several runs or processes side by side: diffs, merges and spreads."""
