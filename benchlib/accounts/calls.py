@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from benchlib.model.source import Source
+from benchlib.model.source import LibraryLine, Source
 from benchlib.runtime.provenance import Frame, program_frames
 
 MAX_DEPTH = 64
@@ -21,6 +21,8 @@ class CallSite(NamedTuple):
     first_line: int = 0
     """With `file`, where the last function of the path is defined."""
     source: Source | None = None
+    within: LibraryLine | None = None
+    """The innermost line of a library that made the call for `source`."""
 
 
 @lru_cache(maxsize=4_096)

@@ -17,8 +17,9 @@ import attrs
 
 from benchlib.model.device import Clock
 from benchlib.model.frozen import FrozenDict
+from benchlib.model.join import Join
 from benchlib.model.optional import defaults
-from benchlib.model.timeline import Block, Command, Join, Wait
+from benchlib.model.timeline import Block, Command, Wait
 from benchlib.peers import untrusted
 from benchlib.peers.untrusted import Fault, expect, list_of, member, unexpected
 

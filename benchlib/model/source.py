@@ -1,4 +1,4 @@
-"""A place in the user's code."""
+"""Places in the user's code, and in the libraries that it calls."""
 
 from __future__ import annotations
 
@@ -17,6 +17,17 @@ class Source:
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"
+
+
+@attrs.frozen(order=True, cache_hash=True)
+class LibraryLine:
+    """Where a library stood, on behalf of a line of the user's."""
+
+    library: str
+    """Its top-level package, such as "tinygrad" or "pyopencl"."""
+    function: str
+    file: str
+    line: int
 
 
 def whole_line(source: Source | None) -> Source | None:

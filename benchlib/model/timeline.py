@@ -11,6 +11,7 @@ from typing import Any
 
 import attrs
 
+from benchlib.model.join import Join
 from benchlib.model.kinds import Kind
 from benchlib.model.optional import optional
 from benchlib.model.source import Source
@@ -98,17 +99,6 @@ class LineBlame(Blame):
     """The line that waited."""
     enqueued_at: Source | None
     waits: int
-
-
-@attrs.frozen
-class Join:
-    """A thread stood still for another: in `Thread.join`, or on a condition, event or future."""
-
-    thread: int
-    start_ns: int
-    end_ns: int
-    other: int | None
-    """Known only for `Thread.join`."""
 
 
 @attrs.frozen

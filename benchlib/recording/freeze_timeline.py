@@ -12,8 +12,9 @@ from benchlib.accounts.reading import Reading
 from benchlib.accounts.totals import ENDED_BLOCK, by_number
 from benchlib.capture.records import CALLED, PACKED, QUEUED, RETURNED, UNKNOWN_SIZE
 from benchlib.model.device import Device, Queue
+from benchlib.model.join import Join
 from benchlib.model.kinds import Kind
-from benchlib.model.timeline import Blame, Block, Command, Join, Track, Wait, pool_blames
+from benchlib.model.timeline import Blame, Block, Command, Track, Wait, pool_blames
 from benchlib.recording.blame import unexplained_ns
 from benchlib.recording.clock import align
 from benchlib.recording.intervals import DeviceIntervals

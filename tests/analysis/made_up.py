@@ -11,10 +11,11 @@ from benchlib.model.coverage import Coverage
 from benchlib.model.device import Clock, Device, Queue
 from benchlib.model.distribution import Distribution
 from benchlib.model.frozen import FrozenDict
+from benchlib.model.join import Join
 from benchlib.model.process import Process
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.source import Source
-from benchlib.model.timeline import Block, Command, Join, Timeline, Track, Wait
+from benchlib.model.timeline import Block, Command, Timeline, Track, Wait
 from tests.support import MS
 
 MAIN = 1

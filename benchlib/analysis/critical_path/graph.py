@@ -16,9 +16,10 @@ from typing import Any, Literal, NamedTuple
 
 import attrs
 
+from benchlib.model.join import Join
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.source import Source
-from benchlib.model.timeline import Command, Join, Wait
+from benchlib.model.timeline import Command, Wait
 from benchlib.runtime.background import no_collection
 
 Role = Literal["running", "calling", "compiling", "waking", "unexplained", "host"]
