@@ -9,6 +9,7 @@ import pytest
 import benchlib
 from benchlib.analysis import verdict, what_if
 from benchlib.analysis.compare.merge import merge
+from benchlib.analysis.critical_path import graph
 from benchlib.model.errors import BenchlibError
 from tests import runs
 from tests.analysis.made_up import Run
@@ -135,7 +136,23 @@ def test_unexplained_waiting_is_named_and_never_shrinks():
     run.command("k", 0, 0, 10)
     run.wait(1, 90, queue=0, unexplained_ns=80 * MS)
     snap = run.snapshot(100)
+    snap = attrs.evolve(snap, accounts=(attrs.evolve(snap[""], unexplained_ns=80 * MS),))
     assert (verdict(snap).unexplained, ms(snap, k=INF)) == (0.8, 91)
+
+
+def test_the_edges_of_one_command_or_wait_can_be_changed_alone():
+    run = Run()
+    first, second = run.command("k", 0, 0, 30), run.command("k", 5, 30, 40)
+    run.wait(6, 40, queue=0)
+    built = graph.build(run.snapshot(50))
+
+    def replayed_ms(indices, length):
+        lengths = built.lengths(lambda _: 1)
+        return built.replay([length if i in indices else ns for i, ns in enumerate(lengths)]) / MS
+
+    assert built.moments[built.call_of_command[second]] == 5 * MS
+    assert [replayed_ms(built.edges_of_command[id], 0) for id in (first, second)] == [25, 40]
+    assert replayed_ms(set(built.edges_of_wait[0]) & set(built.awaiting), -INF) == 40
 
 
 def test_of_a_cut_timeline_only_the_kept_part_changes():

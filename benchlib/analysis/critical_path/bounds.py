@@ -17,6 +17,8 @@ from benchlib.model.snapshot import Snapshot
 Bound = Literal["kernels", "transfers", "compiling", "launches", "host"]
 BOUNDS = ("kernels", "transfers", "compiling", "launches", "host")
 UNEXPLAINED = "unexplained"
+MAX_UNEXPLAINED = 0.2
+"""With more of the critical path unexplained, there is no verdict, and no advice on latency."""
 
 
 @attrs.frozen
@@ -71,8 +73,9 @@ def by_bound(path: Counter[Subject], snapshot: Snapshot) -> FrozenDict[str, int]
     for subject, ns in path.items():
         times[bound_of(subject)] += ns
     # Behind commands that were not seen, one that was seems to be slow to start.
-    late_ns = min(unexplained_ns(snapshot) - times[UNEXPLAINED], times["launches"])
-    times.update({UNEXPLAINED: late_ns, "launches": -late_ns} if late_ns > 0 else {})
+    latency_ns = times["launches"] + times[UNEXPLAINED]
+    times[UNEXPLAINED] = max(min(unexplained_ns(snapshot), latency_ns), 0)
+    times["launches"] = latency_ns - times[UNEXPLAINED]
     built_ns = min(unplaced_builds_ns(snapshot), times["host"])
     times.update(compiling=built_ns, host=-built_ns)
     return FrozenDict(+times)
@@ -86,7 +89,9 @@ def unplaced_builds_ns(snapshot: Snapshot) -> int:
 
 
 def unexplained_ns(snapshot: Snapshot) -> int:
-    return sum(wait.unexplained_ns for wait in snapshot.timeline.waits)
+    """The table's figure, as far as it lies in the part of the run that the timeline kept."""
+    in_table = sum(account.unexplained_ns for account in snapshot.accounts)
+    return min(in_table, sum(wait.unexplained_ns for wait in snapshot.timeline.waits))
 
 
 def bound_of(subject: Subject) -> str:

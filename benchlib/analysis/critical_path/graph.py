@@ -57,6 +57,12 @@ class Graph:
     subjects: list[Subject]
     awaiting: list[int]
     """The indices of the edges from a command to the end of a wait."""
+    edges_of_command: dict[int, list[int]]
+    """By a command's id, the indices of the edges that lead to its end."""
+    call_of_command: dict[int, int]
+    """By a command's id, the node at which it was called."""
+    edges_of_wait: list[list[int]]
+    """For each of the timeline's waits, the indices of the edges that lead to its end."""
 
     def critical_path(self) -> Iterator[Edge]:
         """From the end backwards."""
@@ -132,7 +138,8 @@ class _Builder:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
         self._since = kept_since(snapshot)
-        self._graph = Graph([self._since], [], [0], [], [])
+        self._graph = Graph([self._since], [], [0], [], [], {}, {}, [])
+        self._edges_of_wait: dict[int, list[int]] = {}
         self._moments, self._edges = self._graph.moments, self._graph.edges
         self._subjects: dict[object, int] = {}
         self._main = _main_thread(snapshot)
@@ -166,6 +173,8 @@ class _Builder:
             for index in indices:
                 if (edge := self._edges[index])[2] > usual:
                     self._edges[index] = edge[0], edge[1], usual, edge[3], edge[4], edge[5]
+        waits = self._snapshot.timeline.waits
+        self._graph.edges_of_wait.extend(self._edges_of_wait.get(id(wait), []) for wait in waits)
         return self._graph
 
     def _events(self) -> Iterator[tuple[int, int, Callable[[Any, int], object], Any]]:
@@ -280,7 +289,7 @@ class _Builder:
         waking, why = subject + _WAKING, subject + _UNEXPLAINED
         began, first = thread.node, len(self._edges)
         thread.node = self._after(moment, began, awaited, waking, unexplained, why, "waking")
-        made = range(first, len(self._edges))
+        made = self._edges_of_wait[id(wait)] = list(range(first, len(self._edges)))
         self._graph.awaiting.extend(index for index in made if self._edges[index][0] != began)
         thread.blocked, thread.busy_until = False, 0
 
@@ -354,6 +363,7 @@ class _Builder:
         end = self._to_host(command)(command.end_ns or 0)
         if self._shared:
             before += self._held_up_by(end - work - warmup, [called or 0, *before], command.device)
+        first = len(self._edges)
         if warmup:
             start = self._after(
                 end - work, called, before, calling, warmup, subject + _COMPILING, ""
@@ -362,6 +372,10 @@ class _Builder:
         else:
             node = self._after(end, called, before, calling, work, subject, "starting")
         self._nodes[command.id] = node
+        if command.id is not None:
+            self._graph.edges_of_command[command.id] = list(range(first, len(self._edges)))
+            if called is not None:
+                self._graph.call_of_command[command.id] = called
         if queue.in_order:
             queue.barrier = node
             queue.ends.append(node)
