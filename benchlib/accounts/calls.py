@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from benchlib.accounts.libraries import libraries
 from benchlib.model.source import LibraryLine, Source
 from benchlib.runtime.provenance import Frame, program_frames
 
@@ -22,18 +23,34 @@ class CallSite(NamedTuple):
     """With `file`, where the last function of the path is defined."""
     source: Source | None = None
     within: LibraryLine | None = None
-    """The innermost line of a library that made the call for `source`."""
+    """The innermost line of a library that made the call for `source`. Without one, the function
+    of pyopencl that `source` called, unless that is a kernel's invoker."""
+    files: tuple[str, ...] = ()
+    """Of each function of the path."""
 
 
 @lru_cache(maxsize=4_096)
 def call_site(frames: tuple[Frame, ...]) -> CallSite:
-    own = program_frames(frames)
+    own, called = split_stack(frames)
+    library, pyopencl, _ = libraries(called)
+    return site_of(own)._replace(within=library or pyopencl)
+
+
+def split_stack(frames: tuple[Frame, ...]) -> tuple[tuple[Frame, ...], tuple[Frame, ...]]:
+    """The program's own frames, and those that the innermost of them has led to."""
+    own = tuple(program_frames(frames))
+    return own, frames[len(frames) - frames[::-1].index(own[-1]) :] if own else ()
+
+
+@lru_cache(maxsize=4_096)
+def site_of(own: tuple[Frame, ...]) -> CallSite:
     if not own:
         return CallSite()
     path = _without_recursion([f for f in own if not f.function.endswith(_INLINE)] or own)
     del path[MAX_DEPTH // 2 : -MAX_DEPTH // 2]
     names = tuple(frame.function for frame in path)
-    return CallSite(names, path[-1].file, path[-1].first_line, source_of(own[-1]))
+    files = tuple(frame.file for frame in path)
+    return CallSite(names, files[-1], path[-1].first_line, source_of(own[-1]), files=files)
 
 
 def _without_recursion(frames: Sequence[Frame]) -> list[Frame]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, TypeVar
 
@@ -9,8 +10,12 @@ import attrs
 
 from benchlib.model.kinds import Kind
 from benchlib.model.optional import optional
+from benchlib.model.source import LibraryLine
 
 T = TypeVar("T")
+
+MAX_INSIDE = 32
+"""Of a line's `inside`, this many keep all their places."""
 
 
 @attrs.frozen
@@ -26,7 +31,7 @@ class Enqueued:
 
 @attrs.frozen(kw_only=True)
 class Figures:
-    """Self figures, so that they add up to the run's. All are exact but `host_ns`."""
+    """Self figures, so that they add up to the run's. Those of the host are sampled."""
 
     host_ns: int | None = None
     """Time spent neither waiting nor building. It is sampled, and None without sampling."""
@@ -34,6 +39,20 @@ class Figures:
     build_ns: int = 0
     nbytes: int = 0
     operations: tuple[Enqueued, ...] = ()
+    asleep_ns: int = optional(0)
+    """The part of `host_ns` in which the thread slept, or waited for input, a lock or the GIL."""
+    gc_ns: int = optional(0)
+    """The part of `host_ns` in the garbage collector."""
+    import_ns: int = optional(0)
+    """The part of `host_ns` in importing modules. No time is in two of these three parts."""
+    idle_ns: int = optional(0)
+    """Time asleep that no account is billed for: of a thread, not the main one, in no block.
+    It is no part of `host_ns`."""
+
+    @property
+    def work_ns(self) -> int:
+        """What is left of `host_ns` without its three parts."""
+        return (self.host_ns or 0) - self.asleep_ns - self.gc_ns - self.import_ns
 
     @property
     def commands(self) -> int:
@@ -54,6 +73,29 @@ class Call(Figures):
     file: str
     line: int
     """Where the function is defined."""
+    files: tuple[str, ...] = optional(())
+    """Of each function of the path. Empty in a run of an older release."""
+
+
+@attrs.frozen
+class Inside:
+    """A part of a line's `work_ns` that was spent in the Python code of libraries."""
+
+    host_ns: int
+    library: LibraryLine | None = optional(None)
+    """The innermost line of a third-party library, short of what pyopencl called."""
+    pyopencl: LibraryLine | None = optional(None)
+    """The outermost function of pyopencl, at its definition. A kernel's invoker is none."""
+    innermost: LibraryLine | None = optional(None)
+    """The innermost Python frame of all."""
+
+    def blurred(self) -> Inside:
+        """With only the names of its libraries, but for the places in pyopencl, which are few."""
+        library, innermost = (
+            at if at is None or at.library == "pyopencl" else LibraryLine(at.library, "", "", 0)
+            for at in (self.library, self.innermost)
+        )
+        return Inside(self.host_ns, library, self.pyopencl, innermost)
 
 
 @attrs.frozen
@@ -63,10 +105,13 @@ class Line(Figures):
     function: str
     text: str | None = optional(None)
     """Kept for the dearest lines only."""
+    inside: tuple[Inside, ...] = optional(())
+    """The dearest first. The rest of `work_ns` was in the line itself, or in C that it called."""
 
     @property
     def is_import(self) -> bool:
-        return (self.text or "").startswith(("import ", "from "))
+        by_text = (self.text or "").startswith(("import ", "from "))
+        return by_text or 2 * self.import_ns > cost_ns(self)
 
 
 F = TypeVar("F", bound=Figures)
@@ -84,6 +129,10 @@ def total(parts: list[F]) -> F:
         wait_ns=sum(part.wait_ns for part in parts),
         build_ns=sum(part.build_ns for part in parts),
         nbytes=sum(part.nbytes for part in parts),
+        asleep_ns=sum(part.asleep_ns for part in parts),
+        gc_ns=sum(part.gc_ns for part in parts),
+        import_ns=sum(part.import_ns for part in parts),
+        idle_ns=sum(part.idle_ns for part in parts),
         operations=tuple(
             Enqueued(
                 same[0].name,
@@ -98,12 +147,27 @@ def total(parts: list[F]) -> F:
 
 
 def pool_calls(calls: Iterable[Call]) -> tuple[Call, ...]:
-    return tuple(map(total, _grouped(calls, lambda c: (c.path, c.account, c.file, c.line))))
+    groups = _grouped(calls, lambda c: (c.path, c.account, c.file, c.line, c.files))
+    return tuple(map(total, groups))
 
 
 def pool_lines(lines: Iterable[Line]) -> tuple[Line, ...]:
     groups = _grouped(lines, lambda line: (line.file, line.line, line.function))
-    return tuple(total(sorted(same, key=lambda line: line.text or "")[::-1]) for same in groups)
+    return tuple(map(_pool_line, groups))
+
+
+def _pool_line(same: list[Line]) -> Line:
+    line = total(sorted(same, key=lambda line: line.text or "")[::-1])
+    inside = _pool_inside(part for each in same for part in each.inside)
+    inside = _pool_inside([*inside[:MAX_INSIDE], *map(Inside.blurred, inside[MAX_INSIDE:])])
+    return attrs.evolve(line, inside=inside) if inside else line
+
+
+def _pool_inside(parts: Iterable[Inside]) -> tuple[Inside, ...]:
+    sums: Counter[tuple[LibraryLine | None, ...]] = Counter()
+    for part in parts:
+        sums[part.library, part.pyopencl, part.innermost] += part.host_ns
+    return tuple(Inside(ns, *places) for places, ns in sums.most_common())
 
 
 def cost_ns(figures: Figures) -> int:

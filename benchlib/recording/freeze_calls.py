@@ -41,7 +41,7 @@ def calls_and_lines(costs: Costs, was_sampled: bool) -> tuple[tuple[Call, ...], 
     for account, site, figures in costs:
         values = attrs.asdict(figures, recurse=False)
         values["host_ns"] = figures.host_ns or 0 if was_sampled else None
-        calls.append(Call(site.path, account, site.file, site.first_line, **values))
+        calls.append(Call(site.path, account, site.file, site.first_line, site.files, **values))
         file, line = (site.source.file, site.source.line) if site.source else (site.file, 0)
         lines.append(Line(file, line, site.path[-1] if site.path else "", **values))
     return pool_calls(calls), tuple(_with_text(pool_lines(lines)))

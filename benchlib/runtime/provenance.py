@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -53,8 +54,7 @@ def origin(file: str) -> int:
     if file.startswith(("<", "memory:0x")):  # The second is a template of Mako's.
         is_program = file == "<string>" and getattr(sys, "argv", [])[:1] == ["-c"]
         return USER if is_program or file.startswith(_TYPED_BY_USERS) else PLUMBING
-    pyopencl = os.path.dirname(getattr(sys.modules.get("pyopencl"), "__file__", None) or _PACKAGE)
-    if file.startswith((_PACKAGE, pyopencl + os.sep)):
+    if file.startswith((_PACKAGE, _pyopencl_folder())):
         return PLUMBING
     if "site-packages" in folders or "dist-packages" in folders or _installed(file):
         return LIBRARY
@@ -63,6 +63,35 @@ def origin(file: str) -> int:
 
 def is_benchlib(file: str) -> bool:
     return file.startswith(_PACKAGE)
+
+
+def is_invoker(file: str) -> bool:
+    """Whether it is the code that pyopencl generates to set a kernel's arguments and launch it."""
+    return file.startswith("<") and "pyopencl invoker" in file
+
+
+@lru_cache(maxsize=10_000)
+def package_of(file: str) -> str:
+    """The top-level package or module of a library's file. Empty for most generated code."""
+    if file.startswith("<frozen "):
+        return file.removeprefix("<frozen ").rstrip(">").partition(".")[0]
+    if is_invoker(file):
+        return "pyopencl"
+    if not os.path.isabs(file):
+        return ""
+    if is_benchlib(file):
+        return "benchlib"
+    if file.startswith(_pyopencl_folder()):
+        return "pyopencl"
+    installed = re.match(r".*[/\\](site|dist)-packages[/\\]", file)
+    roots = [installed[0]] if installed else [f"{root}{os.sep}" for root in sys.path]
+    root = max(filter(file.startswith, roots), key=len, default=os.path.dirname(file) + os.sep)
+    return file.removeprefix(root).partition(os.sep)[0].removesuffix(".py")
+
+
+def _pyopencl_folder() -> str:
+    file = getattr(sys.modules.get("pyopencl"), "__file__", None)
+    return os.path.dirname(file or _PACKAGE) + os.sep
 
 
 def _installed(file: str) -> bool:
