@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import re
 from hashlib import blake2b
+from typing import NamedTuple
 
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _NUMBER = re.compile(r"(?:-\s*)?(?<![\w.])\.?\d(?:[eEpP][-+]|[\w.])*")
 _CACHE_DEFEATER = re.compile(r"__constant int pyopencl_defeat_cache_\w+ = 0;")
 
-_KERNEL = re.compile(r"kernel\b[^;{]*?\bvoid\b[^;{]*?(\w+)\s*\([^;{()]*\)\s*\{")
+_KERNEL = re.compile(r"kernel\b[^;{]*?\bvoid\b[^;{]*?(\w+)\s*\(([^;{()]*)\)\s*\{")
+_MEMORY = re.compile(r"\b_*(global|constant)\b|\bimage\w+_t\b")
+_READ_ONLY = re.compile(r"\b_*(const|constant|read_only)\b")
+_ASSIGNMENT = r"(?:\.\w+)*\s*(?:(?:[-+*/%&|^]|<<|>>)?=(?!=)|\+\+|--)"
 _BRACE = re.compile(r"[{}]")
 _SUBSCRIPT = re.compile(r"\[([^\]]*)\]")
 _COOPERATION = re.compile(r"barrier\s*\(|\batom(ic)?_|\b_*local\b|\b(read|write)_image|\bvload")
@@ -22,11 +26,26 @@ def template(source: str, options: str) -> str:
     return blake2b(words.encode(errors="replace"), digest_size=8).hexdigest()
 
 
+class KernelText(NamedTuple):
+    elementwise: bool = False
+    """Each work item, by the look of it, touches only its own elements."""
+    access: str = ""
+    """A letter for each argument that is a buffer or an image: "r" if the kernel only reads it,
+    "w" if it writes it, and "?" if the text does not tell."""
+
+
+def describe_kernels(source: str) -> dict[str, KernelText]:
+    source, found = _COMMENT.sub("", source), {}
+    for head in _KERNEL.finditer(source):
+        body = _body(source, head.end())
+        memory = filter(_MEMORY.search, head[2].split(","))
+        access = "".join(_access(parameter, body) for parameter in memory)
+        found[head[1]] = KernelText(_is_elementwise(body), access)
+    return found
+
+
 def elementwise_kernels(source: str) -> frozenset[str]:
-    """The kernels in which each work item, by the look of it, touches only its own elements."""
-    source = _COMMENT.sub("", source)
-    kernels = _KERNEL.finditer(source)
-    return frozenset(head[1] for head in kernels if _is_elementwise(_body(source, head.end())))
+    return frozenset(name for name, text in describe_kernels(source).items() if text.elementwise)
 
 
 def _body(source: str, start: int) -> str:
@@ -45,3 +64,16 @@ def _is_elementwise(body: str) -> bool:
         return False
     (index,) = subscripts
     return index.isidentifier() or index == "get_global_id(0)"
+
+
+def _access(parameter: str, body: str) -> str:
+    if _READ_ONLY.search(parameter.partition("*")[0]):
+        return "r"
+    # pyopencl's generated kernels call a parameter `x__base`, and the pointer that they use `x`.
+    name = re.findall(r"\w+", parameter)[-1].removesuffix("__base")
+    element = rf"\b{name}\s*\[(?:[^][]|\[[^][]*\])*\]"
+    if "write_only" in parameter or re.search(element + _ASSIGNMENT, body):
+        return "w"
+    only_indexed = len(re.findall(element, body)) == len(re.findall(rf"\b{name}\b", body)) > 0
+    escapes = re.search(rf"(&|\+\+|--)\s*{name}\b", body)
+    return "r" if only_indexed and not escapes else "?"
