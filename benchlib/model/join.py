@@ -1,16 +1,25 @@
-"""Threads that wait for threads."""
+"""Threads that stand still for something other than OpenCL."""
 
 from __future__ import annotations
 
+from typing import Literal
+
 import attrs
+
+from benchlib.model.optional import optional
+
+Until = Literal["thread", "process", "woken", "unknown"]
 
 
 @attrs.frozen
 class Join:
-    """A thread stood still for another: in `Thread.join`, or on a condition, event or future."""
+    """A thread slept: in `Thread.join`, on a condition, event or future, or for any other cause."""
 
     thread: int
     start_ns: int
     end_ns: int
     other: int | None
-    """Known only for `Thread.join`."""
+    """The thread that ended the sleep, if that is known."""
+    until: Until = optional("thread")
+    """What ended it: another thread; another process; something that is not known, as for an event
+    loop or a pool's idle thread; or, if "unknown", perhaps only the passing of time."""

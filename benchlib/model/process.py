@@ -43,6 +43,13 @@ class Process:
     """In a merged snapshot, this process's own device time by account and operation name."""
     calls_are_runs: bool = optional(False)
     """Each call of an account was a run of its own, as in `futhark bench`."""
+    sampled_without_gil: bool = optional(False)
+    """Whether its samples were taken without the GIL. The others can be on the wrong line."""
+    name: str | None = optional(None)
+    """Of a child of `multiprocessing`."""
+    parent_pid: int | None = optional(None)
+    idle_ns: int = optional(0)
+    """The time in which its main thread was seen to wait for a task or for a child."""
 
 
 @attrs.frozen
