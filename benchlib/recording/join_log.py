@@ -5,16 +5,19 @@ from __future__ import annotations
 import os
 import struct
 from collections import deque
+from typing import TYPE_CHECKING
 
-from benchlib.model.join import Join, Until
 from benchlib.runtime import threads
+
+if TYPE_CHECKING:
+    from benchlib.model.join import Join, Until
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 _WAITS_FOR_PROCESSES = tuple(
     os.path.join(_STANDARD_LIBRARY, name) for name in ("multiprocessing", "subprocess.py")
 )
 
-_Row = tuple[int, int, int, int | None, Until]
+_Row = tuple[int, int, int, int | None, "Until"]
 """The fields of a `Join`, on the clock of the records."""
 
 
@@ -59,6 +62,8 @@ class JoinLog:
         self._growing.clear()
 
     def freeze(self, zero_ns: int) -> tuple[Join, ...]:
+        from benchlib.model.join import Join  # `import benchlib` does not load attrs.
+
         rows = *self._timed.copy(), *self._sampled.copy(), *self._growing.copy().values()
         return tuple(
             Join(thread, max(start_ns - zero_ns, 0), end_ns - zero_ns, other, until)
