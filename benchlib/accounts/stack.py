@@ -69,10 +69,11 @@ class Stack(StackFields):
         """Have the thread's cell follow this stack, if that is the current benchmark's."""
         if self.task is not None or self.stacks is not active.stacks:
             return
-        self.cell = _UNREAD if self.has_tasks else self.owner.cell
+        self.cell = self.owner.cell_outside_tasks if self.has_tasks else self.owner.cell
         while True:  # Its thread may be entering a block meanwhile.
             top = self.top
             current = self.stacks.tree.counterpart(top.totals)
+            self.owner.cell_outside_tasks[0] = current.number
             self.owner.cell[0] = cells.ASK if self.has_tasks else current.number
             if top is self.top:
                 return

@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import Callable
 from struct import Struct
+from weakref import WeakValueDictionary
 
 from benchlib.runtime import cells
 from benchlib.runtime.originals import get_ident, thread
@@ -14,16 +15,31 @@ _TRACK = Struct("Q?")
 
 
 class Thread:
-    def __init__(self, ident: int, name: str) -> None:
+    def __init__(self, ident: int, native_id: int, name: str) -> None:
         self.ident = ident
+        self.native_id = native_id
         self.name = name
         self.cell = cells.cell(cells.DEFAULT)
+        self.cell_outside_tasks = cells.cell(cells.DEFAULT)
+        """While `cell` says ASK, the account of the thread itself. The sampler cannot ask."""
+        self.waiting = cells.cell(0)
+        """1 while it is in a wait that Python code records, which is not to be sampled."""
+        _known[ident] = self
+
+
+_known: WeakValueDictionary[int, Thread] = WeakValueDictionary()
+
+
+def known() -> list[Thread]:
+    """Those that have used benchlib, and have not ended."""
+    return [each for reference in _known.valuerefs() if (each := reference()) is not None]
 
 
 def _main() -> Thread:
-    known = threading.main_thread()
-    here = threading.current_thread() is known
-    return Thread(get_ident() if here else known.ident or 0, known.name)
+    listed = threading.main_thread()
+    if threading.current_thread() is listed:
+        return Thread(get_ident(), thread.get_native_id(), listed.name)
+    return Thread(listed.ident or 0, listed.native_id or 0, listed.name)
 
 
 main = _main()
@@ -36,7 +52,9 @@ def current() -> Thread:
     found: Thread | None = getattr(_local, "thread", None)
     if found is None:
         ident = get_ident()
-        found = _local.thread = main if ident == main.ident else Thread(ident, name_of(ident))
+        is_main = ident == main.ident
+        found = main if is_main else Thread(ident, thread.get_native_id(), name_of(ident))
+        _local.thread = found
         for callback in on_first_use:
             callback(found)
     return found
@@ -44,8 +62,8 @@ def current() -> Thread:
 
 def name_of(ident: int) -> str:
     """Without `current_thread`, which would add a native library's thread to `threading`."""
-    known = getattr(threading, "_active", {}).get(ident)
-    return known.name if known else f"thread {ident:#x}"
+    listed = getattr(threading, "_active", {}).get(ident)
+    return listed.name if listed else f"thread {ident:#x}"
 
 
 def pack_track(owner: Thread, task: str | None) -> bytes:
@@ -61,6 +79,7 @@ def unpack_track(packed: bytes) -> tuple[int, str, bool]:
 def _become_main_in_child() -> None:
     global main
     main = current()
+    main.native_id = thread.get_native_id()
 
 
 if hasattr(os, "register_at_fork"):
