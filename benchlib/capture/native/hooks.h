@@ -56,8 +56,13 @@
     HOOK(X, l, clCreateUserEvent, 84, 2, create_user_event, )                                     \
                                                                                                   \
     HOOK(X, l, clGetPlatformInfo, 1, 5, get_platform_info, )                                      \
+    HOOK(X, l, clCreateContext, 4, 6, forward, )                                                  \
+    HOOK(X, l, clCreateContextFromType, 5, 5, forward, )                                          \
+    HOOK(X, l, clRetainContext, 6, 1, forward, )                                                  \
+    HOOK(X, l, clReleaseContext, 7, 1, forward, )                                                 \
     HOOK(X, l, clCreateCommandQueue, 9, 4, create_queue, )                                        \
     HOOK(X, l, clCreateCommandQueueWithProperties, 123, 4, create_queue_with_properties, )        \
+    HOOK(X, l, clRetainCommandQueue, 10, 1, forward, )                                            \
     HOOK(X, l, clReleaseCommandQueue, 11, 1, release_queue, )                                     \
     HOOK(X, l, clCreateProgramWithSource, 26, 5, create_program_with_source, )                    \
     HOOK(X, l, clCreateProgramWithBinary, 27, 7, create_program_with_binary, )                    \
@@ -68,8 +73,13 @@
     HOOK(X, l, clCreateKernel, 34, 3, create_kernel, )                                            \
     HOOK(X, l, clCreateKernelsInProgram, 35, 4, create_kernels, )                                 \
     HOOK(X, l, clCloneKernel, 137, 2, clone_kernel, )                                             \
+    HOOK(X, l, clRetainKernel, 36, 1, forward, )                                                  \
+    HOOK(X, l, clReleaseKernel, 37, 1, forward, )                                                 \
+    HOOK(X, l, clSetKernelArg, 38, 4, forward, )                                                  \
+    HOOK(X, l, clSetKernelArgSVMPointer, 134, 3, forward, )                                       \
     HOOK(X, l, clCreateBuffer, 14, 5, create_memory, .flags = 1)                                  \
     HOOK(X, l, clCreateBufferWithProperties, 146, 6, create_memory, .flags = 2)                   \
+    HOOK(X, l, clCreateSubBuffer, 82, 5, forward, )                                               \
     HOOK(X, l, clCreateImage, 96, 6, create_memory, .flags = 1)                                   \
     HOOK(X, l, clCreateImageWithProperties, 147, 7, create_memory, .flags = 2)                    \
     HOOK(X, l, clCreateImage2D, 15, 8, create_memory, .flags = 1)                                 \

@@ -77,6 +77,25 @@ extern atomic_int loaders; /* How many have taken the layer. */
 
 word forward(Call *call);
 
+/* If set, it gets each call first, and passes it on to `call->spec->hook`. What it does itself
+ * through `call->driver` is not recorded. */
+extern word (*_Atomic interceptor)(Call *);
+static inline word run_hook(Call *call) {
+    word (*first)(Call *) = interceptor;
+    return (first ? first : call->spec->hook)(call);
+}
+
+/* ---- module.c ---- */
+
+/* Adds a file's own table of functions to the module `benchlib.capture._layer`. */
+typedef struct Exports { PyMethodDef *functions; struct Exports *next; } Exports;
+extern Exports *exports;
+#define EXPORT_TO_PYTHON(table)                                     \
+    __attribute__((constructor)) static void export_##table(void) { \
+        static Exports own = {.functions = table};                  \
+        own.next = exports, exports = &own;                         \
+    }
+
 /* ---- loaders.c ---- */
 
 void start_other_loaders(void);

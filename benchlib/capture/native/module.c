@@ -1,6 +1,9 @@
 /* The layer as capture/layer.py sees it. The loader opens the same file, and shares its state. */
 #include "layer.h"
 
+Exports *exports;
+word (*_Atomic interceptor)(Call *);
+
 #define WITHOUT_GIL(statement) \
     Py_BEGIN_ALLOW_THREADS     \
     statement;                 \
@@ -196,5 +199,8 @@ PyMODINIT_FUNC PyInit__layer(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "benchlib.capture._layer",
                                      .m_size = -1, .m_methods = functions};
     pthread_atfork(before_fork, after_fork, in_child);
-    return PyModule_Create(&definition);
+    PyObject *module = PyModule_Create(&definition);
+    for (Exports *each = exports; module && each; each = each->next)
+        if (PyModule_AddFunctions(module, each->functions) < 0) Py_CLEAR(module);
+    return module;
 }
