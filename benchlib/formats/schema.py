@@ -19,7 +19,7 @@ from benchlib.model.device import Clock
 from benchlib.model.frozen import FrozenDict
 from benchlib.model.join import Join
 from benchlib.model.optional import defaults
-from benchlib.model.timeline import Block, Command, Wait
+from benchlib.model.timeline import Block, Command, ObjectCall, Wait
 from benchlib.peers import untrusted
 from benchlib.peers.untrusted import Fault, expect, list_of, member, unexpected
 
@@ -31,7 +31,7 @@ _SIGNED |= {Block: {"start_ns", "end_ns"}, Wait: {"start_ns", "end_ns"}}
 """Host times, which can lie before the recording began. No other integer is negative."""
 
 _ABSENT = object()
-_IN_COLUMNS = (Command, Block, Wait, Join)
+_IN_COLUMNS = (Command, Block, Wait, Join, ObjectCall)
 
 ColumnReader = Callable[[list[Any]], Sequence[Any]]
 """The first key of a `Fault` that it raises is the row."""

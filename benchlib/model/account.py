@@ -13,7 +13,7 @@ from benchlib.model.coverage import Coverage
 from benchlib.model.distribution import Distribution
 from benchlib.model.frozen import FrozenDict
 from benchlib.model.kinds import Kind
-from benchlib.model.optional import optional
+from benchlib.model.optional import defaults, optional
 from benchlib.model.series import Series
 from benchlib.model.source import Source
 
@@ -41,6 +41,15 @@ class Variant:
     global_size: tuple[int, ...] | None
     local_size: tuple[int, ...] | None
     durations: Distribution
+
+    # What the driver says of the kernel on the device, where that was asked.
+    preferred_multiple: int | None = optional(None)
+    largest_group: int | None = optional(None)
+    local_bytes: int | None = optional(None)
+    """Without that of its arguments."""
+    private_bytes: int | None = optional(None)
+    elementwise: bool = optional(False)
+    """By its source, each work item touches only its own element of each buffer."""
 
     @property
     def count(self) -> int:
@@ -148,11 +157,20 @@ def _total(parts: list[Operation]) -> Operation:
 
 
 def pool_variants(variants: Iterable[Variant]) -> tuple[Variant, ...]:
-    same: dict[tuple[Any, Any, Any, Any], list[Distribution]] = {}
+    same: dict[tuple[Any, Any, Any, Any], list[Variant]] = {}
     for v in variants:
-        same.setdefault((v.program, v.options, v.global_size, v.local_size), []).append(v.durations)
-    pooled = (Variant(*key, Distribution.sum(same[key])) for key in sorted(same, key=repr))
+        same.setdefault((v.program, v.options, v.global_size, v.local_size), []).append(v)
+    pooled = (_total_variant(same[key]) for key in sorted(same, key=repr))
     return tuple(sorted(pooled, key=lambda variant: -variant.device_ns))
+
+
+def _total_variant(parts: list[Variant]) -> Variant:
+    """What devices disagree on is unknown."""
+    agreed = {
+        name: getattr(parts[0], name) if len({getattr(v, name) for v in parts}) == 1 else unknown
+        for name, unknown in defaults(Variant).items()
+    }
+    return attrs.evolve(parts[0], durations=Distribution.sum(v.durations for v in parts), **agreed)
 
 
 @attrs.frozen

@@ -7,14 +7,26 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Literal
 
 import attrs
 
 from benchlib.model.join import Join
 from benchlib.model.kinds import Kind
 from benchlib.model.optional import optional
-from benchlib.model.source import Source
+from benchlib.model.source import LibraryLine, Source
+
+Likeness = Literal["unknown", "new", "alike", "equal", "uniform", "changed"]
+"""How the bytes that went up compare with those of an earlier transfer, their twin.
+
+unknown:  not compared, as with every download
+new:      unlike those of all recent transfers
+alike:    a few sampled words match the twin's, or all look one value
+equal:    hashed whole, and equal to the last twin that was hashed
+changed:  hashed whole, and different from that
+uniform:  checked whole, and all one value
+"""
+ObjectKind = Literal["buffer", "kernel", "queue", "context"]
 
 
 @attrs.frozen
@@ -68,6 +80,57 @@ class Command:
     id: int | None = optional(None)
     after: tuple[int, ...] = optional(())
     """The ids of its wait list, as far as benchlib saw those commands."""
+    within: LibraryLine | None = optional(None)
+    """The line of a library that enqueued it for `source`."""
+    program: str | None = optional(None)
+    """Of a launch, as in its `Variant`."""
+
+    # Only the layer records these.
+    buffers: tuple[int, ...] = optional(())
+    """The numbers of its memory objects: a launch's arguments in order, or a copy's source and
+    then its destination. A sub-buffer has its parent's number."""
+    scalars: int = optional(0)
+    """How many of a launch's arguments are neither memory objects nor local memory."""
+    offset: int = optional(0)
+    """Where a read or a write begins in that buffer."""
+    host_address: int | None = optional(None)
+    twin: int | None = optional(None)
+    """The id of the earlier command or `ObjectCall` that `likeness` refers to."""
+    likeness: Likeness = optional("unknown")
+    hashing_ns: int = optional(0)
+    """What that comparison took, just before `called_ns` or after `returned_ns`."""
+
+
+@attrs.frozen
+class ObjectCall:
+    """The making or the final release of an OpenCL object. An image counts as a buffer."""
+
+    kind: ObjectKind
+    made: bool
+    number: int
+    """No other object of the process has it."""
+    id: int
+    """From the same series as those of commands."""
+    start_ns: int
+    end_ns: int
+    track: Track
+    account: str = ""
+    source: Source | None = None
+    within: LibraryLine | None = optional(None)
+    nbytes: int | None = optional(None)
+    flags: int = optional(0)
+    """A buffer's `cl_mem_flags`."""
+    name: str | None = optional(None)
+    """A kernel's."""
+    program: int | None = optional(None)
+    """The number of a kernel's program object."""
+    device: int | None = optional(None)
+    """Equal for queues, and for contexts, of the same devices. It is no index."""
+
+    # Of a buffer made with COPY_HOST_PTR, as in a `Command`.
+    twin: int | None = optional(None)
+    likeness: Likeness = optional("unknown")
+    hashing_ns: int = optional(0)
 
 
 @attrs.frozen
@@ -119,6 +182,17 @@ class Wait:
     after: tuple[int, ...] = optional(())
     """The ids of the commands that any other wait was for."""
     unexplained_ns: int = optional(0)
+    within: LibraryLine | None = optional(None)
+
+    # Of a build.
+    program: str | None = optional(None)
+    """As in a `Variant`."""
+    kernels: str = optional("")
+    """As in a `Build`."""
+    repeat: bool = optional(False)
+    """The same source was built before, with the same options and for the same devices."""
+    template: str | None = optional(None)
+    """A digest of its source and options without their literals."""
 
 
 @attrs.frozen
@@ -135,6 +209,9 @@ class Timeline:
     """Markers and barriers, which have wait lists but no stamps."""
     builds: tuple[Wait, ...] = optional(())
     joins: tuple[Join, ...] = optional(())
+    objects: tuple[ObjectCall, ...] = optional(())
+    call_overhead_ns: int = optional(0)
+    """An estimate of the host time that benchlib added to each command, wait and `ObjectCall`."""
 
 
 def pool_blames(blames: Iterable[Blame]) -> tuple[Blame, ...]:
