@@ -47,7 +47,11 @@ static inline bool read_directly(void *to, const void *from, size_t size) {
 
 /* PyGILState_Check would always say yes once a subinterpreter has existed. */
 static inline bool is_running_python(PyThreadState *own_state) {
+#if PY_MINOR_VERSION >= 13
+    return own_state && own_state == PyThreadState_GetUnchecked();
+#else
     return own_state && own_state == _PyThreadState_UncheckedGet();
+#endif
 }
 
 static inline PyThreadState *first_thread(Read *read, PyInterpreterState *interpreter) {
