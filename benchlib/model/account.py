@@ -50,6 +50,8 @@ class Variant:
     private_bytes: int | None = optional(None)
     elementwise: bool = optional(False)
     """By its source, each work item touches only its own element of each buffer."""
+    access: str = optional("")
+    """By its source, a letter for each of `Command.buffers`: "r"ead only, "w"ritten, or "?"."""
 
     @property
     def count(self) -> int:

@@ -35,6 +35,8 @@ class Queue:
     name: str
     profiling: bool = True
     in_order: bool | None = None
+    profiling_added: bool = optional(False)
+    """benchlib turned profiling on, where the program had not asked for it."""
 
 
 @attrs.frozen

@@ -88,7 +88,7 @@ class Command:
     # Only the layer records these.
     buffers: tuple[int, ...] = optional(())
     """The numbers of its memory objects: a launch's arguments in order, or a copy's source and
-    then its destination. A sub-buffer has its parent's number."""
+    then its destination. A sub-buffer has its parent's number. NULL and SVM arguments have 0."""
     scalars: int = optional(0)
     """How many of a launch's arguments are neither memory objects nor local memory."""
     offset: int = optional(0)

@@ -35,7 +35,7 @@ from benchlib.recording.intervals import DeviceIntervals
 from benchlib.recording.recording import Recording
 from benchlib.recording.timeline import Group
 from benchlib.recording.totals import Totals
-from benchlib.runtime import threads
+from benchlib.runtime import lineage, threads
 from benchlib.runtime.background import no_collection
 from benchlib.runtime.originals import now_ns, time
 from benchlib.runtime.ranks import rank
@@ -174,7 +174,7 @@ class _Copy:
                 waits=freeze_timeline.waits(recording, self.waits, limit),
                 markers=tuple(freeze_timeline.commands(recording, self.markers, limit, {})),
                 builds=freeze_timeline.waits(recording, self.builds, limit),
-                joins=freeze_timeline.joins(recording),
+                joins=recording.joins.freeze(recording.started_ns),
             )
         ended = sum(totals.ended for totals in list(reading.tree.accounts.values()))
         return attrs.evolve(
@@ -226,4 +226,7 @@ def _process(recording: Recording, reading: Reading) -> Process:
         thread=threads.main.ident,
         sources=sources_in_use() if wiring.attached else (),
         compiled=core is not None,
+        name=lineage.process_name(),
+        parent_pid=lineage.parent_pid(),
+        idle_ns=recording.joins.idle_ns,
     )

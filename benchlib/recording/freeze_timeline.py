@@ -12,13 +12,11 @@ from benchlib.accounts.reading import Reading
 from benchlib.accounts.totals import ENDED_BLOCK, by_number
 from benchlib.capture.records import CALLED, PACKED, QUEUED, RETURNED, UNKNOWN_SIZE
 from benchlib.model.device import Device, Queue
-from benchlib.model.join import Join
 from benchlib.model.kinds import Kind
 from benchlib.model.timeline import Blame, Block, Command, Track, Wait, pool_blames
 from benchlib.recording.blame import unexplained_ns
 from benchlib.recording.clock import align
 from benchlib.recording.intervals import DeviceIntervals
-from benchlib.recording.joins import JOIN
 from benchlib.recording.recording import Recording
 from benchlib.recording.timeline import Cause, Group
 from benchlib.runtime import peaks
@@ -153,14 +151,6 @@ def _shares(group: Group) -> Iterator[tuple[int, list[tuple[Cause, int]]]]:
     for unexplained, *pairs in group.blames:
         causes = map(group.causes.__getitem__, pairs[::2])
         yield unexplained, list(zip(causes, pairs[1::2], strict=True))
-
-
-def joins(recording: Recording) -> tuple[Join, ...]:
-    zero = recording.started_ns
-    return tuple(
-        Join(thread, max(start - zero, 0), max(end - zero, 0), other or None)
-        for thread, start, end, other in map(JOIN.unpack, recording.joins.copy())
-    )
 
 
 def _blames(account: str, causes: list[tuple[Cause, int]]) -> tuple[Blame, ...]:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from benchlib.accounts.totals import AccountTotals, AccountTree, Filter
 from benchlib.capture import stream
+from benchlib.recording.join_log import JoinLog
 from benchlib.recording.wiring import attach
 from benchlib.runtime.originals import now_ns, time
 
@@ -45,7 +45,7 @@ class Recording:
         """Opened by the first record."""
         self.workers: dict[str, Snapshot] = {}
         """The latest snapshot of each worker process, by the id of its recording."""
-        self.joins: deque[bytes] = deque(maxlen=options.timeline)
+        self.joins = JoinLog(options.timeline)
         self.samples: dict[tuple[AccountTotals, CallSite], int] = {}
         """Host time, as sampled."""
         self._printed: tuple[object, int] = None, 0

@@ -54,6 +54,7 @@
     HOOK(X, l, clWaitForEvents, 41, 2, wait_for_events, )                                         \
     HOOK(X, l, clGetEventInfo, 42, 5, get_event_info, )                                           \
     HOOK(X, l, clCreateUserEvent, 84, 2, create_user_event, )                                     \
+    HOOK(X, l, clSetUserEventStatus, 85, 2, forward, )                                            \
                                                                                                   \
     HOOK(X, l, clGetPlatformInfo, 1, 5, get_platform_info, )                                      \
     HOOK(X, l, clCreateContext, 4, 6, forward, )                                                  \
@@ -70,6 +71,7 @@
     HOOK(X, l, clBuildProgram, 30, 6, build, .type = BUILD)                                       \
     HOOK(X, l, clCompileProgram, 98, 9, build, .type = COMPILE)                                   \
     HOOK(X, l, clLinkProgram, 99, 9, build, .type = LINK)                                         \
+    HOOK(X, l, clGetProgramInfo, 32, 5, forward, )                                                \
     HOOK(X, l, clCreateKernel, 34, 3, create_kernel, )                                            \
     HOOK(X, l, clCreateKernelsInProgram, 35, 4, create_kernels, )                                 \
     HOOK(X, l, clCloneKernel, 137, 2, clone_kernel, )                                             \
@@ -84,6 +86,9 @@
     HOOK(X, l, clCreateImageWithProperties, 147, 7, create_memory, .flags = 2)                    \
     HOOK(X, l, clCreateImage2D, 15, 8, create_memory, .flags = 1)                                 \
     HOOK(X, l, clCreateImage3D, 16, 10, create_memory, .flags = 1)                                \
+    HOOK(X, l, clCreatePipe, 124, 6, forward, )                                                   \
+    HOOK(X, l, clCreateSampler, 22, 5, forward, )                                                 \
+    HOOK(X, l, clCreateSamplerWithProperties, 133, 3, forward, )                                  \
     HOOK(X, l, clRetainMemObject, 17, 1, retain_memory, )                                         \
     HOOK(X, l, clReleaseMemObject, 18, 1, release_memory, )                                       \
     HOOK(X, l, clSVMAlloc, 126, 4, allocate_svm, )                                                \
