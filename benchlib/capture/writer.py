@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from benchlib.capture.records import PACKED, Record, Records, Site
+from benchlib.runtime import threads
 from benchlib.runtime.originals import now_ns
 
 PackedRow = tuple[Site, bytes, tuple[int, ...]]
@@ -24,6 +25,16 @@ set off the garbage collector's full, slow passes."""
 _sites: dict[Site, Site] = {}
 waiting: dict[object, tuple[Site, int]] = {}
 """The site and the start of each wait or build that is going on."""
+
+
+def begin_wait(token: object, site: Site, called: int) -> None:
+    waiting[token] = site, called
+    threads.current().waiting[0] = 1
+
+
+def end_wait(token: object) -> None:
+    if waiting.pop(token, None):
+        threads.current().waiting[0] = 0
 
 
 def write(site: Site, record: Record, wait_list: tuple[int, ...] = ()) -> None:

@@ -1,20 +1,11 @@
 /* Who is calling: the thread, its account and its Python frames, all read without the GIL.
  *
  * A thread's own frames stand still while it is in a native call. Python's public functions would
- * need the GIL to make objects of them, so this goes by the interpreter's internal headers.
+ * need the GIL to make objects of them, so this goes by the interpreter's internals.
  */
-#define Py_BUILD_CORE_MODULE
+#include "../../runtime/cpython.h"
+
 #include "layer.h"
-
-#if PY_VERSION_HEX >= 0x030E0000
-#include <internal/pycore_interpframe.h>
-#elif PY_VERSION_HEX >= 0x030B0000
-#include <internal/pycore_frame.h>
-#else
-#include <frameobject.h>
-#endif
-
-enum { INNER_FRAMES = 128, OUTER_FRAMES = 64 }; /* As in runtime/provenance.py. */
 
 Thread *threads;
 struct Python python;
@@ -83,7 +74,7 @@ static PyThreadState *python_state(void) {
     return settings.closed ? NULL : PyGILState_GetThisThreadState();
 }
 
-bool holds_gil(void) { return python_state() && PyGILState_Check(); }
+bool holds_gil(void) { return is_running_python(python_state()); }
 
 /* ---- The two calls into Python: for a task's account, and for observers ---- */
 
@@ -147,30 +138,6 @@ i64 current_account(void) {
 
 /* ---- Frames ---- */
 
-typedef struct {
-    PyCodeObject *code;
-    int offset;
-} Position;
-
-/* Innermost first. Of a deep stack, the outer frames go round and round in the last places. */
-static int walk(PyThreadState *state, Position *positions) {
-    int depth = 0;
-#define PLACE (depth < INNER_FRAMES ? depth : INNER_FRAMES + depth % OUTER_FRAMES)
-#define NOTE(code, instruction) positions[PLACE] = (Position){code, 2 * (instruction)}, depth++
-#if PY_VERSION_HEX >= 0x030D0000
-    for (_PyInterpreterFrame *frame = state->current_frame; frame; frame = frame->previous)
-        if (!_PyFrame_IsIncomplete(frame))
-            NOTE(_PyFrame_GetCode(frame), _PyInterpreterFrame_LASTI(frame));
-#elif PY_VERSION_HEX >= 0x030B0000
-    for (_PyInterpreterFrame *frame = state->cframe->current_frame; frame; frame = frame->previous)
-        if (!_PyFrame_IsIncomplete(frame)) NOTE(frame->f_code, _PyInterpreterFrame_LASTI(frame));
-#else
-    for (PyFrameObject *frame = state->frame; frame; frame = frame->f_back)
-        NOTE(frame->f_code, frame->f_lasti);
-#endif
-    return depth;
-}
-
 /* A string's address may be that of one which has been freed, as when code is made in a loop. */
 static u64 mix_string(u64 hash, PyObject *string) {
     size_t size = PyUnicode_GET_LENGTH(string) * PyUnicode_KIND(string), tail = Py_MIN(size, 16);
@@ -192,31 +159,22 @@ static void add_string(Label *label, PyObject *string) {
 
 static void add_frame(Label *label, Position position) {
     PyCodeObject *code = position.code;
-    int line, last_line = -1, column = -1, end_column = -1;
+    int line, column, end_column;
+    locate(position, &line, &column, &end_column);
     add_string(label, code->co_filename);
-#if PY_VERSION_HEX >= 0x030B0000
-    add_string(label, code->co_qualname);
-    PyCode_Addr2Location(code, position.offset, &line, &column, &last_line, &end_column);
-#else
-    add_string(label, code->co_name);
-    line = PyCode_Addr2Line(code, position.offset);
-#endif
-    column = Py_MAX(column, 0) + 1;
-    add_field(label, "%d %d %d %d", Py_MAX(code->co_firstlineno, 1), Py_MAX(line, 1), column,
-              Py_MAX(column, last_line == line ? end_column : 0));
+    add_string(label, function_name(code));
+    add_field(label, "%d %d %d %d", Py_MAX(code->co_firstlineno, 1), line, column, end_column);
 }
 
 /* The thread's ident and name, then each frame's file, function and place, outermost first. */
 static Label *caller_label(Thread *thread) {
     PyThreadState *state = python_state();
-    Position positions[INNER_FRAMES + OUTER_FRAMES];
-    int depth = state ? walk(state, positions) : 0;
-    int kept = Py_MIN(depth, INNER_FRAMES + OUTER_FRAMES);
+    Position positions[MAX_FRAMES];
+    int depth = state ? walk_frames(read_directly, state, positions) : 0;
     bool named = owns_cell(thread, state);
 
-    u64 hash = mix(mix(thread->ident, named ? thread->python_id : 0), kept);
-    if (depth > kept) hash = mix(hash, depth % OUTER_FRAMES);
-    for (Position *at = positions; at < positions + kept; at++) {
+    u64 hash = mix(mix(thread->ident, named ? thread->python_id : 0), depth);
+    for (Position *at = positions; at < positions + depth; at++) {
         hash = mix(mix(hash, (word)at->code),
                    (u64)at->code->co_firstlineno << 32 | (uint32_t)at->offset);
         hash = mix_string(mix_string(hash, at->code->co_filename), at->code->co_name);
@@ -226,9 +184,7 @@ static Label *caller_label(Thread *thread) {
         add_field(label, "%lu", thread->ident);
         if (named) add_string(label, thread->name);
         else add_field(label, "%s", "");
-        for (int i = depth - 1; i >= INNER_FRAMES && i >= depth - OUTER_FRAMES; i--)
-            add_frame(label, positions[INNER_FRAMES + i % OUTER_FRAMES]);
-        for (int i = Py_MIN(depth, INNER_FRAMES) - 1; i >= 0; i--) add_frame(label, positions[i]);
+        for (int i = depth - 1; i >= 0; i--) add_frame(label, positions[i]);
         table_set(&callers, hash, (word)hold(label));
     }
     return label;

@@ -1,4 +1,6 @@
 /* The layer as capture/layer.py sees it. The loader opens the same file, and shares its state. */
+#include "../../runtime/cpython.h"
+
 #include "layer.h"
 
 Exports *exports;
@@ -64,9 +66,31 @@ static PyObject *take(PyObject *self, PyObject *with_pending) {
     return Py_BuildValue("NN", grouped(finished), grouped(unfinished));
 }
 
+/* Under `lock`. */
+static bool waits_or_builds(Thread *thread) {
+    enum { POLL_SLACK_NS = 200000 };
+    if (thread->open) return true;
+    return thread->poll && thread->polls > 1 &&
+           now_ns() - thread->poll->record.returned < 2 * thread->poll_gap_ns + POLL_SLACK_NS;
+}
+
+/* runtime/_sampler.c calls it without the GIL. */
+static bool is_waiting(unsigned long ident) {
+    pthread_mutex_lock(&lock);
+    Thread *thread = threads;
+    while (thread && thread->ident != ident) thread = thread->next;
+    bool found = thread && waits_or_builds(thread);
+    pthread_mutex_unlock(&lock);
+    return found;
+}
+
+static PyObject *export_is_waiting(PyObject *self, PyObject *unused) {
+    return PyCapsule_New(is_waiting, "is_waiting", NULL);
+}
+
 /* For each thread: its ident, whether it is waiting or building now, and `blocked_with_gil_ns`. */
 static PyObject *waiting(PyObject *self, PyObject *unused) {
-    enum { MOST = 1024, POLL_SLACK_NS = 200000 };
+    enum { MOST = 1024 };
     struct {
         unsigned long ident;
         int now;
@@ -75,10 +99,7 @@ static PyObject *waiting(PyObject *self, PyObject *unused) {
     int count = 0;
     pthread_mutex_lock(&lock);
     for (Thread *thread = threads; thread && count < MOST; thread = thread->next, count++) {
-        bool polling =
-            thread->poll && thread->polls > 1 &&
-            now_ns() - thread->poll->record.returned < 2 * thread->poll_gap_ns + POLL_SLACK_NS;
-        found[count].ident = thread->ident, found[count].now = thread->open || polling;
+        found[count].ident = thread->ident, found[count].now = waits_or_builds(thread);
         found[count].so_far = thread->blocked_with_gil_ns;
     }
     pthread_mutex_unlock(&lock);
@@ -191,6 +212,7 @@ static PyMethodDef functions[] = {
     {"sees", sees, METH_O, NULL},
     {"start_other_loaders", start_loaders, METH_NOARGS, NULL},
     {"take", take, METH_O, NULL},
+    {"is_waiting", export_is_waiting, METH_NOARGS, NULL},
     {"waiting", waiting, METH_NOARGS, NULL},
     {0},
 };
@@ -198,6 +220,7 @@ static PyMethodDef functions[] = {
 PyMODINIT_FUNC PyInit__layer(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "benchlib.capture._layer",
                                      .m_size = -1, .m_methods = functions};
+    if (!check_python_version()) return NULL;
     pthread_atfork(before_fork, after_fork, in_child);
     PyObject *module = PyModule_Create(&definition);
     for (Exports *each = exports; module && each; each = each->next)
