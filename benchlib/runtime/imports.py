@@ -85,19 +85,9 @@ class _Loader:
 _watcher = _Watcher()
 
 
-def replace_everywhere(replacements: Sequence[tuple[object, object]]) -> Callable[[], None]:
-    """Swap objects in every module's globals, where `from module import name` has copied them.
-
-    Returns the undoing.
-    """
+def replace_everywhere(replacements: Sequence[tuple[object, object]]) -> None:
+    """Swap objects in every module's globals, where `from module import name` has copied them."""
     by_identity = {id(old): new for old, new in replacements}
-    swapped: list[tuple[dict[str, object], str, object]] = []
-
-    def undo() -> None:
-        for namespace, name, old in swapped:
-            if namespace.get(name) is by_identity[id(old)]:
-                namespace[name] = old
-
     for module in list(sys.modules.values()):
         # Lazy modules load when touched, so neither `isinstance` nor `vars` will do.
         if issubclass(type(module), ModuleType):
@@ -107,8 +97,6 @@ def replace_everywhere(replacements: Sequence[tuple[object, object]]) -> Callabl
                 for name, value in copy.items():
                     if id(value) in by_identity:
                         namespace[name] = by_identity[id(value)]
-                        swapped.append((namespace, name, value))
-    return undo
 
 
 def load_on_first_use(namespace: dict[str, Any], names_by_module: dict[str, str]) -> None:

@@ -39,7 +39,7 @@ def compile_c(tmp_path, source, *flags):
     if not shutil.which("gcc") or not Path("/usr/include/CL/cl_icd.h").exists():
         unavailable("gcc and the OpenCL headers")
     (tmp_path / "program.c").write_text(source)
-    command = ["gcc", "-DCL_TARGET_OPENCL_VERSION=300", "-w", *flags, tmp_path / "program.c"]
+    command = ["gcc", "-DCL_TARGET_OPENCL_VERSION=300", "-w", tmp_path / "program.c", *flags]
     subprocess.run([*command, "-o", tmp_path / "out.so"], check=True)
     return tmp_path / "out.so"
 
@@ -48,10 +48,15 @@ def compile_c(tmp_path, source, *flags):
 def test_slots_arguments_and_constants_are_those_of_the_headers(tmp_path):
     ours = (NATIVE / "opencl.h").read_text()
     hooks = re.findall(r"l, (cl\w+), (\d+), (\d+)", (NATIVE / "hooks.h").read_text())
+    names = (NATIVE / "slot_names.h").read_text()
     checks = [
         f"offsetof(cl_icd_dispatch, {name}) == {slot} * sizeof(void *)"
         for name, slot, *_ in (*hooks, *re.findall(r"SLOT_(\w+) = (\d+)", ours))
     ]
+    slot = -1
+    for given, name in re.findall(r'(?:\[(\d+)\] = )?"(cl\w+)"', names):
+        slot = int(given or slot + 1)
+        checks.append(f"offsetof(cl_icd_dispatch, {name}) == {slot} * sizeof(void *)")
     for name, _, arity in hooks:  # A call with another number of arguments does not compile.
         checks.append(f"sizeof(({name}({', '.join('0' * int(arity))}), 1))")
     checks += [
@@ -168,87 +173,6 @@ def test_a_drivers_callback_can_enqueue(kernels, queue, new_queue):
     queue.finish()
     assert done.wait(30)
     assert benchlib.snapshot().coverage.timed == 2
-
-
-SECOND_LAYER = """
-#include <CL/cl_layer.h>
-#include <stdio.h>
-static cl_icd_dispatch next, table;
-static cl_int finish(cl_command_queue q) {
-    puts("theirs"); fflush(stdout); return next.clFinish(q);
-}
-cl_int clGetLayerInfo(cl_layer_info key, size_t size, void *value, size_t *needed) {
-    if (key != CL_LAYER_API_VERSION) return CL_INVALID_VALUE;
-    if (value) *(cl_uint *)value = CL_LAYER_API_VERSION_100;
-    if (needed) *needed = sizeof(cl_uint);
-    return 0;
-}
-cl_int clInitLayer(cl_uint n, const cl_icd_dispatch *t, cl_uint *m, const cl_icd_dispatch **ours) {
-    table = next = *t, table.clFinish = finish, *m = sizeof table / sizeof(void *), *ours = &table;
-    return 0;
-}
-cl_int clInitLayerWithProperties(cl_uint n, void *t, cl_uint *m, void *ours, void *properties) {
-    return clInitLayer(n, t, m, ours);
-}
-cl_int clDeinitLayer(void) { return 0; }
-"""
-
-
-@pytest.mark.peer
-def test_the_users_own_layer_goes_on_working(context, tmp_path):
-    theirs = compile_c(tmp_path, SECOND_LAYER, "-shared", "-fPIC", "-Wl,-Bsymbolic")
-    program = """
-kernel(queue, (1,), None, buffer)
-queue.finish()
-snap = benchlib.snapshot()
-print(snap.coverage.timed, snap[""].waits, *snap.processes[0].sources)
-"""
-    result = python("-c", PRELUDE + OPENCL + program, env={"OPENCL_LAYERS": theirs})
-    assert result.stdout == "theirs\n1 1 layer\n"
-
-
-LATE_IMPORT = """
-import ctypes, pyopencl as cl
-context = cl.create_some_context(interactive=False)
-queue = cl.CommandQueue(context, properties=2)
-buffer, host = cl.Buffer(queue.context, 1, 1 << 26), bytearray(4)
-import benchlib
-benchlib.reset()
-for _ in range(120):
-    for _ in range(4 if queue.device.type & cl.device_type.CPU else 200):
-        cl._cl._enqueue_fill_buffer.__wrapped__(queue, buffer, bytes(16), 0, 1 << 26, None)
-    cl.enqueue_copy(queue, host, buffer)
-snap = benchlib.snapshot()
-print(snap.coverage.total, *snap.processes[0].sources, benchlib.analysis.findings(snap))
-benchlib.print(width=300)
-"""
-
-
-def test_after_a_late_import_the_wrappers_take_over_and_unseen_work_feeds_no_advice(context):
-    text = python("-c", LATE_IMPORT, env={"OPENCL_LAYERS": ""}).stdout
-    assert text.startswith("120 wrappers ")
-    assert "tiny transfers" not in text
-    assert "are unexplained. benchlib saw only calls through pyopencl" in text
-    assert "No verdict" in text
-    assert "\n1. " not in text
-
-
-def test_once_the_layer_has_pyopencl_that_is_as_it_was(context):
-    program = """
-import benchlib, pyopencl as cl
-def parts():
-    Queue = cl.CommandQueue
-    return cl.enqueue_nd_range_kernel, Queue.finish, Queue.__init__, cl.Program.build
-before = parts()
-benchlib.capture()
-assert parts() != before
-context = cl.create_some_context(interactive=False)
-queue = cl.CommandQueue(context)
-cl.enqueue_copy(queue, cl.Buffer(queue.context, 1, 4), bytes(4))
-assert parts() == before
-assert benchlib.snapshot().coverage.timed == benchlib.snapshot().coverage.total == 1
-"""
-    python("-c", program)
 
 
 def test_while_off_the_layer_is_not_registered():

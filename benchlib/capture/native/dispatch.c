@@ -1,18 +1,29 @@
-/* The layer as a loader sees it.
+/* The entry points of the hooks.
  *
- * One process can hold several loaders, since wheels bring their own, and each has other layers
- * and drivers behind us. A hook cannot tell which one called it, so each gets its own entry points.
+ * A call comes by one of two routes: from a loader that has taken the layer, or from a library's
+ * import table (see loaders.c). One process can hold several loaders, since wheels bring their own,
+ * and each has other layers and drivers behind us. A hook cannot tell by which route and loader it
+ * was called, so each route has its own entry points.
  */
-#include "layer.h"
+#include "imports.h"
 
-#define LOADERS(X) X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7)
-enum { MAX_LOADERS = 8 };
+#define ROUTES(X) X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11)
+enum { MAX_ROUTES = 12 };
+
+typedef enum { UNTRIED, RECORDING, PASSING } Duty;
+typedef struct {
+    Driver next, table; /* What its hooks call, and what is called in their place. */
+    _Atomic Duty duty;
+} Route;
 
 pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 struct Settings settings;
 atomic_int loaders;
 
-static Driver drivers[MAX_LOADERS], tables[MAX_LOADERS];
+static Route routes[MAX_ROUTES];
+static atomic_int route_count;
+static atomic_bool imports_in_use;
+static _Thread_local bool layer_reached;
 
 /* EACH_3(F) is F(0), F(1), F(2). */
 #define EACH_1(F) F(0)
@@ -44,23 +55,86 @@ word forward(Call *call) {
     __builtin_unreachable();
 }
 
-#define SPEC(name, number, count, function, loader, ...) \
+bool start_loader(const Driver *exported) {
+    layer_reached = false;
+    ((int32_t (*)(uint32_t, void *, uint32_t *))exported->slots[0])(0, NULL, &(uint32_t){0});
+    return layer_reached;
+}
+
+/* Where the loader has the layer, a call from an import table is recorded there, and so only once.
+ * That cannot be asked without starting the loader, which has to wait until the program calls it. */
+static Duty try_route(Route *route) {
+    if (start_loader(&route->next)) return route->duty = PASSING;
+    imports_in_use = true;
+    loaders++;
+    return route->duty = RECORDING;
+}
+
+static inline bool records(Route *route) {
+    Duty duty = route->duty;
+    return (duty == UNTRIED ? try_route(route) : duty) == RECORDING;
+}
+
+#define SPEC(name, number, count, function, route, ...) \
     static const Spec name##_spec = {.slot = number, .arity = count, .hook = function, __VA_ARGS__};
 HOOKS(SPEC, )
 
 /* Which pointers are SVM cannot be asked later, so those two hooks never rest. */
-#define ENTRY(name, slot, arity, hook, loader, ...)                                     \
-    static word name##_##loader(EACH_##arity(PARAMETER)) {                              \
-        if (!settings.attached && hook != allocate_svm && hook != free_svm)             \
-            return INVOKE(drivers[loader].slots[slot], arity, ARGUMENT);                \
-        return hook(&(Call){&drivers[loader], &name##_spec, {EACH_##arity(ARGUMENT)}}); \
+#define ENTRY(name, slot, arity, hook, route, ...)                                            \
+    static word name##_##route(EACH_##arity(PARAMETER)) {                                     \
+        bool wanted = settings.attached || hook == allocate_svm || hook == free_svm;          \
+        if (!wanted || !records(&routes[route]))                                              \
+            return INVOKE(routes[route].next.slots[slot], arity, ARGUMENT);                   \
+        return run_hook(&(Call){&routes[route].next, &name##_spec, {EACH_##arity(ARGUMENT)}}); \
     }
-#define ENTRIES(loader) HOOKS(ENTRY, loader)
-LOADERS(ENTRIES)
+#define ENTRIES(route)                                           \
+    static word clGetPlatformIDs_##route(EACH_3(PARAMETER)) {    \
+        layer_reached |= routes[route].duty == RECORDING;        \
+        return INVOKE(routes[route].next.slots[0], 3, ARGUMENT); \
+    }                                                            \
+    HOOKS(ENTRY, route)
+ROUTES(ENTRIES)
 
-#define SLOT(name, slot, arity, hook, loader, ...) [slot] = (Function)name##_##loader,
-#define SLOTS_OF(loader) {{HOOKS(SLOT, loader)}},
-static const Driver entries[MAX_LOADERS] = {LOADERS(SLOTS_OF)};
+#define SLOT(name, slot, arity, hook, route, ...) [slot] = (Function)name##_##route,
+#define SLOTS_OF(route) {{(Function)clGetPlatformIDs_##route, HOOKS(SLOT, route)}},
+static const Driver entries[MAX_ROUTES] = {ROUTES(SLOTS_OF)};
+
+static const Driver *new_route(const Driver *next, Duty duty) {
+    int number = route_count++;
+    if (number >= MAX_ROUTES) return NULL;
+    Route *route = &routes[number];
+    route->next = route->table = *next;
+    for (int slot = 0; slot < SLOTS; slot++)
+        if (entries[number].slots[slot] && next->slots[slot])
+            route->table.slots[slot] = entries[number].slots[slot];
+    route->duty = duty;
+    return &route->table;
+}
+
+const Driver *hooks_before(const Driver *exported) { return new_route(exported, UNTRIED); }
+
+/* ---- What a loader calls ---- */
+
+/* ocl-icd up to 2.3.4 cuts OPENCL_LAYERS at its colons, in place. A second loader, and a child
+ * process, would then find only the first layer. */
+static struct { char *in_environment, *whole; } layers;
+
+static void mend_layers(void) {
+    if (layers.whole && getenv("OPENCL_LAYERS") == layers.in_environment)
+        strcpy(layers.in_environment, layers.whole);
+}
+
+/* Records point into a loader and its drivers, and one that is unloaded shuts its layers down. */
+static int32_t join_loader(void *loader, uint32_t count, const Driver *next, uint32_t *our_count,
+                           const Driver **ours) {
+    if (count < SLOTS || !next || !our_count || !ours || !(*ours = new_route(next, RECORDING)))
+        return CL_INVALID_VALUE;
+    *our_count = SLOTS;
+    keep_loaded(loader);
+    mend_layers();
+    loaders++;
+    return CL_SUCCESS;
+}
 
 #pragma GCC visibility push(default)
 
@@ -73,22 +147,13 @@ int32_t clGetLayerInfo(uint32_t key, size_t size, void *value, size_t *needed) {
 }
 
 int32_t clInitLayer(uint32_t count, const Driver *next, uint32_t *our_count, const Driver **ours) {
-    if (count < SLOTS || !next || !our_count || !ours) return CL_INVALID_VALUE;
-    int loader = loaders++;
-    if (loader >= MAX_LOADERS) return CL_INVALID_VALUE;
-    drivers[loader] = tables[loader] = *next;
-    for (int slot = 0; slot < SLOTS; slot++)
-        if (entries[loader].slots[slot] && next->slots[slot])
-            tables[loader].slots[slot] = entries[loader].slots[slot];
-    *our_count = SLOTS;
-    *ours = &tables[loader];
-    return CL_SUCCESS;
+    return join_loader(__builtin_return_address(0), count, next, our_count, ours);
 }
 
 /* The loader in recent wheels of pyopencl passes over a layer that lacks these two. */
 int32_t clInitLayerWithProperties(uint32_t count, const Driver *next, uint32_t *our_count,
                                   const Driver **ours, const void *properties) {
-    return clInitLayer(count, next, our_count, ours);
+    return join_loader(__builtin_return_address(0), count, next, our_count, ours);
 }
 
 int32_t clDeinitLayer(void) {
@@ -97,3 +162,30 @@ int32_t clDeinitLayer(void) {
 }
 
 #pragma GCC visibility pop
+
+/* ---- What Python calls ---- */
+
+static PyObject *remember_layers(PyObject *self, PyObject *unused) {
+    layers.in_environment = getenv("OPENCL_LAYERS");
+    layers.whole = layers.in_environment ? strdup(layers.in_environment) : NULL;
+    Py_RETURN_NONE;
+}
+
+static PyObject *records_imports(PyObject *self, PyObject *unused) {
+    return PyBool_FromLong(imports_in_use);
+}
+
+/* For pyopencl's objects that Python hands over. They dispatch by themselves, so any loader does. */
+static PyObject *choose_driver(PyObject *self, PyObject *unused) {
+    for (Route *route = routes; !probed_driver && route < routes + MAX_ROUTES; route++)
+        if (route->table.slots[0] && records(route)) probed_driver = &route->next;
+    return PyBool_FromLong(probed_driver != NULL);
+}
+
+static PyMethodDef route_functions[] = {
+    {"choose_driver", choose_driver, METH_NOARGS, NULL},
+    {"records_imports", records_imports, METH_NOARGS, NULL},
+    {"remember_layers", remember_layers, METH_NOARGS, NULL},
+    {0},
+};
+EXPORT_TO_PYTHON(route_functions)

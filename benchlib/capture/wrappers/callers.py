@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
 from types import FrameType
 
 from benchlib.capture import stream
@@ -13,15 +12,12 @@ from benchlib.runtime.provenance import INNER_FRAMES, OUTER_FRAMES, describe, en
 
 MAX_CACHED = 4_096
 
-needed: Callable[[], bool] = bool
 _cache: dict[object, tuple[Caller, object]] = {}
 """Each with its code objects, which must outlive a key that holds their `id`."""
 
 
 def current() -> Caller | None:
     """None if this call is not to be recorded."""
-    if not needed():
-        return None
     account = stream.current_account()
     if account == cells.UNBILLED and not stream.settings.everything:
         return None

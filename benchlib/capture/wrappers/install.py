@@ -9,23 +9,18 @@ from typing import Any
 import pyopencl as cl
 
 from benchlib.capture import stream
-from benchlib.capture.wrappers import builds, callers, calls, memory, profiling, queues, specs
+from benchlib.capture.wrappers import builds, calls, memory, profiling, queues, specs
 from benchlib.capture.wrappers.constructors import wrap_init
 from benchlib.runtime.imports import replace_everywhere
 
 Undoing = Callable[[], None]
 
-_undoings: list[Undoing] = []
 _optional: dict[str, list[Undoing]] = {}
 """Those of the wrappers that are in place only while a setting asks for them."""
 
 
-def install(needed: Callable[[], bool]) -> None:
-    """Everything is looked up before anything is patched, so it is all or nothing.
-
-    A wrapper records only while `needed()`.
-    """
-    callers.needed = needed
+def install() -> None:
+    """Everything is looked up before anything is patched, so it is all or nothing."""
     _cl = import_module("pyopencl._cl")
     present = {name: spec for name, spec in specs.OPTIONAL.items() if hasattr(_cl, name)}
     functions: list[tuple[object, object]] = [
@@ -48,20 +43,13 @@ def install(needed: Callable[[], bool]) -> None:
         if cls := getattr(_cl, owner, None):
             methods.append((cls, name, calls.enqueueing(getattr(cls, name), spec)))
 
-    _undoings.append(wrap_init(cl.Kernel, builds.make_kernel))
-    _undoings.extend(_replace(*method) for method in methods)
-    _undoings.append(replace_everywhere(functions))
+    wrap_init(cl.Kernel, builds.make_kernel)
+    for method in methods:
+        setattr(*method)
+    replace_everywhere(functions)
     stream.sources["wrappers"] = queues.WrapperSource()
     stream.on_change.append(_follow_settings)
     _follow_settings()
-
-
-def uninstall() -> None:
-    """A wrapper that the program has kept a reference to goes on passing calls through."""
-    stream.on_change.remove(_follow_settings)
-    del stream.sources["wrappers"]
-    for undoings in (*reversed(_optional.values()), _undoings):
-        _undo(undoings)
 
 
 def _follow_settings() -> None:
@@ -70,7 +58,8 @@ def _follow_settings() -> None:
         if wanted and setting not in _optional:
             _optional[setting] = wrap()
         elif not wanted:
-            _undo(_optional.pop(setting, []))
+            for undo in reversed(_optional.pop(setting, [])):
+                undo()
 
 
 def _wrap_queues() -> list[Undoing]:
@@ -98,8 +87,3 @@ def _replace(cls: Any, name: str, method: object) -> Undoing:
 
     setattr(cls, name, method)
     return undo
-
-
-def _undo(undoings: list[Undoing]) -> None:
-    while undoings:
-        undoings.pop()()

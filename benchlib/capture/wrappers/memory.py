@@ -37,8 +37,6 @@ class _Allocation:
 
 def allocate(original: Callable[..., None], memory: Any, *args: Any, **kwargs: Any) -> None:
     original(memory, *args, **kwargs)
-    if not callers.needed():
-        return
     caller = callers.current()
     try:
         if isinstance(memory, cl.Image) and memory.type == cl.mem_object_type.IMAGE1D_BUFFER:
