@@ -109,7 +109,7 @@ def test_the_users_own_layer_goes_on_working(context, tmp_path, late):
 def test_each_of_several_loaders_gets_both_layers(context, tmp_path):
     theirs = compile_c(tmp_path, SECOND_LAYER, "-shared", "-fPIC", "-Wl,-Bsymbolic")
     program = f"""
-for path in "libOpenCL.so.1", "{shutil.copy(loader_file('libOpenCL.so.1'), tmp_path)}":
+for path in "libOpenCL.so.1", "{shutil.copy(loader_file("libOpenCL.so.1"), tmp_path)}":
     loader, size = ctypes.CDLL(path), ctypes.c_size_t
     loader.clEnqueueFillBuffer(*handles, b"1234", size(4), size(0), size(64), 0, None, None)
     loader.clFinish(handles[0])
