@@ -6,6 +6,7 @@ import attrs
 
 from benchlib.model.frozen import FrozenDict
 from benchlib.model.optional import optional
+from benchlib.model.run import Run
 from benchlib.model.source import Source
 
 
@@ -45,6 +46,10 @@ class Process:
     """Each call of an account was a run of its own, as in `futhark bench`."""
     sampled_without_gil: bool = optional(False)
     """Whether its samples were taken without the GIL. The others can be on the wrong line."""
+    run: Run | None = optional(None)
+    """The start of a command that it belongs to, in the report that a process leaves."""
+    why_uncompiled: str | None = optional(None)
+    """What kept the parts in C out, where a C compiler would not have helped."""
     name: str | None = optional(None)
     """Of a child of `multiprocessing`."""
     parent_pid: int | None = optional(None)
