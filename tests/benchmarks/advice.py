@@ -89,7 +89,7 @@ def time_forms(program, tries):
     """All in one process, since making a context takes a GPU as long as the loop does."""
     sys.path.insert(0, str(MISTAKES))
     for form in program.forms:
-        run_here(program, form, 1)
+        run_here(program, form, FEWEST_STEPS)
     steps = choose_steps(program) if program.takes_steps else 0
     seconds = {form: [] for form in program.forms}
     for _ in range(tries if "fixed" in program.forms else 0):
