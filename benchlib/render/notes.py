@@ -61,22 +61,22 @@ def blind_spots(snapshot: Snapshot) -> Iterator[str]:
     """What benchlib may not have seen, or has slowed down."""
     recorded = [process for process in snapshot.processes if process.sources is not None]
     wrapped = any("wrappers" in (process.sources or ()) for process in recorded)
-    in_python = any(process.compiled is False for process in recorded)
-    unseen = "benchlib saw only calls through pyopencl, and none of native libraries: " + (
-        "it lacks its compiled parts. Install it where there is a C compiler."
-        if in_python
-        else "import it before OpenCL is first used, with a loader that supports layers."
-    )
+    plain = [process for process in recorded if process.compiled is False]
+    obstacle = next(filter(None, (process.why_uncompiled for process in plain)), None)
+    unseen = None
+    if plain or wrapped:
+        unseen = "benchlib saw only calls through pyopencl, and none of native libraries"
+        remedy = "it lacks its compiled parts. Install it where there is a C compiler"
+        unseen += f": {obstacle or remedy}." if plain else "."
+    elif any("import tables" in (process.sources or ()) for process in recorded):
+        unseen = (
+            "Libraries that look OpenCL up at run time, as ctypes and OpenCV do, are seen only if "
+            "benchlib is imported before OpenCL is first used."
+        )
     root = snapshot[paths.ROOT]
     if recorded and not snapshot.coverage.total:
-        layered = any("layer" in (process.sources or ()) for process in recorded)
-        yield "No OpenCL command was seen. " + (
-            unseen
-            if wrapped or in_python
-            else "Commands count from the first reset(), capture() or block."
-            if layered
-            else "If the program uses OpenCL, import benchlib before it starts to."
-        )
+        late = "Commands count from the first reset(), capture() or block."
+        yield f"No OpenCL command was seen. {unseen or late}"
     elif unexplained := sum(unexplained_ns(account, root) for account in snapshot.accounts):
         cause = (
             "Likely causes are the driver's own work, such as pinning memory, "
@@ -84,10 +84,12 @@ def blind_spots(snapshot: Snapshot) -> Iterator[str]:
         )
         if snapshot.coverage.missing:
             cause = "They may have been for the commands that were not timed."
-        yield f"Waits of {duration(unexplained)} are unexplained. {unseen if wrapped else cause}"
-    elif wrapped:
+        if unseen:
+            cause = unseen if wrapped else f"{cause} {unseen}"
+        yield f"Waits of {duration(unexplained)} are unexplained. {cause}"
+    elif wrapped and unseen:
         yield unseen
-    if in_python and not wrapped and sum(a.calls for a in snapshot.accounts) >= MANY_BLOCKS:
+    if plain and not wrapped and sum(a.calls for a in snapshot.accounts) >= MANY_BLOCKS:
         yield "Without its compiled core, benchlib made each block about 2 µs slower."
 
 
@@ -121,8 +123,12 @@ def _busy(snapshot: Snapshot) -> Iterator[str]:
     complete = not snapshot.coverage.missing
 
     def figure(device: Device) -> str:
-        whole = elapsed.get(device.process)
-        busy = share(device.busy_ns, whole) if whole else duration(device.busy_ns)
+        whole = elapsed.get(device.process)  # Commands can outlast a program that does not wait.
+        busy = (
+            share(device.busy_ns, max(whole, device.span_ns or 0))
+            if whole
+            else duration(device.busy_ns)
+        )
         return busy if device.exact and complete else "≥" + busy.replace("<1", "0")
 
     for devices in groups.values():
@@ -161,7 +167,7 @@ def caveats(snapshot: Snapshot) -> Iterator[str]:
         if noun == "children":
             yield (
                 f"No figures from {count(number, 'child process')}: killed, still running, started "
-                "with -I, -E or -S, or in a Python that cannot import benchlib."
+                "with -I, -E or -S, or in a Python that cannot import benchlib or has no GIL."
             )
             continue
         yield (
