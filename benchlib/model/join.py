@@ -8,7 +8,7 @@ import attrs
 
 from benchlib.model.optional import optional
 
-Until = Literal["thread", "process", "woken", "unknown"]
+Until = Literal["thread", "woken", "process", "unknown"]
 
 
 @attrs.frozen
@@ -21,5 +21,7 @@ class Join:
     other: int | None
     """The thread that ended the sleep, if that is known."""
     until: Until = optional("thread")
-    """What ended it: another thread; another process; something that is not known, as for an event
-    loop or a pool's idle thread; or, if "unknown", perhaps only the passing of time."""
+    """What ended it: the end of a "thread"; being "woken" by a thread, a callback or a file; another
+    "process"; or, if "unknown", perhaps only the passing of time."""
+    sampled: bool = optional(False)
+    """Its start and end are only as exact as the samples."""

@@ -53,6 +53,8 @@ class Process:
     name: str | None = optional(None)
     """Of a child of `multiprocessing`."""
     parent_pid: int | None = optional(None)
+    system_ns: int | None = optional(None)
+    """The CPU time that it spent in the operating system's kernel."""
     idle_ns: int = optional(0)
     """The time in which its main thread was seen to wait for a task or for a child."""
 

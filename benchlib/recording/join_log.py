@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import struct
 from collections import deque
 from typing import TYPE_CHECKING
 
@@ -36,10 +35,6 @@ class JoinLog:
         self._timed.append((thread, start_ns, end_ns, other, until))
         self._count(thread, end_ns - start_ns, until)
 
-    def append(self, packed: bytes) -> None:
-        thread, start_ns, end_ns, other = struct.unpack("QqqQ", packed)
-        self.woke(thread, start_ns, end_ns, other or None, "thread")
-
     def slept(self, thread: int, start_ns: int, end_ns: int, file: str) -> None:
         """Samples found a thread asleep, with its innermost Python frame in `file`."""
         until: Until = "process" if file.startswith(_WAITS_FOR_PROCESSES) else "unknown"
@@ -64,9 +59,12 @@ class JoinLog:
     def freeze(self, zero_ns: int) -> tuple[Join, ...]:
         from benchlib.model.join import Join  # `import benchlib` does not load attrs.
 
-        rows = *self._timed.copy(), *self._sampled.copy(), *self._growing.copy().values()
+        timed, sampled = self._timed.copy(), (*self._sampled.copy(), *self._growing.copy().values())
         return tuple(
-            Join(thread, max(start_ns - zero_ns, 0), end_ns - zero_ns, other, until)
+            Join(
+                thread, max(start_ns - zero_ns, 0), end_ns - zero_ns, other, until, rows is sampled
+            )
+            for rows in (timed, sampled)
             for thread, start_ns, end_ns, other, until in rows
             if end_ns >= zero_ns
         )

@@ -1,38 +1,121 @@
-"""Notes when a thread stands still for another. The critical path goes through the other then."""
+"""Notes when a thread sleeps, and what woke it. The critical path goes through the waker then.
+
+Only methods that are written in Python are wrapped, since a wrapper is then the same kind of
+object as the original. Sleeps in C, such as `time.sleep` and locks, are left to the sampler.
+"""
 
 from __future__ import annotations
 
 import functools
 import threading
 from collections.abc import Callable
-from struct import Struct
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from benchlib.accounts.stack import active
+from benchlib.runtime import originals
+from benchlib.runtime.imports import when_imported
 from benchlib.runtime.originals import get_ident, now_ns
 
-JOIN = Struct("QqqQ")
-"""The thread, the start, the end, and the other thread or 0."""
+if TYPE_CHECKING:
+    from benchlib.model.join import Until
+
+_Method = Callable[..., Any]
+_Cause = tuple[int | None, "Until"]
 
 _SHORTEST_NS = 500_000
-"""Of a wait on a condition. Events, queues, barriers and futures all wait on one."""
+_MAX_NOTIFIERS = 1_000
+_RELAYS = ("multiprocessing.pool", "concurrent.futures.process")
+"""The threads of these modules only pass on what other processes have done."""
+
+_notifiers: dict[int, _Cause] = {}
+"""By the `id` of a condition, who last woke its waiters. Events, queues and futures have one."""
+_pool_thread = originals.thread._local()
 
 
 def install() -> None:
-    threading.Thread.join = _noted(threading.Thread.join)  # type: ignore[method-assign]
-    threading.Condition.wait = _noted(threading.Condition.wait)  # type: ignore[method-assign]
+    _wrap(threading.Thread, "join", functools.partial(_timed, _after_join))
+    _wrap(threading.Condition, "wait", functools.partial(_timed, _after_wait))
+    _wrap(threading.Condition, "notify", _signed)
+    selecting = functools.partial(_timed, _after_select)
+    when_imported("selectors", lambda module: _wrap(module.DefaultSelector, "select", selecting))
+    when_imported("concurrent.futures.thread", lambda module: _wrap(module._WorkItem, "run", _task))
 
 
-def _noted(original: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(original)
-    def wait(self: Any, *args: Any, **kwargs: Any) -> Any:
-        start = now_ns()
-        woken = original(self, *args, **kwargs)
-        end, other = now_ns(), 0
-        if isinstance(self, threading.Thread) and not self.is_alive():
-            other = self.ident or 0
-        if (other or (woken and end - start > _SHORTEST_NS)) and (stacks := active.stacks):
-            stacks.tree.recording.joins.append(JOIN.pack(get_ident(), start, end, other))
-        return woken
+def _wrap(owner: type, name: str, wrapper_of: Callable[[_Method], _Method]) -> None:
+    original = getattr(owner, name)
+    setattr(owner, name, functools.wraps(original)(wrapper_of(original)))
 
-    return wait
+
+def _note(start_ns: int, end_ns: int, cause: _Cause) -> None:
+    # Under gevent, it is a greenlet that waits, while its thread goes on.
+    if (stacks := active.stacks) and threading.get_ident() == get_ident():
+        stacks.tree.recording.joins.woke(get_ident(), start_ns, end_ns, *cause)
+
+
+def _timed(cause_of: Callable[[Any, Any], _Cause], original: _Method) -> _Method:
+    def sleep(self: Any, *args: Any, **kwargs: Any) -> Any:
+        start_ns = now_ns()
+        try:
+            result = original(self, *args, **kwargs)
+        except BaseException as error:
+            error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next  # Not ours.
+            raise
+        end_ns = now_ns()
+        # A join orders two threads even where it takes no time.
+        if end_ns - start_ns > _SHORTEST_NS or cause_of is _after_join:
+            _note(start_ns, end_ns, cause_of(self, result))
+        return result
+
+    return sleep
+
+
+def _after_join(thread: threading.Thread, _: None) -> _Cause:
+    if thread.is_alive():
+        return None, "unknown"
+    return (None, "process") if _is_relay(thread) else (thread.ident, "thread")
+
+
+def _after_wait(condition: threading.Condition, woken: bool) -> _Cause:
+    return _notifiers.get(id(condition), (None, "woken")) if woken else (None, "unknown")
+
+
+def _after_select(_: object, ready: list[object]) -> _Cause:
+    return None, "woken" if ready else "unknown"
+
+
+def _signed(original: _Method) -> _Method:
+    def notify(self: Any, n: int = 1) -> None:
+        if self._waiters:
+            if len(_notifiers) >= _MAX_NOTIFIERS:
+                _notifiers.clear()
+            _notifiers[id(self)] = _this_thread_as_cause()
+        original(self, n)
+
+    return notify
+
+
+def _this_thread_as_cause() -> _Cause:
+    """An event's callback runs on a thread that Python did not start, and that did no work."""
+    thread = getattr(threading, "_active", {}).get(get_ident())
+    if thread is None or isinstance(thread, threading._DummyThread):
+        return None, "woken"
+    return (None, "process") if _is_relay(thread) else (thread.ident, "woken")
+
+
+def _is_relay(thread: threading.Thread) -> bool:
+    return getattr(getattr(thread, "_target", None) or thread, "__module__", "") in _RELAYS
+
+
+def _task(original: _Method) -> _Method:
+    """Between its tasks, an executor's thread sleeps on a queue that is written in C."""
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        now, idle_since = now_ns(), getattr(_pool_thread, "idle_since", None)
+        if idle_since is None or now - idle_since > _SHORTEST_NS:
+            _note(idle_since or now, now, (None, "woken"))
+        try:
+            return original(*args, **kwargs)
+        finally:
+            _pool_thread.idle_since = now_ns()
+
+    return run

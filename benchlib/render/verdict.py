@@ -5,12 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from benchlib.analysis.compare import spread
-from benchlib.analysis.critical_path.bounds import MAX_UNEXPLAINED, Verdict
+from benchlib.analysis.critical_path.bounds import MAX_UNEXPLAINED, Verdict, parts
 from benchlib.model.snapshot import Snapshot
 from benchlib.render.imbalance import process_labels
 from benchlib.render.units import duration, share
 
-_NAMES = {"host": "work on the host", "launches": "launches and latency"}
+_NAMES = {
+    "host": "work on the host",
+    "launches": "launches and latency",
+    "asleep": "sleep of unknown cause while a device or another thread was busy",
+    "processes": "waiting for other processes",
+    "ranks": "waiting in MPI",
+}
 _MENTIONED_SHARE = 0.1
 
 
@@ -18,7 +24,7 @@ def verdict_sentences(snapshot: Snapshot, verdict: Verdict) -> Iterator[str]:
     if verdict.unexplained > MAX_UNEXPLAINED:
         yield "No verdict: too much of the waiting is unexplained."
         return
-    ranked = sorted(verdict.shares.items(), key=lambda item: -item[1])
+    ranked = parts(verdict).items()
     first, *rest = (
         f"{_NAMES.get(name, name)} ({share(part, 1)})"
         for at, (name, part) in enumerate(ranked)

@@ -17,6 +17,8 @@ from benchlib.model.snapshot import Snapshot
 Bound = Literal["kernels", "transfers", "compiling", "launches", "host"]
 BOUNDS = ("kernels", "transfers", "compiling", "launches", "host")
 UNEXPLAINED = "unexplained"
+WAITING = ("asleep", "processes", "ranks")
+"""Sleep with no known cause while others were busy, and waiting for processes or in MPI."""
 MAX_UNEXPLAINED = 0.2
 """With more of the critical path unexplained, there is no verdict, and no advice on latency."""
 
@@ -34,6 +36,9 @@ class Verdict:
     """The part of the share of launches that is waiting which no timed command explains."""
     estimated: bool
     """It comes from totals, for want of a timeline."""
+    waiting: FrozenDict[str, float] = attrs.field(factory=FrozenDict)
+    """The parts of the share of launches in which the program waited, but not for OpenCL: for
+    other "processes", for "ranks" in MPI, or "asleep" for a cause that is not known."""
 
 
 def verdict(snapshot: Snapshot) -> Verdict:
@@ -48,24 +53,31 @@ def verdict(snapshot: Snapshot) -> Verdict:
 
 
 def verdict_of(times: dict[str, int], estimated: bool = False) -> Verdict:
-    parts = {bound: max(times.get(bound, 0), 0) for bound in BOUNDS}
-    parts["launches"] += (unexplained := times.get(UNEXPLAINED, 0))
-    whole = sum(parts.values()) or 1
-    shares = FrozenDict({bound: ns / whole for bound, ns in parts.items()})
-    bound = cast(Bound, max(BOUNDS, key=parts.__getitem__))
-    return Verdict(bound, shares, whole, unexplained / whole, estimated)
+    five = {bound: max(times.get(bound, 0), 0) for bound in BOUNDS}
+    unexplained = times.get(UNEXPLAINED, 0)
+    waited = {cause: times[cause] for cause in WAITING if times.get(cause, 0) > 0}
+    five["launches"] += unexplained + sum(waited.values())
+    whole = sum(five.values()) or 1
+    shares = FrozenDict({bound: ns / whole for bound, ns in five.items()})
+    bound = cast(Bound, max(BOUNDS, key=five.__getitem__))
+    waiting = FrozenDict({cause: ns / whole for cause, ns in waited.items()})
+    return Verdict(bound, shares, whole, unexplained / whole, estimated, waiting)
+
+
+def parts(verdict: Verdict) -> dict[str, float]:
+    """The shares, the largest first, with each kind of waiting apart from the launches."""
+    found = {**verdict.shares, **verdict.waiting}
+    found["launches"] -= sum(verdict.waiting.values())
+    return dict(sorted(found.items(), key=lambda item: -item[1]))
 
 
 def on_path(run: Graph) -> Counter[Subject]:
     """The time on the critical path."""
     times = [0] * len(run.subjects)
-    for _, _, lag, a, work, b in run.critical_path():
-        times[a] += lag
-        times[b] += work
-    found: Counter[Subject] = Counter()
-    for subject, ns in zip(run.subjects, times, strict=True):
-        found[subject] += ns
-    return found
+    for _, _, lag_ns, of_lag, work_ns, of_work in run.critical_path():
+        times[of_lag] += lag_ns
+        times[of_work] += work_ns
+    return Counter(dict(zip(run.subjects, times, strict=True)))
 
 
 def by_bound(path: Counter[Subject], snapshot: Snapshot) -> FrozenDict[str, int]:
@@ -120,5 +132,6 @@ def estimate(snapshot: Snapshot) -> FrozenDict[str, int]:
             held_ns = min(op.enqueue_ns, op.device_ns) if slow else 0
             times["kernels" if op.kind == "kernel" else "transfers"] += held_ns
             times["launches"] += op.enqueue_ns - held_ns
+    times["processes"] = snapshot.processes[0].idle_ns
     times["host"] = snapshot.elapsed_ns - times.total()
     return FrozenDict(+times, estimated=0)
