@@ -15,6 +15,7 @@ from benchlib.model.coverage import Coverage
 from benchlib.model.device import Device
 from benchlib.model.display import renderers
 from benchlib.model.frozen import FrozenDict
+from benchlib.model.mpi import Mpi
 from benchlib.model.optional import optional
 from benchlib.model.process import Build, Process
 from benchlib.model.timeline import Blame, LineBlame, Timeline
@@ -40,6 +41,7 @@ class Snapshot:
     lines: tuple[Line, ...] = optional(())
     line_blames: tuple[LineBlame, ...] = optional(())
     """`blames`, split by the line that waited and the line that enqueued; largest first."""
+    mpi: Mpi = optional(Mpi())
 
     def __getitem__(self, account: paths.AccountLike) -> Account:
         path = paths.resolve(paths.spell(account))
