@@ -3,12 +3,14 @@
 Like `benchlib` itself, this file only gathers public names. Nothing in the package imports from it.
 """
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from benchlib.runtime.imports import load_on_first_use
 
 __all__ = [
     "AccumulatedReport",
+    "Advice",
     "Aggregate",
     "Change",
     "Diff",
@@ -25,6 +27,7 @@ __all__ = [
     "Spread",
     "Verdict",
     "accumulated_reports",
+    "advice",
     "aggregates",
     "durations",
     "events",
@@ -41,10 +44,12 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from benchlib.analysis.advice.ranking import advice, findings
+    from benchlib.analysis.advice.rule import Finding
     from benchlib.analysis.compare.spread import Spread, spreads
     from benchlib.analysis.critical_path.bounds import Verdict, verdict
     from benchlib.analysis.critical_path.replay import what_if
-    from benchlib.analysis.patterns import Finding, findings
+    from benchlib.model.advice import Advice
     from benchlib.model.diff import Change, Diff, Row
     from benchlib.peers.aparapi import (
         AccumulatedReport,
@@ -68,10 +73,15 @@ if TYPE_CHECKING:
     from benchlib.peers.futhark import ProfilingEvent, ProfilingReport, profiling_report
     from benchlib.peers.oxicuda import ProfileSummary, profile_summary
 else:
+    # Importing the folder advice/ binds it here, but only once. The name is the function's.
+    import_module("benchlib.analysis.advice")
+    del globals()["advice"]
     load_on_first_use(
         globals(),
         {
-            "analysis.patterns": "Finding findings",
+            "analysis.advice.ranking": "advice findings",
+            "analysis.advice.rule": "Finding",
+            "model.advice": "Advice",
             "peers.futhark": "ProfilingEvent ProfilingReport profiling_report",
             "peers.aparapi": "AccumulatedReport ProfileReport accumulated_reports "
             "last_report launch_reports",

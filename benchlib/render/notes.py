@@ -9,40 +9,42 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from benchlib.analysis.advice import Advice, advise
-from benchlib.analysis.patterns import Finding
+from benchlib.analysis.advice.ranking import Assessment, assess
 from benchlib.model import paths
+from benchlib.model.advice import Advice
 from benchlib.model.device import Device
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.source import Source
 from benchlib.model.timeline import Blame, LineBlame
 from benchlib.render.accounts import unexplained_ns
-from benchlib.render.advice import change_sentence, verdict_sentences
 from benchlib.render.text import place, visible
 from benchlib.render.units import count, duration, scaled, share
+from benchlib.render.verdict import verdict_sentences
 
 MAX_NAMED = 3
 MANY_BLOCKS = 10_000
 
 
 class Note(NamedTuple):
-    kind: Literal["ending", "caveat", "wait", "verdict", "change"]
+    kind: Literal["ending", "caveat", "wait", "verdict", "startup", "change"]
     text: str
-    finding: Finding | None = None
+    advice: Advice | None = None
 
 
-def notes(snapshot: Snapshot, advice: Advice | None = None) -> list[Note]:
+def notes(snapshot: Snapshot, assessment: Assessment | None = None) -> list[Note]:
     """Every sentence of a report but its headline, in order."""
-    advice = advice or advise(snapshot)
+    assessment = assessment or assess(snapshot)
     found = [
         *(Note("ending", text) for text in endings(snapshot)),
         *(Note("caveat", text) for text in (*caveats(snapshot), *blind_spots(snapshot))),
         *(Note("wait", text) for text in waits(snapshot)),
     ]
-    if advice.verdict:
-        found.append(Note("verdict", " ".join(verdict_sentences(snapshot, advice.verdict))))
-    for rank, change in enumerate(advice.changes, 1):
-        found.append(Note("change", f"{rank}. {change_sentence(change, advice)}", change.finding))
+    if assessment.verdict:
+        found.append(Note("verdict", " ".join(verdict_sentences(snapshot, assessment.verdict))))
+    if assessment.startup:
+        found.append(Note("startup", assessment.startup))
+    for rank, change in enumerate(assessment.changes, 1):
+        found.append(Note("change", f"{rank}. {visible(change.text)}", change))
     return found
 
 

@@ -6,7 +6,7 @@ import attrs
 import pytest
 
 from benchlib.analysis import findings
-from benchlib.analysis.advice import advise
+from benchlib.analysis import advice
 from benchlib.model.account import Variant
 from benchlib.model.calls import Call, Line
 from benchlib.model.device import Device, Peaks
@@ -24,7 +24,7 @@ PEAKS = Peaks(1000 * GB, 10_000 * GB, None, 50 * GB, 50 * GB, 10 * GB, 10 * GB, 
 
 
 def changes(snap):
-    return [(c.finding.kind, c.finding.subject, c.gain_ns / MS) for c in advise(snap).changes]
+    return [(c.kind, c.gain_ns / MS) for c in advice(snap)]
 
 
 def kinds(snap):
@@ -39,16 +39,15 @@ def test_changes_are_ranked_by_their_gain_and_name_their_line():
         made.block("plot", step + 88, step + 98)
     snap = made.snapshot(1000)
     assert changes(snap) == [
-        ("transfers", "device→host", 800),
-        ("kernel", "k", 200),
-        ("host", "plot", 100),
+        ("transfer", 680),
+        ("kernel", 200),
+        ("host work", 100),
     ]
     assert (
         "Bound by transfers (68%), then kernels (20%) and work on the host (12%). "
-        "1. 10 downloads at solver.py:31: without that cost, "
-        "the run would take at best 200.0 ms instead of 1.00 s."
+        "1. 10 downloads at solver.py:31 take 680.0 ms."
     ) in said(snap)
-    assert "k at solver.py:7: at twice the speed, the run would take 900.0 ms" in said(snap)
+    assert "PROGRAM`: 1.00 s → 900.0 ms at twice the speed, at best 800.0 ms." in said(snap)
 
 
 def test_work_that_is_hidden_or_small_gets_no_advice():
@@ -57,7 +56,7 @@ def test_work_that_is_hidden_or_small_gets_no_advice():
     made.command("small", 0, 0, 20)
     made.wait(0, 20, queue=0)
     made.block("think", 20, 1000)
-    assert changes(made.snapshot(1000)) == [("host", "think", 100)]
+    assert changes(made.snapshot(1000)) == [("host work", 100)]
 
 
 def test_a_sampled_line_counts_unless_a_kernel_may_have_hidden_it():
@@ -66,15 +65,15 @@ def test_a_sampled_line_counts_unless_a_kernel_may_have_hidden_it():
         made.command("k", 0, 0, kernel_ms)
         made.wait(800, max(kernel_ms, 800), queue=0)
         lines = (
-            Line("solver.py", 1, "<module>", "import numpy", host_ns=200 * MS),
+            Line("solver.py", 1, "<module>", "import numpy", host_ns=200 * MS, import_ns=200 * MS),
             Line("solver.py", 9, "", "tidy()", host_ns=600 * MS),
         )
 
         calls = (Call(("",), "", "solver.py", 1, host_ns=800 * MS),)
         return attrs.evolve(made.snapshot(max(kernel_ms, 800)), lines=lines, calls=calls)
 
-    assert changes(program(1)) == [("line", "tidy()", 600)]
-    assert [kind for kind, _, _ in changes(program(1000))] == ["kernel"]
+    assert changes(program(1)) == [("host work", 600)]
+    assert [kind for kind, _ in changes(program(1000))] == ["kernel"]
 
 
 def test_time_lost_to_compiling():

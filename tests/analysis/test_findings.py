@@ -27,7 +27,7 @@ def test_rebuilding_counts_only_where_it_is_material():
 
     assert found(rebuilt(20)) == []
     assert found(rebuilt(200)) == [("rebuilds", "jacobi", 200)]
-    assert "jacobi was built again 8 times: about 200.0 ms to gain. Build it" in said(rebuilt(200))
+    assert "8 builds repeat the source of jacobi. Build each program once" in said(rebuilt(200))
 
 
 def test_tiny_transfers_are_not_charged_with_the_kernels_that_they_waited_for():
@@ -75,4 +75,4 @@ def test_start_up_is_not_idle_time():
 def test_our_own_cost_is_owned_up_to():
     snap = run(account("hot", 100, overhead_ns=40 * MS), account("calm", 100, overhead_ns=3 * MS))
     assert found(snap) == [("overhead", "hot", 40)]
-    assert "Some of hot is benchlib's own cost: about 40.0 ms to gain" in said(snap)
+    assert "Some of hot is benchlib's own cost" in said(snap)

@@ -8,7 +8,7 @@ import json
 from importlib.resources import files
 from string import Template
 
-from benchlib.analysis.advice import advise
+from benchlib.analysis.advice.ranking import assess
 from benchlib.model.snapshot import Snapshot
 from benchlib.render.html.data import data
 from benchlib.render.html.summary import summary
@@ -24,13 +24,13 @@ _STYLES = ("page", "tables", "charts")
 
 def page(snapshot: Snapshot, source: bool = True) -> str:
     """Without `source`, the page holds none of the program's text and no file is read."""
-    advice = advise(snapshot)
-    said = notes(snapshot, advice)
-    values = data(snapshot, advice, said, source)
+    assessment = assess(snapshot)
+    said = notes(snapshot, assessment)
+    values = data(snapshot, assessment, said, source)
     embedded = json.dumps(values, separators=(",", ":"), ensure_ascii=False)
     script = "\n".join(['"use strict";', *(_asset(f"{name}.js") for name in _SCRIPTS)])
     return Template(_asset("page.html")).substitute(
-        summary(snapshot, advice.verdict, said),
+        summary(snapshot, assessment.verdict, said),
         style="\n".join(_asset(f"{name}.css") for name in _STYLES),
         # With any "<" left in it, a name could end the element or open a comment.
         data=embedded.replace("<", r"\u003c"),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from benchlib.analysis.advice import Advice
+from benchlib.analysis.advice.ranking import Assessment
 from benchlib.model.account import pool
 from benchlib.model.snapshot import Snapshot
 from benchlib.render.html import charts, spans, tables
@@ -16,7 +16,9 @@ from benchlib.render.notes import Note
 from benchlib.render.text import visible
 
 
-def data(snapshot: Snapshot, advice: Advice, said: list[Note], source: bool) -> dict[str, Any]:
+def data(
+    snapshot: Snapshot, assessment: Assessment, said: list[Note], source: bool
+) -> dict[str, Any]:
     operations = pool(op for account in snapshot.accounts for op in account.operations)
     places, found = Places(snapshot), tables.tables(snapshot)
     targets = Targets(snapshot, found, places)
@@ -31,5 +33,5 @@ def data(snapshot: Snapshot, advice: Advice, said: list[Note], source: bool) -> 
         "histograms": charts.histograms(operations),
         "series": charts.series(snapshot),
         "roofline": charts.roofline(snapshot, found.get("work")),
-        "timeline": spans.timeline(snapshot, advice.run, places),
+        "timeline": spans.timeline(snapshot, assessment.run, places),
     }

@@ -6,8 +6,7 @@ import re
 from collections.abc import Iterator
 from html import escape
 
-from benchlib.analysis.advice import MAX_UNEXPLAINED
-from benchlib.analysis.critical_path.bounds import Verdict
+from benchlib.analysis.critical_path.bounds import MAX_UNEXPLAINED, Verdict
 from benchlib.model.snapshot import Snapshot
 from benchlib.render import notes
 from benchlib.render.legend import title
@@ -32,7 +31,7 @@ def summary(snapshot: Snapshot, verdict: Verdict | None, said: list[Note]) -> di
         "endings": items("ending"),
         "headline": "".join(map(_figure, notes.headline(snapshot))),
         "sums": _sums(snapshot) if snapshot.processes[1:] else "",
-        "verdict": items("verdict"),
+        "verdict": items("verdict") + items("startup"),
         "bounds": "".join(_bounds(verdict)),
         "changes": items("change"),
         "caveats": items("caveat"),

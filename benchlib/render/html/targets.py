@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from benchlib.analysis.patterns import Finding
+from benchlib.model.advice import Advice
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.source import Source, whole_line
 from benchlib.model.timeline import LineBlame
@@ -17,9 +17,6 @@ from benchlib.render.text import visible
 RowIndex = tuple[str, int]
 """The name of a table, and an index into its rows."""
 
-_OF_OPERATIONS = ("kernel", "launches", "transfers", "slow transfers", "small grid")
-_OF_COMPILING = ("compiling", "rebuilds")
-
 
 class Targets:
     """A target's `spans` holds the fields that its spans have, as spans.js names them."""
@@ -29,9 +26,9 @@ class Targets:
         self._blames = {notes.blame_sentence(b): b for b in notes.largest_blames(snapshot)}
 
     def of(self, note: Note) -> dict[str, Any] | None:
-        if note.finding:
-            source = note.finding.source
-            row, spans = self._of_finding(note.finding)
+        if note.advice:
+            source = next(iter(note.advice.sources), None)
+            row, spans = self._of_advice(note.advice, source)
         elif blame := self._blames.get(note.text):
             source = blame.source if isinstance(blame, LineBlame) else None
             row = self._account_row(blame.account, source)
@@ -40,29 +37,23 @@ class Targets:
             return None
         return {"text": note.text, "row": row, "at": self._places.line(source), "spans": spans}
 
-    def _of_finding(self, finding: Finding) -> tuple[RowIndex | None, dict[str, str | None]]:
-        kind, name, source = finding.kind, visible(finding.subject), finding.source
-        if kind in _OF_COMPILING:
-            row = self._line_row(source) or self._labelled_row("(building)", "remark", source)
-            return row, {"type": "compiling", **self._at(source if kind == "rebuilds" else None)}
-        if kind in _OF_OPERATIONS or (kind == "drift" and not self._is_account(finding)):
-            at = self._at(source if kind == "transfers" else None)
+    def _of_advice(
+        self, advice: Advice, source: Source | None
+    ) -> tuple[RowIndex | None, dict[str, str | None]]:
+        evidence, account = advice.evidence, advice.evidence.account
+        row = self._account_row(account or "", source)
+        if evidence.spans == "host" or (evidence.spans == "block" and not account):
+            # Samples do not say when a line ran, so all the host's work on the path stands for it.
+            return row, {"bound": "host"}
+        spans: dict[str, str | None] = {"type": evidence.spans, **self._at(evidence.source)}
+        if account is not None:
+            spans["account"] = visible(account)
+        if evidence.name is not None:
+            spans["name"] = name = visible(evidence.name)
             row = self._labelled_row(name, "command", source)
-            return row, {"type": "command", "name": name, **at}
-        # The subject of a line is its text, which a page without source must not hold.
-        account = "" if kind == "line" else finding.subject
-        row = self._account_row(account, source)
-        if kind == "tiny transfers":
-            return row, {"type": "command", "account": name, **self._at(source)}
-        if kind == "blocking launches":
-            return row, {"type": "wait", "account": name, **self._at(source)}
-        # Samples do not say when a line ran, so all the host's work on the path stands for it.
-        return row, {"type": "block", "account": name} if account else {"bound": "host"}
-
-    def _is_account(self, finding: Finding) -> bool:
-        """An account and a kernel can share a name."""
-        accounts = self._snapshot.accounts
-        return any((a.path, a.source) == (finding.subject, finding.source) for a in accounts)
+        elif evidence.spans == "compiling":
+            row = self._line_row(source) or self._labelled_row("(building)", "remark", source)
+        return row, spans
 
     def _at(self, source: Source | None) -> dict[str, str | None]:
         return {"at": self._places.line(source)} if source else {}

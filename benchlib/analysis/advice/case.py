@@ -1,0 +1,196 @@
+"""A run as the rules see it: its snapshot, sorted in the ways that several of them need."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from functools import cached_property, lru_cache
+from typing import Literal, Protocol, TypeVar
+
+from benchlib.analysis import limits
+from benchlib.analysis.critical_path import bounds, graph
+from benchlib.analysis.critical_path.graph import Graph, Subject
+from benchlib.model.account import Operation, Variant, pool
+from benchlib.model.calls import Line
+from benchlib.model.snapshot import Snapshot
+from benchlib.model.source import LibraryLine, Source, whole_line
+from benchlib.model.timeline import Command
+
+# A cost is material if it passes both a share of the run and a floor.
+MATERIAL_SHARE = 0.05
+MATERIAL_NS = 5_000_000
+MANY = 100
+"""Transfers, launches or waits."""
+
+Cost = tuple[Literal["commands", "kernel", "waits", "builds", "objects", "host"], Hashable]
+"""Something that only one piece of advice may be about. The second part is a line, a kernel's
+name, a pair of a name and a line, or for host work also an account."""
+
+
+class Placed(Protocol):
+    @property
+    def source(self) -> Source | None: ...
+
+
+class Call(Placed, Protocol):
+    """Anything on the timeline that a line of the program did."""
+
+    @property
+    def account(self) -> str: ...
+    @property
+    def within(self) -> LibraryLine | None: ...
+
+
+T = TypeVar("T")
+K = TypeVar("K", bound=Hashable)
+
+
+def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups
+
+
+class Lines(list[Source]):
+    @property
+    def first(self) -> Source | None:
+        return self[0] if self else None
+
+    @property
+    def sole(self) -> Source | None:
+        return self[0] if len(self) == 1 else None
+
+
+_whole_line = lru_cache(maxsize=4_096)(whole_line)
+
+
+def line_of(item: Placed) -> Source | None:
+    return _whole_line(item.source)
+
+
+def lines_of(items: Iterable[Placed]) -> Lines:
+    """The commonest first."""
+    return Lines(line for line, _ in Counter(map(line_of, items)).most_common() if line)
+
+
+def call_ns(command: Command) -> int:
+    """The host time in the call that enqueued it."""
+    return (command.returned_ns or 0) - (command.called_ns or 0)
+
+
+def host_costs(calls: Iterable[Call]) -> set[Cost]:
+    """The host time of the lines and accounts that made these calls."""
+    places = {(call.source, call.account) for call in calls}
+    return {("host", each) for source, path in places for each in (whole_line(source), path)}
+
+
+def command_costs(commands: Iterable[Command]) -> set[Cost]:
+    places = {(command.name, command.source) for command in commands}
+    return {("commands", (name, whole_line(source))) for name, source in places}
+
+
+class Case:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot, self.timeline = snapshot, snapshot.timeline
+        self.cured: set[Cost] = set()
+        """What the advice so far is about."""
+
+    @cached_property
+    def graph(self) -> Graph | None:
+        snapshot, timeline = self.snapshot, self.timeline
+        replayable = graph.has_graph(snapshot) and not bounds.unplaced_builds_ns(snapshot)
+        happened = timeline.commands or timeline.waits or timeline.builds
+        return graph.build(snapshot) if replayable and happened else None
+
+    @cached_property
+    def path(self) -> Counter[Subject]:
+        """The time on the critical path."""
+        return bounds.on_path(self.graph) if self.graph else Counter()
+
+    @cached_property
+    def covered_ns(self) -> int:
+        """The time that a replay covers, or without one all that was billed."""
+        if self.graph is None:
+            return self.snapshot.billed_ns or 0
+        return self.graph.moments[-1] - self.graph.moments[0]
+
+    @cached_property
+    def floor_ns(self) -> float:
+        return max(MATERIAL_NS, MATERIAL_SHARE * self.covered_ns)
+
+    @cached_property
+    def on_gpu(self) -> bool:
+        device = limits.sole_device(self.snapshot)
+        return bool(device and device.gpu)
+
+    @cached_property
+    def operations(self) -> tuple[Operation, ...]:
+        return pool(op for account in self.snapshot.accounts for op in account.operations)
+
+    @cached_property
+    def commands(self) -> list[Command]:
+        """Those whose calls were seen, in the order of calling."""
+        seen = (c for c in self.timeline.commands if c.track and c.id is not None)
+        return sorted(seen, key=lambda command: command.called_ns or 0)
+
+    @cached_property
+    def by_name(self) -> dict[str, list[Command]]:
+        return grouped(self.commands, lambda command: command.name)
+
+    @cached_property
+    def launches(self) -> list[Command]:
+        return [command for command in self.commands if command.kind == "kernel"]
+
+    @cached_property
+    def transfers(self) -> list[Command]:
+        return [command for command in self.commands if command.kind == "transfer"]
+
+    @cached_property
+    def has_one_thread(self) -> bool:
+        """As far as calls to OpenCL, samples and hand-overs show."""
+        tracks = {c.track for c in self.commands} | {wait.track for wait in self.timeline.waits}
+        threads = {track.thread for track in tracks if track}
+        threads.update(
+            thread for line in self.lines.values() for thread, _ in getattr(line, "moments", ())
+        )
+        return len(threads) <= 1 and not self.timeline.joins
+
+    @cached_property
+    def _variants(self) -> dict[tuple[str, str | None], Variant]:
+        return {(op.name, v.program): v for op in self.operations for v in op.variants}
+
+    def variant(self, launch: Command) -> Variant | None:
+        """One of the same kernel, for what does not depend on the sizes."""
+        return self._variants.get((launch.name, launch.program))
+
+    def access(self, launch: Command) -> Iterable[tuple[int, str]]:
+        """Each of its buffers, with "r", "w" or "?" for what the kernel does to it."""
+        variant = self.variant(launch)
+        known = variant is not None and len(variant.access) == len(launch.buffers)
+        letters = variant.access if variant and known else "?" * len(launch.buffers)
+        return zip(launch.buffers, letters, strict=True)
+
+    def launches_as(self, name: str, variants: Iterable[Variant]) -> list[Command]:
+        sizes = {(variant.global_size, variant.local_size) for variant in variants}
+        return [c for c in self.by_name.get(name, ()) if (c.global_size, c.local_size) in sizes]
+
+    def uncured(self, commands: Iterable[Command]) -> list[Command]:
+        alike = grouped(commands, lambda command: (command.name, command.source)).values()
+        return [c for same in alike if self.cured.isdisjoint(command_costs(same[:1])) for c in same]
+
+    @cached_property
+    def lines(self) -> dict[Source, Line]:
+        """Those that were sampled."""
+        return {Source(n.file, n.line): n for n in self.snapshot.lines if n.line and n.host_ns}
+
+    def sampled_ns(self, lines: Iterable[Source | None], in_pyopencl: bool = False) -> int:
+        """The host work of these lines, in the part of the run that a replay covers."""
+        sampled = [self.lines[line] for line in set(lines) if line in self.lines]
+        if in_pyopencl:
+            return self.covered(sum(p.host_ns for n in sampled for p in n.inside if p.pyopencl))
+        return self.covered(sum(line.work_ns for line in sampled))
+
+    def covered(self, ns: int) -> int:
+        """A sum over the whole run, taken to be spread evenly, in the part that a replay covers."""
+        return ns * self.covered_ns // self.graph.moments[-1] if self.graph else ns

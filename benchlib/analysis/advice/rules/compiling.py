@@ -1,0 +1,48 @@
+"""First builds, and what drivers compile at first launches. A few of them are just start-up."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+
+from benchlib.analysis.advice import startup, words
+from benchlib.analysis.advice.builds import without_builds
+from benchlib.analysis.advice.case import (
+    Case,
+    Lines,
+    line_of,
+)
+from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
+from benchlib.model.advice import Evidence
+from benchlib.model.source import Source
+from benchlib.model.units import count, duration
+
+PRECEDENCE = Precedence.FASTER
+LEAST_NS = 50_000_000
+MANY_PROGRAMS = 8
+
+
+def suggest(case: Case) -> Iterator[Suggestion]:
+    cost_ns, snapshot = startup.compiling_ns(case), case.snapshot
+    if cost_ns < LEAST_NS:
+        return
+    by_line: Counter[Source | None] = Counter()
+    for build in snapshot.builds:
+        by_line[line_of(build)] += build.total_ns - build.repeat_ns
+    for operation in case.operations:
+        by_line[line_of(operation)] += operation.warmup_ns
+    lines = Lines(line for line, ns in by_line.most_common() if line and ns)
+    builds = [build for build in case.timeline.builds if not build.repeat]
+    times = sum(account.builds for account in snapshot.accounts)
+    change = "Each build has a fixed cost, so put many kernels into one program, or use fewer"
+    yield Suggestion(
+        Finding("compiling", "", cost_ns, times, lines.first),
+        f"{count(len(snapshot.builds), 'different program')} take {duration(cost_ns)} to compile"
+        f"{words.at(*lines)}{words.inside(builds)}",
+        change if len(snapshot.builds) >= MANY_PROGRAMS else None,
+        partial(without_builds, case, builds) if builds else None,
+        cures={("builds", line) for line in lines},
+        evidence=Evidence("compiling"),
+        sources=lines,
+    )

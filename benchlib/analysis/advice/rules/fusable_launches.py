@@ -1,0 +1,103 @@
+"""A repeated chain of elementwise launches of one size hands temporaries on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from benchlib.analysis.advice import words
+from benchlib.analysis.advice.case import (
+    Case,
+    grouped,
+    host_costs,
+    line_of,
+    lines_of,
+)
+from benchlib.analysis.advice.objects import lives, without_objects
+from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
+from benchlib.analysis.advice.trial import Trial
+from benchlib.model.advice import Evidence
+from benchlib.model.timeline import Command
+from benchlib.model.units import count
+
+PRECEDENCE = Precedence.FEWER
+LEAST_REPEATS = 5
+_ELEMENTWISE_FILES = ("array.py", "clmath.py", "elementwise.py")
+
+
+def suggest(case: Case) -> Iterator[Suggestion]:
+    alike = grouped(_chains(case), lambda chain: tuple((c.name, c.source) for c in chain))
+    for chains in alike.values():
+        if len(chains) >= LEAST_REPEATS:
+            yield _suggestion(case, chains)
+
+
+def _chains(case: Case) -> Iterator[list[Command]]:
+    """A chain ends at any other command, and where a loop comes round."""
+    for queued in grouped(case.commands, lambda command: (command.device, command.queue)).values():
+        chain: list[Command] = []
+        for command in queued:
+            if not (chain and _continues(case, chain, command)):
+                if chain[1:]:
+                    yield _linked(case, chain)
+                chain = []
+            if command.kind == "kernel" and _is_elementwise(case, command):
+                chain.append(command)
+        if chain[1:]:
+            yield _linked(case, chain)
+
+
+def _is_elementwise(case: Case, launch: Command) -> bool:
+    variant = case.variant(launch)
+    return bool(variant and variant.elementwise)
+
+
+def _continues(case: Case, chain: list[Command], command: Command) -> bool:
+    return (
+        command.global_size == chain[0].global_size
+        and all((link.name, link.source) != (command.name, command.source) for link in chain)
+        and _is_elementwise(case, command)
+    )
+
+
+def _linked(case: Case, chain: list[Command]) -> list[Command]:
+    """The launches that write a buffer which a later one uses, and those later ones."""
+    writers: dict[int, int] = {}
+    linked: set[int] = set()
+    for position, launch in enumerate(chain):
+        for number in set(launch.buffers) & writers.keys():
+            linked |= {writers[number], position}
+        writers |= {number: position for number, how in case.access(launch) if how != "r"}
+    return [chain[position] for position in sorted(linked)]
+
+
+def _suggestion(case: Case, chains: list[list[Command]]) -> Suggestion:
+    launches = [launch for chain in chains for launch in chain]
+    # One launch has to stay, and it cannot be faster than the fastest of today's.
+    gone = [c for chain in chains for c in sorted(chain, key=lambda c: c.duration_ns)[1:]]
+    used = {number for launch in launches for number in launch.buffers}
+    lines = lines_of(launches)
+    temporaries = [
+        life
+        for life in lives(case, "buffer")
+        if life.released and life.made.number in used and line_of(life.made) in lines
+    ]
+    pooled = not case.cured.isdisjoint(("objects", ("buffer", line)) for line in lines)
+    cost_ns = sum(launch.duration_ns for launch in gone) + case.sampled_ns(lines)
+
+    def fused(trial: Trial) -> None:
+        trial.remove(gone)
+        without_objects(temporaries, trial)
+
+    names = [launch.name for launch in chains[0]]
+    return Suggestion(
+        Finding("fusable launches", ", ".join(names), cost_ns, len(launches), lines[0]),
+        f"{len(names)} elementwise launches{words.at(*lines)}{words.inside(launches)} "
+        f"({words.listed(names)}) hand temporaries on, {count(len(chains), 'time')}",
+        "Do their work in one kernel, such as an ElementwiseKernel"
+        + (", which needs no temporaries either" if pooled else ""),
+        fused,
+        "at most",
+        {("kernel", name) for name in names} | host_costs(launches) - case.cured,
+        Evidence("command", source=lines.sole),
+        lines,
+    )

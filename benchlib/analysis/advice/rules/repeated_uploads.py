@@ -1,0 +1,109 @@
+"""The same bytes go up again and again."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+from statistics import median
+
+from benchlib.analysis.advice import words
+from benchlib.analysis.advice.case import (
+    Case,
+    grouped,
+    line_of,
+)
+from benchlib.analysis.advice.handovers import (
+    Upload,
+    checked,
+    upload_ns,
+    uploads,
+    uploads_cured,
+    without_uploads,
+)
+from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
+from benchlib.model.advice import Evidence
+from benchlib.model.kinds import UPLOAD
+from benchlib.model.source import Source
+from benchlib.model.timeline import Command
+from benchlib.model.units import count, scaled
+
+PRECEDENCE = Precedence.NEEDLESS
+LEAST_REPEATS = 3
+LEAST_FILLED_BYTES = 16_384
+READ_ONLY = 4  # CL_MEM_READ_ONLY
+
+
+def suggest(case: Case) -> Iterator[Suggestion]:
+    by_line = grouped(_repeats(case), lambda repeats: line_of(repeats[0]))
+    for line, groups in by_line.items():
+        repeats = [upload for group in groups for upload in group]
+        if len(repeats) >= LEAST_REPEATS:
+            yield _suggestion(case, line, repeats)
+
+
+def _repeats(case: Case) -> Iterator[list[Upload]]:
+    """Those of one line and size, since a helper may upload a table and changing data in turn."""
+    known = {upload.id: upload for upload in uploads(case)}
+    originals: dict[int | None, int | None] = {}
+    for id in sorted(known, key=lambda id: id or 0):
+        originals[id] = originals.get(known[id].twin, id)
+
+    def is_needless(upload: Upload) -> bool:
+        """Equal rows that go to different places are not."""
+        twin = known.get(upload.twin)
+        in_place = twin is not None and getattr(twin, "offset", 0) == getattr(upload, "offset", 0)
+        return in_place or (upload.twin is None and (upload.nbytes or 0) >= LEAST_FILLED_BYTES)
+
+    for alike in grouped(known.values(), lambda u: (line_of(u), u.nbytes)).values():
+        twinned = [u for u in alike if u.likeness != "new" and is_needless(u)]
+        contents = grouped(twinned, lambda upload: originals[upload.id]).values()
+        # What was checked speaks for the line's other uploads, unless it found a change.
+        yield from [twinned] if checked(twinned) else filter(checked, contents)
+
+
+def _suggestion(case: Case, line: Source | None, repeats: list[Upload]) -> Suggestion:
+    overwritten = _is_overwritten(case, repeats)
+    likenesses = {upload.likeness for upload in repeats}
+    uniform = "uniform" in likenesses and "equal" not in likenesses
+    ids = {upload.id for upload in repeats}
+    originals = len({upload.twin for upload in repeats} - ids - {None})
+    size = scaled(median(upload.nbytes or 0 for upload in repeats), "B")
+    proof = f"all {checked(repeats)} that were checked" if checked(repeats) > 1 else "one checked"
+
+    change: str | None
+    if uniform and overwritten is not False:
+        cause = f"uploads {size} of one value {count(len(repeats), 'time')} ({proof})"
+        change = "Fill the buffer on the device, with cl.enqueue_fill_buffer or Array.fill"
+    else:
+        if originals <= 1:
+            cause = f"uploads the same {size} {count(len(repeats) + originals, 'time')}"
+            change = "Upload it once, before the loop"
+        else:
+            cause = f"uploads {size} that went up before, {count(len(repeats), 'time')}"
+            change = "Keep each on the device, and upload it only when it changes"
+        cause += f" ({proof} are equal)" if checked(repeats) > 1 else " (one was checked)"
+        restore = "restore it with cl.enqueue_copy from a second buffer"
+        if overwritten:  # A CPU copies no faster than it uploads.
+            change = f"{change}. A kernel overwrites it, so {restore}" if case.on_gpu else None
+        elif overwritten is None:
+            change += f" (if a kernel overwrites it, {restore})"
+
+    writes = any(isinstance(upload, Command) for upload in repeats)
+    return Suggestion(
+        Finding("repeated uploads", UPLOAD, sum(map(upload_ns, repeats)), len(repeats), line),
+        f"{words.who(line)} {cause}{words.inside(repeats)}",
+        change,
+        partial(without_uploads, case, repeats),
+        "predicted" if case.on_gpu or overwritten is False else "at most",
+        uploads_cured(case, repeats),
+        Evidence("command", UPLOAD, source=line) if writes else Evidence(source=line),
+    )
+
+
+def _is_overwritten(case: Case, repeats: list[Upload]) -> bool | None:
+    """Whether kernels write to the buffers that these go to. None if their sources do not tell."""
+    numbers = {n for u in repeats for n in (u.buffers if isinstance(u, Command) else [u.number])}
+    numbers -= {call.number for call in case.timeline.objects if call.flags & READ_ONLY}
+    launches = (c for c in case.launches if not numbers.isdisjoint(c.buffers))
+    uses = {how for c in launches for number, how in case.access(c) if number in numbers}
+    return True if "w" in uses else None if "?" in uses else False

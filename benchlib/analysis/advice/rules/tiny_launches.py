@@ -1,0 +1,43 @@
+"""Launches are so short that enqueueing one takes longer than running it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+from benchlib.analysis.advice import words
+from benchlib.analysis.advice.case import (
+    MANY,
+    Case,
+    call_ns,
+    host_costs,
+    lines_of,
+)
+from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
+from benchlib.analysis.advice.trial import Trial
+from benchlib.model.advice import Evidence
+from benchlib.model.units import count, duration
+
+PRECEDENCE = Precedence.FASTER
+
+
+def suggest(case: Case) -> Iterator[Suggestion]:
+    for op in case.operations:
+        launches = case.by_name.get(op.name, []) if op.kind == "kernel" else []
+        if len(launches) < MANY or not case.cured.isdisjoint(host_costs(launches)):
+            continue
+        lines = lines_of(launches)
+        calls_ns = sum(call_ns(c) for c in launches)
+        running_ns = sum(launch.duration_ns for launch in launches)
+        if running_ns > 2 * calls_ns:
+            continue
+        yield Suggestion(
+            Finding("tiny launches", op.name, calls_ns, len(launches), op.source),
+            f"{count(len(launches), 'launch')} of {op.name}{words.at(*lines)}"
+            f"{words.inside(launches)} run for only {duration(running_ns / len(launches))} each",
+            "Do more work in each launch",
+            partial(Trial.remove, commands=launches[:-1]),
+            cures={("kernel", op.name), *host_costs(launches)},
+            evidence=Evidence("command", op.name),
+            sources=lines,
+        )

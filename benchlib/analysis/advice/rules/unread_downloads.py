@@ -1,0 +1,56 @@
+"""Downloads are overwritten before the host can have read them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from statistics import median
+
+from benchlib.analysis.advice import words
+from benchlib.analysis.advice.case import (
+    Case,
+    command_costs,
+    host_costs,
+    lines_of,
+)
+from benchlib.analysis.advice.handovers import (
+    downloads,
+    unread,
+    uploads,
+)
+from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
+from benchlib.model.advice import Evidence
+from benchlib.model.kinds import DOWNLOAD, UPLOAD
+from benchlib.model.units import count, duration, scaled
+
+PRECEDENCE = Precedence.NEEDLESS
+LEAST_DOWNLOADS = 3
+
+
+def suggest(case: Case) -> Iterator[Suggestion]:
+    reading_ns = unread(case)
+    # The driver reads what the program uploads again, and that takes no host work.
+    sent_on = {command.host_address for command in case.by_name.get(UPLOAD, ())}
+    sent_on_ids = {upload.twin for upload in uploads(case)} if reading_ns else set()
+    wasted = [
+        download
+        for download in downloads(case)
+        if download.id in reading_ns
+        if download.host_address not in sent_on and download.id not in sent_on_ids
+    ]
+    if len(wasted) < LEAST_DOWNLOADS:
+        return
+    lines = lines_of(wasted)
+    size = scaled(median(download.nbytes or 0 for download in wasted), "B")
+    free = duration(median(reading_ns[download.id] for download in wasted))
+    cost_ns = sum(download.duration_ns for download in wasted)
+    yield Suggestion(
+        Finding("unread downloads", DOWNLOAD, cost_ns, len(wasted), lines.first),
+        f"{count(len(wasted), 'download')} of {size}{words.at(*lines)}{words.inside(wasted)} "
+        f"are each overwritten after {free} of host work, too soon to have been read",
+        "Download only the steps that you need, or only the elements",
+        lambda trial: trial.remove(wasted),
+        "predicted",
+        command_costs(wasted) | host_costs(wasted),
+        Evidence("command", DOWNLOAD, source=lines.sole),
+        lines,
+    )

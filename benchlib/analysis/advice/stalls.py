@@ -1,0 +1,63 @@
+"""Waits that fetch nothing, for the rules that would drop or move them."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from typing import NamedTuple
+
+from benchlib.analysis.advice.case import (
+    Case,
+    grouped,
+    line_of,
+)
+from benchlib.model.source import Source
+from benchlib.model.timeline import Command, Wait
+
+_IN_HOST_MEMORY = 8 | 16  # CL_MEM_USE_HOST_PTR, CL_MEM_ALLOC_HOST_PTR
+
+
+class Stall(NamedTuple):
+    position: int
+    """Among the timeline's waits."""
+    wait: Wait
+    work_ns: int
+    """The host work between it and the thread's next call to OpenCL."""
+    launches: int
+    """Since the wait before."""
+
+    @property
+    def latency_ns(self) -> int:
+        return self.wait.end_ns - self.wait.start_ns - sum(b.wait_ns for b in self.wait.blames)
+
+
+def stalls(case: Case) -> dict[Source | None, list[Stall]]:
+    """By line. A wait is needed if the host could see a result of anything that it waited for."""
+    timeline, found = case.timeline, []
+    if all(wait.call not in ("finish", "wait", "poll") for wait in timeline.waits):
+        return {}
+    shared = {call.number for call in timeline.objects if call.flags & _IN_HOST_MEMORY}
+    commands = grouped(case.commands, lambda command: command.track and command.track.thread)
+    for thread, waits in grouped(enumerate(timeline.waits), lambda w: w[1].track.thread).items():
+        own, seen = commands.get(thread, []), 0
+        called = [command.called_ns or 0 for command in own]
+        stops = sorted([*called, *(wait.start_ns for wait in timeline.builds)])
+        for position, wait in waits:
+            before, seen = seen, bisect_left(called, wait.end_ns)
+            following = bisect_left(stops, wait.end_ns)
+            awaited = own[before:seen]
+            if awaited and following < len(stops) and all(_stays(c, shared) for c in awaited):
+                found.append(Stall(position, wait, stops[following] - wait.end_ns, len(awaited)))
+    # Of two waits in a row, the host work follows the second.
+    starts = {at: wait.start_ns for at, wait in enumerate(timeline.waits, -1)}
+    for at, stall in enumerate(found):
+        until_next_ns = starts.get(stall.position, -1) - stall.wait.end_ns
+        if 0 <= until_next_ns < stall.work_ns:
+            found[at] = stall._replace(work_ns=until_next_ns)
+    return grouped(found, lambda stall: line_of(stall.wait))
+
+
+def _stays(command: Command, shared: set[int]) -> bool:
+    """Whether all that it does stays on the device. Shared virtual memory has the number 0."""
+    on_device = command.kind == "kernel" or command.type in ("COPY_BUFFER", "FILL_BUFFER")
+    visible = 0 in command.buffers or not shared.isdisjoint(command.buffers)
+    return on_device and not visible and not command.warmup_ns

@@ -1,0 +1,196 @@
+"""A replay of the run with one edit made."""
+
+from __future__ import annotations
+
+import copy
+import math
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
+from statistics import median
+
+from benchlib.analysis.advice.case import Case, call_ns, grouped, line_of
+from benchlib.analysis.critical_path.graph import Graph
+from benchlib.analysis.critical_path.replay import without_host_work
+from benchlib.model.calls import Line
+from benchlib.model.timeline import Command
+
+PROFILING_SHARE = 0.35
+"""Of a small launch's call on NVIDIA's driver, which charges for a queue's profiling there."""
+
+
+class Trial:
+    """It starts from the run as it would have been unobserved, so that a gain holds there."""
+
+    def __init__(self, case: Case, graph: Graph) -> None:
+        self._case, self._graph = case, graph
+        self._lengths = graph.lengths(lambda _: 1)
+        self._awaiting = set(graph.awaiting)
+        self._wait_for = {
+            id: index
+            for index, wait in enumerate(case.timeline.waits)
+            for id in wait.after
+            if wait.call not in ("wait", "poll")
+        }
+        """The wait of each blocking transfer."""
+        self._work: defaultdict[int | None, list[int]] = defaultdict(list)
+        """Each thread's edges of host work, in order."""
+        self._work_before: dict[int, int] = {}
+        for index, (_, node, _, _, _, subject) in enumerate(graph.edges):
+            if graph.subjects[subject].role == "host" and graph.deciding[node] == index:
+                self._work[graph.subjects[subject].thread].append(index)
+                self._work_before[node] = index
+        self._take_out_own_cost()
+        self._unchanged_ns = graph.replay(self._lengths)
+        self._at_most_ns = math.inf
+        self.unexplained_ns = 0
+        """The part of the gain that was waiting for nobody knows what, and may stay."""
+
+    def _take_out_own_cost(self) -> None:
+        case = self._case
+        devices, each_ns = case.snapshot.devices, case.timeline.call_overhead_ns
+        charging = {
+            (d, q)
+            for d, device in enumerate(devices)
+            for q, queue in enumerate(device.queues)
+            if queue.profiling_added and "NVIDIA" in device.platform
+        }
+        calls_ns = [call_ns(c) for c in case.launches]
+        charge_ns = PROFILING_SHARE * median(calls_ns) if charging and calls_ns else 0
+        for command in case.commands:
+            charged = (command.device, command.queue) in charging
+            self.save_before([command], each_ns + charged * charge_ns)
+            if command.hashing_ns and command.track and (since := command.returned_ns):
+                self.remove_work(command.track.thread, since, since + command.hashing_ns)
+        for call in case.timeline.objects:
+            since = call.end_ns
+            self.remove_work(call.track.thread, since, since + each_ns + call.hashing_ns)
+
+    def edited(self, edit: Callable[[Trial], None]) -> Trial:
+        trial = copy.copy(self)
+        trial._lengths = self._lengths[:]
+        edit(trial)
+        return trial
+
+    def gain_ns(self) -> int:
+        return round(min(self._unchanged_ns - self._graph.replay(self._lengths), self._at_most_ns))
+
+    def halfway(self, unchanged: Trial) -> Trial:
+        """With half of what this edit has saved."""
+        trial = copy.copy(self)
+        pairs = zip(self._lengths, unchanged._lengths, strict=True)
+        trial._lengths = [(edited + length) / 2 for edited, length in pairs]
+        trial._at_most_ns /= 2
+        return trial
+
+    def cap(self, ns: float) -> None:
+        self._at_most_ns = min(self._at_most_ns, ns)
+
+    # ---- Commands and waits
+
+    def speed_up(self, command: Command, saved_ns: float) -> None:
+        for index in self._graph.edges_of_command.get(command.id or 0, ()):
+            self._shorten(index, saved_ns)
+
+    def run_faster(self, commands: Iterable[Command], factor: float = math.inf) -> None:
+        for command in commands:
+            self.speed_up(command, command.duration_ns * (1 - 1 / factor))
+
+    def remove(self, commands: Collection[Command]) -> None:
+        """With their calls, their waits, and their share of their lines' host work."""
+        for command in commands:
+            self.speed_up(command, math.inf)
+            if (wait := self._wait_for.get(command.id or 0)) is not None:
+                self.remove_wait(wait)
+            else:
+                self.remove_call(command)
+        for line, gone in grouped(commands, line_of).items():
+            if line and (sampled := self._case.lines.get(line)) and sampled.commands:
+                each_ns = sampled.work_ns / sampled.commands - self._mean_call_ns(gone)
+                self.save_before(gone, max(each_ns, 0) * len(gone))
+
+    def remove_call(self, command: Command) -> None:
+        if command.track and command.called_ns is not None and command.returned_ns:
+            self.remove_work(command.track.thread, command.called_ns, command.returned_ns)
+
+    def _mean_call_ns(self, commands: Collection[Command]) -> float:
+        """Samples take the calls that did not block for host work."""
+        calls = (c for c in commands if c.id not in self._wait_for)
+        return sum(call_ns(c) for c in calls) / len(commands)
+
+    def remove_wait(self, wait: int) -> None:
+        """`wait` is an index into the timeline's."""
+        for index in self._graph.edges_of_wait[wait]:
+            self._lengths[index] = -math.inf if index in self._awaiting else 0
+        self.unexplained_ns += self._case.timeline.waits[wait].unexplained_ns
+
+    def postpone_wait(self, wait: int, ns: int) -> None:
+        """Until after this much of the host work that follows it."""
+        for index in self._graph.edges_of_wait[wait]:
+            if index in self._awaiting:
+                self._lengths[index] -= ns
+            else:
+                self._lengths[index] = 0
+
+    def remove_builds(self, spans: Iterable[tuple[int, int]]) -> None:
+        graph, wanted = self._graph, set(spans)
+        for index, (start, end, *_) in enumerate(graph.edges):
+            if (graph.moments[start], graph.moments[end]) in wanted:
+                self._lengths[index] = 0
+
+    # ---- Host work
+
+    def remove_work(self, thread: int, start_ns: int, end_ns: int) -> None:
+        moments, edges, work = self._graph.moments, self._graph.edges, self._work[thread]
+        first = bisect_right(work, start_ns, key=lambda index: moments[edges[index][1]])
+        for at in range(first, len(work)):
+            began, ended = (moments[node] for node in edges[work[at]][:2])
+            if began >= end_ns:
+                break
+            self._shorten(work[at], min(ended, end_ns) - max(began, start_ns))
+
+    def save_before(self, commands: Sequence[Command], ns: float) -> None:
+        """Host work that was spent, evenly, on the way to these commands."""
+        for command in commands:
+            node = self._graph.call_of_command.get(command.id or 0, 0)
+            if (index := self._work_before.get(node)) is not None:
+                self._shorten(index, ns / len(commands))
+
+    def remove_lines(self, lines: Collection[Line], ns: int) -> None:
+        """`ns` of sampled time, of which only the part on the critical path can be gained."""
+        graph, weighted = self._graph, 0.0
+        critical = {edge[1] for edge in graph.critical_path()}
+        for line in lines:
+            kept = [
+                sample for sample in getattr(line, "moments", ()) if sample[1] >= graph.moments[0]
+            ]
+            hits = sum(self._node_after(*sample) in critical for sample in kept)
+            weighted += line.work_ns * (
+                hits / len(kept) if kept else not getattr(line, "moments", ())
+            )
+        self.cap(ns * weighted / (sum(line.work_ns for line in lines) or 1))
+
+        samples = [sample for line in lines for sample in getattr(line, "moments", ())]
+        for thread, own in grouped(samples, lambda sample: sample[0]).items():
+            first, last = min(own)[1], max(own)[1]
+            margin = (last - first) // len(own) + ns // len(samples)
+            self.remove_work(thread, first - margin, last + margin)
+        if not samples:
+            for index in self._work_before.values():
+                self._shorten(index, math.inf)
+
+    def _node_after(self, thread: int, moment: int) -> int | None:
+        """The end of the host work that a thread was doing, if it then stayed on that thread."""
+        moments, edges, work = self._graph.moments, self._graph.edges, self._work[thread]
+        at = bisect_right(work, moment, key=lambda index: moments[edges[index][1]])
+        return edges[work[at]][1] if at < len(work) else None
+
+    def remove_account(self, path: str) -> None:
+        case = self._case
+        self._lengths = without_host_work(
+            case.snapshot, self._graph, self._lengths, lambda other: other == path
+        )
+
+    def _shorten(self, index: int, ns: float) -> None:
+        if (length := self._lengths[index]) > 0:
+            self._lengths[index] = max(length - ns, 0)
