@@ -153,6 +153,7 @@ class Benchmark:
             stack.charge_cpu()
 
 
+_SAMPLER = "benchlib.recording.sampler"
 _benchmarks: WeakSet[Benchmark] = WeakSet()
 _in_use = [[Benchmark()]]
 """The last is current. Each is boxed, so that a `with` block can take out its own by identity."""
@@ -183,10 +184,9 @@ def _publish() -> None:
     activate(current._stacks if current._enabled else None)
     if current._enabled and current._recording.options.memory and not stream.settings.memory:
         stream.want("memory", 1)  # For good, since what is allocated now is released later.
-    if current._enabled and current._recording.options.sample and wiring.attach():
-        from benchlib.recording import sampler
-
-        sampler.start()
+    sampling = current._enabled and current._recording.options.sample and wiring.attach()
+    if sampling or _SAMPLER in sys.modules:
+        import_module(_SAMPLER).follow_options()
 
 
 def start_afresh() -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from benchlib.model.source import LibraryLine
+from benchlib.model.source import LibraryLine, blurred
 from benchlib.runtime.provenance import LIBRARY, Frame, is_invoker, origin, package_of
 
 
@@ -15,6 +15,9 @@ class Libraries(NamedTuple):
     library: LibraryLine | None = None
     pyopencl: LibraryLine | None = None
     innermost: LibraryLine | None = None
+
+    def blurred(self) -> Libraries:
+        return Libraries(*map(blurred, self))
 
 
 def libraries(frames: Sequence[Frame]) -> Libraries:

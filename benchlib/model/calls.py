@@ -10,12 +10,13 @@ import attrs
 
 from benchlib.model.kinds import Kind
 from benchlib.model.optional import optional
-from benchlib.model.source import LibraryLine
+from benchlib.model.source import LibraryLine, blurred
 
 T = TypeVar("T")
 
 MAX_INSIDE = 32
 """Of a line's `inside`, this many keep all their places."""
+MAX_MOMENTS = 64
 
 
 @attrs.frozen
@@ -90,12 +91,7 @@ class Inside:
     """The innermost Python frame of all."""
 
     def blurred(self) -> Inside:
-        """With only the names of its libraries, but for the places in pyopencl, which are few."""
-        library, innermost = (
-            at if at is None or at.library == "pyopencl" else LibraryLine(at.library, "", "", 0)
-            for at in (self.library, self.innermost)
-        )
-        return Inside(self.host_ns, library, self.pyopencl, innermost)
+        return Inside(self.host_ns, blurred(self.library), self.pyopencl, blurred(self.innermost))
 
 
 @attrs.frozen
@@ -107,6 +103,9 @@ class Line(Figures):
     """Kept for the dearest lines only."""
     inside: tuple[Inside, ...] = optional(())
     """The dearest first. The rest of `work_ns` was in the line itself, or in C that it called."""
+    moments: tuple[tuple[int, int], ...] = optional(())
+    """When it worked, as a thread's ident and ns since the recording began. Each stands for an
+    equal share of `work_ns`. Only the dearest lines have them, and none that were pooled."""
 
     @property
     def is_import(self) -> bool:
@@ -160,7 +159,7 @@ def _pool_line(same: list[Line]) -> Line:
     line = total(sorted(same, key=lambda line: line.text or "")[::-1])
     inside = _pool_inside(part for each in same for part in each.inside)
     inside = _pool_inside([*inside[:MAX_INSIDE], *map(Inside.blurred, inside[MAX_INSIDE:])])
-    return attrs.evolve(line, inside=inside) if inside else line
+    return attrs.evolve(line, inside=inside, moments=()) if inside or line.moments else line
 
 
 def _pool_inside(parts: Iterable[Inside]) -> tuple[Inside, ...]:

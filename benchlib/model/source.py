@@ -30,6 +30,11 @@ class LibraryLine:
     line: int
 
 
+def blurred(at: LibraryLine | None) -> LibraryLine | None:
+    """Only the library's name, to save room. The places in pyopencl are few, and stay."""
+    return at if at is None or at.library == "pyopencl" else LibraryLine(at.library, "", "", 0)
+
+
 def whole_line(source: Source | None) -> Source | None:
     """Without its columns, since two calls on one line are one place to a reader."""
     return source and Source(source.file, source.line)

@@ -28,7 +28,7 @@ def drain(recording: Recording, timeout_s: float) -> None:
     who = Caller(stream.current_account(), thread.ident, thread.name, frames)
     site, called, pause_s = Site(who, "wait", "flush", blocking=True), now_ns(), 0.00005
     try:
-        writer.waiting[who] = site, called
+        writer.begin_wait(who, site, called)
         while now_ns() - began < timeout_s * 1e9:
             time.sleep(pause_s)
             pause_s = min(pause_s * 1.5, 0.002)
@@ -36,4 +36,4 @@ def drain(recording: Recording, timeout_s: float) -> None:
                 break
     finally:
         writer.write(site, Record(writer.new_id(), called, now_ns()))
-        writer.waiting.pop(who, None)
+        writer.end_wait(who)

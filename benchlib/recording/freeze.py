@@ -83,7 +83,7 @@ class _Copy:
         self.waits = activity.timeline.waits.groups()
         self.markers = activity.timeline.markers.groups()
         self.builds = activity.timeline.builds.groups()
-        self.samples = self.recording.samples.copy()
+        self.samples = freeze_calls.FrozenSamples(self.recording)
         for device in activity.devices if settle else ():
             _settle(device, self.timed, unfinished)
         self.intervals = [device.copy() for device in activity.devices]
@@ -104,8 +104,7 @@ class _Copy:
             queues=self.pooled_queues,
             stretches=self.recording.stretches_off,
         )
-        costs = [*self.totals.calls, *freeze_calls.sampled(self.samples, accounts)]
-        calls, lines = freeze_calls.calls_and_lines(costs, self.recording.options.sample)
+        calls, lines = self.samples.calls_and_lines(self.totals.calls, accounts)
         return Snapshot(
             processes=(_process(self.recording, self.reading),),
             accounts=accounts,
@@ -226,6 +225,7 @@ def _process(recording: Recording, reading: Reading) -> Process:
         thread=threads.main.ident,
         sources=sources_in_use() if wiring.attached else (),
         compiled=core is not None,
+        sampled_without_gil=bool(recording.samples and recording.samples.without_gil),
         name=lineage.process_name(),
         parent_pid=lineage.parent_pid(),
         idle_ns=recording.joins.idle_ns,

@@ -6,16 +6,16 @@ import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
-from benchlib.accounts.totals import AccountTotals, AccountTree, Filter
+from benchlib.accounts.totals import AccountTree, Filter
 from benchlib.capture import stream
 from benchlib.recording.join_log import JoinLog
 from benchlib.recording.wiring import attach
 from benchlib.runtime.originals import now_ns, time
 
 if TYPE_CHECKING:
-    from benchlib.accounts.calls import CallSite
     from benchlib.model.snapshot import Snapshot
     from benchlib.recording.activity import Activity
+    from benchlib.recording.samples import Samples
 
 
 class Options(NamedTuple):
@@ -46,8 +46,8 @@ class Recording:
         self.workers: dict[str, Snapshot] = {}
         """The latest snapshot of each worker process, by the id of its recording."""
         self.joins = JoinLog(options.timeline)
-        self.samples: dict[tuple[AccountTotals, CallSite], int] = {}
-        """Host time, as sampled."""
+        self.samples: Samples | None = None
+        """Opened by the sampler."""
         self._printed: tuple[object, int] = None, 0
         self.successor: Recording | None = None
         self.tree = AccountTree(self, options.clock, options.cpu, options.timeline, admits, attach)

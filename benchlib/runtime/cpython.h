@@ -10,6 +10,7 @@
 #include <Python.h>
 
 #include <stdbool.h>
+#include <stddef.h>
 
 #if PY_MINOR_VERSION < 10 || PY_MINOR_VERSION > 14 || defined(Py_GIL_DISABLED)
 #error "Only the internals of CPython 3.10 to 3.14, with the GIL, are known."
@@ -92,6 +93,12 @@ static inline PyThreadState *gil_holder(Read *read, Gil *gil) {
 static inline bool is_collecting(Read *read, PyInterpreterState *interpreter) {
     int collecting;
     return READ(collecting, interpreter->gc.collecting) && collecting;
+}
+
+/* The count that sets off the collector. Its three generations go by other names in some 3.14. */
+static inline int *young_object_count(PyInterpreterState *interpreter) {
+    size_t end = offsetof(PyInterpreterState, gc.permanent_generation);
+    return &((struct gc_generation *)((char *)interpreter + end) - 3)->count;
 }
 
 /* ---- Frames ---- */

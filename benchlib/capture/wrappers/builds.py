@@ -79,13 +79,13 @@ def building(original: Callable[..., Any]) -> Callable[..., Any]:
         site = Site(caller, "build", original.__name__)
         token, called = object(), now_ns()
         try:
-            writer.waiting[token] = site, called
+            writer.begin_wait(token, site, called)
             program = original(*args, **kwargs)
         except BaseException:
             writer.write(site, Record(writer.new_id(), called, now_ns()))
             raise
         finally:
-            writer.waiting.pop(token, None)
+            writer.end_wait(token)
         record = Record(writer.new_id(), called, now_ns())
         try:
             if site.name != "compile":

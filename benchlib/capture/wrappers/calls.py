@@ -39,7 +39,7 @@ def enqueueing(original: Function, spec: EnqueueSpec) -> Function:
             call.abort(error)
             raise
         finally:
-            writer.waiting.pop(call, None)
+            writer.end_wait(call)
         queues.after_call(call.queue if call.blocking else None)
         return result
 
@@ -61,7 +61,7 @@ class _Enqueue:
     def begin(self) -> None:
         if self.blocking:
             site = Site(self.caller, "wait", self.spec.default_name, blocking=True)
-            writer.waiting[self] = site, self.called
+            writer.begin_wait(self, site, self.called)
 
     def record(self, outcome: Outcome) -> None:
         returned, arguments = now_ns(), self.arguments
@@ -148,13 +148,13 @@ def waiting(original: Function, name: str) -> Function:
         wait_list = queues.ids_of([awaited] if isinstance(awaited, cl.Event) else awaited)
         token, called = object(), now_ns()
         try:
-            writer.waiting[token] = site, called
+            writer.begin_wait(token, site, called)
             return original(*args, **kwargs)
         finally:
             try:
                 writer.write(site, Record(writer.new_id(), called, now_ns()), wait_list)
             finally:
-                writer.waiting.pop(token, None)
+                writer.end_wait(token)
             queues.after_call(*([queue] if queue else queues.some_busy()), waited=True)
 
     return wait

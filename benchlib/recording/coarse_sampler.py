@@ -1,0 +1,76 @@
+"""The sampler in Python, for where the one in C cannot run.
+
+It needs the GIL, so it sees a thread only where that lets go of it: at a call or a jump back.
+"""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections import Counter
+from collections.abc import Callable
+from types import CodeType
+
+from benchlib.accounts.stack import Stacks, active
+from benchlib.capture import fold_lock, stream
+from benchlib.recording import samples
+from benchlib.runtime import background
+from benchlib.runtime.originals import now_ns, time
+from benchlib.runtime.provenance import definition, ends_of_stack
+
+_GOLDEN_RATIO = 0.6180339887
+"""Intervals vary by multiples of it, so as not to keep step with a loop."""
+
+
+class CoarseSampler:
+    def __init__(self) -> None:
+        self._blocked_ns: dict[int, int] = {}
+        self._cpu_ns: Counter[int] = Counter()
+
+    def run(self, wanted: Callable[[], bool], interval_ns: Callable[[int], int]) -> None:
+        before, phase = now_ns(), 0.0
+        while wanted() and not background.closing and (stacks := active.stacks):
+            phase = (phase + _GOLDEN_RATIO) % 1
+            time.sleep(interval_ns(before - stacks.tree.recording.started_ns) * (0.5 + phase) / 1e9)
+            with background.no_collection():
+                self._sample(stacks, before, now := now_ns())
+            before = now
+
+    def _sample(self, stacks: Stacks, start_ns: int, end_ns: int) -> None:
+        places, (waiting, blocked_ns) = _places(), stream.waiting_threads()
+        accounts = {stack.thread: stack.top.totals for stack in stacks.all() if stack.task is None}
+        found: dict[int, samples.Stack] = {}
+        stretches = []
+        for thread, lines in places.items():
+            asleep = self._has_slept(thread, end_ns - start_ns)
+            if thread in waiting or thread in background.ours:
+                continue
+            account = accounts.get(thread) or stacks.tree.root.stand_in(paused=False)
+            frames = tuple(definition(code)._replace(line=line) for code, line in lines)
+            doing = samples.ASLEEP if asleep else samples.WORKING
+            found[thread] = thread, stacks.tree.counterpart(account).number, doing, frames
+            # A wait that keeps the GIL cannot be caught in the act.
+            held_ns = max(blocked_ns.get(thread, 0) - self._blocked_ns.get(thread, 0), 0)
+            stretches.append((thread, start_ns + held_ns, end_ns))
+        self._blocked_ns = blocked_ns
+        fold_lock.patiently(lambda: samples.add(found, stretches))
+
+    def _has_slept(self, thread: int, ns: int) -> bool:
+        """Whether it has hardly run in the `ns` since the last sample. Only Linux tells."""
+        native_id = getattr(getattr(threading, "_active", {}).get(thread), "native_id", None)
+        if sys.platform != "linux" or native_id is None:
+            return False
+        before_ns = self._cpu_ns[thread]
+        try:  # `pthread_getcpuclockid` can crash on a thread that has just ended.
+            self._cpu_ns[thread] = time.clock_gettime_ns(~native_id << 3 | 6)
+        except OSError:
+            return False
+        return 0 <= self._cpu_ns[thread] - before_ns < ns / 20
+
+
+def _places() -> dict[int, list[tuple[CodeType, int]]]:
+    """By thread. It lets go of the frames at once, since they keep their variables alive."""
+    return {
+        thread: [(frame.f_code, frame.f_lineno or 1) for frame in ends_of_stack(innermost)]
+        for thread, innermost in sys._current_frames().items()
+    }

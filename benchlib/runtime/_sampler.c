@@ -1,0 +1,392 @@
+/* Samples the stacks of the program's threads, from a thread that Python does not know.
+ *
+ * A thread lets go of the GIL only at a call or a jump back, so a sampler that takes the GIL sees
+ * nothing else. This one never does. It reads copies of the frames, checks them, and adds up equal
+ * stacks in a batch, which recording/sampler.py takes when it is full or a snapshot is due.
+ */
+#include "cpython.h"
+
+#include <signal.h>
+
+#include "peek.h"
+#include "thread_state.h"
+
+#if !defined(__linux__) || !defined(__LP64__)
+#error "This module needs 64-bit Linux."
+#endif
+
+typedef int64_t i64;
+typedef uint64_t u64;
+
+enum { UNBILLED = 0, DEFAULT = -1, ASK = -2 };      /* As in runtime/cells.py. */
+enum { WORKING, ASLEEP, AWAITING_GIL, COLLECTING }; /* As in recording/samples.py. */
+enum { PLACES = 1 << 15, STACKS = 1 << 12, STRETCHES = 1 << 15 }; /* Half of any is a full batch. */
+enum { MAX_THREADS = 4096, TRAILS = 128, TRIES = 3 };
+
+/* An instruction of a function. */
+typedef struct {
+    u64 line_key; /* The same for all the instructions of a line. */
+    int first_line, line;
+    struct { int kind, length; } file, function;
+    PyObject *frame; /* Only while Python takes the batch. */
+    char text[];     /* The file, padded to four bytes, and the function. */
+} Place;
+
+typedef struct {
+    unsigned long thread;
+    i64 account;
+    int doing, number, latest_stretch, depth;
+    Place *places[]; /* Innermost first. */
+} Stack;
+
+typedef struct { i64 stack, start_ns, end_ns; } Stretch;
+typedef struct { u64 key; void *value; } Slot;
+
+typedef struct {
+    Slot places[PLACES], stacks[STACKS];
+    Stretch stretches[STRETCHES];
+    int place_count, stack_count, stretch_count;
+} Batch;
+
+/* The cells of a thread that has used benchlib: see runtime/threads.py. */
+typedef struct { i64 native_id, *account, *outside_tasks, *waiting; } Cells;
+
+static struct {
+    pthread_mutex_t lock; /* For all of this. Whoever has it never waits for the GIL. */
+    pthread_cond_t changed;
+    bool wanted, running;
+    i64 began_ns, sampled_ns, shortest_ns, longest_ns, samples;
+    Batch *batch;
+    Cells *cells;
+    int cell_count;
+    PyObject *owner_of_cells;
+    i64 *default_cell;
+    bool (*is_waiting)(unsigned long ident); /* The layer's, if there is one. */
+    PyInterpreterState *interpreter;
+    Gil *gil;
+} sampler;
+
+static i64 now_ns(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+/* ---- The batch ---- */
+
+static u64 mix(u64 hash, u64 value) {
+    hash = (hash ^ value) * 0x9E3779B97F4A7C15u;
+    return hash ^ hash >> 32;
+}
+
+static Slot *find(Slot *slots, size_t size, u64 key) {
+    size_t at = key % size;
+    while (slots[at].value && slots[at].key != key) at = (at + 1) % size;
+    slots[at].key = key;
+    return &slots[at];
+}
+
+static size_t padded_size(int kind, int length) { return (kind * length + 3) & ~3; }
+
+static Place *place_of(Position at) {
+    static Text file, function;
+    PyCodeObject code;
+    if (!read_code(peek, at, &code) || !read_text(peek, code.co_filename, &file)) return NULL;
+    /* Code that is made in a loop gets the same addresses again, so the file's name counts too. */
+    u64 key = mix(mix((u64)at.code, (u64)function_name(&code)), (u64)code.co_linetable);
+    key = mix(key, code.co_firstlineno);
+    for (int i = 0; i < file.kind * file.length; i++) key = key * 131 + file.data[i];
+
+    Batch *batch = sampler.batch;
+    Slot *slot = find(batch->places, PLACES, mix(key, at.offset));
+    if (slot->value || batch->place_count == PLACES - 1) return slot->value;
+    int line = read_line(peek, &code, at.offset);
+    if (!line || !read_text(peek, function_name(&code), &function)) return NULL;
+    size_t file_size = padded_size(file.kind, file.length);
+    Place *place = malloc(sizeof *place + file_size + function.kind * function.length);
+    if (place == NULL) return NULL;
+    *place = (Place){mix(key, line), Py_MAX(code.co_firstlineno, 1), line,
+                     {file.kind, file.length}, {function.kind, function.length}, NULL};
+    memcpy(place->text, file.data, file_size);
+    memcpy(place->text + file_size, function.data, function.kind * function.length);
+    batch->place_count++;
+    return slot->value = place;
+}
+
+/* A sample stands for the time since the one before. */
+static void add_sample(const Stack *seen, Place **places, i64 now) {
+    Batch *batch = sampler.batch;
+    u64 key = mix(mix(seen->thread, seen->account), seen->doing);
+    for (int i = 0; i < seen->depth; i++) key = mix(key, places[i]->line_key);
+    Slot *slot = find(batch->stacks, STACKS, key);
+    Stack *stack = slot->value;
+    if (stack && batch->stretches[stack->latest_stretch].end_ns == sampler.sampled_ns) {
+        batch->stretches[stack->latest_stretch].end_ns = now;
+        return;
+    }
+    if (batch->stretch_count == STRETCHES) return;
+    if (stack == NULL) {
+        size_t size = seen->depth * sizeof *places;
+        if (batch->stack_count == STACKS - 1 || !(stack = malloc(sizeof *stack + size))) return;
+        *stack = *seen, stack->number = batch->stack_count++, slot->value = stack;
+        memcpy(stack->places, places, size);
+    }
+    stack->latest_stretch = batch->stretch_count++;
+    batch->stretches[stack->latest_stretch] = (Stretch){stack->number, sampler.sampled_ns, now};
+}
+
+static bool is_full(Batch *batch) {
+    return batch->place_count > PLACES / 2 || batch->stack_count > STACKS / 2 ||
+           batch->stretch_count > STRETCHES / 2;
+}
+
+/* ---- Sampling ---- */
+
+static i64 read_cell(const i64 *cell) {
+    i64 value;
+    return peek(&value, cell, sizeof value) ? value : 0;
+}
+
+static i64 account_of(pid_t id) {
+    i64 account = DEFAULT;
+    for (Cells *cells = sampler.cells; cells < sampler.cells + sampler.cell_count; cells++) {
+        if (cells->native_id != id) continue;
+        if (read_cell(cells->waiting)) return UNBILLED;
+        if ((account = read_cell(cells->account)) == ASK) account = read_cell(cells->outside_tasks);
+    }
+    return account == DEFAULT ? read_cell(sampler.default_cell) : account;
+}
+
+static int doing(PyThreadState *state, pid_t id, i64 *cpu_ns, i64 now) {
+    Gil *gil = sampler.gil;
+    if (gil_holder(peek, gil) == state)
+        return is_collecting(peek, sampler.interpreter) ? COLLECTING : WORKING;
+    if (!is_asleep(id, cpu_ns, now - sampler.sampled_ns)) return WORKING;
+    return gil_holder(peek, gil) && sleeps_on(id, gil, sizeof *gil) ? AWAITING_GIL : ASLEEP;
+}
+
+/* False if its stack changed while it was read. */
+static bool sample_thread(PyThreadState *state, unsigned long ident, int index, i64 now) {
+    static Trail trails[TRAILS];
+    static i64 cpu_ns[MAX_THREADS];
+    if (sampler.is_waiting && sampler.is_waiting(ident)) return true;
+    look_again(&trails[index % TRAILS]);
+
+    Position positions[MAX_FRAMES];
+    Place *places[MAX_FRAMES];
+    Stack seen = {.thread = ident, .depth = walk_frames(peek, state, positions)};
+    if (seen.depth <= 0) return seen.depth == 0;
+    pid_t id = native_id(peek, ident);
+    if (id <= 0 || (seen.account = account_of(id)) == UNBILLED) return true;
+    seen.doing = doing(state, id, &cpu_ns[index], now);
+    for (int i = 0; i < seen.depth; i++)
+        if ((places[i] = place_of(positions[i])) == NULL) return false;
+    add_sample(&seen, places, now);
+    return true;
+}
+
+/* Only the threads of benchlib's own interpreter. One that runs another stands at that call. */
+static void sample_threads(i64 now) {
+    static Trail trail;
+    static PyThreadState *states[MAX_THREADS];
+    static unsigned long idents[MAX_THREADS];
+    int count = 0;
+    look_again(&trail);
+    PyThreadState *state = first_thread(peek, sampler.interpreter), *next;
+    for (; state && count < MAX_THREADS; states[count++] = state, state = next)
+        if (!read_thread(peek, sampler.interpreter, state, &idents[count], &next)) break;
+    /* The oldest is last, and keeps its index as others come and go. */
+    for (int index = 0; count-- > 0; index++)
+        for (int try = 0; try < TRIES; try++)
+            if (sample_thread(states[count], idents[count], index, now)) break;
+}
+
+static void *sample_until_stopped(void *unused) {
+    become_inspector();
+    look.own_thread = syscall(SYS_gettid);
+    double phase = 0, cost_ns = 0;
+    pthread_mutex_lock(&sampler.lock);
+    while (sampler.wanted) {
+        /* The interval varies by the golden ratio, so as not to keep step with a loop. With many
+         * threads it grows, so that sampling takes at most a tenth of a core. */
+        i64 interval_ns = (sampler.sampled_ns - sampler.began_ns) / sampler.samples;
+        interval_ns = Py_MIN(Py_MAX(interval_ns, sampler.shortest_ns), sampler.longest_ns);
+        phase += 0.6180339887, phase -= (int)phase;
+        i64 due = now_ns() + Py_MAX(interval_ns, 10 * cost_ns) * (0.5 + phase);
+        struct timespec until = {due / 1000000000, due % 1000000000};
+        if (pthread_cond_timedwait(&sampler.changed, &sampler.lock, &until) == 0) continue;
+
+        i64 now = now_ns();
+        sample_threads(now);
+        sampler.sampled_ns = now;
+        cost_ns += (Py_MIN(now_ns() - now, 2 * cost_ns + interval_ns) - cost_ns) / 64;
+        if (is_full(sampler.batch)) pthread_cond_broadcast(&sampler.changed);
+    }
+    sampler.running = false;
+    pthread_mutex_unlock(&sampler.lock);
+    return NULL;
+}
+
+/* ---- For Python ---- */
+
+static bool start_thread(void) {
+    pthread_t thread;
+    sigset_t all, before;
+    sigfillset(&all); /* The program's signals are for its own threads. */
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    bool started = pthread_create(&thread, NULL, sample_until_stopped, NULL) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (started) pthread_setname_np(thread, "benchlib"), pthread_detach(thread);
+    return started;
+}
+
+static PyObject *start(PyObject *self, PyObject *arguments) {
+    i64 began_ns, shortest_ns, longest_ns, samples;
+    if (!PyArg_ParseTuple(arguments, "LLLL", &began_ns, &shortest_ns, &longest_ns, &samples))
+        return NULL;
+    pthread_mutex_lock(&sampler.lock);
+    if (!sampler.wanted || began_ns != sampler.began_ns) sampler.sampled_ns = now_ns();
+    sampler.began_ns = began_ns, sampler.samples = samples;
+    sampler.shortest_ns = shortest_ns, sampler.longest_ns = longest_ns;
+    if (sampler.batch == NULL) sampler.batch = calloc(1, sizeof(Batch));
+    if (sampler.batch && !sampler.running) sampler.running = start_thread();
+    bool running = sampler.wanted = sampler.running;
+    pthread_cond_broadcast(&sampler.changed);
+    pthread_mutex_unlock(&sampler.lock);
+    return PyBool_FromLong(running);
+}
+
+static PyObject *stop(PyObject *self, PyObject *unused) {
+    pthread_mutex_lock(&sampler.lock);
+    sampler.wanted = false;
+    pthread_cond_broadcast(&sampler.changed);
+    pthread_mutex_unlock(&sampler.lock);
+    Py_RETURN_NONE;
+}
+
+static PyObject *is_running(PyObject *self, PyObject *unused) {
+    return PyBool_FromLong(sampler.wanted); /* It changes only under the GIL. */
+}
+
+/* False once it has been stopped. */
+static PyObject *wait_until_full(PyObject *self, PyObject *unused) {
+    bool wanted;
+    Py_BEGIN_ALLOW_THREADS
+    pthread_mutex_lock(&sampler.lock);
+    while ((wanted = sampler.wanted) && !is_full(sampler.batch))
+        pthread_cond_wait(&sampler.changed, &sampler.lock);
+    pthread_mutex_unlock(&sampler.lock);
+    Py_END_ALLOW_THREADS
+    return PyBool_FromLong(wanted);
+}
+
+static i64 *cell_in(PyObject *view) { return PyMemoryView_GET_BUFFER(view)->buf; }
+
+/* Takes the default cell, a list of (native id, three cells), and the layer's capsule or None. */
+static PyObject *follow(PyObject *self, PyObject *arguments) {
+    PyObject *default_cell, *threads, *capsule, *views[3];
+    if (!PyArg_ParseTuple(arguments, "OOO", &default_cell, &threads, &capsule)) return NULL;
+    int count = PyList_GET_SIZE(threads);
+    Cells *cells = calloc(count + 1, sizeof *cells);
+    if (cells == NULL) return PyErr_NoMemory();
+    for (int i = 0; i < count; i++) {
+        i64 id;
+        if (!PyArg_ParseTuple(PyList_GET_ITEM(threads, i), "LOOO", &id, views, views + 1, views + 2))
+            return free(cells), NULL;
+        cells[i] = (Cells){id, cell_in(views[0]), cell_in(views[1]), cell_in(views[2])};
+    }
+    pthread_mutex_lock(&sampler.lock);
+    free(sampler.cells);
+    sampler.cells = cells, sampler.cell_count = count, sampler.default_cell = cell_in(default_cell);
+    sampler.is_waiting = capsule == Py_None ? NULL : PyCapsule_GetPointer(capsule, "is_waiting");
+    pthread_mutex_unlock(&sampler.lock);
+    Py_XSETREF(sampler.owner_of_cells, Py_NewRef(arguments));
+    Py_RETURN_NONE;
+}
+
+/* A name that was freed as it was copied may hold anything. */
+static PyObject *string_of(int kind, char *data, int length) {
+    for (int i = 0; kind == 4 && i < length; i++)
+        if (((Py_UCS4 *)data)[i] > 0x10FFFF) length = i;
+    return PyUnicode_FromKindAndData(kind, data, length);
+}
+
+static PyObject *frames_of(Stack *stack, PyObject *make_frame) {
+    PyObject *frames = PyTuple_New(stack->depth);
+    for (int i = 0; frames && i < stack->depth; i++) {
+        Place *at = stack->places[stack->depth - 1 - i];
+        char *function = at->text + padded_size(at->file.kind, at->file.length);
+        if (at->frame == NULL)
+            at->frame = PyObject_CallFunction(
+                make_frame, "NNii", string_of(at->file.kind, at->text, at->file.length),
+                string_of(at->function.kind, function, at->function.length), at->first_line,
+                at->line);
+        if (at->frame) PyTuple_SET_ITEM(frames, i, Py_NewRef(at->frame));
+        else Py_CLEAR(frames);
+    }
+    return frames;
+}
+
+/* The stacks by their numbers, as (thread, account, doing, frames), and the packed stretches. */
+static PyObject *take(PyObject *self, PyObject *make_frame) {
+    Batch *batch, *next = calloc(1, sizeof *next);
+    if (next == NULL) return PyErr_NoMemory();
+    pthread_mutex_lock(&sampler.lock);
+    batch = sampler.batch, sampler.batch = next;
+    pthread_mutex_unlock(&sampler.lock);
+    if (batch == NULL) return Py_BuildValue("{}y", "");
+
+    PyObject *stacks = PyDict_New();
+    for (Slot *slot = batch->stacks; slot < batch->stacks + STACKS; slot++) {
+        Stack *stack = slot->value;
+        if (stack && stacks) {
+            PyObject *number = PyLong_FromLong(stack->number);
+            PyObject *item = Py_BuildValue("kLiN", stack->thread, stack->account, stack->doing,
+                                           frames_of(stack, make_frame));
+            if (!number || !item || PyDict_SetItem(stacks, number, item) < 0) Py_CLEAR(stacks);
+            Py_XDECREF(number), Py_XDECREF(item);
+        }
+        free(stack);
+    }
+    for (Slot *slot = batch->places; slot < batch->places + PLACES; slot++) {
+        if (slot->value) Py_XDECREF(((Place *)slot->value)->frame);
+        free(slot->value);
+    }
+    Py_ssize_t size = batch->stretch_count * sizeof(Stretch);
+    PyObject *result = Py_BuildValue("Ny#", stacks, (char *)batch->stretches, size);
+    free(batch);
+    return result;
+}
+
+/* Also in a forked child, where the thread is gone and may have left its batch half written. */
+static void begin_afresh(void) {
+    pthread_condattr_t monotonic;
+    pthread_condattr_init(&monotonic);
+    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+    pthread_cond_init(&sampler.changed, &monotonic);
+    pthread_mutex_init(&sampler.lock, NULL);
+    sampler.wanted = sampler.running = false, sampler.batch = NULL;
+}
+
+static PyMethodDef functions[] = {
+    {"follow", follow, METH_VARARGS, NULL},
+    {"is_running", is_running, METH_NOARGS, NULL},
+    {"start", start, METH_VARARGS, NULL},
+    {"stop", stop, METH_NOARGS, NULL},
+    {"take", take, METH_O, NULL},
+    {"wait_until_full", wait_until_full, METH_NOARGS, NULL},
+    {0},
+};
+
+PyMODINIT_FUNC PyInit__sampler(void) {
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "benchlib.runtime._sampler",
+                                     .m_size = -1, .m_methods = functions};
+    if (!check_python_version()) return NULL;
+    if (sampler.interpreter || PyInterpreterState_Get() != PyInterpreterState_Main())
+        return PyErr_Format(PyExc_ImportError, "it is loaded once, by the main interpreter");
+    if (!can_peek()) return PyErr_Format(PyExc_ImportError, "process_vm_readv is refused");
+    sampler.interpreter = PyInterpreterState_Main(), sampler.gil = gil_of(sampler.interpreter);
+    begin_afresh();
+    pthread_atfork(NULL, NULL, begin_afresh);
+    return PyModule_Create(&definition);
+}
