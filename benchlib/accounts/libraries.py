@@ -29,8 +29,13 @@ def libraries(frames: Sequence[Frame]) -> Libraries:
             entry = None if is_invoker(frame.file) else frame._replace(line=frame.first_line)
             break
         if origin(frame.file) == LIBRARY and package != "pytools":  # pyopencl's decorators.
-            library = frame
+            library = library if library and _only_passes_on(frame) else frame
     return Libraries(*map(_line, (library, entry, frames[-1] if frames else None)))
+
+
+def _only_passes_on(frame: Frame) -> bool:
+    """Such as the one function through which tinygrad makes all its calls to C."""
+    return frame.function.rpartition(".")[2] in ("wrapper", "wrapped", "inner", "<lambda>")
 
 
 def _line(frame: Frame | None) -> LibraryLine | None:

@@ -11,6 +11,7 @@ from typing import Any
 from benchlib.model import paths
 from benchlib.model.account import Operation
 from benchlib.model.calls import Call, Line
+from benchlib.model.names import Names
 from benchlib.model.snapshot import Snapshot
 from benchlib.render.report import check_view
 from benchlib.render.text import visible
@@ -24,6 +25,7 @@ _COLUMNS = (
     *("min_ns", "mean_ns", "median_ns", "p95_ns", "max_ns", "stddev_ns", "source"),
 )
 _FIGURES = ("host_ns", "wait_ns", "build_ns", "device_ns", "commands", "nbytes")
+_PARTS = ("asleep_ns", "gc_ns", "import_ns", "idle_ns", "mpi_ns")
 
 # Where the list separator is a semicolon, a spreadsheet starts a cell after each, quoted or not.
 _FORMULA = re.compile(r'(^|;)(?=[ "]*[-=+@\uff1d\uff0b\uff0d\uff20])')
@@ -34,8 +36,11 @@ def dumps(snapshot: Snapshot, view: str = "tree") -> str:
     check_view(view)
     columns, rows = {
         "tree": (_COLUMNS, _rows(snapshot)),
-        "calls": (("path", "account", "file", "line", *_FIGURES), map(_call, snapshot.calls)),
-        "lines": (("file", "line", "function", *_FIGURES, "text"), map(_line, snapshot.lines)),
+        "calls": (("path", "account", "file", "line", *_FIGURES, *_PARTS), _calls(snapshot)),
+        "lines": (
+            ("file", "line", "function", *_FIGURES, "text", *_PARTS),
+            map(_line, snapshot.lines),
+        ),
     }[view]
     text = io.StringIO()
     writer = csv.DictWriter(text, columns, extrasaction="ignore", lineterminator="\n")
@@ -70,8 +75,11 @@ def _figures(operation: Operation) -> dict[str, Any]:
     }
 
 
-def _call(call: Call) -> dict[str, Any]:
-    return {"path": " > ".join(call.path), "account": paths.label(call.account), **_of_code(call)}
+def _calls(snapshot: Snapshot) -> Iterator[dict[str, Any]]:
+    names = Names(snapshot)
+    for call in snapshot.calls:
+        path = " > ".join(names.path(call))
+        yield {"path": path, "account": paths.label(call.account), **_of_code(call)}
 
 
 def _line(line: Line) -> dict[str, Any]:
@@ -80,7 +88,9 @@ def _line(line: Line) -> dict[str, Any]:
 
 def _of_code(figures: Call | Line) -> dict[str, Any]:
     untimed = figures.commands and not any(op.timed for op in figures.operations)
-    return _pick(figures, "file", "line", *_FIGURES) | ({"device_ns": None} if untimed else {})
+    row = _pick(figures, "file", "line", *_FIGURES, "mpi_ns")
+    row |= {} if figures.host_ns is None else _pick(figures, *_PARTS)
+    return row | ({"device_ns": None} if untimed else {})
 
 
 def _pick(value: object, *names: str) -> dict[str, Any]:

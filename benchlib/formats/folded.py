@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import Any, Literal
 
 from benchlib.model import paths
-from benchlib.model.calls import Figures
 from benchlib.model.errors import BenchlibError
+from benchlib.model.names import Names
 from benchlib.model.snapshot import Snapshot
 from benchlib.render.code import OUTSIDE, is_sampled
 from benchlib.render.report import check_view
@@ -44,21 +44,18 @@ def _stacks(snapshot: Snapshot, view: str) -> Iterator[tuple[list[str], int | No
     if view == "lines":
         for line in snapshot.lines:
             names = [line.function, f"{line.file}:{line.line}"] if line.line else [OUTSIDE]
-            yield names, _wall_ns(line), line.operations
+            yield names, line.wall_ns, line.operations
         return
     expanded = view == "calls" or is_sampled(snapshot)
     for account in snapshot.accounts if view == "tree" else ():
         if account.path or not expanded:
             yield paths.split(paths.label(account.path)), account.self_ns, account.operations
+    functions = Names(snapshot)
     for call in snapshot.calls if expanded else ():
         if view == "calls":
-            yield list(call.path or [OUTSIDE]), _wall_ns(call), call.operations
+            yield list(functions.path(call) or [OUTSIDE]), call.wall_ns, call.operations
         elif not call.account:
-            yield [paths.ROOT_LABEL, *call.path], _wall_ns(call), call.operations
-
-
-def _wall_ns(figures: Figures) -> int:
-    return (figures.host_ns or 0) + figures.wait_ns + figures.build_ns
+            yield [paths.ROOT_LABEL, *functions.path(call)], call.wall_ns, call.operations
 
 
 def _frame(name: str) -> str:

@@ -54,7 +54,7 @@ def _profile(shell: Any, cell: str, name: str | None, output: str | None) -> obj
     from IPython.display import display
 
     body, last = _compile(shell, cell)
-    with api.use_benchmark(api.Benchmark()), api.capture():
+    with api.use_benchmark(api.Benchmark(sample=True)), api.capture():
         api.reset()
         finished = False
         try:

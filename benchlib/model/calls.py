@@ -49,6 +49,12 @@ class Figures:
     idle_ns: int = optional(0)
     """Time asleep that no account is billed for: of a thread, not the main one, in no block.
     It is no part of `host_ns`."""
+    mpi_ns: int = optional(0)
+    """Time in calls of MPI, which is exact, and no part of `host_ns`."""
+
+    @property
+    def wall_ns(self) -> int:
+        return (self.host_ns or 0) + self.wait_ns + self.build_ns + self.mpi_ns
 
     @property
     def work_ns(self) -> int:
@@ -132,6 +138,7 @@ def total(parts: list[F]) -> F:
         gc_ns=sum(part.gc_ns for part in parts),
         import_ns=sum(part.import_ns for part in parts),
         idle_ns=sum(part.idle_ns for part in parts),
+        mpi_ns=sum(part.mpi_ns for part in parts),
         operations=tuple(
             Enqueued(
                 same[0].name,
@@ -171,7 +178,7 @@ def _pool_inside(parts: Iterable[Inside]) -> tuple[Inside, ...]:
 
 def cost_ns(figures: Figures) -> int:
     """What functions and lines are ranked by: time on the host or, if more, on the device."""
-    return max((figures.host_ns or 0) + figures.wait_ns + figures.build_ns, figures.device_ns)
+    return max(figures.wall_ns, figures.device_ns)
 
 
 def _grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:

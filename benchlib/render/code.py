@@ -3,25 +3,33 @@
 from __future__ import annotations
 
 import os
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
 import attrs
 
-from benchlib.model.calls import Call, Enqueued, Figures, cost_ns, total
+from benchlib.model.calls import Call, Enqueued, Figures, Line, cost_ns, total
 from benchlib.model.coverage import Coverage
+from benchlib.model.names import Names
 from benchlib.model.snapshot import Snapshot
-from benchlib.model.source import Source
+from benchlib.model.source import LibraryLine, Source
 from benchlib.render.rows import Cell, Table, TableRow, cells, device_time, number, time
-from benchlib.render.text import place, visible
+from benchlib.render.text import visible
 from benchlib.render.units import count
+from benchlib.runtime.provenance import is_invoker
 
-COLUMNS = ("commands", "host", "waiting", "building", "device")
+COLUMNS = ("commands", "host", "asleep", "waiting", "MPI", "building", "device")
 OUTSIDE = "(outside the program)"
+IMPORTS, COLLECTOR = "(imports)", "(garbage collector)"
+
+MOST_PARTS = 3
+PART_OF_LINE, PART_OF_RUN = 0.1, 0.03
+"""What a line was doing has a row if it is both of these shares."""
 
 _ESTIMATE = "Host times are sampled. The others are exact."
 _COARSE = (
-    "Host times are sampled without benchlib's compiled parts, so short functions can lose time "
-    "to the calls that follow them."
+    "Host times were sampled coarsely, so their lines can be wrong: a line's time can go to the "
+    "next call or the end of its loop."
 )
 _UNSAMPLED = "Host time was not sampled. Use benchlib run, or reset(sample=True)."
 
@@ -33,13 +41,15 @@ def is_sampled(snapshot: Snapshot) -> bool:
 def _method(snapshot: Snapshot) -> str:
     if not is_sampled(snapshot):
         return _UNSAMPLED
-    return _COARSE if any(p.compiled is False for p in snapshot.processes) else _ESTIMATE
+    return _ESTIMATE if all(p.sampled_without_gil for p in snapshot.processes) else _COARSE
 
 
 def _cells(figures: Figures) -> dict[str, Cell]:
     return cells(
-        host=time(figures.host_ns or None),
+        host=time((figures.host_ns or 0) - figures.asleep_ns or None),
+        asleep=time(figures.asleep_ns + figures.idle_ns or None),
         waiting=time(figures.wait_ns or None),
+        MPI=time(figures.mpi_ns or None),
         building=time(figures.build_ns or None),
         device=_device(figures.operations),
     )
@@ -69,11 +79,11 @@ def calls(
     threshold: float = 0,
 ) -> Table:
     """The functions as a tree, each with what it called: in one account, or in all."""
-    top = _Function()
+    top, names = _Function(), Names(snapshot)
     for call in snapshot.calls:
         if account in (None, call.account):
             node = top
-            for name in call.path or (OUTSIDE,):
+            for name in names.path(call) or (OUTSIDE,):
                 node = node.callees.setdefault(name, _Function())
                 node.subtree.append(call)
             node.own.append(call)
@@ -81,25 +91,26 @@ def calls(
     hidden = 0
 
     def stands_out(figures: Figures) -> bool:
-        on_host = (figures.host_ns or 0) + figures.wait_ns + figures.build_ns
-        all_host = (whole.host_ns or 0) + whole.wait_ns + whole.build_ns
         untimed = any(op.timed < op.count for op in figures.operations)
         large = 100 * figures.device_ns >= threshold * whole.device_ns > 0
-        return untimed or large or 100 * on_host >= threshold * all_host
+        return (
+            untimed
+            or large
+            or 100 * (figures.wall_ns + figures.idle_ns) >= threshold * whole.wall_ns
+        )
 
     def rows(parent: _Function, level: int) -> Iterator[TableRow]:
         nonlocal hidden
         children = [(name, node, total(node.subtree)) for name, node in parent.callees.items()]
-        for name, node, figures in sorted(children, key=lambda c: _order(sort, c[0], c[2])):
+        for name, node, figures in sorted(
+            children, key=lambda c: _order(sort, c[0], c[2], cost_ns(c[2]))
+        ):
             if not stands_out(figures) or (depth is not None and level >= depth):
                 hidden += 1
                 continue
             first = node.own[0] if node.own else None
             source = Source(first.file, first.line) if first and first.line else None
-            label = (
-                f"{name} {os.path.basename(source.file)}" if source and name == "<module>" else name
-            )
-            yield TableRow(visible(label), _cells(figures), level, source=source)
+            yield TableRow(visible(name), _cells(figures), level, source=source)
             operations = total(node.own).operations if node.own else ()
             for op in sorted(operations, key=lambda op: -op.device_ns):
                 if not threshold or stands_out(Figures(operations=(op,))):
@@ -117,36 +128,73 @@ def calls(
     )
 
 
-def _order(sort: str, name: str, figures: Figures) -> tuple[int, str]:
+def _order(sort: str, name: str, figures: Figures, ns: int) -> tuple[int, str]:
     size = {"name": 0, "device": figures.device_ns, "calls": figures.commands}
-    return -size.get(sort, cost_ns(figures)), name
+    return -size.get(sort, ns), name
 
 
 def lines(
     snapshot: Snapshot, *, sort: str = "time", threshold: float = 0, most: int | None = None
 ) -> Table:
     """The dearest first: by their time on the host or, if that is more, on the device."""
-    floor = threshold / 100 * (snapshot.billed_ns or 0)
-    found = list(snapshot.lines)
-    if most:  # Among a few lines, imports would crowd out those that can be changed.
-        imports = [
-            attrs.evolve(line, line=0, function="(imports)", text=None)
-            for line in found
-            if line.is_import
-        ]
-        found = [line for line in found if line.line and not line.is_import]
-        found += [total(imports)] if imports else []
-    shown = [line for line in found if cost_ns(line) >= floor]
-    shown.sort(key=lambda line: _order(sort, f"{line.file}{line.line:9}", line))
-    rows = (
-        TableRow(
-            place(source)
-            if (source := line.line and Source(line.file, line.line))
-            else line.function or OUTSIDE,
-            _cells(line) | cells(commands=number(line.commands)),
-            source=source or None,
-            code=visible(line.text) if line.text else None,
-        )
-        for line in shown[:most]
-    )
-    return Table.of("line", COLUMNS, rows, None if most else _method(snapshot))
+    floor, names = threshold / 100 * (snapshot.billed_ns or 0), Names(snapshot)
+    found = _of_the_program(snapshot.lines) if most else list(snapshot.lines)
+    awake_ns = sum(line.wall_ns - line.asleep_ns for line in snapshot.lines)
+    all_asleep_ns = max((snapshot.elapsed_ns or 0) - awake_ns, 0)
+
+    def weight_ns(line: Line) -> int:
+        """Sleep counts only as far as no other thread can have been busy meanwhile."""
+        return max(line.wall_ns - max(line.asleep_ns - all_asleep_ns, 0), line.device_ns)
+
+    shown = [line for line in found if weight_ns(line) >= floor]
+    shown.sort(key=lambda line: _order(sort, f"{line.file}{line.line:9}", line, weight_ns(line)))
+    rows = []
+    for line in shown[:most]:
+        source = Source(line.file, line.line) if line.line else None
+        label = f"{names.file(line.file)}:{line.line}" if source else line.function or OUTSIDE
+        figures = _cells(line) | cells(commands=number(line.commands))
+        text = visible(line.text) if line.text else None
+        rows.append(TableRow(visible(label), figures, source=source, code=text))
+        least_ns = max(PART_OF_LINE * (line.host_ns or 0), PART_OF_RUN * awake_ns, 1)
+        for part, ns in _parts(line, least_ns).most_common(MOST_PARTS + 1):
+            if ns >= least_ns:
+                rows.append(TableRow(visible(part), cells(host=time(ns)), 1, "remark"))
+    method = _method(snapshot)
+    return Table.of("line", COLUMNS, rows, None if most and method != _COARSE else method)
+
+
+def _of_the_program(found: Iterable[Line]) -> list[Line]:
+    """With one row for imports and one for the collector, which would crowd out the others."""
+    own, imports, gc_ns = [], [], 0
+    for line in found:
+        gc_ns += line.gc_ns
+        if line.is_import:
+            imports.append(attrs.evolve(line, host_ns=line.host_ns and line.host_ns - line.gc_ns))
+        elif line.line:
+            host_ns = line.host_ns and line.host_ns - line.gc_ns - line.import_ns
+            own.append(attrs.evolve(line, host_ns=host_ns, gc_ns=0, import_ns=0))
+            imports.append(Line("", 0, "", host_ns=line.import_ns))
+    pooled = total([Line("", 0, IMPORTS), *imports]), Line("", 0, COLLECTOR, host_ns=gc_ns)
+    return [*own, *(attrs.evolve(line, gc_ns=0, import_ns=0) for line in pooled if cost_ns(line))]
+
+
+def _parts(line: Line, least_ns: float) -> Counter[str]:
+    """What it was doing. The smaller functions of a library go together."""
+    functions: defaultdict[tuple[str, str, str], list[tuple[int, LibraryLine]]] = defaultdict(list)
+    for part in line.inside:
+        if at := part.library or part.pyopencl or part.innermost:
+            functions[at.library, at.file, at.function].append((part.host_ns, at))
+    sizes = Counter({key: sum(ns for ns, _ in places) for key, places in functions.items()})
+    large = {key for key, ns in sizes.most_common(MOST_PARTS) if ns >= least_ns and key[2]}
+    parts = Counter({COLLECTOR: line.gc_ns, IMPORTS: 0 if line.is_import else line.import_ns})
+    for key, ns in sizes.items():
+        at = max(functions[key])[1]
+        if is_invoker(at.file):
+            parts["pyopencl, setting arguments and launching"] += ns
+        elif key in large:
+            parts[
+                f"{at.library} {at.function} ({os.path.basename(at.file)}:{at.line})".strip()
+            ] += ns
+        else:
+            parts[f"{at.library or 'generated code'}, in smaller functions"] += ns
+    return parts

@@ -21,7 +21,7 @@ typedef uint64_t u64;
 enum { UNBILLED = 0, DEFAULT = -1, ASK = -2 };      /* As in runtime/cells.py. */
 enum { WORKING, ASLEEP, AWAITING_GIL, COLLECTING }; /* As in recording/samples.py. */
 enum { PLACES = 1 << 15, STACKS = 1 << 12, STRETCHES = 1 << 15 }; /* Half of any is a full batch. */
-enum { MAX_THREADS = 4096, TRAILS = 128, TRIES = 3 };
+enum { MAX_THREADS = 4096, TRAILS = 128, TRIES = 8 };
 
 /* An instruction of a function. */
 typedef struct {
@@ -165,10 +165,20 @@ static int doing(PyThreadState *state, pid_t id, i64 *cpu_ns, i64 now) {
     return gil_holder(peek, gil) && sleeps_on(id, gil, sizeof *gil) ? AWAITING_GIL : ASLEEP;
 }
 
+/* A frame forgets its caller as it returns or yields, and then looks like the start of a stack. So
+ * a new start must be seen twice in a row, and no generator is one. */
+static bool is_start(Position outermost, PyCodeObject **previous) {
+    PyCodeObject code;
+    if (outermost.code == *previous) return true;
+    if (read_code(peek, outermost, &code) && !is_resumable(&code)) *previous = outermost.code;
+    return false;
+}
+
 /* False if its stack changed while it was read. */
 static bool sample_thread(PyThreadState *state, unsigned long ident, int index, i64 now) {
     static Trail trails[TRAILS];
     static i64 cpu_ns[MAX_THREADS];
+    static PyCodeObject *starts[MAX_THREADS];
     if (sampler.is_waiting && sampler.is_waiting(ident)) return true;
     look_again(&trails[index % TRAILS]);
 
@@ -176,6 +186,7 @@ static bool sample_thread(PyThreadState *state, unsigned long ident, int index, 
     Place *places[MAX_FRAMES];
     Stack seen = {.thread = ident, .depth = walk_frames(peek, state, positions)};
     if (seen.depth <= 0) return seen.depth == 0;
+    if (!is_start(positions[seen.depth - 1], &starts[index])) return false;
     pid_t id = native_id(peek, ident);
     if (id <= 0 || (seen.account = account_of(id)) == UNBILLED) return true;
     seen.doing = doing(state, id, &cpu_ns[index], now);

@@ -178,6 +178,10 @@ static inline PyObject *function_name(const PyCodeObject *code) {
 #endif
 }
 
+static inline bool is_resumable(const PyCodeObject *code) {
+    return code->co_flags & (CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR);
+}
+
 /* Lines and columns count from 1, and the end is inclusive. For code that is certain to live. */
 static inline void locate(Position at, int *line, int *column, int *end_column) {
     int last_line = -1;

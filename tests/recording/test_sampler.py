@@ -37,7 +37,7 @@ def sampled(folder, *words):
 
 def test_working_and_sleeping_are_sampled_in_every_thread(program):
     snap, text = sampled(program, "solver.py")
-    seen = {call.path for call in snap.calls if call.host_ns > 30_000_000}
+    seen = {call.path for call in snap.calls if call.host_ns + call.idle_ns > 30_000_000}
     assert seen >= {("<module>", "main", "spin"), ("<module>", "main", "nap"), ("worker", "nap")}
     on_main = sum(call.host_ns for call in snap.calls if call.path[:1] != ("worker",))
     assert on_main == pytest.approx(snap[""].host_ns, abs=len(snap.lines))
@@ -60,11 +60,11 @@ def test_named_accounts_lead_and_a_large_rest_is_broken_down(program):
 
 def test_views_exports_and_merges(program):
     snap, _ = sampled(program, "-o", "run.folded", "solver.py")
-    assert "(unbilled);<module>;main;spin " in (program / "run.folded").read_text()
+    assert "(unbilled);<module> solver.py;main;spin " in (program / "run.folded").read_text()
     assert "└─ nap" in cli("show", "run.json", "--view", "calls", cwd=program).stdout
     assert "solver.py:5" in cli("show", "run.json", "--view", "lines", cwd=program).stdout
     table = cli("export", "run.json", "--format", "csv", "--view", "calls", cwd=program).stdout
-    assert "\n<module> > main > spin,(unbilled)," in table
+    assert "\n<module> solver.py > main > spin,(unbilled)," in table
     merged = benchlib.merge([snap, again := sampled(program, "solver.py")[0]])
     total = sum(line.host_ns for line in (*snap.lines, *again.lines))
     assert sum(line.host_ns for line in merged.lines) == total

@@ -13,6 +13,7 @@ from benchlib.analysis.compare.sides import Side, divided
 from benchlib.model import paths
 from benchlib.model.calls import Call, Enqueued, Figures, Line, cost_ns, total
 from benchlib.model.diff import Change, CodeRow, Row, status_of
+from benchlib.model.names import MODULE, Names
 from benchlib.model.source import Source
 
 OF_THE_RUN, OF_ITSELF = 0.02, 0.1
@@ -34,7 +35,14 @@ def code_rows(
     if not (before.snapshot.calls and after.snapshot.calls):
         return (), ()
     judge = _Judge(before, after, rows)
-    calls = judge.changed(*(_matched(side, side.snapshot.calls) for side in (before, after)))
+    olds, news = Names(before.snapshot), Names(after.snapshot)
+    shared = (olds.shared() | news.shared()) - {MODULE}  # The two scripts may have two names.
+
+    def calls_of(side: Side, names: Names) -> dict[_Key, _Code]:
+        named = (attrs.evolve(call, path=names.path(call, shared)) for call in side.snapshot.calls)
+        return _matched(side, named)
+
+    calls = judge.changed(calls_of(before, olds), calls_of(after, news))
     lines = [_matched(side, side.snapshot.lines) for side in (before, after)]
     # A line of which one run lacks the text would pass for added or gone.
     blind = {

@@ -3,14 +3,16 @@
 const FRAME_HEIGHT = 24;
 const THINNEST_FRAME = 0.001; // Of the chart's width. Widening its parent brings it out.
 const NARROWEST_LABEL = 44;
+const WALL_COLUMNS = ["host", "asleep", "waiting", "MPI", "building"];
 
 const frameOf = (label, ns, look) => ({ label, ns, look, children: [] });
 
 // A function's figures include those of what it called.
 function wallOfFunction(row) {
   const own = (column) => valueOf(row, column) - sum(row.children.map((c) => valueOf(c, column)));
-  const ns = sum(["host", "waiting", "building"].map((column) => valueOf(row, column)));
+  const ns = sum(WALL_COLUMNS.map((column) => valueOf(row, column)));
   const parts = [
+    frameOf("asleep", own("asleep"), "wait"),
     frameOf("waiting", own("waiting"), "wait"),
     frameOf("building", own("building"), "compiling"),
   ];
@@ -37,7 +39,8 @@ function framesOf(rows, time, parts = []) {
 function flameTimes(table) {
   if (table === tables.lines) return [];
   const has = (column) => table.top.some((row) => valueOf(row, column));
-  return [...(has("wall") || has("host") ? ["wall"] : []), ...(has("device") ? ["device"] : [])];
+  const hasWall = ["wall", "host", "asleep"].some(has);
+  return [...(hasWall ? ["wall"] : []), ...(has("device") ? ["device"] : [])];
 }
 
 class Flame {

@@ -37,10 +37,9 @@ const fileOf = (at) => at.slice(0, at.lastIndexOf(":"));
 
 // The lines of these rows' functions, as a set of `at`.
 function linesOfFunctions(rows) {
-  // The label of a file's top level is "<module>" and the file.
-  const key = (name, at) => `${name.split(" ")[0]} ${at ? fileOf(at) : ""}`;
-  const wanted = new Set(rows.map((row) => key(row.label, row.at)));
-  const isWanted = (name, at) => wanted.has(key(name, at)) || wanted.has(key(name));
+  // A label ends in its file wherever the function's name is not enough.
+  const wanted = new Set(rows.map((row) => row.label));
+  const isWanted = (name, at) => wanted.has(`${name} ${fileOf(at)}`) || wanted.has(name);
   const lines = [...lineRows.values()].filter(({ functions, at }) =>
     functions.some((name) => isWanted(name, at)),
   );
