@@ -20,6 +20,7 @@ from benchlib.capture import stream
 from benchlib.model.snapshot import Snapshot
 from benchlib.recording.recording import Recording
 from benchlib.recording.wiring import attach
+from benchlib.runtime.originals import get_ident, now_ns
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -30,6 +31,8 @@ _last_parcel = 0
 """In a worker, the number of its latest parcel."""
 _followed: _Parent | None = None
 """In a worker, where its latest task came from."""
+_idle_since_ns = 0
+"""In a worker, when its latest task ended."""
 
 
 def worker(function: Callable[P, R]) -> Callable[P, R]:
@@ -78,12 +81,19 @@ class _Parent(NamedTuple):
 
 
 def _run(parent: _Parent, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> _Parcel:
+    global _idle_since_ns
     _follow(parent)
+    recording = get_benchmark()._recording
+    if not recording.options.sample:  # Or else the samples have shown it.
+        since_ns = max(_idle_since_ns, recording.started_ns)
+        recording.joins.woke(get_ident(), since_ns, now_ns(), None, "process")
     try:
         return _Parcel(parent.id, function(*args, **kwargs))
     except BaseException as error:
         vars(error)["_benchlib"] = _Parcel(parent.id, None)
         raise
+    finally:
+        _idle_since_ns = now_ns()
 
 
 def _follow(parent: _Parent) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import attrs
 
+from benchlib.model.advice import Advice
 from benchlib.model.frozen import FrozenDict
 from benchlib.model.optional import optional
 from benchlib.model.run import Run
@@ -40,6 +41,8 @@ class Process:
     in a checkpoint."""
     bounds: FrozenDict[str, int] = optional(FrozenDict())
     """Its critical path by bound, which a merge keeps in place of the timeline."""
+    advice: tuple[Advice, ...] | None = optional(None)
+    """That of its own report, which a merge keeps too. None if it was not worked out."""
     operation_totals: FrozenDict[tuple[str, str], int] = optional(FrozenDict())
     """In a merged snapshot, this process's own device time by account and operation name."""
     calls_are_runs: bool = optional(False)
@@ -52,6 +55,8 @@ class Process:
     """What kept the parts in C out, where a C compiler would not have helped."""
     name: str | None = optional(None)
     """Of a child of `multiprocessing`."""
+    file: str | None = attrs.field(default=None, eq=False, repr=False, metadata={"optional": True})
+    """In a merge of files, the name of its own. It is a label, and no part of the recording."""
     parent_pid: int | None = optional(None)
     system_ns: int | None = optional(None)
     """The CPU time that it spent in the operating system's kernel."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import pairwise
 
-from benchlib.analysis.compare.spread import device_ns
+from benchlib.analysis.compare.spread import at_work_ns, device_ns, waiting_ns
 from benchlib.analysis.trends import trends as find_trends
 from benchlib.model import paths
 from benchlib.model.account import Operation, Variant, pool
@@ -93,18 +93,27 @@ def sparkline(values: tuple[float, ...]) -> str:
 
 
 def processes(snapshot: Snapshot, most: int | None = MOST_ROWS) -> Table:
-    """Those of a merged run, the longest first."""
+    """Those of a merged run, those longest at work first."""
     label = process_labels(snapshot)
     everyone = (
-        sorted(snapshot.processes, key=lambda p: -(p.elapsed_ns or 0))
-        if snapshot.processes[1:]
-        else []
+        sorted(snapshot.processes, key=lambda p: -at_work_ns(p)) if snapshot.processes[1:] else []
     )
+    some_waited = any(map(waiting_ns, everyone))
     rows = (
-        TableRow(label(p), cells(elapsed=time(p.elapsed_ns), device=time(device_ns(p) or None)))
+        TableRow(
+            label(p),
+            cells(
+                elapsed=time(p.elapsed_ns),
+                at_work=time(at_work_ns(p) if some_waited else None),
+                device=time(device_ns(p) or None),
+            ),
+        )
         for p in everyone[:most]
     )
     rest = f"And {count(len(everyone) - most, 'shorter one')}. " if most and everyone[most:] else ""
     return Table.of(
-        "process", ("elapsed", "device"), rows, f"{rest}Other tables show sums over the processes."
+        "process",
+        ("elapsed", "at work", "device"),
+        rows,
+        f"{rest}Other tables show sums over the processes.",
     )

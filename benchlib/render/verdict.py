@@ -35,7 +35,9 @@ def verdict_sentences(snapshot: Snapshot, verdict: Verdict) -> Iterator[str]:
     if len(snapshot.processes) > 1:
         slowest = process_labels(snapshot)(spread.slowest_process(snapshot))
         yield f"The slowest process, {slowest}, is {bound}"
-        if (gain_ns := spread.balance_gain_ns(snapshot)) >= (snapshot.elapsed_ns or 0) / 20:
+        # Of ranks that call MPI, the advice says what balance would gain.
+        gain_ns = 0 if snapshot.mpi.ranks[1:] else spread.balance_gain_ns(snapshot)
+        if gain_ns and gain_ns >= (snapshot.elapsed_ns or 0) / 20:
             yield f"Perfect balance among the processes could gain at most {duration(gain_ns)}."
     elif verdict.covered_ns < 0.99 * (snapshot.elapsed_ns or 0):
         yield f"The last {duration(verdict.covered_ns)}, which the timeline kept, are {bound}"

@@ -18,6 +18,7 @@ from benchlib.model.device import Device
 from benchlib.model.distribution import Distribution
 from benchlib.model.errors import BenchlibError
 from benchlib.model.frozen import FrozenDict
+from benchlib.model.mpi import Mpi, pool_mpi
 from benchlib.model.process import Build, Process
 from benchlib.model.series import Series
 from benchlib.model.snapshot import Snapshot
@@ -69,11 +70,14 @@ class Merger:
     _line_blames: list[LineBlame] = attrs.Factory(list)
     _calls: list[Call] = attrs.Factory(list)
     _lines: list[Line] = attrs.Factory(list)
+    _mpi: list[Mpi] = attrs.Factory(list)
     _unsummed: int = 0
     _left_out: Counter[str] = attrs.Factory(Counter)
     _timeline: Timeline = Timeline()
 
-    def add(self, snapshot: Snapshot, came_from: str | Mapping[str, str]) -> None:
+    def add(
+        self, snapshot: Snapshot, came_from: str | Mapping[str, str], file: str | None = None
+    ) -> None:
         """An error names where it came from: one place, or the `origins` of another merger."""
         for process in snapshot.processes:
             origin = came_from if isinstance(came_from, str) else came_from[process.id]
@@ -83,7 +87,7 @@ class Merger:
                     f"({process.id}), which would be counted twice. Leave out the earlier one."
                 )
             self.origins[process.id] = origin
-        self._processes += _with_totals(snapshot)
+        self._processes += _with_totals(snapshot, file)
         self._devices += map(_without_alignment, snapshot.devices)
         for account in snapshot.accounts:
             self._accounts[account.path].append(account)
@@ -94,6 +98,7 @@ class Merger:
         self._line_blames += snapshot.line_blames
         self._calls += snapshot.calls
         self._lines += snapshot.lines
+        self._mpi.append(snapshot.mpi)
         self._left_out.update(snapshot.left_out)
         self._timeline = _drop(self._timeline, snapshot.timeline)
         self._unsummed += 1
@@ -106,6 +111,7 @@ class Merger:
         self._blames[:] = pool_blames(self._blames)
         self._line_blames[:] = pool_line_blames(self._line_blames)
         self._calls[:], self._lines[:] = pool_calls(self._calls), pool_lines(self._lines)
+        self._mpi[:] = [pool_mpi(self._mpi)]
         self._unsummed = 0
 
     def result(self) -> Snapshot:
@@ -123,6 +129,7 @@ class Merger:
             calls=tuple(self._calls),
             lines=tuple(self._lines),
             line_blames=tuple(self._line_blames),
+            mpi=self._mpi[0],
         )
 
 
@@ -130,7 +137,7 @@ def _order(process: Process) -> tuple[object, ...]:
     return process.rank is None, process.rank or 0, process.host, process.pid or 0, process.id
 
 
-def _with_totals(snapshot: Snapshot) -> tuple[Process, ...]:
+def _with_totals(snapshot: Snapshot, file: str | None) -> tuple[Process, ...]:
     if len(snapshot.processes) != 1:
         return snapshot.processes
     # Interned, so that a thousand ranks share one copy of each path.
@@ -141,7 +148,7 @@ def _with_totals(snapshot: Snapshot) -> tuple[Process, ...]:
             operations[_shared(account.path, operation.name)] += operation.device_ns
     (process,) = snapshot.processes
     bounds = process.bounds or estimate(snapshot)
-    process = attrs.evolve(process, operation_totals=FrozenDict(operations))
+    process = attrs.evolve(process, operation_totals=FrozenDict(operations), file=file)
     return (attrs.evolve(process, totals=FrozenDict(totals), bounds=bounds),)
 
 

@@ -36,7 +36,8 @@ def spreads(snapshot: Snapshot, time: Literal["wall", "device"] = "wall") -> lis
     """A spread for each account that has such time. Empty unless the snapshot is a merged one.
 
     A rank that never entered an account counts as zero, since the others wait for each other.
-    Other processes, such as a parent and its workers, count only where they entered.
+    Other processes, such as a parent and its workers, count only where they entered. The root's
+    spread is that of the workers alone, without the time in which they waited for each other.
     """
     if time not in ("wall", "device"):
         raise ValueError(f'time is "wall" or "device", not {time!r}')
@@ -45,8 +46,11 @@ def spreads(snapshot: Snapshot, time: Literal["wall", "device"] = "wall") -> lis
     found = []
     for path in snapshot:
         known = [
-            (ns, process)
-            for process in snapshot.processes
+            (
+                max(ns - waiting_ns(process), 0) if (path, time) == (paths.ROOT, "wall") else ns,
+                process,
+            )
+            for process in (snapshot.processes if path else workers(snapshot))
             if (ns := process.totals.get(path, absent)[column]) is not None
         ]
         times = [ns for ns, _ in known]
@@ -67,16 +71,43 @@ def device_ns(process: Process) -> int:
     return process.totals.get(paths.ROOT, (None, 0))[1]
 
 
+def waiting_ns(process: Process) -> int:
+    """For a task, for a child, or in MPI. The bounds may cover only a part of the run."""
+    in_mpi = process.bounds.get("ranks", 0) / (sum(process.bounds.values()) or 1)
+    return process.idle_ns + round(in_mpi * (process.elapsed_ns or 0))
+
+
+def at_work_ns(process: Process) -> int:
+    return max((process.elapsed_ns or 0) - waiting_ns(process), 0)
+
+
 def workers(snapshot: Snapshot) -> list[Process]:
-    """The processes that used a device. A parent that only feeds them says nothing of the job."""
-    return [p for p in snapshot.processes if device_ns(p)] or list(snapshot.processes)
+    """Those that used a device, and their like. A parent that mostly waits for them is none."""
+    processes = snapshot.processes
+    if is_one_job(snapshot):
+        return list(processes)
+    parents = {(p.host, p.parent_pid) for p in processes if p.parent_pid}
+    busy = [p for p in processes if (p.host, p.pid) not in parents or p.idle_ns < at_work_ns(p)]
+    pools = {_pool_of(p) for p in busy if device_ns(p) and p.parent_pid}
+    return [p for p in busy if device_ns(p) or _pool_of(p) in pools] or busy or list(processes)
+
+
+def _pool_of(process: Process) -> object:
+    return process.host, process.parent_pid, process.argv[:1]
 
 
 def slowest_process(snapshot: Snapshot) -> Process:
-    """Ranks that wait for each other end together. Of those, it has the most device time."""
-    longest = max(process.elapsed_ns or 0 for process in workers(snapshot))
-    last = (p for p in workers(snapshot) if (p.elapsed_ns or 0) >= TOGETHER * longest)
-    return max(last, key=device_ns)
+    """The one that was at work the longest.
+
+    Processes that wait for each other unseen end together. Of those, it has the most device time.
+    """
+    candidates = workers(snapshot)
+    longest = max(candidates, key=at_work_ns)
+    if any(map(waiting_ns, candidates)):
+        return longest
+    return max(
+        (p for p in candidates if at_work_ns(p) >= TOGETHER * at_work_ns(longest)), key=device_ns
+    )
 
 
 def _ran_together(snapshot: Snapshot) -> bool:
@@ -91,10 +122,10 @@ def _ran_together(snapshot: Snapshot) -> bool:
 
 
 def balance_gain_ns(snapshot: Snapshot) -> int:
-    """The most that sharing the work out evenly could gain: in elapsed time, or in device time."""
+    """The most that sharing the work out evenly could gain: in time at work, or on devices."""
     if not _ran_together(snapshot):
         return 0
-    elapsed = [process.elapsed_ns or 0 for process in workers(snapshot)]
+    at_work = [at_work_ns(process) for process in workers(snapshot)]
     on_device = [device_ns(process) for process in workers(snapshot)]
-    gain = max(max(times) - sum(times) // len(times) for times in (elapsed, on_device))
-    return min(gain, max(elapsed))
+    gain = max(max(times) - sum(times) // len(times) for times in (at_work, on_device))
+    return min(gain, max(at_work))

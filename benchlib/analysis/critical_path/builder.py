@@ -114,7 +114,7 @@ class Builder:
     def _awaited(self, wait: Wait, thread: Thread, moment: int) -> list[int]:
         awaited = self._finishing.pop(wait.track.thread, None) or self._ends_of(wait.after)
         if not awaited and wait.blames:  # A flush, or a run from before there were wait lists.
-            ends = (node for queue in self._queues.used for node in queue.everything())
+            ends = (node for queue in self._queues.recent for node in queue.everything())
             awaited = [node for node in ends if self._moments[node] <= moment]
         if awaited and self._queues.compete:
             awaited += self._queues.held_up_by(moment, [thread.node, *awaited])
@@ -184,7 +184,7 @@ class Builder:
     def _end_slow_call(self, thread: Thread, queue: Queue) -> None:
         """A driver blocks an enqueue when its queue is full, or to copy from pageable memory."""
         called_ns, returned_ns = self._moments[thread.node], thread.call_end_ns
-        freed = self._queues.last_end(returned_ns, [queue])
+        freed = self._queues.last_end(returned_ns, queue.ends)
         if returned_ns - self._moments[freed] < (returned_ns - called_ns) // 2:
             cost = thread.call_subject, 0, thread.call_subject
             thread.node = self.draft.after_all(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right, insort
+from collections import deque
 from collections.abc import Iterable
 
 import attrs
@@ -12,9 +13,10 @@ from benchlib.model.device import Device
 
 BLOCKED_CALL_NS = 200_000
 """An enqueue or a start that took this long, and came as a command ended, was waiting for it."""
+MAX_RECENT = 8
 
 
-@attrs.define
+@attrs.define(eq=False)
 class Queue:
     device: int
     in_order: bool
@@ -37,19 +39,25 @@ class Queues:
             for d, device in enumerate(devices)
             for q, queue in enumerate(device.queues)
         }
-        self.used: list[Queue] = []
+        self._ends: dict[int, list[int]] = {device: [] for device, _ in self.by_index}
+        """As a queue's, for each device."""
+        self.recent: deque[Queue] = deque(maxlen=MAX_RECENT)
         self.compete = len(self.by_index) > 1 or not all(q.in_order for q in self.by_index.values())
         """Whether commands can compete for a device."""
 
     def add_command(self, queue: Queue, end: int) -> None:
-        if not queue.ends:
-            self.used.append(queue)
+        if queue not in self.recent:
+            self.recent.append(queue)
         if queue.in_order:
             queue.barrier = [end]
-            queue.ends.append(end)
         else:
             queue.since_barrier.append(end)
-            insort(queue.ends, end, key=self._moment_of)
+        moments = self._draft.moments
+        for ends in (queue.ends, self._ends[queue.device]):
+            if ends and moments[ends[-1]] > moments[end]:
+                insort(ends, end, key=self._moment_of)
+            else:
+                ends.append(end)
 
     def drained(self, queue: Queue, subject: int) -> list[int]:
         """One node after all that the queue holds, which keeps the number of edges linear."""
@@ -62,16 +70,14 @@ class Queues:
         return self._draft.after_all(None, nodes, moment, (subject, 0, subject), self._gathering)
 
     def are_busy(self, moment: int) -> bool:
-        return any(self._moment_of(queue.ends[-1]) > moment for queue in self.used)
+        return any(ends and self._moment_of(ends[-1]) > moment for ends in self._ends.values())
 
-    def last_end(self, moment: int, queues: Iterable[Queue]) -> int:
-        """The node of the latest command to have ended by then, or else the first node."""
-        ends = [
-            queue.ends[ended - 1]
-            for queue in queues
-            if (ended := bisect_right(queue.ends, moment, key=self._moment_of))
-        ]
-        return max(ends, key=self._moment_of, default=0)
+    def last_end(self, moment: int, ends: list[int] | None = None) -> int:
+        """Of these ends or else of all, the latest to have come by then, or the first node."""
+        if ends is None:
+            return self._draft.latest([0, *(self.last_end(moment, e) for e in self._ends.values())])
+        ended = bisect_right(ends, moment, key=self._moment_of)
+        return ends[ended - 1] if ended else 0
 
     def held_up_by(self, moment: int, before: list[int], device: int | None = None) -> list[int]:
         """The command that ended just as something happened which had long been due.
@@ -80,5 +86,5 @@ class Queues:
         """
         if moment - max(map(self._moment_of, before)) <= 2 * BLOCKED_CALL_NS:
             return []
-        end = self.last_end(moment, (q for q in self.used if device in (None, q.device)))
+        end = self.last_end(moment, None if device is None else self._ends[device])
         return [end] if moment - self._moment_of(end) < BLOCKED_CALL_NS else []

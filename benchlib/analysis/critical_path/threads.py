@@ -101,7 +101,7 @@ class Threads:
     def _latest_step(self, sleeper: Thread, moment: int) -> int:
         """The node of the latest thing that a device or another thread was seen to do."""
         steps = [thread.node for thread in self._live.values() if thread is not sleeper]
-        return self._draft.latest([*steps, self._queues.last_end(moment, self._queues.used)])
+        return self._draft.latest([*steps, self._queues.last_end(moment)])
 
     def _sleep_for_no_known_cause(self, thread: Thread, moment: int) -> None:
         """Where nothing else went on, it was for a timer or a file, which counts as host work."""

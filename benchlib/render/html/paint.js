@@ -4,7 +4,8 @@ const AXIS_HEIGHT = 24;
 const DIMMED = 0.16;
 const FEW = 200; // Up to this many spans in a lane are each drawn, at least a pixel wide.
 const SHORTEST_POOL = 4; // A lone span must still show, however short it is.
-const BOUNDS = ["kernels", "transfers", "compiling", "launches", "host", "unexplained"];
+const WAITING = ["unexplained", "asleep", "processes"];
+const BOUNDS = ["kernels", "transfers", "compiling", "launches", "host", ...WAITING];
 const THEME_COLOURS = ["card", "text", "faint", "rule", "band", "block", "wait", "cut", "warning"];
 
 class Painter {
