@@ -1,6 +1,6 @@
 """The processes of one `benchlib run`. They meet in a temporary folder.
 
-Each Python child has a file there from its start, and another with its totals from its end.
+Each Python child has a file there from its start, another with its totals, and one from its end.
 """
 
 from __future__ import annotations
@@ -23,9 +23,11 @@ from benchlib.analysis.compare.merge import Merger
 from benchlib.api import Benchmark
 from benchlib.cli.inputs import load_totals
 from benchlib.formats.writing import write
+from benchlib.integrations.endings import PYTHON
 from benchlib.model.frozen import FrozenDict
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.timeline import Timeline
+from benchlib.runtime import scratch
 from benchlib.runtime.imports import when_imported
 
 _VARIABLE = "BENCHLIB_FAMILY"
@@ -41,15 +43,16 @@ class Family:
         self.is_helper = False
         self.orders = (folder / "orders").read_text(encoding="ascii")
         when_imported("subprocess", self._follow_subprocesses)
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._forked)
 
     @classmethod
     def found(cls, orders: str) -> Family:
-        folder = Path(tempfile.mkdtemp(prefix="benchlib-"))
+        chosen = tempfile.tempdir
+        folder = Path(tempfile.mkdtemp(prefix=scratch.prefix()))
+        tempfile.tempdir = chosen  # The program may yet set TMPDIR.
+        scratch.clear_abandoned(str(folder.parent))
         (folder / "orders").write_text(orders, encoding="ascii")
         family = cls(folder)
-        os.environ.update(family._environment(os.environ))
+        os.environ.update(family.follow(os.environ))
         return family
 
     @classmethod
@@ -58,14 +61,28 @@ class Family:
             return None
         family = cls(Path(os.environ[_VARIABLE]))
         family.is_helper = bool(_HELPERS.search(" ".join(sys.orig_argv)))
-        if not family.is_helper:
+        family._make_room()
+        if not (family.is_helper or family.is_led_here):
             family._mark(os.getpid(), ".started")
         return family
 
-    def _environment(self, given: Mapping[Any, Any]) -> dict[str, str]:
+    @property
+    def is_led_here(self) -> bool:
+        return self._folder.name.startswith(scratch.prefix())
+
+    def _make_room(self) -> None:
+        """Another program may have had this pid, as before an `exec`."""
+        with suppress(OSError):
+            self._file(os.getpid(), ".ended").unlink()
+            earlier = self._file(os.getpid(), f"-{os.urandom(4).hex()}.json")
+            self._file(os.getpid(), ".json").rename(earlier)
+
+    def follow(self, environment: Mapping[Any, Any]) -> dict[str, Any]:
+        """The environment with which a Python joins the family."""
+        given = {os.fsdecode(name): value for name, value in environment.items()}
         theirs = os.fsdecode(given.get("PYTHONPATH", "")).split(os.pathsep)
         path = [_STARTUP, *(folder for folder in theirs if folder != _STARTUP)]
-        return {
+        return given | {
             _VARIABLE: str(self._folder),
             "PYTHONPATH": os.pathsep.join(path if theirs != [""] else path[:1]),
         }
@@ -77,15 +94,15 @@ class Family:
         @functools.wraps(start)
         def __init__(popen: Any, *args: Any, **kwargs: Any) -> None:
             is_python = _runs_python(args[0] if args else kwargs.get("args"))
-            if is_python and kwargs.get("env") is not None:
-                kwargs["env"] = {**kwargs["env"], **self._environment(kwargs["env"])}
+            if is_python and kwargs.get("env"):  # An empty one is meant to be empty.
+                kwargs["env"] = self.follow(kwargs["env"])
             start(popen, *args, **kwargs)
             if is_python:
                 self._mark(popen.pid, ".started")
 
         subprocess.Popen.__init__ = __init__
 
-    def _forked(self) -> None:
+    def forked(self) -> None:
         self.is_helper = False
         if sys._getframe(1).f_globals.get("__name__") != "subprocess":  # That one will `exec`.
             self._mark(os.getpid(), ".started")
@@ -101,28 +118,37 @@ class Family:
         """What `worker` has brought of a child that reports for itself would count twice."""
         workers = benchmark._recording.workers
         for id, snapshot in list(workers.items()):
-            if self._file(snapshot.processes[0].pid, ".json").exists():
+            if all(self._file(snapshot.processes[0].pid, e).exists() for e in (".json", ".ended")):
                 del workers[id]
 
-    def hand_in(self, snapshot: Snapshot | None) -> None:
-        if snapshot is not None:
-            with suppress(OSError):
-                write(attrs.evolve(snapshot, timeline=Timeline()), self._file(os.getpid(), ".json"))
+    def hand_in(self, snapshot: Snapshot) -> None:
+        with suppress(OSError):
+            write(attrs.evolve(snapshot, timeline=Timeline()), self._file(os.getpid(), ".json"))
+
+    def leave(self) -> None:
         self._mark(os.getpid(), ".ended")
 
     def gather(self, snapshot: Snapshot) -> Snapshot:
-        started, ended = (
-            {f.stem for f in self._folder.glob(f"*.{e}")} for e in ("started", "ended")
-        )
+        silent = {file.stem for file in self._folder.glob("*.started")}
+        silent -= {file.stem for file in self._folder.glob("*.ended")}
+        merger = Merger()
         if files := sorted(self._folder.glob("*.json")):
-            merger = Merger()
             merger.add(snapshot, "the program")
-            for file in files:
-                merger.add(load_totals(str(file)), file.name)
+        for file in files:
+            with suppress(OSError, ValueError):
+                child = load_totals(str(file))
+                if merger.origins.keys().isdisjoint(process.id for process in child.processes):
+                    merger.add(child, file.name)
+                silent.discard(file.stem)
+        if len(merger.origins) > len(snapshot.processes):
             snapshot = merger.result()
+        if not silent:
+            return snapshot
+        left_out = FrozenDict({**snapshot.left_out, "children": len(silent)})
+        return attrs.evolve(snapshot, left_out=left_out)
+
+    def disband(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
-        missing = {"children": len(started - ended)} if started - ended else {}
-        return attrs.evolve(snapshot, left_out=FrozenDict({**snapshot.left_out, **missing}))
 
 
 def _runs_python(command: object) -> bool:
@@ -132,4 +158,4 @@ def _runs_python(command: object) -> bool:
         return False
     words = [os.path.basename(word) for word in command[:3]]
     passes_through = {"-V", "--version", "-h", "--help"} & set(words[1:2]) or "benchlib" in words
-    return bool(words and re.fullmatch(r"python[\d.]*t?", words[0]) and not passes_through)
+    return bool(words and PYTHON.fullmatch(words[0]) and not passes_through)

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 from benchlib.analysis.compare.merge import Merger
 from benchlib.formats.reading import load, read_file
 from benchlib.model.snapshot import Snapshot
+from benchlib.render.text import visible
+from benchlib.render.units import count
 from benchlib.runtime.background import no_collection
+from benchlib.runtime.faults import tell
 
 FILES_A_PROCESS = 50
 """With fewer than these, another process does not pay for its start."""
 MAX_PROCESSES = 8
+MAX_NAMED = 8
 
 
 def load_totals(path: str) -> Snapshot:
@@ -24,9 +29,35 @@ def load_merged(paths: Sequence[str]) -> Snapshot:
     """One file as it is, or several merged. Many are read on several cores."""
     if len(paths) == 1:
         return load(paths[0])
+    snapshot, origins = _merge_all(paths)
+    for warning in _mixed_runs(snapshot, origins):
+        tell(visible(warning))
+    return snapshot
+
+
+def _mixed_runs(snapshot: Snapshot, origins: dict[str, str]) -> Iterator[str]:
+    """A run replaces its predecessor's main file, but not those of its children or extra ranks."""
+    latest_job: dict[str, str] = {}
+    latest_id: dict[tuple[str, str], str] = {}
+    older: defaultdict[str, set[str]] = defaultdict(set)
+    for process in sorted(snapshot.processes, key=lambda p: p.started or "", reverse=True):
+        if (run := process.run) and (
+            latest_job.setdefault(run.command, run.job) != run.job
+            or latest_id.setdefault((run.command, run.place), run.id) != run.id
+        ):
+            older[run.command].add(origins[process.id])
+    for command, files in older.items():
+        named = ", ".join(sorted(files)[:MAX_NAMED]) + (", …" if len(files) > MAX_NAMED else "")
+        yield (
+            f"these files come from different runs of `{command}`, and were added up. "
+            f"For the latest run alone, leave out {count(len(files), 'file')}: {named}"
+        )
+
+
+def _merge_all(paths: Sequence[str]) -> tuple[Snapshot, dict[str, str]]:
     processes = min(len(paths) // FILES_A_PROCESS, os.cpu_count() or 1, MAX_PROCESSES)
     if processes < 2:
-        return _merge(paths)[0]
+        return _merge(paths)
 
     from concurrent.futures import ProcessPoolExecutor
 
@@ -34,7 +65,7 @@ def load_merged(paths: Sequence[str]) -> Snapshot:
     with ProcessPoolExecutor(processes) as pool, no_collection():
         for part, origins in pool.map(_merge, (paths[at::processes] for at in range(processes))):
             merger.add(part, origins)
-        return merger.result()
+        return merger.result(), merger.origins
 
 
 def _merge(paths: Sequence[str]) -> tuple[Snapshot, dict[str, str]]:

@@ -14,6 +14,8 @@ from benchlib.cli import program
 from benchlib.cli.billing import Billing
 from benchlib.cli.family import Family
 from benchlib.integrations.final_report import final_report
+from benchlib.integrations.outputs import Output
+from benchlib.model.run import Run
 from benchlib.runtime.provenance import claim
 
 
@@ -28,16 +30,24 @@ class Job:
     bill: list[str]
     recording: dict[str, Any]
     """The options of `reset`."""
+    table: dict[str, Any]
+    """The options of `print`."""
     outputs: list[str]
-    page_options: dict[str, Any]
+    source: bool
+    """Whether a page shows the program's code."""
     every_s: float | None
     folder: str
+    run: Run
 
     def start(self, billing: Billing, family: Family) -> program.Prepare | None:
         report = final_report
-        report.outputs, report.page_options = self.outputs, self.page_options
-        report.every_s, report.folder, report.family = self.every_s, self.folder, family
+        report.outputs = [Output(name, self.folder, source=self.source) for name in self.outputs]
+        report.every_s, report.family, report.run = self.every_s, family, self.run
+        report.is_child = not family.is_led_here
+        report.table = None if report.is_child else self.table
         report.arm()
+        if hasattr(os, "register_at_fork"):  # Last, so that a child who counts can also report.
+            os.register_at_fork(after_in_child=family.forked)
         if self.package:
             claim(self.package)
         capture()
@@ -49,10 +59,15 @@ class Job:
         return self.start(billing, Family.found(json.dumps(attrs.asdict(self))))
 
 
+def _has_gil() -> bool:
+    return getattr(sys, "_is_gil_enabled", lambda: True)()
+
+
 def follow() -> None:
-    """In a child, before its program loads."""
-    if final_report.benchmark.enabled and (family := Family.join()):
-        job, final_report.is_child = Job(**json.loads(family.orders)), True
+    """In a child, or after an `exec`, before the program loads."""
+    if final_report.benchmark.enabled and (family := Family.join()) and _has_gil():
+        orders = json.loads(family.orders)
+        job = Job(**orders | {"run": Run(**orders["run"])})
         if prepare := job.start(Billing(job.bill), family):
             program.prepare_next_module(prepare, only="__mp_main__")
         for folder in {job.path, os.path.dirname(os.path.abspath(sys.argv[0]))}:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from benchlib.cli import program, table_options
 from benchlib.cli.billing import Billing
 from benchlib.cli.job import Job
-from benchlib.integrations.final_report import final_report, seconds
+from benchlib.integrations.final_report import final_report, new_run, seconds
 from benchlib.model.errors import BenchlibError
 from benchlib.render.report import VIEWS
 from benchlib.runtime.faults import tell
@@ -67,18 +67,19 @@ def execute(arguments: argparse.Namespace) -> Callable[[], None]:
     main = load(words)
 
     if final_report.benchmark.enabled:
-        final_report.table = table_options.chosen(arguments)
-        final_report.table |= {"view": arguments.view} if arguments.view else {}
+        view = {"view": arguments.view} if arguments.view else {}
         job = Job(
             main.name,
             main.path,
             main.package,
             arguments.bill,
             {"cpu": arguments.cpu, "memory": arguments.memory, "sample": not arguments.no_sample},
-            final_report.outputs,
-            {"source": arguments.source is None},
+            table_options.chosen(arguments) | view,
+            [output.template for output in final_report.outputs],
+            arguments.source is None,
             final_report.every_s,
-            final_report.folder,
+            os.getcwd(),
+            new_run(words),
         )
         main.prepare = job.lead(billing)
         atexit.register(billing.report_unmatched, os.getpid())

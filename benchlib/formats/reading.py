@@ -8,7 +8,7 @@ import os
 import re
 import zlib
 
-from benchlib.formats import saved
+from benchlib.formats import saved, stale
 from benchlib.model.errors import FormatError
 from benchlib.model.snapshot import Snapshot
 from benchlib.peers import cf4ocl_files, futhark_files, untrusted
@@ -34,6 +34,7 @@ def load(path: str | os.PathLike[str]) -> Snapshot:
 
 
 def read_file(path: str | os.PathLike[str], timeline: bool) -> Snapshot:
+    stale.warn_if_marked(os.fspath(path))
     try:
         with no_collection():
             return loads(untrusted.decode(_content(os.fspath(path))), timeline)

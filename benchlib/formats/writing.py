@@ -16,6 +16,7 @@ from typing import Any, BinaryIO, NamedTuple
 from benchlib.model.errors import BenchlibError
 from benchlib.model.snapshot import Snapshot
 from benchlib.runtime.background import no_collection
+from benchlib.runtime.scratch import prefix
 
 Path = str | os.PathLike[str]
 
@@ -94,13 +95,13 @@ def check_writable(path: Path, inputs: Iterable[Path] = ()) -> None:
 
     It also refuses to replace a source file or an input, which is what a forgotten name leads to.
     """
-    if os.path.isfile(path) and _descriptor(path) is None:
+    if os.path.isfile(path) and descriptor_of(path) is None:
         if os.fspath(path).endswith((".py", ".cl")):
             raise BenchlibError(f"{path}: is source code, which would be lost")
         if any(os.path.exists(other) and os.path.samefile(path, other) for other in inputs):
             raise BenchlibError(f"{path}: is also an input, which would be lost")
     with _blamed_on(path):
-        if (descriptor := _descriptor(path)) is not None:
+        if (descriptor := descriptor_of(path)) is not None:
             os.fstat(descriptor)
         elif _replaceable(path):
             with _scratch_beside(os.path.realpath(path)):
@@ -110,7 +111,7 @@ def check_writable(path: Path, inputs: Iterable[Path] = ()) -> None:
 def write_atomically(path: Path, data: bytes) -> None:
     """Replace the file in one step, or leave it as it was. Pipes and devices are written to."""
     with _blamed_on(path):
-        if (descriptor := _descriptor(path)) is not None:
+        if (descriptor := descriptor_of(path)) is not None:
             if sys.stdout and not sys.stdout.closed:
                 sys.stdout.flush()
             with open(descriptor, "wb", closefd=False) as stream:
@@ -134,7 +135,7 @@ def _replace(target: str, data: bytes) -> None:
         os.replace(scratch.name, target)
 
 
-def _descriptor(path: Path) -> int | None:
+def descriptor_of(path: Path) -> int | None:
     """The open file that a name such as /dev/stdout means. Opening it again would truncate it."""
     name = os.path.abspath(path)
     if numbered := re.fullmatch(r"/(?:dev|proc/self)/fd/([0-9]{1,9})", name):
@@ -160,7 +161,7 @@ def _replaceable(path: Path) -> bool:
 @contextmanager
 def _scratch_beside(target: str) -> Iterator[BinaryIO]:
     # Not from `tempfile`, whose files are private to their owner whatever the umask.
-    name = os.path.join(os.path.dirname(target), f".benchlib-{os.urandom(8).hex()}.tmp")
+    name = os.path.join(os.path.dirname(target), f".{prefix()}{os.urandom(8).hex()}.tmp")
     try:
         with open(name, "xb") as scratch:
             yield scratch

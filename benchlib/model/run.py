@@ -8,8 +8,8 @@ import attrs
 @attrs.frozen
 class Run:
     id: str
-    command: tuple[str, ...]
-    """The program and its arguments."""
+    command: str
+    """The program and its arguments, as a shell would take them."""
     job: str = ""
     """What all ranks or tasks of one job have in common, as far as their launcher tells."""
     place: str = ""

@@ -1,10 +1,11 @@
-/* The two things that benchlib's watching threads need and Python cannot do. */
+/* What watching a process from inside needs, and Python cannot do. */
 #define PY_SSIZE_T_CLEAN
 #define Py_BUILD_CORE_MODULE
 #include <Python.h>
 
 #include <internal/pycore_interp.h>
 #include <internal/pycore_runtime.h>
+#include <semaphore.h>
 #include <signal.h>
 
 #if defined(Py_GIL_DISABLED) || !defined(__linux__)
@@ -52,6 +53,49 @@ static PyObject *sleep_then_interrupt(PyObject *self, PyObject *seconds) {
     Py_RETURN_NONE;
 }
 
+/* ---- The garbage collector ----
+ *
+ * It starts when its count of young objects passes a threshold. Lowering that count leaves its
+ * switch and its thresholds to the program, and `gc.collect()` still works.
+ */
+
+static int *young_objects(void) {
+#if PY_VERSION_HEX >= 0x030E0000 && PY_VERSION_HEX < 0x030E0500
+    return &PyInterpreterState_Get()->gc.young.count;
+#else
+    return &PyInterpreterState_Get()->gc.generations[0].count;
+#endif
+}
+
+enum { POSTPONED = -(1 << 30) };
+static int count_before;
+
+static PyObject *postpone_collection(PyObject *self, PyObject *unused) {
+    if (*young_objects() > POSTPONED / 2) {
+        count_before = *young_objects();
+        *young_objects() = POSTPONED;
+    }
+    Py_RETURN_NONE;
+}
+
+static PyObject *resume_collection(PyObject *self, PyObject *unused) {
+    if (*young_objects() <= POSTPONED / 2) *young_objects() = count_before;
+    Py_RETURN_NONE;
+}
+
+/* ---- The exit status, which Python does not show to its exit handlers ---- */
+
+#ifdef __GLIBC__
+static void replace_success(int status, void *failure) {
+    if (status == 0) exit((int)(intptr_t)failure); /* glibc goes on with the other handlers. */
+}
+
+static PyObject *fail_at_exit(PyObject *self, PyObject *status) {
+    on_exit(replace_success, PyLong_AsVoidPtr(status));
+    Py_RETURN_NONE;
+}
+#endif
+
 /* ---- Signals ----
  *
  * Python goes on showing the default action, so a program that looks before it sets its own
@@ -63,16 +107,26 @@ static PyObject *sleep_then_interrupt(PyObject *self, PyObject *seconds) {
 enum { GRACE_S = 10 };
 
 static struct {
-    int descriptor;
     pid_t owner;
     timer_t timer;
-    PyObject *callback;
 } caught[NSIG];
 
-static int call_back(void *callback) {
-    PyObject *result = PyObject_CallNoArgs(callback);
+static PyObject *callback;
+static sem_t arrived;
+static volatile sig_atomic_t latest;
+
+static int call_back(void *unused) {
+    PyObject *result = PyObject_CallFunction(callback, "i", (int)latest);
     Py_XDECREF(result);
     return result ? 0 : -1;
+}
+
+static void *await_signal(void *unused) {
+    while (sem_wait(&arrived) < 0) continue;
+    PyGILState_STATE gil = PyGILState_Ensure();
+    if (call_back(NULL) < 0) PyErr_WriteUnraisable(callback);
+    PyGILState_Release(gil);
+    return NULL;
 }
 
 /* Adding a pending call takes a lock. If the signal has struck inside that lock, the timer ends it.
@@ -84,22 +138,36 @@ static void wake(int number) {
     } else {
         timer_settime(caught[number].timer, 0, &(struct itimerspec){.it_value.tv_sec = GRACE_S},
                       NULL);
-        if (write(caught[number].descriptor, "!", 1) != 1) raise(number);
-        else Py_AddPendingCall(call_back, caught[number].callback);
+        latest = number;
+        sem_post(&arrived);
+        Py_AddPendingCall(call_back, NULL);
     }
     errno = error;
 }
 
-static PyObject *catch_once(PyObject *self, PyObject *arguments) {
-    int number, descriptor;
-    PyObject *callback;
-    if (!PyArg_ParseTuple(arguments, "iiO", &number, &descriptor, &callback)) return NULL;
+/* Once in each process. Without a thread to be had, the main one and the timer still serve. */
+static PyObject *listen_for_signals(PyObject *self, PyObject *function) {
+    Py_XSETREF(callback, Py_NewRef(function));
+    sem_init(&arrived, 0, 0);
+    sigset_t all, theirs; /* The program's signals must not land on our thread. */
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &theirs);
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, await_signal, NULL) == 0) {
+        pthread_setname_np(thread, "benchlib");
+        pthread_detach(thread);
+    }
+    pthread_sigmask(SIG_SETMASK, &theirs, NULL);
+    Py_RETURN_NONE;
+}
+
+static PyObject *catch_once(PyObject *self, PyObject *signal_number) {
+    int number = (int)PyLong_AsLong(signal_number);
     struct sigevent again = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = number};
     if (caught[number].owner != getpid() &&
         timer_create(CLOCK_MONOTONIC, &again, &caught[number].timer) < 0)
         return PyErr_SetFromErrno(PyExc_OSError);
-    caught[number].descriptor = descriptor, caught[number].owner = getpid();
-    caught[number].callback = Py_NewRef(callback); /* A pending call may still need the last one. */
+    caught[number].owner = getpid();
     struct sigaction action = {.sa_handler = wake,
                                .sa_flags = SA_RESETHAND | SA_RESTART | SA_ONSTACK};
     sigaction(number, &action, NULL);
@@ -119,8 +187,14 @@ static PyObject *restore_default(PyObject *self, PyObject *number) {
 }
 
 static PyMethodDef functions[] = {
-    {"catch_once", catch_once, METH_VARARGS, NULL},
+    {"catch_once", catch_once, METH_O, NULL},
+#ifdef __GLIBC__
+    {"fail_at_exit", fail_at_exit, METH_O, NULL},
+#endif
+    {"listen", listen_for_signals, METH_O, NULL},
+    {"postpone_collection", postpone_collection, METH_NOARGS, NULL},
     {"restore_default", restore_default, METH_O, NULL},
+    {"resume_collection", resume_collection, METH_NOARGS, NULL},
     {"sleep_then_interrupt", sleep_then_interrupt, METH_O, NULL},
     {"stop_timers", stop_timers, METH_NOARGS, NULL},
     {0},

@@ -24,6 +24,7 @@ closing = False
 on_close: list[Callable[[], object]] = []
 
 _lasting: dict[str, object] = {}
+_NEVER = 1 << 30
 _FORK_WARNING = r"This process \(pid=\d+\) is multi-threaded"
 
 
@@ -62,18 +63,36 @@ def keep_running(name: str, work: Callable[[], None], wanted: Callable[[], bool]
 
 @contextmanager
 def no_collection() -> Iterator[None]:
-    """Keep the garbage collector from starting.
+    """Keep the garbage collector from starting by itself, without touching its switch.
 
     On our thread it would run the program's finalizers, which Tk and sqlite do not allow. And while
     a large value without cycles is being built, it would walk that again and again for nothing.
     """
-    collecting = gc.isenabled()
     try:
-        gc.disable()
+        gc.callbacks.insert(0, _postpone)  # For after a `gc.collect()` of the program's.
+        _postpone()
         yield
     finally:
-        if collecting:
-            gc.enable()
+        _resume()
+
+
+def _postpone(*_: object) -> None:
+    if watch:
+        if _postpone in gc.callbacks:
+            watch.postpone_collection()
+    elif (threshold := gc.get_threshold()[0]) < _NEVER:
+        gc.set_threshold(threshold + _NEVER)
+
+
+def _resume() -> None:
+    with suppress(ValueError):
+        gc.callbacks.remove(_postpone)
+    if _postpone in gc.callbacks:
+        return
+    if watch:
+        watch.resume_collection()
+    elif (threshold := gc.get_threshold()[0]) >= _NEVER:
+        gc.set_threshold(threshold - _NEVER)
 
 
 @atexit.register
@@ -96,13 +115,22 @@ def _before_fork() -> None:
     for each in ignoring:
         warnings.filters.remove(each)  # type: ignore[attr-defined]
     with suppress(OSError):
-        if _lasting and len(os.listdir("/proc/self/task")) <= 1 + len(_lasting):
+        names = list(map(_thread_name, os.listdir("/proc/self/task")))
+        if 1 < len(names) <= 1 + len(_lasting) + names.count(b"benchlib"):
             warnings.filterwarnings("ignore", _FORK_WARNING, DeprecationWarning)
+
+
+def _thread_name(task: str) -> bytes:
+    """Those that our C starts are called benchlib."""
+    with open(f"/proc/self/task/{task}/comm", "rb") as name:
+        return name.read().strip()
 
 
 def _forget_in_child() -> None:
     ours.clear()
     _lasting.clear()
+    while _postpone in gc.callbacks:
+        _resume()
 
 
 if hasattr(os, "register_at_fork"):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Set
 from string import Formatter
 
 from benchlib.model.errors import BenchlibError
@@ -20,6 +21,13 @@ _LAUNCHERS = (
     ("PMIX_RANK", "SLURM_STEP_NUM_TASKS"),
     ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
 )
+_JOBS = (
+    *("SLURM_ARRAY_JOB_ID", "PMIX_NAMESPACE", "PALS_APID", "FLUX_JOB_ID", "SLURM_JOB_ID"),
+    "PMI_SIZE",  # MPICH names no job, but one of another size is another.
+)
+_SPAWNED = ("OMPI_PARENT_PORT", "PMI_SPAWNED")
+"""Set by `MPI_Comm_spawn`, whose processes have ranks from 0 again."""
+_STREAMS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
 _EXTENSIONS = re.compile(r"(?<=[^/\\])(\.[A-Za-z]\w*)+$|$")
 
 
@@ -28,16 +36,21 @@ def rank() -> int | None:
     return _position()[0]
 
 
-def output_path(template: str, *, child: bool = False) -> str:
+def job() -> str:
+    """What the launcher calls the job. In a PMIx namespace, "@2" numbers a spawned part of it."""
+    return next(filter(None, map(os.environ.get, _JOBS)), "").partition("@")[0]
+
+
+def output_path(template: str, *, child: bool = False, suffix: str = "") -> str:
     """`template` with {rank}, {pid} and {host} filled in.
 
     Where that would not tell this process from the job's others, the name gains "-rank3" before
-    its extensions, that of a pytest-xdist worker "-gw0", and that of a `child` process "-pid1234".
+    its extensions, that of a task of a Slurm array "-task7", that of a pytest-xdist worker "-gw0",
+    and that of a `child` or a spawned process "-pid1234". The `suffix` comes after those.
     """
     import socket
 
-    number, size = _position()
-    values = {"rank": number or 0, "pid": os.getpid(), "host": socket.gethostname()}
+    values = {"rank": rank() or 0, "pid": os.getpid(), "host": socket.gethostname()}
     try:
         used = {field for _, field, _, _ in Formatter().parse(template) if field is not None}
         if unknown := used - values.keys():
@@ -48,18 +61,29 @@ def output_path(template: str, *, child: bool = False) -> str:
             f"{template}: {error}. The placeholders are {{rank}}, {{pid}} and {{host}}; "
             "write a brace itself twice."
         ) from None
-    if os.path.exists(path) and not os.path.isfile(path):
-        return path  # Such as /dev/stdout.
+    if path.startswith(_STREAMS) or (os.path.exists(path) and not os.path.isfile(path)):
+        return path
+    tag = place(child, template, used) + suffix
+    return _EXTENSIONS.sub(lambda match: tag + match[0], template, count=1).format_map(values)
 
-    tag = ""
+
+def place(child: bool, template: str = "", used: Set[str] = frozenset()) -> str:
+    """What tells this process from the job's others, beyond a name and the placeholders in it."""
+    tag, (number, size) = "", _position()
     # Processes on different hosts can have the same pid.
-    if number is not None and size != 1 and "rank" not in used and not used >= {"pid", "host"}:
-        tag += "-rank{rank}"
+    is_unique = used >= {"pid", "host"}
+    # A script may have put the task's number into the name itself.
+    named = [int(digits) for digits in re.findall("[0-9]+", template)[-1:]]
+    if (task := _number("SLURM_ARRAY_TASK_ID")) not in (None, *named) and not is_unique:
+        tag += f"-task{task}"
+    if number is not None and size != 1 and "rank" not in used and not is_unique:
+        tag += f"-rank{number}"
     if (worker := os.environ.get("PYTEST_XDIST_WORKER", "")).isalnum() and "pid" not in used:
         tag += f"-{worker}"
-    if child and "pid" not in used:
-        tag += "-pid{pid}"
-    return _EXTENSIONS.sub(lambda match: tag + match[0], template, count=1).format_map(values)
+    is_spawned = any(os.environ.get(variable, "0") != "0" for variable in _SPAWNED)
+    if (child or is_spawned) and "pid" not in used:
+        tag += f"-pid{os.getpid()}"
+    return tag
 
 
 def _position() -> tuple[int | None, int | None]:

@@ -113,9 +113,10 @@ log = open("log", "w")
 with benchlib.bill_to("work"):
     log.write("whole")
 """
-    assert (
-        "work" in python("-c", program, cwd=tmp_path, env={"BENCHLIB_OUTPUT": "/dev/full"}).stderr
-    )
+    full = {"cwd": tmp_path, "env": {"BENCHLIB_OUTPUT": "/dev/full"}}
+    assert "work" in python("-c", program, **full, status=120).stderr
+    python("-c", program + "exit(5)", **full, status=5 if HAS_LAYER else 120)
+    cli("run", "-o", "/dev/full", "-c", "import os; os._exit(0)", status=120)
     cli("run", "-o", "/dev/full", "-c", program, cwd=tmp_path, status=120)
     assert (tmp_path / "log").read_text() == "whole"
     cli("run", "-o", "/dev/full", "-c", "raise SystemExit(5)", status=5)

@@ -18,14 +18,24 @@ def _follow():  # type: () -> None
 
     command = [os.path.basename(word) for word in getattr(sys, "orig_argv", ["benchlib"])[:3]]
     if "benchlib" not in command:
-        home = os.path.dirname(os.path.dirname(os.path.dirname(here)))
-        sys.path.append(home)
         try:
+            _import_benchlib(os.path.dirname(os.path.dirname(os.path.dirname(here))))
             __import__("benchlib.cli.job", fromlist=["follow"]).follow()
         except (ImportError, OSError):  # The parent will say that a child left no figures.
             pass
-        finally:
-            del sys.path[len(sys.path) - 1 - sys.path[::-1].index(home)]
+
+
+def _import_benchlib(home):  # type: (str) -> None
+    """The child's own, or else the parent's. Nothing else comes from the parent's `home`."""
+    from importlib.machinery import PathFinder
+    from importlib.util import find_spec, module_from_spec
+
+    if not find_spec("attrs"):
+        raise ImportError("attrs")
+    spec = None if find_spec("benchlib") else PathFinder.find_spec("benchlib", [home])
+    if spec and spec.loader:
+        sys.modules["benchlib"] = module_from_spec(spec)
+        spec.loader.exec_module(sys.modules["benchlib"])
 
 
 _follow()

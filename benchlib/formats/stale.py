@@ -1,0 +1,37 @@
+"""A note beside an output that a run has yet to replace. It stays if that run crashes."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from benchlib.runtime.faults import warn_once
+
+_NOTE = "is from an earlier run. A later one has not saved: it crashed, was killed or still runs."
+
+_marked: set[Path] = set()
+
+
+def mark(path: str) -> None:
+    if os.path.isfile(path):
+        _marked.add(note := _note_of(path))
+        with suppress(OSError):
+            note.write_bytes(os.fsencode(f"{os.path.basename(path)} {_NOTE}\n"))
+
+
+def unmark(path: str) -> None:
+    with suppress(OSError):
+        _note_of(path).unlink()
+
+
+def warn_if_marked(path: str) -> None:
+    """A program may well read its previous run, so its own mark does not count."""
+    with suppress(OSError):
+        note = _note_of(path)
+        if note.stat().st_mtime_ns >= os.stat(path).st_mtime_ns and note not in _marked:
+            warn_once(str(note), f"{path} {_NOTE}")
+
+
+def _note_of(path: str) -> Path:
+    return Path(f"{os.path.realpath(path)}.stale")

@@ -1,0 +1,94 @@
+"""The ways in which a Python process ends without its exit handlers, and its exit status."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import os
+import re
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NoReturn
+
+from benchlib.runtime.background import watch
+
+NOT_SAVED = 120
+"""The status of a program that went well, but whose run is lost. Python's, if a flush fails."""
+PYTHON = re.compile(r"python[\d.]*t?")
+
+
+def before_os_exit(report: Callable[[int], int]) -> None:
+    """That is how a forked `multiprocessing` child ends. `report` may change the status."""
+    leave = os._exit
+
+    def _exit(status: int) -> NoReturn:
+        status = operator.index(status)
+        try:
+            status = report(status)
+        finally:
+            leave(status)
+
+    _replace(_exit)
+
+
+def round_exec(
+    replacing: Callable[[bool], AbstractContextManager[None]],
+    follow: Callable[[Mapping[Any, Any]], Mapping[Any, Any]],
+) -> None:
+    """`replacing` is told whether Python goes on, and `follow` gives that its environment."""
+    real_execv, real_execve = os.execv, os.execve
+
+    def context(path: Any, argv: Any) -> AbstractContextManager[None]:
+        # `execvp` tries each folder of PATH.
+        can_start = isinstance(path, int) or (os.path.isfile(path) and os.access(path, os.X_OK))
+        return replacing(_leads_to_python(argv)) if can_start else nullcontext()
+
+    def execv(path: Any, argv: Any, /) -> None:
+        with context(path, argv):
+            real_execv(path, argv)
+
+    def execve(path: Any, argv: Any, env: Any) -> None:
+        with context(path, argv):
+            real_execve(path, argv, follow(env) if _leads_to_python(argv) else env)
+
+    _replace(execv)
+    _replace(execve)
+
+
+def _leads_to_python(argv: Sequence[Any]) -> bool:
+    """Directly, as a script, or through a command such as `numactl`."""
+    names = [os.path.basename(os.fsdecode(word)) for word in argv] or [""]
+    is_script = names[0].endswith(".py") or names[:1] == [*map(os.path.basename, sys.argv[:1])]
+    return is_script or any(map(PYTHON.fullmatch, names))
+
+
+def _replace(function: Callable[..., object]) -> None:
+    """So that `pickle` finds it, and a test such as `os.execve in os.supports_fd` holds."""
+    original = getattr(os, function.__name__)
+    functools.update_wrapper(function, original).__module__ = "os"
+    if original in os.supports_fd:
+        os.supports_fd.add(function)
+    setattr(os, function.__name__, function)
+
+
+def fail_at_exit(status_may_be_0: bool) -> None:
+    """From an exit handler, turn a status of 0 into `NOT_SAVED`."""
+    if hasattr(watch, "fail_at_exit"):
+        watch.fail_at_exit(NOT_SAVED)
+    elif status_may_be_0:
+        sys.stderr = _FailingFlush(sys.stderr)
+
+
+class _FailingFlush:
+    """Short of `os._exit`, which would lose what the program's open files have not yet written."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def flush(self) -> None:
+        self._stream.flush()
+        raise OSError("the run was not saved")
