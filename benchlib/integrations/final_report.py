@@ -237,7 +237,7 @@ class FinalReport:
         return attrs.evolve(snapshot, processes=tuple(changed))
 
     def _report(self, snapshot: Snapshot, suffix: str) -> bool:
-        news, failures = self._has_news(snapshot, suffix), []
+        news, failures = self._has_news(snapshot, suffix), list[str]()
         if news:
             snapshot, failures = self._save(snapshot, self.outputs, suffix)
         if self.family and (self.is_child or suffix) and wiring.attached:

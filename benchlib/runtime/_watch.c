@@ -1,57 +1,12 @@
 /* What watching a process from inside needs, and Python cannot do. */
-#define PY_SSIZE_T_CLEAN
-#define Py_BUILD_CORE_MODULE
-#include <Python.h>
+#include "cpython.h"
 
-#include <internal/pycore_interp.h>
-#include <internal/pycore_runtime.h>
 #include <semaphore.h>
 #include <signal.h>
 
-#if defined(Py_GIL_DISABLED) || !defined(__linux__)
-#error "This module needs Linux and the GIL."
+#ifndef __linux__
+#error "This module needs Linux."
 #endif
-
-/* ---- Sampling ----
- *
- * A thread that wants the GIL first waits 5 ms for it. By then a short function has returned, and
- * the sample would land on the next call that lets go of the GIL. So we ask for it at once, in
- * the way that the interpreter does after those 5 ms.
- */
-
-static struct _gil_runtime_state *gil_of(PyInterpreterState *interpreter) {
-#if PY_VERSION_HEX >= 0x030C0000
-    return interpreter->ceval.gil;
-#else
-    return &interpreter->runtime->ceval.gil;
-#endif
-}
-
-static void request_gil(PyInterpreterState *interpreter) {
-    struct _gil_runtime_state *gil = gil_of(interpreter);
-    pthread_mutex_lock(&gil->mutex);
-#if PY_VERSION_HEX >= 0x030D0000
-    if (gil->locked)
-        _Py_atomic_or_uintptr(&gil->last_holder->eval_breaker, 1 /* the drop request */);
-#else
-    if (_Py_atomic_load_relaxed(&gil->locked)) {
-        _Py_atomic_store_relaxed(&interpreter->ceval.gil_drop_request, 1);
-        _Py_atomic_store_relaxed(&interpreter->ceval.eval_breaker, 1);
-    }
-#endif
-    pthread_mutex_unlock(&gil->mutex);
-}
-
-static PyObject *sleep_then_interrupt(PyObject *self, PyObject *seconds) {
-    struct timespec pause = {.tv_nsec = (long)(PyFloat_AsDouble(seconds) * 1e9)};
-    PyInterpreterState *interpreter = PyInterpreterState_Get();
-    if (PyErr_Occurred()) return NULL;
-    Py_BEGIN_ALLOW_THREADS
-    nanosleep(&pause, NULL);
-    request_gil(interpreter);
-    Py_END_ALLOW_THREADS
-    Py_RETURN_NONE;
-}
 
 /* ---- The garbage collector ----
  *
@@ -59,27 +14,18 @@ static PyObject *sleep_then_interrupt(PyObject *self, PyObject *seconds) {
  * switch and its thresholds to the program, and `gc.collect()` still works.
  */
 
-static int *young_objects(void) {
-#if PY_VERSION_HEX >= 0x030E0000 && PY_VERSION_HEX < 0x030E0500
-    return &PyInterpreterState_Get()->gc.young.count;
-#else
-    return &PyInterpreterState_Get()->gc.generations[0].count;
-#endif
-}
-
 enum { POSTPONED = -(1 << 30) };
 static int count_before;
 
 static PyObject *postpone_collection(PyObject *self, PyObject *unused) {
-    if (*young_objects() > POSTPONED / 2) {
-        count_before = *young_objects();
-        *young_objects() = POSTPONED;
-    }
+    int *count = young_object_count(PyInterpreterState_Get());
+    if (*count > POSTPONED / 2) count_before = *count, *count = POSTPONED;
     Py_RETURN_NONE;
 }
 
 static PyObject *resume_collection(PyObject *self, PyObject *unused) {
-    if (*young_objects() <= POSTPONED / 2) *young_objects() = count_before;
+    int *count = young_object_count(PyInterpreterState_Get());
+    if (*count <= POSTPONED / 2) *count = count_before;
     Py_RETURN_NONE;
 }
 
@@ -195,7 +141,6 @@ static PyMethodDef functions[] = {
     {"postpone_collection", postpone_collection, METH_NOARGS, NULL},
     {"restore_default", restore_default, METH_O, NULL},
     {"resume_collection", resume_collection, METH_NOARGS, NULL},
-    {"sleep_then_interrupt", sleep_then_interrupt, METH_O, NULL},
     {"stop_timers", stop_timers, METH_NOARGS, NULL},
     {0},
 };
@@ -203,8 +148,5 @@ static PyMethodDef functions[] = {
 PyMODINIT_FUNC PyInit__watch(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "benchlib.runtime._watch",
                                      .m_size = -1, .m_methods = functions};
-    /* Internal layouts can change within a version of Python, and only this build's is known. */
-    if (strncmp(Py_GetVersion(), PY_VERSION " ", sizeof PY_VERSION))
-        return PyErr_Format(PyExc_ImportError, "built for Python " PY_VERSION);
-    return PyModule_Create(&definition);
+    return check_python_version() ? PyModule_Create(&definition) : NULL;
 }

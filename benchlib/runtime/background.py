@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 
 from benchlib.runtime import compiled
 from benchlib.runtime.faults import absorb
-from benchlib.runtime.originals import get_ident, now_ns, thread, time
+from benchlib.runtime.originals import get_ident, thread
 
 watch = compiled.load("benchlib.runtime._watch")
 
@@ -102,9 +102,6 @@ def _close() -> None:
     closing = True
     for callback in on_close:
         callback()
-    deadline = now_ns() + 1_000_000_000
-    while "sampler" in _lasting and now_ns() < deadline:  # It reaches into the interpreter.
-        time.sleep(0.001)
 
 
 def _before_fork() -> None:

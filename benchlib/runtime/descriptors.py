@@ -56,11 +56,13 @@ def stderr() -> AbstractContextManager[TextIO]:
         return nullcontext(sys.stderr or io.StringIO())
     with suppress(OSError, ValueError, AttributeError):
         sys.__stderr__.flush()  # type: ignore[union-attr]
-    number = next((descriptor.number for descriptor in _stderr if descriptor.is_intact()), None)
-    if number is None and not os.get_inheritable(number := 2):
+    intact = [descriptor.number for descriptor in _stderr if descriptor.is_intact()]
+    if not intact and not os.get_inheritable(2):
         raise OSError("a file that the program opened has taken the number of stderr")
     encoding = getattr(sys.__stderr__, "encoding", "utf-8")
-    return open(number, "w", encoding=encoding, errors="backslashreplace", closefd=False)
+    return open(
+        min(intact, default=2), "w", encoding=encoding, errors="backslashreplace", closefd=False
+    )
 
 
 def _close_copy() -> None:
