@@ -52,7 +52,8 @@ class Benchmark:
         self._blank = False
         """Whether it has been off ever since its recording began."""
         self._was_reset = False
-        self._stacks = Stacks(Recording(Options(clock, cpu, memory, timeline, sample), None).tree)
+        options = Options(clock, cpu, memory, timeline, sample)
+        self._stacks = Stacks(Recording(options, None, wiring.attach).tree)
         self._start_cpu_clock()
         _benchmarks.add(self)
 
@@ -106,7 +107,7 @@ class Benchmark:
         if self._enabled and wiring.attach():
             # What a report needs loads now, before the clock starts, rather than in some account.
             import_module("benchlib.recording.freeze")
-        recording = Recording(options, self._stacks.tree.admits)
+        recording = Recording(options, self._stacks.tree.admits, wiring.attach)
         self._blank, self._was_reset = not self._enabled, True
         old, self._stacks.tree = self._recording, recording.tree
         old.close(recording)
@@ -193,7 +194,7 @@ def start_afresh() -> None:
     """As at the import, unlike `reset`. Open blocks stay on old stacks, which nothing reads."""
     for benchmark in _benchmarks:
         options, admits = benchmark._recording.options, benchmark._stacks.tree.admits
-        benchmark._stacks = Stacks(Recording(options, admits).tree)
+        benchmark._stacks = Stacks(Recording(options, admits, wiring.attach).tree)
         benchmark._start_cpu_clock()
     _publish()
 

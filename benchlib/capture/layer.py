@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import sys
-from array import array
 from functools import lru_cache
-from typing import Any
+from typing import Any, get_args
 from weakref import WeakValueDictionary
 
-from benchlib.capture import stream
+from benchlib.capture import figures, kernel_text, stream
 from benchlib.capture.records import (
     Caller,
     DeviceLabel,
+    KernelLimits,
     Outcome,
     ProgramLabel,
     QueueLabel,
@@ -19,6 +19,7 @@ from benchlib.capture.records import (
     Site,
 )
 from benchlib.model.kinds import COMMAND_TYPES, DOWNLOAD, UPLOAD, classify
+from benchlib.model.timeline import ObjectKind
 from benchlib.runtime import cells, threads
 from benchlib.runtime.provenance import Frame
 
@@ -32,14 +33,16 @@ _CALLS: list[tuple[Any, str, str | None]] = [
     ("build", "compile", None),
     ("build", "link_program", None),
     ("allocation", "", None),
-    ("host copy", "", None),
     ("transfer", UPLOAD, "SVM_MEMCPY"),
     ("transfer", DOWNLOAD, "SVM_MEMCPY"),
+    ("host copy", "buffer", None),
+    *((kind, name, None) for name in get_args(ObjectKind) for kind in ("making", "release")),
 ]
 _OUTCOMES: list[Outcome] = ["timed", "sync", "failed", "pending", "no_profiling", "over_limit"]
 
 _MEANINGS = dict(enumerate(_CALLS)) | {c: (*classify(t), t) for c, t in COMMAND_TYPES.items()}
 _queues: WeakValueDictionary[bytes, QueueLabel] = WeakValueDictionary()
+_first_builds: WeakValueDictionary[str, ProgramLabel] = WeakValueDictionary()
 
 
 class LayerSource:
@@ -48,7 +51,8 @@ class LayerSource:
         stream.on_change.append(self._follow_settings)
         self._follow_settings()
         callbacks = stream.current_account, stream.collect, stream.collect_in_background
-        native.attach(cells.default, *callbacks, threads.main.ident)
+        names = "".join(f"{name} " for name in figures.NAMES).encode()
+        native.attach(cells.default, *callbacks, threads.main.ident, names)
 
     def _follow_settings(self) -> None:
         wanted = stream.settings
@@ -56,7 +60,7 @@ class LayerSource:
 
     def take(self, pending: bool) -> tuple[list[Records], list[Records]]:
         finished, unfinished = self._native.take(pending)
-        return _read(*finished), _read(*unfinished)
+        return _read(finished), _read(unfinished)
 
     def flush(self) -> None:
         self._native.flush()
@@ -77,35 +81,42 @@ class LayerSource:
         return label
 
 
-def _read(groups: list[tuple[Any, ...]], pairs: bytearray) -> list[Records]:
-    wait_lists = array("q", pairs)
-    return [Records(_site(group[:-1]), group[-1:], wait_lists) for group in groups]
+def _read(groups: list[tuple[tuple[Any, ...], bytes, bytes]]) -> list[Records]:
+    return [Records(_site(fields), [packed], details) for fields, packed, details in groups]
 
 
 def _site(fields: tuple[Any, ...]) -> Site:
     code, account, caller, queue, subject, whole, local, dimensions, outcome, *flags = fields
     kind, name, type = _MEANINGS.get(code) or ("other", "unknown", "UNKNOWN")
-    if kind == "kernel" and subject:
-        name, _, subject = subject.partition(b"\0")
-        name = name.decode(errors="replace") or "kernel"
-    elif name == "dropped event" and "pyopencl" not in sys.modules:
+    program, kernel, limits = None, None, KernelLimits()
+    if subject and kind == "build":
+        program = _built(subject)
+    elif subject:
+        kernel, program, limits = read_kernel(subject)
+    if name == "dropped event" and "pyopencl" not in sys.modules:
         name = "wait"
+    blocking, alone, adopted = map(bool, flags)
     return Site(
-        _caller(account, caller),
-        kind,
-        name,
+        caller_of(account, caller),
+        "making" if kind == "host copy" else kind,
+        (kind == "kernel" and kernel) or name,
         type,
         _OUTCOMES[outcome],
         _queue(queue) if queue else None,
-        _program(subject) if subject else None,
+        program,
         whole[:dimensions] or None,
         local[:dimensions] if any(local) else None,
-        *map(bool, flags),
+        blocking,
+        alone,
+        adopted,
+        limits,
+        kernel,
+        copies_host=kind == "host copy",
     )
 
 
 @lru_cache(maxsize=4_096)
-def _caller(account: int, label: bytes) -> Caller:
+def caller_of(account: int, label: bytes) -> Caller:
     ident, name, frames = label.split(b"\0", 2)
     thread = int(ident)
     known_as = name.decode("unicode_escape") or threads.name_of(thread)
@@ -126,29 +137,51 @@ def _frame(file: bytes, function: bytes, place: bytes) -> Frame:
 
 def _queue(text: bytes) -> QueueLabel:
     if (label := _queues.get(text)) is None:
-        figures, name, platform, driver, _ = text.decode(errors="replace").split("\0")
-        _, profiling, in_order, address, units, gpu = map(int, figures.split())
+        numbers, name, platform, driver, _ = text.decode(errors="replace").split("\0")
+        _, profiling, in_order, added, address, units, gpu = map(int, numbers.split())
         device = DeviceLabel(
             address, name.strip() or "device", platform, driver, units or None, bool(gpu)
         )
         label = _queues[text] = QueueLabel(device, bool(profiling), bool(in_order))
+        label.profiling_added = bool(added)
     return label
+
+
+def read_kernel(text: bytes) -> tuple[str, ProgramLabel, KernelLimits]:
+    name, said, program = text.split(b"\0", 2)
+    limits = KernelLimits(*(None if number < 0 else number for number in map(int, said.split())))
+    return name.decode(errors="replace"), _program(program), limits
 
 
 @lru_cache(maxsize=4_096)
 def _program(text: bytes) -> ProgramLabel:
-    figures, *described, _ = text.decode(errors="replace").split("\0")
-    if not described:
-        return ProgramLabel()
-    _, build_ns, digest = map(int, figures.split())
-    options, kernels, devices = described
-    return ProgramLabel(
-        None if build_ns < 0 else build_ns,
-        f"{digest:016x}" if digest else None,
-        _without_pyopencls_own(options),
-        ", ".join(filter(None, kernels.split(";"))),
-        (int(devices),),
-    )
+    numbers, *described, _ = text.decode(errors="replace").split("\0")
+    program = ProgramLabel()
+    if described:
+        _, build_ns, digest = map(int, numbers.split())
+        options, kernels, devices = described
+        program = ProgramLabel(
+            None if build_ns < 0 else build_ns,
+            f"{digest:016x}" if digest else None,
+            _without_pyopencls_own(options),
+            ", ".join(filter(None, kernels.split(";"))),
+            (int(devices),),
+        )
+    program.number = int(numbers.split()[0])
+    return program
+
+
+def _built(text: bytes) -> ProgramLabel:
+    """The label of a build ends in the source, which is empty if it came from a binary."""
+    source_at = text.rindex(b"\0", 0, -1) + 1
+    program, source = _program(text[:source_at]), text[source_at:-1].decode(errors="replace")
+    if source and program.digest:
+        first = _first_builds.setdefault(program.digest, program)
+        if first is program:
+            program.template = kernel_text.template(source, program.options or "")
+            program.texts = kernel_text.describe_kernels(source)
+        program.template, program.texts = first.template, first.texts
+    return program
 
 
 def _without_pyopencls_own(options: str) -> str:

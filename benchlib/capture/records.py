@@ -1,7 +1,7 @@
 """The records: all that a source tells, and all that the rest of benchlib knows of OpenCL.
 
-Each command, wait, build and allocation is nine integers. What repeats from call to call is in
-its `Site`, and the records of one site travel together, so readers work on whole columns.
+Each call is nine integers, and perhaps some details: see figures.py. What repeats from call to call
+is in its `Site`, and the records of one site travel together, so readers work on whole columns.
 """
 
 from __future__ import annotations
@@ -11,12 +11,17 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from itertools import compress
 from struct import Struct
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from benchlib.model.kinds import Kind
 from benchlib.runtime.provenance import Frame
 
+if TYPE_CHECKING:
+    from benchlib.capture.kernel_text import KernelText
+
 UNKNOWN_SIZE = -1
+AFTER = 0
+"""The number of the only figure that the wrappers know: an id in a wait list."""
 MAX_UNFINISHED = 100_000
 """On one queue. Holding a command's event costs up to 2 kB in the driver."""
 
@@ -51,6 +56,7 @@ class QueueLabel:
         self.device = device
         self.profiling = profiling
         self.in_order = in_order
+        self.profiling_added = False
         self.name: str | None = None
 
 
@@ -71,8 +77,21 @@ class ProgramLabel:
         self.options = options
         self.kernels = kernels
         self.devices = devices
+        self.number: int | None = None
+        self.template: str | None = None
+        self.texts: dict[str, KernelText] = {}
+        """What its source says of each kernel."""
         self.launched: dict[tuple[str, DeviceLabel], set[object]] = {}
         """The work sizes that readers have seen each of its kernels run with."""
+
+
+class KernelLimits(NamedTuple):
+    """What the driver says of a kernel on one device, as in a `Variant`."""
+
+    preferred_multiple: int | None = None
+    largest_group: int | None = None
+    local_bytes: int | None = None
+    private_bytes: int | None = None
 
 
 class Caller:
@@ -93,9 +112,9 @@ class Site(NamedTuple):
     """What the records of like calls have in common."""
 
     caller: Caller
-    kind: Kind | Literal["wait", "build", "allocation", "host copy"]
+    kind: Kind | Literal["wait", "build", "allocation", "making", "release"]
     name: str
-    """A kernel's, a transfer's direction, or the call that waited or built."""
+    """A kernel's, a transfer's direction, the call that waited or built, or a kind of object."""
     type: str | None = None
     """The OpenCL command type, such as "READ_BUFFER". None for a call that is no command."""
     outcome: Outcome = "timed"
@@ -109,6 +128,11 @@ class Site(NamedTuple):
     """It blocked while no other command was unfinished."""
     adopted: bool = False
     """It came through `track`, so nobody saw the call that enqueued it."""
+    limits: KernelLimits = KernelLimits()
+    kernel: str | None = None
+    """The name of a kernel that was made or released."""
+    copies_host: bool = False
+    """It made a buffer with COPY_HOST_PTR."""
 
 
 class Record(NamedTuple):
@@ -133,13 +157,13 @@ PACKED = Struct(f"{WIDTH}q")
 class Records:
     """The records of one site. `records[START]` is a column."""
 
-    __slots__ = ("_columns", "site", "values", "wait_lists")
+    __slots__ = ("_columns", "details", "site", "values")
 
-    def __init__(self, site: Site, packed: Iterable[bytes], wait_lists: array[int]) -> None:
+    def __init__(self, site: Site, packed: Iterable[bytes], details: bytes = b"") -> None:
         self.site = site
         self.values = array("q", b"".join(packed))
-        self.wait_lists = wait_lists
-        """Pairs of ids: a record, and a command in its wait list. Other sites' too."""
+        self.details = details
+        """Triples of an id, a figure's number and its value. Some may be of other records."""
         self._columns: dict[int, list[int]] = {}
 
     def __len__(self) -> int:
@@ -162,13 +186,13 @@ class Records:
 
     def select(self, wanted: Iterable[object], site: Site | None = None) -> Records:
         rows = (PACKED.pack(*row) for row in compress(PACKED.iter_unpack(self.values), wanted))
-        return Records(site or self.site, rows, self.wait_lists)
+        return Records(site or self.site, rows, self.details)
 
     def take_out(self, index: int) -> tuple[Records, Records]:
         """One record, and the others."""
         packed, at = self.values.tobytes(), index * PACKED.size
         parts = [packed[at : at + PACKED.size]], [packed[:at], packed[at + PACKED.size :]]
-        one, rest = (Records(self.site, part, self.wait_lists) for part in parts)
+        one, rest = (Records(self.site, part, self.details) for part in parts)
         return one, rest
 
     def by_window(self, width_ns: int, zero: int) -> Iterator[tuple[int, Records]]:
@@ -180,7 +204,7 @@ class Records:
             part = [self.values[at * WIDTH : end * WIDTH].tobytes()]
             yield (
                 window,
-                self if end - at == len(self) else Records(self.site, part, self.wait_lists),
+                self if end - at == len(self) else Records(self.site, part, self.details),
             )
             at = end
 

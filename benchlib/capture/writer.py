@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from benchlib.capture.records import PACKED, Record, Records, Site
+from benchlib.capture.records import AFTER, PACKED, Record, Records, Site
 from benchlib.runtime import threads
 from benchlib.runtime.originals import now_ns
 
@@ -62,12 +62,12 @@ def open_waits() -> list[Records]:
 
 
 def group(rows: Iterable[PackedRow]) -> list[Records]:
-    by_site, wait_lists = defaultdict(list), array("q")
+    by_site, details = defaultdict(list), defaultdict[Site, bytearray](bytearray)
     for site, packed, wait_list in rows:
         by_site[site].append(packed)
         for awaited in wait_list:
-            wait_lists.extend((PACKED.unpack(packed)[0], awaited))
-    return [Records(site, packed, wait_lists) for site, packed in by_site.items()]
+            details[site] += array("q", (PACKED.unpack(packed)[0], AFTER, awaited))
+    return [Records(site, rows, bytes(details[site])) for site, rows in by_site.items()]
 
 
 def _forget_in_child() -> None:

@@ -46,7 +46,7 @@ class Variant:
     preferred_multiple: int | None = optional(None)
     largest_group: int | None = optional(None)
     local_bytes: int | None = optional(None)
-    """Without that of its arguments."""
+    """At its first launch, with that of its arguments."""
     private_bytes: int | None = optional(None)
     elementwise: bool = optional(False)
     """By its source, each work item touches only its own element of each buffer."""
@@ -217,6 +217,8 @@ class Account:
     host_copy_bytes: int = optional(0)
     series: Series = optional(Series())
     """Its calls and their spans, by when they ended."""
+    mpi_ns: int = optional(0)
+    """The part of `self_ns` spent in calls of MPI."""
 
     @property
     def name(self) -> str:
@@ -238,9 +240,11 @@ class Account:
 
     @property
     def host_ns(self) -> int | None:
-        """The part of `self_ns` spent neither waiting nor building."""
+        """The part of `self_ns` spent neither waiting, building nor in MPI."""
         blocked = add_known(self.wait_ns, self.build_ns)
-        return None if self.self_ns is None or blocked is None else self.self_ns - blocked
+        if self.self_ns is None or blocked is None:
+            return None
+        return self.self_ns - blocked - self.mpi_ns
 
 
 def grow_tree(accounts: Iterable[Account]) -> tuple[Account, ...]:

@@ -24,6 +24,8 @@ class Activity:
         self.timeline = KeptRecords(timeline)
         self.devices: list[DeviceIntervals] = []
         self.pooled_queues = 0
+        self.has_work = False
+        """Whether there was a command, a wait or a build."""
         self._lag = max(timeline, SWEEP_LAG)
         self._names: list[tuple[str, bool]] = []
         self._numbers: dict[tuple[str, bool], int] = {}
@@ -35,6 +37,7 @@ class Activity:
         name, queue = site.name, self._queues.get(site.queue)
         if site.type and site.queue:
             name = self.totals.name_within_limit(account, name, site.kind)
+        if site.queue and (site.type or site.queue in self._pooled):
             queue = self.locate(site.queue)
         return Group(records, account, call_site(site.caller.frames), name, queue)
 

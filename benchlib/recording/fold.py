@@ -93,8 +93,8 @@ def add_to_totals(totals: Totals, group: Group) -> None:
         totals.add_waits(group)
     elif site.kind == "build":
         totals.add_builds(group)
-    elif site.kind == "host copy":
-        totals.add_host_copies(group)
+    elif site.kind in ("making", "release"):
+        totals.add_object_calls(group)
     elif site.kind == "allocation":
         allocated = sum(nbytes for nbytes in group.records[NBYTES] if nbytes > 0)
         totals.accounts[group.account.owner]["allocated_bytes"] += allocated
@@ -103,6 +103,7 @@ def add_to_totals(totals: Totals, group: Group) -> None:
 def _add(activity: Activity, group: Group) -> None:
     site = group.site
     add_to_totals(activity.totals, group)
+    activity.has_work |= site.kind not in ("making", "release")
     if site.type and site.outcome == "timed" and group.queue:
         activity.add_intervals(group, group.queue[0])
     elif site.outcome == "over_limit":
@@ -142,7 +143,7 @@ def _renamed(parts: Iterable[Records]) -> Iterator[Records]:
         for record in records:
             rows[take(record.id, site.name)].append(PACKED.pack(*record))
         for name, packed in rows.items():
-            yield Records(site._replace(name=name), packed, records.wait_lists)
+            yield Records(site._replace(name=name), packed, records.details)
 
 
 def _across_resets(
@@ -161,7 +162,7 @@ def _across_resets(
             if r.returned > zero
         ]
         site = records.site._replace(kind="wait", type=None, alone=False)
-        yield latest.tree.counterpart(account), Records(site, rows, records.wait_lists)
+        yield latest.tree.counterpart(account), Records(site, rows, records.details)
 
 
 def _follow_memory(finished: list[Records]) -> None:

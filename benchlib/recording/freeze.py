@@ -35,7 +35,7 @@ from benchlib.recording.intervals import DeviceIntervals
 from benchlib.recording.recording import Recording
 from benchlib.recording.timeline import Group
 from benchlib.recording.totals import Totals
-from benchlib.runtime import lineage, threads
+from benchlib.runtime import compiled, lineage, threads
 from benchlib.runtime.background import no_collection
 from benchlib.runtime.originals import now_ns, time
 from benchlib.runtime.ranks import rank
@@ -84,6 +84,8 @@ class _Copy:
         self.markers = activity.timeline.markers.groups()
         self.builds = activity.timeline.builds.groups()
         self.samples = freeze_calls.FrozenSamples(self.recording)
+        self.objects = activity.timeline.objects.groups()
+        self.repeated = {p for build in activity.totals.builds.values() for p in build.repeated}
         for device in activity.devices if settle else ():
             _settle(device, self.timed, unfinished)
         self.intervals = [device.copy() for device in activity.devices]
@@ -137,6 +139,7 @@ class _Copy:
         spans, (counted, summed, when) = distribution(totals.spans), totals.in_windows
         latest = when, spans.count - counted, spans.total_ns - summed
         window_ns = window_for(max(self.reading.now - totals.tree.started, 0))
+        calls = figures["waits"] + figures["object_calls"] + sum(op.count for op in operations)
         return Account(
             totals.path,
             calls=totals.calls + self.reading.carried_over[totals],
@@ -148,7 +151,7 @@ class _Copy:
             builds=figures["builds"],
             build_ns=min(figures["build_ns"], self_ns - wait_ns),
             cpu_ns=totals.cpu_ns if options.cpu else None,
-            overhead_ns=min(overhead.estimate_ns(totals, operations, figures["waits"]), self_ns),
+            overhead_ns=min(overhead.estimate_ns(totals, calls), self_ns),
             operations=operations,
             coverage=sum((operation.coverage for operation in operations), lost),
             flops=totals.flops,
@@ -172,7 +175,9 @@ class _Copy:
                 blocks=freeze_timeline.blocks(reading, limit),
                 waits=freeze_timeline.waits(recording, self.waits, limit),
                 markers=tuple(freeze_timeline.commands(recording, self.markers, limit, {})),
-                builds=freeze_timeline.waits(recording, self.builds, limit),
+                builds=freeze_timeline.builds(recording, self.builds, limit, self.repeated),
+                objects=freeze_timeline.objects(recording, self.objects, limit),
+                call_overhead_ns=overhead.per_call_ns(recording.tree),
                 joins=recording.joins.freeze(recording.started_ns),
             )
         ended = sum(totals.ended for totals in list(reading.tree.accounts.values()))
@@ -204,7 +209,7 @@ def _until(records: Records, now: int) -> Records:
     if not (site.blocking or site.kind == "build") or (site.kind, site.name) == ("wait", "poll"):
         return records
     rows = (PACKED.pack(*record._replace(returned=now)) for record in records)
-    return Records(site, rows, records.wait_lists)
+    return Records(site, rows, records.details)
 
 
 def _process(recording: Recording, reading: Reading) -> Process:
@@ -226,6 +231,7 @@ def _process(recording: Recording, reading: Reading) -> Process:
         sources=sources_in_use() if wiring.attached else (),
         compiled=core is not None,
         sampled_without_gil=bool(recording.samples and recording.samples.without_gil),
+        why_uncompiled=compiled.obstacle(),
         name=lineage.process_name(),
         parent_pid=lineage.parent_pid(),
         idle_ns=recording.joins.idle_ns,

@@ -2,27 +2,36 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from operator import itemgetter
-from typing import cast
+from itertools import count, repeat
+from operator import itemgetter, sub
 
 from benchlib.accounts.reading import Reading
 from benchlib.accounts.totals import ENDED_BLOCK, by_number
-from benchlib.capture.records import CALLED, PACKED, QUEUED, RETURNED, UNKNOWN_SIZE
+from benchlib.capture.records import (
+    CALLED,
+    END,
+    ID,
+    NBYTES,
+    QUEUED,
+    RETURNED,
+    START,
+    SUBMIT,
+    ProgramLabel,
+)
 from benchlib.model.device import Device, Queue
-from benchlib.model.kinds import Kind
-from benchlib.model.timeline import Blame, Block, Command, Track, Wait, pool_blames
+from benchlib.model.timeline import Blame, Block, Command, ObjectCall, Track, Wait, pool_blames
 from benchlib.recording.blame import unexplained_ns
 from benchlib.recording.clock import align
 from benchlib.recording.intervals import DeviceIntervals
 from benchlib.recording.recording import Recording
+from benchlib.recording.rows import Rows
 from benchlib.recording.timeline import Cause, Group
 from benchlib.runtime import peaks
 from benchlib.runtime.threads import unpack_track
 
-_track = lru_cache(maxsize=1024)(Track)
+_shared_track = lru_cache(maxsize=1024)(Track)
 
 
 def blocks(reading: Reading, limit: int) -> tuple[Block, ...]:
@@ -56,8 +65,8 @@ def device(
         platform=label.platform,
         driver=label.driver,
         queues=tuple(
-            Queue(default if queue.name is None else queue.name, queue.profiling, queue.in_order)
-            for queue, default in intervals.queues
+            Queue(default if q.name is None else q.name, q.profiling, q.in_order, q.profiling_added)
+            for q, default in intervals.queues
         ),
         clock=align(calls),
         compute_units=label.compute_units,
@@ -73,71 +82,109 @@ def commands(
     launches: Mapping[tuple[str, int, int], int],
 ) -> list[Command]:
     """The latest so many, in order of calling. `launches` counts up to the last of them."""
-    zero, after, left = recording.started_ns, _wait_lists(groups), dict(launches)
-    found = []
-    for _, row, group, track in reversed(_latest(groups, limit)):
-        id, called, returned, nbytes, _, queued, submit, start, end = row
-        site, (device, queue) = group.site, group.queue or (0, 0)
-        number = None
-        if site.kind == "kernel" and not site.adopted:
-            number = left[key := (group.name, device, track.thread)]
-            left[key] -= 1
-        stamped, seen = site.kind != "sync", not site.adopted
-        found.append(
-            Command(
-                group.name,
-                cast(Kind, site.kind),
-                end - start,
-                account=group.account.path,
-                type=site.type,
-                device=device,
-                queue=queue,
-                queued_ns=queued if stamped else None,
-                submit_ns=submit if stamped else None,
-                start_ns=start if stamped else None,
-                end_ns=end if stamped else None,
-                called_ns=max(called - zero, 0) if seen else None,
-                returned_ns=max(returned - zero, 0) if seen else None,
-                track=track if seen else None,
-                source=group.call_site.source,
-                nbytes=None if nbytes in (0, UNKNOWN_SIZE) else nbytes,
-                global_size=site.global_size,
-                local_size=site.local_size,
-                number=number,
-                build_ns=group.build_ns,
-                warmup_ns=group.warmup_ns,
-                id=id,
-                after=after.get(id, ()),
-            )
-        )
-    return found[::-1]
+    rows = Rows(groups, limit, recording.started_ns)
+    stamps = {"queued_ns": QUEUED, "submit_ns": SUBMIT, "start_ns": START, "end_ns": END}
+    call: dict[str, Sequence[object]] = {
+        "called_ns": rows.host_times(CALLED),
+        "returned_ns": rows.host_times(RETURNED),
+        "track": rows.each(_track),
+    }
+    return rows.make(
+        Command,
+        **rows.unless(lambda g: g.site.kind == "sync", {k: rows[v] for k, v in stamps.items()}),
+        **rows.unless(lambda g: g.site.adopted, call),
+        name=rows.each(lambda g: g.name),
+        kind=rows.each(lambda g: g.site.kind),
+        duration_ns=map(sub, rows[END], rows[START]),
+        type=rows.each(lambda g: g.site.type),
+        device=rows.each(lambda g: g.queue[0] if g.queue else 0),
+        queue=rows.each(lambda g: g.queue[1] if g.queue else 0),
+        nbytes=_sizes(rows),
+        global_size=rows.each(lambda g: g.site.global_size),
+        local_size=rows.each(lambda g: g.site.local_size),
+        number=_launch_numbers(rows, launches),
+        build_ns=rows.each(lambda g: g.build_ns),
+        warmup_ns=rows.each(lambda g: g.warmup_ns),
+        id=rows[ID],
+        program=rows.each(lambda g: g.site.program and g.site.program.digest),
+    )
+
+
+def _track(group: Group) -> Track:
+    return _shared_track(group.site.caller.thread, group.site.caller.thread_name)
+
+
+def _sizes(rows: Rows) -> list[int | None]:
+    return [nbytes if nbytes > 0 else None for nbytes in rows[NBYTES]]
+
+
+def _launch_numbers(rows: Rows, launches: Mapping[tuple[str, int, int], int]) -> list[int | None]:
+    backwards = {key: count(total, -1) for key, total in launches.items()}
+
+    def numbers(group: Group) -> Iterator[int | None]:
+        if group.site.kind != "kernel" or group.site.adopted or not group.queue:
+            return repeat(None)
+        return backwards[group.name, group.queue[0], group.site.caller.thread]
+
+    return list(map(next, reversed(rows.each(numbers))))[::-1]
+
+
+def objects(recording: Recording, groups: list[Group], limit: int) -> tuple[ObjectCall, ...]:
+    rows = Rows(groups, limit, recording.started_ns)
+    made = rows.make(
+        ObjectCall,
+        **_span(rows),
+        kind=rows.each(lambda g: g.site.name),
+        made=rows.each(lambda g: g.site.kind == "making"),
+        id=rows[ID],
+        nbytes=_sizes(rows),
+        name=rows.each(lambda g: g.site.kernel),
+        program=rows.each(lambda g: g.site.program and g.site.program.number),
+    )
+    return tuple(made)
+
+
+def builds(
+    recording: Recording, groups: list[Group], limit: int, repeated: Container[ProgramLabel | None]
+) -> tuple[Wait, ...]:
+    rows = Rows(groups, limit, recording.started_ns)
+    made = rows.make(
+        Wait,
+        **_span(rows),
+        call=rows.each(lambda g: g.site.name),
+        program=rows.each(lambda g: g.site.program and g.site.program.digest),
+        kernels=rows.each(lambda g: g.site.program.kernels if g.site.program else ""),
+        repeat=rows.each(lambda g: g.site.program in repeated),
+        template=rows.each(lambda g: g.site.program and g.site.program.template),
+    )
+    return tuple(made)
 
 
 def waits(recording: Recording, groups: list[Group], limit: int) -> tuple[Wait, ...]:
-    zero, after = recording.started_ns, _wait_lists(groups)
-    blamed = {
-        record.id: shares
+    rows = Rows(groups, limit, recording.started_ns)
+    shares = {
+        id: (unexplained, _blames(group.account.path, causes))
         for group in groups
-        for record, shares in zip(group.records, _shares(group), strict=False)
+        for id, (unexplained, causes) in zip(group.records[ID], _shares(group), strict=False)
     }
-    found = []
-    for _, (id, called, returned, *_), group, track in _latest(groups, limit):
-        account, (unexplained, causes) = group.account.path, blamed.get(id, (0, []))
-        found.append(
-            Wait(
-                account,
-                group.site.name,
-                max(called - zero, 0),
-                max(returned - zero, 0),
-                track,
-                _blames(account, causes),
-                source=group.call_site.source,
-                queue=None if group.site.type else group.queue,
-                after=(id,) if group.site.type else after.get(id, ()),
-                unexplained_ns=unexplained,
-            )
-        )
-    return tuple(found)
+    blamed = [shares.get(id, (0, ())) for id in rows[ID]]
+    own = {id: (id,) for group in groups if group.site.type for id in group.records[ID]}
+    awaited = {**rows.figures(Wait).get("after", {}), **own}
+    made = rows.make(
+        Wait,
+        **_span(rows),
+        call=rows.each(lambda g: g.site.name),
+        blames=map(itemgetter(1), blamed),
+        queue=rows.each(lambda g: None if g.site.type else g.queue),
+        after=map(awaited.get, rows[ID], repeat(())),
+        unexplained_ns=map(itemgetter(0), blamed),
+    )
+    return tuple(made)
+
+
+def _span(rows: Rows) -> dict[str, Iterable[object]]:
+    start, end = rows.host_times(CALLED), rows.host_times(RETURNED)
+    return {"start_ns": start, "end_ns": end, "track": rows.each(_track)}
 
 
 def _shares(group: Group) -> Iterator[tuple[int, list[tuple[Cause, int]]]]:
@@ -156,21 +203,3 @@ def _shares(group: Group) -> Iterator[tuple[int, list[tuple[Cause, int]]]]:
 def _blames(account: str, causes: list[tuple[Cause, int]]) -> tuple[Blame, ...]:
     blames = [Blame(account, c.name, c.account, c.warmup, ns) for c, ns in causes if ns]
     return pool_blames(blames) if len(blames) > 1 else tuple(blames)
-
-
-def _latest(groups: list[Group], limit: int) -> list[tuple[int, tuple[int, ...], Group, Track]]:
-    """In order of calling."""
-    rows = []
-    for group in groups:
-        track = _track(group.site.caller.thread, group.site.caller.thread_name)
-        rows += [(r[CALLED], r, group, track) for r in PACKED.iter_unpack(group.records.values)]
-    rows.sort(key=itemgetter(0))
-    return rows[max(len(rows) - limit, 0) :]
-
-
-def _wait_lists(groups: list[Group]) -> dict[int, tuple[int, ...]]:
-    found = defaultdict(list)
-    for pairs in {id(g.records.wait_lists): g.records.wait_lists for g in groups}.values():
-        for waiter, awaited in zip(pairs[::2], pairs[1::2], strict=True):
-            found[waiter].append(awaited)
-    return {waiter: tuple(awaited) for waiter, awaited in found.items()}

@@ -12,6 +12,7 @@ from benchlib.accounts.calls import CallSite
 from benchlib.accounts.histogram import Histogram
 from benchlib.accounts.series import MAX_WINDOWS, Windows
 from benchlib.accounts.totals import AccountTotals
+from benchlib.capture.records import KernelLimits
 from benchlib.model.account import Operation, Variant, pool_variants
 from benchlib.model.buckets import bucket_bounds
 from benchlib.model.calls import Enqueued, Figures
@@ -24,7 +25,7 @@ from benchlib.model.series import Series
 from benchlib.model.source import whole_line
 from benchlib.model.timeline import LineBlame
 from benchlib.recording.timeline import Group
-from benchlib.recording.totals import CallTotals, OperationTotals, Totals, VariantTotals
+from benchlib.recording.totals import CallTotals, OperationTotals, Totals, VariantKey, VariantTotals
 
 
 @attrs.define
@@ -104,7 +105,7 @@ def distribution(histogram: Histogram) -> Distribution:
 def _operation(
     name: str, kind: Kind, totals: OperationTotals, window_ns: int, kept: Callable[[], list[int]]
 ) -> Operation:
-    variants = [Variant(*key, _remaining(each)) for key, each in totals.variants.items()]
+    variants = [_variant(key, each) for key, each in totals.variants.items()]
     durations, figures = Distribution.sum(variant.durations for variant in variants), totals.figures
     renamed = any(each.withdrawn for each in totals.variants.values())
     if renamed and len(rest := kept()) == durations.count:
@@ -130,6 +131,12 @@ def _operation(
         series=series(totals.windows, window_ns),
         enqueue_ns=figures["enqueue_ns"],
     )
+
+
+def _variant(key: VariantKey, totals: VariantTotals) -> Variant:
+    """What devices disagree on is unknown."""
+    limits = next(iter(totals.limits)) if len(totals.limits) == 1 else KernelLimits()
+    return Variant(*key, _remaining(totals), *limits, *totals.text)
 
 
 def _durations(timeline: list[Group], key: tuple[AccountTotals, str, str]) -> list[int]:

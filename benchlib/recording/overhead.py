@@ -7,31 +7,32 @@ yardstick is timed on the machine at hand.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from contextlib import nullcontext
 from functools import cache
 
 from benchlib.accounts.core import core
-from benchlib.accounts.totals import AccountTotals
+from benchlib.accounts.totals import AccountTotals, AccountTree
 from benchlib.capture.attach import sources_in_use
-from benchlib.model.account import Operation
 from benchlib.runtime.originals import now_ns
 
 INSIDE, OUTSIDE = (0.35, 0.55) if core else (2.0, 5.0)
 """The parts of a block's cost that go to its own account, and to the enclosing one."""
 CPU_CLOCK = 2.5
 BY_LAYER, BY_WRAPPERS = 6.0, 50.0
-"""A command or a wait."""
+"""A command, a wait, or an object's making or release."""
 
 
-def estimate_ns(totals: AccountTotals, operations: Iterable[Operation], waits: int) -> int:
+def estimate_ns(totals: AccountTotals, calls: int) -> int:
     if not totals.tree.real_time:
         return 0
     cpu = CPU_CLOCK * totals.tree.cpu
     units = totals.ended * (INSIDE + cpu) + totals.nested * (OUTSIDE + cpu)
-    per_call = BY_WRAPPERS if "wrappers" in sources_in_use() else BY_LAYER
-    units += per_call * (waits + sum(operation.count for operation in operations))
-    return round(units * yardstick_ns())
+    return round(units * yardstick_ns()) + calls * per_call_ns(totals.tree)
+
+
+def per_call_ns(tree: AccountTree) -> int:
+    units = BY_WRAPPERS if "wrappers" in sources_in_use() else BY_LAYER
+    return round(units * yardstick_ns()) if tree.real_time else 0
 
 
 @cache

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, NamedTuple
 from benchlib.accounts.totals import AccountTree, Filter
 from benchlib.capture import stream
 from benchlib.recording.join_log import JoinLog
-from benchlib.recording.wiring import attach
 from benchlib.runtime.originals import now_ns, time
 
 if TYPE_CHECKING:
@@ -30,7 +29,7 @@ class Recording:
     live_bytes = 0
     """Device memory now allocated in the process, as far as it was seen."""
 
-    def __init__(self, options: Options, admits: Filter | None) -> None:
+    def __init__(self, options: Options, admits: Filter | None, on_use: Callable[[], bool]) -> None:
         if not isinstance(options.timeline, int) or options.timeline < 0:
             raise ValueError(f"timeline is a number of items to keep, not {options.timeline!r}")
         options = options._replace(cpu=bool(options.cpu), memory=bool(options.memory))
@@ -50,7 +49,7 @@ class Recording:
         """Opened by the sampler."""
         self._printed: tuple[object, int] = None, 0
         self.successor: Recording | None = None
-        self.tree = AccountTree(self, options.clock, options.cpu, options.timeline, admits, attach)
+        self.tree = AccountTree(self, options.clock, options.cpu, options.timeline, admits, on_use)
         self.started_ns = self.tree.started if self.tree.real_time else now_ns()
         """On the clock of the records, which is the real one whatever the accounts use."""
 
@@ -63,8 +62,9 @@ class Recording:
         return counts == _counts(snapshot) and (snapshot.elapsed_ns or 0) <= 2 * elapsed_ns + 10**8
 
     def has_records(self) -> bool:
+        """Of more than the making and the release of objects."""
         unfinished = stream.collect(pending=True)
-        return self.activity is not None or bool(unfinished)
+        return bool(unfinished or (self.activity and self.activity.has_work))
 
     def close(self, successor: Recording) -> None:
         """Free the bulk now: a recording is full of cycles, so the rest goes late."""

@@ -82,7 +82,7 @@ class Latest:
 class KeptRecords:
     def __init__(self, limit: int) -> None:
         self.timed, self.waits, self.markers = Latest(limit), Latest(limit), Latest(limit)
-        self.builds = Latest(limit)
+        self.builds, self.objects = Latest(limit), Latest(limit)
         self.untimed = Latest(limit)
         """Remembered only so that `track` does not count them again."""
 
@@ -93,7 +93,8 @@ class KeptRecords:
         self.untimed.add([g for g in commands if g.site.outcome not in ("timed", "sync")])
         self.waits.add([group for group in groups if group.site.blocking])
         self.builds.add([group for group in groups if group.site.kind == "build"])
+        self.objects.add([group for group in groups if group.site.kind in ("making", "release")])
 
     def clear(self) -> None:
-        for latest in (self.timed, self.waits, self.markers, self.builds, self.untimed):
+        for latest in vars(self).values():
             latest.clear()

@@ -12,6 +12,7 @@ from benchlib.accounts.calls import CallSite
 from benchlib.accounts.histogram import Histogram
 from benchlib.accounts.series import Windows, window_for
 from benchlib.accounts.totals import AccountTotals
+from benchlib.capture.kernel_text import KernelText
 from benchlib.capture.records import (
     CALLED,
     END,
@@ -22,6 +23,7 @@ from benchlib.capture.records import (
     SUBMIT,
     UNKNOWN_SIZE,
     DeviceLabel,
+    KernelLimits,
     ProgramLabel,
     Records,
     Sizes,
@@ -46,6 +48,8 @@ class VariantTotals:
         self.added = Histogram()
         self.withdrawn: list[Histogram] = []
         """Those of the commands that `track` has since renamed, if there are any."""
+        self.limits: set[KernelLimits] = set()
+        self.text = KernelText()
 
     def add(self, durations: Iterable[int], sign: int) -> None:
         if sign < 0 and not self.withdrawn:
@@ -157,7 +161,11 @@ class Totals:
             full = len(operation.variants) >= MAX_VARIANTS or self._variants >= MAX_NAMES
             key = NO_VARIANT if full else key
             self._variants += not full
-        operation.variants[key].add(map(sub, records[END], records[START]), sign)
+        variant = operation.variants[key]
+        variant.add(map(sub, records[END], records[START]), sign)
+        if site.program and key is not NO_VARIANT:
+            variant.limits.add(site.limits)
+            variant.text = site.program.texts.get(site.kernel or "", variant.text)
 
         zero = self._started_ns
         width = window_for(max(records[CALLED][-1] - zero, 0))
@@ -185,12 +193,13 @@ class Totals:
         before_ns, before = self.blames.get(key, (0, 0))
         self.blames[key] = before_ns + ns, before + count
 
-    def add_host_copies(self, group: Group) -> None:
-        self.accounts[group.account.owner].update(
-            host_copies=len(group.records),
-            host_copy_ns=host_ns(group.records),
-            host_copy_bytes=sum(group.records[NBYTES]),
-        )
+    def add_object_calls(self, group: Group) -> None:
+        figures, records = self.accounts[group.account.owner], group.records
+        figures["object_calls"] += len(records)
+        if group.site.copies_host:
+            figures["host_copies"] += len(records)
+            figures["host_copy_ns"] += host_ns(records)
+            figures["host_copy_bytes"] += sum(records[NBYTES])
 
     def add_builds(self, group: Group) -> None:
         self.accounts[group.account]["build_ns"] += host_ns(group.records)

@@ -22,7 +22,6 @@ def attach() -> bool:
             warn_once("gil", "nothing is recorded without the GIL. Run Python with -X gil=1.")
             return False
         fold_lock.patiently(_attach)  # No thread may run ahead, or its commands would go unseen.
-    sources.notice_libraries()
     return True
 
 

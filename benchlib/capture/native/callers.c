@@ -16,6 +16,14 @@ static _Thread_local Thread *current;
 
 /* ---- Threads ---- */
 
+/* Under `lock`. */
+void end_poll(Thread *thread) {
+    if (thread->poll == NULL) return;
+    if (thread->polls > 1) submit(thread->poll);
+    else free_node(thread->poll);
+    thread->poll = NULL;
+}
+
 static void end_thread(void *ended) {
     Thread *thread = ended, **link = &threads;
     pthread_mutex_lock(&lock);
@@ -167,7 +175,7 @@ static void add_frame(Label *label, Position position) {
 }
 
 /* The thread's ident and name, then each frame's file, function and place, outermost first. */
-static Label *caller_label(Thread *thread) {
+Label *caller_label(Thread *thread) {
     PyThreadState *state = python_state();
     Position positions[MAX_FRAMES];
     int depth = state ? walk_frames(read_directly, state, positions) : 0;
@@ -191,16 +199,36 @@ static Label *caller_label(Thread *thread) {
 }
 
 /* A node for the call that this thread is making, or NULL if that is not to be recorded. */
-Node *begin(i64 type, int awaited_count) {
+Node *begin(i64 type) {
     start_other_loaders_now_and_then();
     i64 account = current_account();
     if (account == UNBILLED && !settings.everything && type != ALLOCATION) return NULL;
-    Node *node = current ? new_node(type, awaited_count) : NULL;
-    if (node == NULL) return NULL;
-    node->site.account = account;
+    if (current == NULL) return NULL;
     pthread_mutex_lock(&lock);
     end_poll(current);
-    node->site.caller = caller_label(current);
+    Node *node = new_node(type);
+    if (node) node->site.account = account, node->site.caller = caller_label(current);
     pthread_mutex_unlock(&lock);
     return node;
+}
+
+static bool is_command(i64 type) {
+    return type >= CL_COMMAND_NDRANGE_KERNEL || type == SVM_UPLOAD || type == SVM_DOWNLOAD;
+}
+
+/* Until `leave`, a snapshot can see that the thread is in this call. */
+void enter(Node *node) {
+    Thread *thread = this_thread();
+    pthread_mutex_lock(&lock);
+    node->next = thread->open, thread->open = node; /* A driver's callback may call us. */
+    node->site.alone = is_command(node->site.type) && busy_queues == NULL;
+    node->record.called = now_ns();
+    pthread_mutex_unlock(&lock);
+}
+
+/* Under `lock`, so that the node can go into the stream in the same step. */
+void leave(Node *node) {
+    Thread *thread = this_thread();
+    thread->open = node->next;
+    if (holds_gil()) thread->blocked_with_gil_ns += now_ns() - node->record.called;
 }

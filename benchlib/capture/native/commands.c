@@ -1,30 +1,20 @@
 /* The hooks that enqueue and wait. */
 #include "layer.h"
 
-/* Between two queries of a status, a thread that used less CPU than this did nothing but wait. */
-enum { IDLE_CPU_NS = 100000 };
+enum {
+    MAX_UNFINISHED = 100000, /* As in capture/records.py. */
+    /* Between two queries of a status, a thread that used less CPU than this only waited. */
+    IDLE_CPU_NS = 100000,
+};
 
-/* Until `leave`, a snapshot can see that the thread is in this call. */
-void enter(Node *node) {
-    Thread *thread = this_thread();
-    pthread_mutex_lock(&lock);
-    node->next = thread->open, thread->open = node; /* A driver's callback may call us. */
-    node->site.alone = node->site.type >= SVM_UPLOAD && busy_queues == NULL;
-    node->record.called = now_ns();
-    pthread_mutex_unlock(&lock);
-}
-
-/* Under `lock`, so that the node can go into the stream in the same step. */
-void leave(Node *node) {
-    Thread *thread = this_thread();
-    thread->open = node->next;
-    if (holds_gil()) thread->blocked_with_gil_ns += now_ns() - node->record.called;
-}
+/* Twice the id of the latest command at an address, plus 1 if it blocked. */
+static Table event_ids = {.limit = 200000};
 
 static void note_wait_list(Node *node, const word *events, int count) {
-    for (int i = 0; i < count; i++)
-        if ((node->awaited[node->awaited_count] = table_get(&event_ids, events[i]) >> 1))
-            node->awaited_count++;
+    for (int i = 0; i < count; i++) {
+        i64 id = table_get(&event_ids, events[i]) >> 1;
+        if (id) NOTE_FIGURE(node, after, id);
+    }
 }
 
 /* ---- Enqueueing ---- */
@@ -41,19 +31,42 @@ static i64 size_of(Call *call) {
     return region[0] * region[1] * region[2] * element;
 }
 
-static void describe(Call *call, Site *site) {
+/* Under `lock`, as the call begins. */
+static void describe_site(Call *call, Site *site) {
     const word *arguments = call->arguments;
-    if (site->type == CL_COMMAND_NDRANGE_KERNEL || site->type == CL_COMMAND_TASK)
-        site->subject = kernel_of(call->driver, arguments[1]);
     if (site->type == CL_COMMAND_NDRANGE_KERNEL) {
         site->dimensions = Py_MIN((uint32_t)arguments[2], 3);
-        if (arguments[4])
-            memcpy(site->global, (void *)arguments[4], site->dimensions * sizeof(size_t));
-        if (arguments[5])
-            memcpy(site->local, (void *)arguments[5], site->dimensions * sizeof(size_t));
+        for (int i = 0; i < site->dimensions; i++) {
+            site->global[i] = arguments[4] ? ((size_t *)arguments[4])[i] : 0;
+            site->local[i] = arguments[5] ? ((size_t *)arguments[5])[i] : 0;
+        }
     }
-    if (site->type == CL_COMMAND_SVM_MEMCPY && !is_svm(arguments[3])) site->type = SVM_UPLOAD;
-    if (site->type == CL_COMMAND_SVM_MEMCPY && !is_svm(arguments[2])) site->type = SVM_DOWNLOAD;
+    if (site->type == CL_COMMAND_SVM_MEMCPY && is_svm(arguments[2]) != is_svm(arguments[3]))
+        site->type = is_svm(arguments[2]) ? SVM_UPLOAD : SVM_DOWNLOAD;
+}
+
+/* Under `lock`, once the driver has accepted the handles. */
+static void note_objects(Call *call, Node *node) {
+    const Spec *spec = call->spec;
+    const word *arguments = call->arguments;
+    if (spec->type == CL_COMMAND_NDRANGE_KERNEL || spec->type == CL_COMMAND_TASK)
+        describe_launch(node, call->driver, arguments[1]);
+    Object *memory = spec->memory ? memory_of(call->driver, arguments[spec->memory]) : NULL;
+    if (memory == NULL) return;
+    NOTE_FIGURE(node, buffers, memory->number);
+    i64 offset = spec->offset ? memory->origin + arguments[spec->offset] : 0;
+    if (offset) NOTE_FIGURE(node, offset, offset);
+    if (spec->destination && (memory = memory_of(call->driver, arguments[spec->destination])))
+        NOTE_FIGURE(node, buffers, memory->number);
+}
+
+static void note_host_memory(Call *call, Node *node) {
+    const Spec *spec = call->spec;
+    word bytes = call->arguments[spec->host];
+    Handover download = node->site.blocking ? DOWNLOADED : DOWNLOADING;
+    NOTE_FIGURE(node, host_address, bytes);
+    note_comparison(node, spec->type == CL_COMMAND_WRITE_BUFFER ? UPLOADING : download, bytes,
+                    call->arguments[spec->size]);
 }
 
 static bool will_have_stamps(Queue *queue, i64 type) {
@@ -65,11 +78,11 @@ static word admit(Node *node, word event) {
     Site *site = &node->site;
     Queue *queue = (Queue *)site->queue;
     bool held = event && will_have_stamps(queue, site->type);
-    if (held) site->outcome = is_full(queue) ? OVER_LIMIT : PENDING;
+    if (held) site->outcome = queue->pending.count >= MAX_UNFINISHED ? OVER_LIMIT : PENDING;
     else if (site->type == CL_COMMAND_MARKER || site->type == CL_COMMAND_BARRIER)
         site->outcome = SYNC;
     else site->outcome = event || !queue->profiling ? NO_PROFILING : FAILED;
-    queue->unflushed = !site->blocking;
+    queue->unflushed = !site->blocking, queue->abandoned = false;
     node->record.event = event;
     submit(node);
     table_set(&event_ids, event, 2 * node->record.id + site->blocking);
@@ -79,11 +92,8 @@ static word admit(Node *node, word event) {
 static word enqueue_unrecorded(Call *call) {
     word result = forward(call);
     word *event = call->spec->event ? (word *)call->arguments[call->spec->event] : NULL;
-    if (event && (call->spec->status ? result != 0 : INT(result) == CL_SUCCESS)) {
-        pthread_mutex_lock(&lock);
-        table_set(&event_ids, *event, 0);
-        pthread_mutex_unlock(&lock);
-    }
+    if (event && (call->spec->status ? result != 0 : INT(result) == CL_SUCCESS))
+        table_set_locked(&event_ids, *event, 0);
     return result;
 }
 
@@ -107,8 +117,10 @@ static word enqueue_recorded(Call *call, Node *node, Queue *queue) {
     bool failed = blocking && status == CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
     i64 nbytes = enqueued ? size_of(call) : -1;
     if (enqueued && stamped && event != &our_event) ON_HANDLE(call->driver, clRetainEvent, *event);
+    if (enqueued && spec->host) note_host_memory(call, node);
 
     pthread_mutex_lock(&lock);
+    if (enqueued) note_objects(call, node);
     if (blocking) leave(node), hold(&queue->label);
     node->record.returned = returned, node->record.nbytes = nbytes;
     word spare = 0;
@@ -128,7 +140,7 @@ word enqueue(Call *call) {
 
     const word *wait_list = spec->wait_list ? (word *)arguments[spec->wait_list] : NULL;
     int awaited = wait_list ? Py_MAX(INT(arguments[spec->wait_list - 1]), 0) : 0;
-    Node *node = begin(spec->type, awaited);
+    Node *node = begin(spec->type);
     if (node == NULL) return enqueue_unrecorded(call);
 
     pthread_mutex_lock(&lock);
@@ -140,7 +152,7 @@ word enqueue(Call *call) {
     }
     node->site.queue = &queue->label;
     note_wait_list(node, wait_list, awaited);
-    describe(call, &node->site);
+    describe_site(call, &node->site);
     pthread_mutex_unlock(&lock);
     node->site.blocking = spec->blocking && INT(arguments[spec->blocking]);
     this_thread()->last_queue = arguments[0];
@@ -155,7 +167,7 @@ i64 adopt_event(word event) {
     if (!GET(driver, clGetEventInfo, event, CL_EVENT_COMMAND_QUEUE, handle) ||
         !GET(driver, clGetEventInfo, event, CL_EVENT_COMMAND_TYPE, type))
         return 0;
-    Node *node = begin(type, 0);
+    Node *node = begin(type);
     if (node == NULL) return 0;
     node->site.adopted = true;
     node->record.called = node->record.returned = now_ns();
@@ -204,7 +216,7 @@ static word wait_in(Call *call, Node *node, word handle, const word *events, int
 
 word flush(Call *call) { return wait_in(call, NULL, call->arguments[0], NULL, 0); }
 
-word finish(Call *call) { return wait_in(call, begin(FINISH, 0), call->arguments[0], NULL, 0); }
+word finish(Call *call) { return wait_in(call, begin(FINISH), call->arguments[0], NULL, 0); }
 
 static bool is_host_transfer(const Driver *driver, word event) {
     uint32_t type = 0;
@@ -230,27 +242,17 @@ word wait_for_events(Call *call) {
             type = DROP;
         }
     }
-    Node *node = begin(type, count);
+    Node *node = begin(type);
     return wait_in(call, node, node ? this_thread()->last_queue : 0, events, count);
 }
 
 word create_user_event(Call *call) {
     word event = forward(call);
-    pthread_mutex_lock(&lock);
-    table_set(&event_ids, event, 0);
-    pthread_mutex_unlock(&lock);
+    table_set_locked(&event_ids, event, 0);
     return event;
 }
 
 /* ---- Polling: asking for a status again and again, with nothing done in between ---- */
-
-/* Under `lock`. */
-void end_poll(Thread *thread) {
-    if (thread->poll == NULL) return;
-    if (thread->polls > 1) submit(thread->poll);
-    else free_node(thread->poll);
-    thread->poll = NULL;
-}
 
 static i64 cpu_ns(void) {
     struct timespec used;
@@ -272,7 +274,7 @@ word get_event_info(Call *call) {
     Node *poll = thread->poll;
     if (poll && (used - thread->poll_cpu_ns > IDLE_CPU_NS || poll->site.account != account))
         poll = NULL;
-    if (poll == NULL && running && (poll = begin(POLL, 1))) {
+    if (poll == NULL && running && (poll = begin(POLL))) {
         poll->site.blocking = true;
         poll->record.called = poll->record.returned = now;
         used = cpu_ns();
@@ -288,7 +290,7 @@ word get_event_info(Call *call) {
         poll->record.returned = now;
         if (running) {
             thread->polls++;
-            poll->record.event = event, poll->awaited_count = 0;
+            poll->record.event = event, poll->detail_count = 0;
             note_wait_list(poll, &event, 1);
         } else if ((word)poll->record.event == event) {
             end_poll(thread);

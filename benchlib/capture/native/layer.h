@@ -1,13 +1,7 @@
 /* The loader layer: the source of records that sees every OpenCL call of the process.
  *
- *   dispatch.c   what the loader calls: a table with a hook in each slot that hooks.h lists
- *   loaders.c    starts the loaders of libraries that never start their own
- *   commands.c   the hooks that enqueue and wait
- *   objects.c    the hooks that make queues, programs, kernels and memory
- *   callers.c    who is calling: the thread, its account and its Python frames
- *   stream.c     the records, from the call until Python takes them
- *   tables.c     hash tables, and the labels that records share
- *   module.c     what capture/layer.py calls
+ * Its files follow, each with what it offers. One uses only those before it. Last come dispatch.c,
+ * with the entry points of the hooks, and module.c, which capture/layer.py calls.
  *
  * A hook may run on any thread, with or without the GIL, under a native library's own locks. So it
  * does not take the GIL, but for the two cases in callers.c. `lock` guards all shared state. It is
@@ -23,6 +17,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
+#include "content.h"
 #include "hooks.h"
 #include "opencl.h"
 
@@ -34,38 +29,17 @@
 typedef int64_t i64;
 typedef uint64_t u64;
 
-/* ---- tables.c ---- */
+enum { MAX_LABELS = 65536, MAX_DEVICES = 64 };
 
-typedef struct {
-    struct { word key, value; } *entries;
-    size_t capacity, used;
-    size_t limit;           /* If not 0, it forgets everything once it holds this many. */
-    void (*release)(word);  /* Called for each value that it lets go of. */
-} Table;
-
-word table_get(Table *table, word key); /* 0 if there is none. */
-void table_set(Table *table, word key, word value);
-void table_clear(Table *table);
-u64 mix(u64 hash, u64 value);
-u64 mix_bytes(u64 hash, const void *bytes, size_t size);
-
-/* Text for Python to parse: fields that each end in a zero byte. */
-typedef struct { i64 references; char *text; size_t size; } Label;
-
-void *new_label(size_t struct_size);
-void add_field(Label *label, const char *format, ...) __attribute__((format(printf, 2, 3)));
-Label *hold(Label *label);
-void drop(Label *label);
-void drop_word(word label);
-
-/* ---- dispatch.c ---- */
+/* ---- calls.c: a call on its way to the driver, and what all files share ---- */
 
 typedef struct Call Call;
 typedef struct {
     int slot, arity;
     word (*hook)(Call *);
-    /* An OpenCL command type. The rest are indices of arguments, and 0 where there is none. */
-    int type, blocking, wait_list, event, status, size, region, image, flags;
+    int type; /* As in a `Site`. The rest are indices of arguments, and 0 where there is none. */
+    int blocking, wait_list, event, status, size, region, image, flags;
+    int memory, destination, offset, host; /* A copy's `memory` is its source. */
 } Spec;
 struct Call { const Driver *driver; const Spec *spec; word arguments[14]; };
 
@@ -73,8 +47,10 @@ extern pthread_mutex_t lock;
 extern struct Settings {
     atomic_int attached, closed, profiling, memory, everything, eager;
 } settings;
-extern atomic_int loaders; /* How many have taken the layer. */
+extern atomic_int loaders;                  /* How many have taken the layer. */
+extern const Driver *_Atomic probed_driver; /* For the handles that Python passes in. */
 
+i64 now_ns(void);
 word forward(Call *call);
 
 /* If set, it gets each call first, and passes it on to `call->spec->hook`. What it does itself
@@ -85,8 +61,6 @@ static inline word run_hook(Call *call) {
     return (first ? first : call->spec->hook)(call);
 }
 
-/* ---- module.c ---- */
-
 /* Adds a file's own table of functions to the module `benchlib.capture._layer`. */
 typedef struct Exports { PyMethodDef *functions; struct Exports *next; } Exports;
 extern Exports *exports;
@@ -96,16 +70,45 @@ extern Exports *exports;
         own.next = exports, exports = &own;                         \
     }
 
-/* ---- loaders.c ---- */
+/* ---- tables.c: hash tables, and the labels that records share ---- */
+
+typedef struct {
+    struct { word key, value; } *entries;
+    size_t capacity, used;
+    size_t limit;           /* If not 0, it forgets everything once it holds this many. */
+    void (*release)(word);  /* Called for each value that it lets go of. */
+} Table;
+
+word table_get(Table *table, word key); /* 0 if there is none. */
+void table_set(Table *table, word key, word value);
+void table_set_locked(Table *table, word key, word value);
+void table_clear(Table *table);
+u64 mix(u64 hash, u64 value);
+u64 mix_bytes(u64 hash, const void *bytes, size_t size);
+
+/* Text for Python to parse: fields that each end in a zero byte. */
+typedef struct { i64 references; char *text; size_t size; u64 hash; } Label;
+
+void *new_label(size_t struct_size);
+void add_field(Label *label, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void add_fields(Label *label, const char *fields, size_t size);
+void add_answer(Label *label, const Driver *driver, int slot_of_query, word handle, word key);
+Label *hold(Label *label);
+void drop(Label *label);
+void drop_word(word label);
+
+/* ---- loaders.c: finds the loaders that have not taken the layer ---- */
 
 void start_other_loaders(void);
 void start_other_loaders_now_and_then(void);
 
-/* ---- stream.c ---- */
+/* ---- nodes.c: a record, from its call until Python takes it. These need `lock`. ---- */
 
-/* capture/layer.py has these two lists in the same order. */
+/* capture/layer.py has these two lists in the same order. An object's release follows its making. */
 enum {
-    FINISH, WAIT, DROP, POLL, BUILD, COMPILE, LINK, ALLOCATION, HOST_COPY, SVM_UPLOAD, SVM_DOWNLOAD
+    FINISH, WAIT, DROP, POLL, BUILD, COMPILE, LINK, ALLOCATION, SVM_UPLOAD, SVM_DOWNLOAD, HOST_COPY,
+    BUFFER, BUFFER_RELEASE, KERNEL, KERNEL_RELEASE, QUEUE, QUEUE_RELEASE, CONTEXT, CONTEXT_RELEASE,
+    SAMPLER, /* Known only so as not to be taken for a buffer. */
 };
 enum { TIMED, SYNC, FAILED, PENDING, NO_PROFILING, OVER_LIMIT };
 
@@ -118,46 +121,52 @@ typedef struct {
     char dimensions, outcome, blocking, alone, adopted, padding[3];
 } Site;
 typedef struct { i64 id, called, returned, nbytes, event, queued, submit, start, end; } Record;
+typedef struct { i64 figure, value; } Detail;
 
 typedef struct Node {
     struct Node *next;
     Site site;
     Record record;
     atomic_bool settled;
-    int awaited_count;
-    i64 awaited[]; /* The ids in its wait list. */
+    int detail_count, detail_capacity;
+    Detail *details, first_details[6];
 } Node;
 typedef struct { Node *first, *last; i64 count; } List;
 
 typedef struct Queue {
     Label label;
-    word handle;
+    word handle, device;
     const Driver *driver;
     bool profiling, in_order;
     bool unflushed; /* The program has not released it since it enqueued, so `handle` is valid. */
+    bool abandoned; /* The program has let go of it, and will not wait for it again. */
     List pending;
     struct Queue *next_busy;
 } Queue;
 
 extern Queue *busy_queues;
-/* Twice the id of the latest command at an address, plus 1 if it blocked. */
-extern Table event_ids;
+extern List finished;
+extern i64 last_wait_ns;
+extern const char *figure_names; /* Those of capture/figures.py, each followed by a space. */
 
-i64 now_ns(void);
-Node *new_node(i64 type, int awaited_count);
+Node *new_node(i64 type);
 void free_node(Node *node);
 void append(List *list, Node *node);
 void submit(Node *node);
-bool is_full(Queue *queue);
-int32_t status_of(const Driver *driver, word event);
-void bookkeep(Queue *awaited, bool waited);
-List take_finished(bool with_pending, List *unfinished);
-void flush_queues(void);
-i64 find_pending(word event);
-void close_stream(void);
-void forget_stream_in_child(void);
+i64 figure_named(const char *name);
+void add_detail(Node *node, i64 figure, i64 value);
+void note_comparison(Node *node, Handover how, word bytes, size_t size); /* Without `lock`. */
 
-/* ---- callers.c ---- */
+/* Gives the field of this name a value, in the node's `Command`, `Wait` or `ObjectCall`. A tuple
+ * gets one more item each time. The node must not have been submitted. */
+#define NOTE_FIGURE(node, name, value)                                   \
+    do {                                                                 \
+        static _Atomic i64 figure = -1;                                  \
+        if (figure < 0) figure = figure_named(#name);                    \
+        add_detail(node, figure, value);                                 \
+    } while (0)
+
+/* ---- callers.c: the calling thread, its account and its Python frames ---- */
 
 enum { UNBILLED = 0, DEFAULT = -1, ASK = -2 }; /* As in runtime/cells.py. */
 
@@ -170,7 +179,7 @@ typedef struct Thread {
     Node *poll;     /* The run of status queries that it is in, as a wait. */
     i64 polls, poll_cpu_ns, poll_gap_ns;
     i64 blocked_with_gil_ns;
-    const Driver *probed;
+    _Atomic i64 in_mpi_until; /* It is in an MPI call, or polls for one, until then. */
     word last_queue;
 } Thread;
 
@@ -185,22 +194,61 @@ void adopt_thread(PyObject *cell, PyObject *name);
 void release_dead_threads(void);
 bool holds_gil(void);
 i64 current_account(void);
-Node *begin(i64 type, int awaited_count);
-bool collect_on_this_thread(void);
-void forget_threads_in_child(void);
-
-/* ---- commands.c and objects.c ---- */
-
+Label *caller_label(Thread *thread); /* Under `lock`. The caller holds it. */
+Node *begin(i64 type);
 void enter(Node *node);
 void leave(Node *node);
 void end_poll(Thread *thread);
-i64 adopt_event(word event);
+bool collect_on_this_thread(void);
+void forget_threads_in_child(void);
+
+/* ---- stream.c: polls the commands, and has Python collect the records ---- */
+
+int32_t status_of(const Driver *driver, word event);
+void bookkeep(Queue *awaited, bool waited);
+void count_as_calls(i64 count);
+List take_finished(bool with_pending, List *unfinished);
+void flush_queues(void);
+i64 find_pending(word event);
+void close_stream(void);
+void forget_stream_in_child(void);
+
+/* ---- objects.c: the lives of buffers, kernels, queues and contexts ---- */
+
+typedef struct {
+    i64 type, number;
+    i64 references;     /* The program's own. 0 if it was made out of sight. */
+    i64 device;         /* Of a queue or a context. */
+    i64 nbytes, origin; /* Of a buffer. A view has its parent's number, and begins at `origin`. */
+    bool is_view, is_counted;
+    Label *code;        /* Of a kernel, like its arguments. */
+    i64 arguments[];
+} Object;
+
+/* The first three need `lock`. */
+i64 new_number(void);
+Object *find_object(word handle, i64 type);
+Object *new_object(word handle, i64 type, int argument_count);
+Node *begin_timed(i64 type);
+word forward_making(Call *call, Node **node);
+void submit_making(Node *node, Object *object);
+void record_allocation(i64 nbytes);
+i64 identity_of(const word *devices, size_t size);
+
+/* ---- queues.c, memory.c, programs.c and kernels.c. These need `lock`, but for `forget_svm`. ---- */
+
 Queue *queue_of(const Driver *driver, word handle);
 Queue *known_queue(word handle);
-Label *kernel_of(const Driver *driver, word handle);
+Object *memory_of(const Driver *driver, word handle);
 bool is_svm(word pointer);
 void forget_svm(word pointer);
-extern const Driver *_Atomic probed_driver;
+Label *program_of(word handle);
+Label *kernel_of(const Driver *driver, word handle);
+void describe_launch(Node *node, const Driver *driver, word kernel);
+
+/* ---- commands.c: the hooks that enqueue and wait ---- */
+
+i64 adopt_event(word event);
 
 #define DECLARE_HOOK(name, slot, arity, hook, ...) word hook(Call *);
 HOOKS(DECLARE_HOOK, )

@@ -3,9 +3,6 @@
 
 #include "layer.h"
 
-Exports *exports;
-word (*_Atomic interceptor)(Call *);
-
 #define WITHOUT_GIL(statement) \
     Py_BEGIN_ALLOW_THREADS     \
     statement;                 \
@@ -15,61 +12,69 @@ static PyObject *text_of(Label *label) {
     return PyBytes_FromStringAndSize(label ? label->text : NULL, label ? label->size : 0);
 }
 
-static int extend(PyObject *buffer, const void *bytes, size_t size) {
-    Py_ssize_t old = PyByteArray_GET_SIZE(buffer);
-    if (PyByteArray_Resize(buffer, old + size) < 0) return 0;
-    memcpy(PyByteArray_AS_STRING(buffer) + old, bytes, size);
-    return 1;
+/* The nodes of one site. */
+typedef struct { List nodes; i64 detail_count; } Group;
+
+/* A site's fields, its packed records, and their details as triples: id, figure and value. */
+static PyObject *pack(Group *group) {
+    PyObject *records = PyBytes_FromStringAndSize(NULL, group->nodes.count * sizeof(Record));
+    PyObject *details = PyBytes_FromStringAndSize(NULL, group->detail_count * 3 * sizeof(i64));
+    if (records && details) {
+        Record *record = (Record *)PyBytes_AS_STRING(records);
+        i64 *at = (i64 *)PyBytes_AS_STRING(details);
+        for (Node *node = group->nodes.first; node; node = node->next) {
+            *record++ = node->record;
+            for (Detail *each = node->details; each < node->details + node->detail_count; each++)
+                *at++ = node->record.id, *at++ = each->figure, *at++ = each->value;
+        }
+    }
+    Site *site = &group->nodes.first->site;
+    return Py_BuildValue("(LLNNN(nnn)(nnn)iiiii)NN", site->type, site->account,
+                         text_of(site->caller), text_of(site->queue), text_of(site->subject),
+                         site->global[0], site->global[1], site->global[2], site->local[0],
+                         site->local[1], site->local[2], site->dimensions, site->outcome,
+                         site->blocking, site->alone, site->adopted, records, details);
 }
 
-/* Adds a site's fields to `groups`, and returns the buffer for its records, which the list owns. */
-static PyObject *new_group(PyObject *groups, Site *site) {
-    PyObject *records = PyByteArray_FromStringAndSize(NULL, 0);
-    PyObject *group = Py_BuildValue(
-        "LLNNN(nnn)(nnn)iiiiiN", site->type, site->account, text_of(site->caller),
-        text_of(site->queue), text_of(site->subject), site->global[0], site->global[1],
-        site->global[2], site->local[0], site->local[1], site->local[2], site->dimensions,
-        site->outcome, site->blocking, site->alone, site->adopted, records);
-    int added = group && PyList_Append(groups, group) == 0;
-    Py_XDECREF(group);
-    return added ? records : NULL;
-}
-
-/* The groups of a list of nodes, and their wait lists as pairs of ids. It frees the nodes. */
+/* A list with what `pack` gives for each site. It frees the nodes. */
 static PyObject *grouped(List list) {
-    PyObject *groups = PyList_New(0), *wait_lists = PyByteArray_FromStringAndSize(NULL, 0);
+    Group *groups = calloc(list.count + 1, sizeof *groups), *end = groups;
+    if (groups == NULL) return PyErr_NoMemory();
     Table by_site = {0};
-    int done = groups && wait_lists;
-    for (Node *node = list.first; done && node; node = node->next) {
+    for (Node *node = list.first, *next; node; node = next) {
         u64 key = mix_bytes(0, &node->site, sizeof node->site);
-        PyObject *records = (PyObject *)table_get(&by_site, key);
-        if (records == NULL)
-            table_set(&by_site, key, (word)(records = new_group(groups, &node->site)));
-        done = records && extend(records, &node->record, sizeof node->record);
-        for (int i = 0; done && i < node->awaited_count; i++)
-            done = extend(wait_lists, (i64[]){node->record.id, node->awaited[i]}, 2 * sizeof(i64));
+        Group *group = (Group *)table_get(&by_site, key);
+        if (group == NULL) table_set(&by_site, key, (word)(group = end++));
+        next = node->next;
+        append(&group->nodes, node), group->detail_count += node->detail_count;
     }
     table_clear(&by_site);
 
-    pthread_mutex_lock(&lock);
-    for (Node *node = list.first, *next; node; node = next) next = node->next, free_node(node);
-    pthread_mutex_unlock(&lock);
-    PyObject *result = done ? PyTuple_Pack(2, groups, wait_lists) : NULL;
-    Py_XDECREF(groups), Py_XDECREF(wait_lists);
+    PyObject *result = PyList_New(end - groups);
+    for (Group *group = groups; group < end; group++) {
+        PyObject *packed = result ? pack(group) : NULL;
+        if (packed) PyList_SET_ITEM(result, group - groups, packed);
+        else Py_CLEAR(result);
+        pthread_mutex_lock(&lock);
+        for (Node *node = group->nodes.first, *next; node; node = next)
+            next = node->next, free_node(node);
+        pthread_mutex_unlock(&lock);
+    }
+    free(groups);
     return result;
 }
 
 static PyObject *take(PyObject *self, PyObject *with_pending) {
-    List finished, unfinished = {0};
-    WITHOUT_GIL(finished = take_finished(with_pending == Py_True, &unfinished))
+    List taken, unfinished = {0};
+    WITHOUT_GIL(taken = take_finished(with_pending == Py_True, &unfinished))
     release_dead_threads();
-    return Py_BuildValue("NN", grouped(finished), grouped(unfinished));
+    return Py_BuildValue("NN", grouped(taken), grouped(unfinished));
 }
 
 /* Under `lock`. */
 static bool waits_or_builds(Thread *thread) {
     enum { POLL_SLACK_NS = 200000 };
-    if (thread->open) return true;
+    if (thread->open || now_ns() < thread->in_mpi_until) return true;
     return thread->poll && thread->polls > 1 &&
            now_ns() - thread->poll->record.returned < 2 * thread->poll_gap_ns + POLL_SLACK_NS;
 }
@@ -135,19 +140,6 @@ static PyObject *queue_label(PyObject *self, PyObject *handle) {
     return text;
 }
 
-/* Whether calling the function asks for a platform's info through the layer. If so, `adopt` and
- * `queue_label` go through that loader from now on. */
-static PyObject *sees(PyObject *self, PyObject *function) {
-    Thread *thread = this_thread();
-    if (thread == NULL) return PyErr_NoMemory();
-    thread->probed = NULL;
-    PyObject *result = PyObject_CallNoArgs(function);
-    if (result == NULL) return NULL;
-    Py_DECREF(result);
-    if (thread->probed) probed_driver = thread->probed;
-    return PyBool_FromLong(thread->probed != NULL);
-}
-
 static PyObject *count_loaders(PyObject *self, PyObject *unused) {
     return PyLong_FromLong(loaders);
 }
@@ -175,9 +167,9 @@ static PyObject *configure(PyObject *self, PyObject *arguments) {
 }
 
 static PyObject *attach(PyObject *self, PyObject *arguments) {
-    if (!PyArg_ParseTuple(arguments, "O!OOOk", &PyMemoryView_Type, &python.default_cell,
+    if (!PyArg_ParseTuple(arguments, "O!OOOky", &PyMemoryView_Type, &python.default_cell,
                           &python.ask, &python.collect, &python.collect_in_background,
-                          &python.main))
+                          &python.main, &figure_names))
         return NULL;
     Py_INCREF(arguments); /* For good. */
     settings.attached = true;
@@ -209,7 +201,6 @@ static PyMethodDef functions[] = {
     {"loaders", count_loaders, METH_NOARGS, NULL},
     {"own_thread", own_thread, METH_VARARGS, NULL},
     {"queue_label", queue_label, METH_O, NULL},
-    {"sees", sees, METH_O, NULL},
     {"start_other_loaders", start_loaders, METH_NOARGS, NULL},
     {"take", take, METH_O, NULL},
     {"is_waiting", export_is_waiting, METH_NOARGS, NULL},

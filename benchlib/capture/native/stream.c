@@ -1,4 +1,4 @@
-/* The records, from the call until Python takes them.
+/* Polls the commands, and has Python collect the records.
  *
  * A command waits in its queue's list, holding its event, until a poll finds it finished. The
  * program's own calls poll only a little. The rest is done by a short-lived thread.
@@ -8,7 +8,6 @@
 #include <signal.h>
 
 enum {
-    MAX_UNFINISHED = 100000, /* As in capture/records.py. */
     COLLECT_EVERY = 2048,    /* Calls, since most programs never flush. */
     LEAST_BATCH = 1024,
     LARGEST_BATCH = 8192,
@@ -16,61 +15,23 @@ enum {
     POLLED_BY_CALLER = 1024, /* After a wait, which is held up by a millisecond or two. */
     LEFT_FOR_A_WAIT = 4096,
     MAX_BACKLOG = 100000,
+    ABANDONED_POLLED = 16,
 };
 
-Queue *busy_queues;
-Table event_ids = {.limit = 200000};
-
-static List finished;
-static i64 last_id, last_wait_ns;
-static atomic_llong calls, backlog;
+static atomic_llong calls, due_at = COLLECT_EVERY, extra_backlog;
 static atomic_bool collecting;
 static _Thread_local bool is_collector;
 /* Taken before `lock`. Only its holder takes nodes from a queue's list, or queues from the busy. */
 static pthread_mutex_t polling = PTHREAD_MUTEX_INITIALIZER;
 
-i64 now_ns(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now); /* That of `time.perf_counter_ns`. */
-    return now.tv_sec * 1000000000LL + now.tv_nsec;
-}
-
 static void pause_briefly(void) { nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL); }
 
-/* ---- Nodes. All but the first of these need `lock`. ---- */
-
-Node *new_node(i64 type, int awaited_count) {
-    Node *node = malloc(sizeof *node + awaited_count * sizeof *node->awaited);
-    if (node) *node = (Node){.site.type = type, .record.nbytes = -1};
-    return node;
+static i64 backlog(void) {
+    pthread_mutex_lock(&lock);
+    i64 count = finished.count + extra_backlog;
+    pthread_mutex_unlock(&lock);
+    return count;
 }
-
-void free_node(Node *node) {
-    drop(node->site.caller), drop(node->site.queue), drop(node->site.subject);
-    free(node);
-}
-
-void append(List *list, Node *node) {
-    node->next = NULL;
-    *(list->count++ ? &list->last->next : &list->first) = node;
-    list->last = node;
-}
-
-/* Takes over a node, and the reference to the event of a command that is to be timed. */
-void submit(Node *node) {
-    Queue *queue = (Queue *)node->site.queue;
-    node->record.id = last_id += 2;
-    if (node->site.blocking) last_wait_ns = Py_MAX(last_wait_ns, node->record.returned);
-    if (node->site.outcome != PENDING) {
-        append(&finished, node);
-        backlog = finished.count;
-        return;
-    }
-    if (queue->pending.count == 0) queue->next_busy = busy_queues, busy_queues = queue;
-    append(&queue->pending, node);
-}
-
-bool is_full(Queue *queue) { return queue->pending.count >= MAX_UNFINISHED; }
 
 /* ---- Polling ---- */
 
@@ -111,7 +72,6 @@ static void move_settled(Queue *queue, i64 visited) {
         }
     }
     if (*link == NULL) pending->last = kept;
-    backlog = finished.count;
     if (pending->count == 0) {
         Queue **place = &busy_queues;
         while (*place != queue) place = &(*place)->next_busy;
@@ -191,7 +151,7 @@ static void *collect(void *unused) {
     pthread_mutex_lock(&polling);
     for_busy_queues(poll_fully);
     pthread_mutex_unlock(&polling);
-    if (backlog >= batch_size() && !settings.closed) {
+    if (backlog() >= batch_size() && !settings.closed) {
         PyGILState_STATE gil = PyGILState_Ensure();
         PyObject *result = PyObject_CallNoArgs(python.collect_in_background);
         if (result == NULL) PyErr_WriteUnraisable(python.collect_in_background);
@@ -221,15 +181,37 @@ static void give_way(void) {
     if (state) PyEval_RestoreThread(state);
 }
 
+/* An event keeps its queue alive, and on Intel's runtime its buffer too. The caller is polling. */
+static void poll_abandoned_queues(void) {
+    int left = ABANDONED_POLLED;
+    pthread_mutex_lock(&lock);
+    for (Queue *queue = busy_queues, *next; queue && left; queue = next) {
+        next = queue->next_busy;
+        if (!queue->abandoned) continue;
+        pthread_mutex_unlock(&lock);
+        poll_queue(queue, POLLED_BY_CALLER), left--;
+        pthread_mutex_lock(&lock);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+/* For a record that takes the room of so many. */
+void count_as_calls(i64 count) {
+    due_at -= count;
+    extra_backlog += count;
+}
+
 /* The little bookkeeping that the program's own thread does after a call. It drops `awaited`. */
 void bookkeep(Queue *awaited, bool waited) {
     i64 count = ++calls;
-    bool due = count % COLLECT_EVERY == 0;
+    bool due = count >= due_at;
+    if (due) due_at = count + COLLECT_EVERY;
+    if ((awaited || waited) && pthread_mutex_trylock(&polling) == 0) {
+        if (awaited) due |= poll_queue(awaited, POLLED_BY_CALLER);
+        poll_abandoned_queues();
+        pthread_mutex_unlock(&polling);
+    }
     if (awaited) {
-        if (pthread_mutex_trylock(&polling) == 0) {
-            due |= poll_queue(awaited, POLLED_BY_CALLER);
-            pthread_mutex_unlock(&polling);
-        }
         pthread_mutex_lock(&lock);
         drop(&awaited->label);
         pthread_mutex_unlock(&lock);
@@ -237,13 +219,13 @@ void bookkeep(Queue *awaited, bool waited) {
     if (settings.eager && (due || waited || count % OBSERVE_EVERY == 0) && collect_on_this_thread())
         return;
     if (due) collect_soon();
-    if (backlog > MAX_BACKLOG && count % 64 == 0 && collecting) give_way();
+    if (count % 64 == 0 && collecting && backlog() > MAX_BACKLOG) give_way();
 }
 
 /* ---- For Python, which does not hold the GIL in these ---- */
 
 static void append_copy(List *list, Node *node, i64 returned) {
-    Node *copy = new_node(0, 0);
+    Node *copy = new_node(0);
     if (copy == NULL) return;
     copy->site = node->site, copy->record = node->record;
     copy->site.outcome = PENDING;
@@ -265,8 +247,7 @@ List take_finished(bool with_pending, List *unfinished) {
         for (Node *node = queue->pending.first; node; node = with_pending ? node->next : NULL)
             append_copy(unfinished, node, node->record.returned);
     List taken = finished;
-    finished = (List){0};
-    backlog = 0;
+    finished = (List){0}, extra_backlog = 0;
     pthread_mutex_unlock(&lock);
     pthread_mutex_unlock(&polling);
     return taken;
@@ -316,7 +297,6 @@ void forget_stream_in_child(void) {
     for (Queue *queue = busy_queues; queue; queue = queue->next_busy) queue->pending = (List){0};
     busy_queues = NULL;
     finished = (List){0};
-    backlog = 0;
     collecting = false;
     polling = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 }

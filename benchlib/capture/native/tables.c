@@ -69,25 +69,43 @@ void table_set(Table *table, word key, word value) {
     if (old && table->release) table->release(old);
 }
 
+void table_set_locked(Table *table, word key, word value) {
+    pthread_mutex_lock(&lock);
+    table_set(table, key, value);
+    pthread_mutex_unlock(&lock);
+}
+
 /* An empty label at the start of a struct of this size. The caller holds it. */
 void *new_label(size_t struct_size) {
     Label *label = calloc(1, struct_size);
     return hold(label);
 }
 
+void add_fields(Label *label, const char *fields, size_t size) {
+    char *text = label && size ? realloc(label->text, label->size + size) : NULL;
+    if (text == NULL) return;
+    memcpy(text + label->size, fields, size);
+    label->text = text, label->size += size, label->hash = mix_bytes(label->hash, fields, size);
+}
+
 void add_field(Label *label, const char *format, ...) {
-    char *field, *text;
+    char *field;
     va_list values;
     va_start(values, format);
-    int length = label ? vasprintf(&field, format, values) : -1;
+    int length = vasprintf(&field, format, values);
     va_end(values);
     if (length < 0) return;
-    if ((text = realloc(label->text, label->size + length + 1))) {
-        memcpy(text + label->size, field, length + 1);
-        label->text = text;
-        label->size += length + 1;
-    }
+    add_fields(label, field, length + 1);
     free(field);
+}
+
+/* Adds the text that a `clGet…Info` gives, or an empty field. */
+void add_answer(Label *label, const Driver *driver, int slot_of_query, word handle, word key) {
+    int32_t (*ask)(word, word, word, void *, size_t *) = (void *)driver->slots[slot_of_query];
+    size_t size = 0;
+    char *text = handle && !ask(handle, key, 0, NULL, &size) ? calloc(1, size + 1) : NULL;
+    add_field(label, "%s", text && !ask(handle, key, size, text, NULL) ? text : "");
+    free(text);
 }
 
 Label *hold(Label *label) {

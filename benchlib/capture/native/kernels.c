@@ -1,0 +1,193 @@
+/* The hooks that make kernels and set their arguments. */
+#include "layer.h"
+
+#include <sys/uio.h>
+
+/* An argument is one of these, or the number of a memory object. */
+enum { UNSET = 0, NO_OBJECT = -1, SCALAR = -2, LOCAL = -3 };
+/* What a parameter has been seen to take. */
+enum { UNSEEN, TAKES_MEMORY, TAKES_VALUES };
+
+/* What all kernel objects of one function of one build share. The fields of its label are the name,
+ * what the driver says of it on a device, and those of the program. */
+typedef struct {
+    Label label;
+    uint32_t parameter_count;
+    char parameters[];
+} Code;
+
+static Table codes = {.limit = MAX_LABELS, .release = drop_word};
+static Table codes_on_devices = {.limit = MAX_LABELS, .release = drop_word};
+
+static Code *code_of(const Driver *driver, word kernel, const char *name, word program_handle) {
+    Label *program = program_of(program_handle);
+    if (program == NULL) return NULL;
+    u64 key = mix_bytes(program->hash, name, strlen(name));
+    Code *code = (Code *)hold((Label *)table_get(&codes, key));
+    uint32_t count;
+    if (code == NULL && GET(driver, clGetKernelInfo, kernel, CL_KERNEL_NUM_ARGS, count) &&
+        (code = new_label(sizeof *code + count))) {
+        code->parameter_count = count;
+        add_field(&code->label, "%s", name), add_field(&code->label, "%s", "");
+        add_fields(&code->label, program->text, program->size);
+        table_set(&codes, key, (word)hold(&code->label));
+    }
+    drop(program);
+    return code;
+}
+
+/* The name is NULL where the driver has to be asked, and the program 0 where it is unknown. */
+static Object *note_kernel(const Driver *driver, word handle, const char *name, word program) {
+    char asked[1024];
+    if (handle == 0) return NULL;
+    if (!name) name = GET(driver, clGetKernelInfo, handle, CL_KERNEL_FUNCTION_NAME, asked) ? asked : "";
+    Code *code = code_of(driver, handle, name, program);
+    Object *kernel = new_object(handle, KERNEL, code ? code->parameter_count : 0);
+    if (kernel) kernel->code = (Label *)code;
+    else drop((Label *)code);
+    return kernel;
+}
+
+/* NULL unless it has its `code`. */
+static Object *kernel_at(const Driver *driver, word handle) {
+    Object *kernel = find_object(handle, KERNEL);
+    if (kernel == NULL) kernel = note_kernel(driver, handle, NULL, 0);
+    return kernel && kernel->code ? kernel : NULL;
+}
+
+Label *kernel_of(const Driver *driver, word handle) {
+    Object *kernel = kernel_at(driver, handle);
+    return kernel ? hold(kernel->code) : NULL;
+}
+
+/* ---- Making ---- */
+
+word create_kernel(Call *call) {
+    Node *node;
+    word handle = forward_making(call, &node), *a = call->arguments;
+    pthread_mutex_lock(&lock);
+    submit_making(node, note_kernel(call->driver, handle, (char *)a[1], a[0]));
+    pthread_mutex_unlock(&lock);
+    bookkeep(NULL, false);
+    return handle;
+}
+
+/* Its kernels share the call's time equally. */
+word create_kernels(Call *call) {
+    word *a = call->arguments;
+    uint32_t our_count = 0;
+    if (!a[3]) a[3] = (word)&our_count;
+    i64 called = now_ns();
+    word result = forward(call);
+    i64 spent_ns = now_ns() - called, count = INT(result) || !a[2] ? 0 : *(uint32_t *)a[3];
+    for (i64 i = 0; i < count; i++) {
+        Node *node = begin(KERNEL);
+        if (node) node->record.called = called + spent_ns * i / count;
+        if (node) node->record.returned = called + spent_ns * (i + 1) / count;
+        pthread_mutex_lock(&lock);
+        submit_making(node, note_kernel(call->driver, ((word *)a[2])[i], NULL, a[0]));
+        pthread_mutex_unlock(&lock);
+        bookkeep(NULL, false);
+    }
+    return result;
+}
+
+word clone_kernel(Call *call) {
+    Node *node;
+    word handle = forward_making(call, &node);
+    pthread_mutex_lock(&lock);
+    Object *original = handle ? kernel_at(call->driver, call->arguments[0]) : NULL;
+    uint32_t count = original ? ((Code *)original->code)->parameter_count : 0;
+    Object *clone = new_object(handle, KERNEL, count);
+    if (original && clone) {
+        clone->code = hold(original->code);
+        memcpy(clone->arguments, original->arguments, count * sizeof *clone->arguments);
+    }
+    submit_making(node, clone);
+    pthread_mutex_unlock(&lock);
+    bookkeep(NULL, false);
+    return handle;
+}
+
+/* ---- Arguments. OpenCL does not tell a handle from a number of the same size. ---- */
+
+/* Each of a driver's objects begins with the address of the same dispatch table. */
+static bool is_handle_beside(word value, word kernel) {
+    word first;
+    struct iovec to = {&first, sizeof first}, from = {(void *)value, sizeof first};
+    return process_vm_readv(getpid(), &to, 1, &from, 1, 0) > 0 && first == *(word *)kernel;
+}
+
+static i64 classify(word kernel, char *parameter, size_t size, const void *bytes) {
+    word value = 0;
+    if (size == sizeof value && bytes) memcpy(&value, bytes, size);
+    if (value == 0 || *parameter == TAKES_VALUES)
+        return *parameter == TAKES_MEMORY ? NO_OBJECT : bytes ? SCALAR : LOCAL;
+    Object *memory = find_object(value, BUFFER);
+    if (!memory && !find_object(value, SAMPLER) && is_handle_beside(value, kernel))
+        memory = new_object(value, BUFFER, 0); /* It was made before we attached. */
+    *parameter = memory ? TAKES_MEMORY : TAKES_VALUES;
+    return memory ? memory->number : SCALAR;
+}
+
+word set_kernel_argument(Call *call) {
+    word result = forward(call), *a = call->arguments;
+    if (INT(result) != CL_SUCCESS) return result;
+    uint32_t index = a[1];
+    pthread_mutex_lock(&lock);
+    Object *kernel = kernel_at(call->driver, a[0]);
+    Code *code = kernel ? (Code *)kernel->code : NULL;
+    if (code && index < code->parameter_count)
+        kernel->arguments[index] = !call->spec->size /* It is an SVM pointer. */
+            ? NO_OBJECT : classify(a[0], &code->parameters[index], a[2], (void *)a[3]);
+    pthread_mutex_unlock(&lock);
+    return result;
+}
+
+word create_sampler(Call *call) {
+    word handle = forward(call);
+    pthread_mutex_lock(&lock);
+    new_object(handle, SAMPLER, 0);
+    pthread_mutex_unlock(&lock);
+    return handle;
+}
+
+/* ---- Launches ---- */
+
+static Label *label_on_device(const Driver *driver, word kernel, Label *code, word device) {
+    static const word keys[] = {CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE,
+                                CL_KERNEL_WORK_GROUP_SIZE, CL_KERNEL_LOCAL_MEM_SIZE,
+                                CL_KERNEL_PRIVATE_MEM_SIZE};
+    u64 key = mix(code->hash, device);
+    Label *label = hold((Label *)table_get(&codes_on_devices, key));
+    if (label || !code->text) return label;
+
+    int32_t (*ask)(word, word, word, word, void *, void *) =
+        (void *)driver->slots[SLOT_clGetKernelWorkGroupInfo];
+    i64 said[4];
+    for (int i = 0; i < 4; i++)
+        if (ask(kernel, device, keys[i], sizeof *said, &said[i], NULL)) said[i] = -1;
+    size_t program_at = Py_MIN(strlen(code->text) + 2, code->size);
+    add_field(label = new_label(sizeof *label), "%s", code->text);
+    add_field(label, "%ld %ld %ld %ld", said[0], said[1], said[2], said[3]);
+    add_fields(label, code->text + program_at, code->size - program_at);
+    table_set(&codes_on_devices, key, (word)hold(label));
+    return label;
+}
+
+/* Of arguments that were set before we attached, nothing is known. Then none is noted. */
+void describe_launch(Node *node, const Driver *driver, word handle) {
+    Object *kernel = kernel_at(driver, handle);
+    if (kernel == NULL) return;
+    word device = ((Queue *)node->site.queue)->device;
+    node->site.subject = label_on_device(driver, handle, kernel->code, device);
+
+    i64 *end = kernel->arguments + ((Code *)kernel->code)->parameter_count, scalars = 0;
+    for (i64 *argument = kernel->arguments; argument < end; argument++)
+        if (*argument == UNSET) return;
+    for (i64 *argument = kernel->arguments; argument < end; argument++) {
+        if (*argument >= NO_OBJECT) NOTE_FIGURE(node, buffers, Py_MAX(*argument, 0));
+        scalars += *argument == SCALAR;
+    }
+    if (scalars) NOTE_FIGURE(node, scalars, scalars);
+}

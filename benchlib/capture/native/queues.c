@@ -1,0 +1,97 @@
+/* The hooks that make and release queues. A queue's label outlives it. */
+#include "layer.h"
+
+enum { MAX_PROPERTIES = 64 };
+
+static Table queues = {.limit = MAX_LABELS, .release = drop_word};
+
+/* The caller of this, and of `queue_of`, then holds the queue. */
+Queue *known_queue(word handle) { return (Queue *)hold((Label *)table_get(&queues, handle)); }
+
+static Queue *label_queue(const Driver *driver, word handle, bool profiling_added) {
+    Queue *queue;
+    word properties, device = 0, platform = 0, type = 0;
+    uint32_t units = 0;
+    if (!GET(driver, clGetCommandQueueInfo, handle, CL_QUEUE_PROPERTIES, properties) ||
+        !(queue = new_label(sizeof *queue)))
+        return NULL;
+    queue->handle = handle, queue->driver = driver;
+    queue->profiling = properties & CL_QUEUE_PROFILING_ENABLE;
+    queue->in_order = !(properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE);
+    (void)(GET(driver, clGetCommandQueueInfo, handle, CL_QUEUE_DEVICE, device) &&
+           GET(driver, clGetDeviceInfo, device, CL_DEVICE_PLATFORM, platform) &&
+           GET(driver, clGetDeviceInfo, device, CL_DEVICE_MAX_COMPUTE_UNITS, units) &&
+           GET(driver, clGetDeviceInfo, device, CL_DEVICE_TYPE, type));
+    queue->device = device;
+
+    Label *label = &queue->label;
+    add_field(label, "%ld %d %d %d %lu %u %d", new_number(), queue->profiling, queue->in_order,
+              profiling_added, device, units, !!(type & CL_DEVICE_TYPE_GPU));
+    add_answer(label, driver, SLOT_clGetDeviceInfo, device, CL_DEVICE_NAME);
+    add_answer(label, driver, SLOT_clGetPlatformInfo, platform, CL_PLATFORM_NAME);
+    add_answer(label, driver, SLOT_clGetDeviceInfo, device, CL_DRIVER_VERSION);
+    table_set(&queues, handle, (word)label);
+    return (Queue *)table_get(&queues, handle);
+}
+
+Queue *queue_of(const Driver *driver, word handle) {
+    Queue *queue = known_queue(handle);
+    return queue ? queue : (Queue *)hold((Label *)label_queue(driver, handle, false));
+}
+
+/* If the driver refuses these properties, the program's own succeed or fail by themselves. */
+static word create_queue_trying(Call *call, word with_profiling) {
+    Call profiled = *call;
+    profiled.arguments[2] = with_profiling;
+    Node *node = begin_timed(QUEUE);
+    word added = settings.profiling && with_profiling ? forward(&profiled) : 0;
+    word handle = added ? added : forward(call);
+    if (node) node->record.returned = now_ns();
+
+    pthread_mutex_lock(&lock);
+    table_set(&queues, handle, 0);
+    if (handle) label_queue(call->driver, handle, added);
+    Object *queue = new_object(handle, QUEUE, 0);
+    if (queue) queue->device = identity_of(&call->arguments[1], sizeof(word));
+    submit_making(node, queue);
+    pthread_mutex_unlock(&lock);
+    start_other_loaders();
+    bookkeep(NULL, false);
+    return handle;
+}
+
+word create_queue(Call *call) {
+    word given = call->arguments[2], with_profiling = given | CL_QUEUE_PROFILING_ENABLE;
+    return create_queue_trying(call, with_profiling == given ? 0 : with_profiling);
+}
+
+word create_queue_with_properties(Call *call) {
+    word list[MAX_PROPERTIES + 3] = {CL_QUEUE_PROPERTIES};
+    const word *given = (word *)call->arguments[2];
+    int length = 2;
+    for (; given && given[0] && length < MAX_PROPERTIES; given += 2) {
+        if (given[0] == CL_QUEUE_PROPERTIES) list[1] |= given[1];
+        else list[length++] = given[0], list[length++] = given[1];
+    }
+    bool leave_alone = (given && given[0]) || list[1] & CL_QUEUE_ON_DEVICE;
+    bool lacks_profiling = !(list[1] & CL_QUEUE_PROFILING_ENABLE);
+    list[1] |= CL_QUEUE_PROFILING_ENABLE;
+    return create_queue_trying(call, lacks_profiling && !leave_alone ? (word)list : 0);
+}
+
+/* After this the handle may be invalid. The standard has every release flush the queue. */
+word release_queue(Call *call) {
+    word handle = call->arguments[0];
+    pthread_mutex_lock(&lock);
+    Queue *queue = known_queue(handle);
+    Object *object = find_object(handle, QUEUE);
+    bool unflushed = queue && queue->unflushed && queue->pending.count;
+    bool abandoned = queue && (!object || object->references <= 1);
+    if (queue) queue->unflushed = false, queue->abandoned = abandoned;
+    if (!abandoned) drop((Label *)queue);
+    pthread_mutex_unlock(&lock);
+    if (unflushed) ON_HANDLE(call->driver, clFlush, handle);
+    word result = release_object(call);
+    if (abandoned) bookkeep(queue, false);
+    return result;
+}
