@@ -7,6 +7,7 @@
 #include "cpython.h"
 
 #include <signal.h>
+#include <sys/prctl.h>
 
 #include "peek.h"
 #include "thread_state.h"
@@ -212,7 +213,17 @@ static void sample_threads(i64 now) {
             if (sample_thread(states[count], idents[count], index, now)) break;
 }
 
+/* A sampler that waits for a core gets it as the program falls asleep, and sees too much sleep.
+ * From Linux 6.12 on, a thread that asks for short turns may cut in. */
+static void wake_promptly(void) {
+    struct { uint32_t size, policy; u64 flags; int32_t nice, priority; u64 turn_ns, rest[2]; } own;
+    if (syscall(SYS_sched_getattr, 0, &own, sizeof own, 0) == 0 && own.policy == SCHED_OTHER)
+        own.turn_ns = 100000, syscall(SYS_sched_setattr, 0, &own, 0);
+    prctl(PR_SET_TIMERSLACK, 1); /* Or it would wake together with the program's sleeps. */
+}
+
 static void *sample_until_stopped(void *unused) {
+    wake_promptly();
     become_inspector();
     look.own_thread = syscall(SYS_gettid);
     double phase = 0, cost_ns = 0;

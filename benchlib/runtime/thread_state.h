@@ -14,9 +14,10 @@ static struct {
 
 /* Call it on the thread that will ask, and that does nothing else with files. */
 static void become_inspector(void) {
-    /* The C library keeps a thread's id in what a pthread_t points to. Ours shows where. */
+    /* The C library keeps a thread's id in what a pthread_t points to. Ours shows where. It is at
+     * a multiple of 8 bytes, where the upper half of a pointer cannot pass for it. */
     pid_t id = syscall(SYS_gettid), *fields = (pid_t *)pthread_self();
-    for (inspector.id_offset = 0; fields[inspector.id_offset] != id;) inspector.id_offset++;
+    for (inspector.id_offset = 0; fields[inspector.id_offset] != id;) inspector.id_offset += 2;
     /* With a table of descriptors of its own, it can open files without the program noticing. */
     enum { UNSHARE = 2 };
     inspector.has_own_descriptors = syscall(SYS_close_range, 0, ~0u, UNSHARE) == 0;
