@@ -1,4 +1,4 @@
-"""The ranked changes, and the patterns behind them. Each pattern also has to stay silent."""
+"""The rules that work from totals, or from accounts. Each also has to stay silent."""
 
 import random
 
@@ -15,7 +15,7 @@ from benchlib.model.series import Series
 from benchlib.model.source import Source
 from benchlib.model.timeline import LineBlame
 from tests.analysis.made_up import Run
-from tests.analysis.test_findings import said
+from tests.advice.test_findings import said
 from tests.render.test_table import account, operation, run
 from tests.support import MS
 

@@ -1,0 +1,124 @@
+"""The rules about launches, and about the waits between them."""
+
+import pytest
+
+from benchlib.model.source import LibraryLine
+from tests.advice.simulated import MB, Program, at, comes_true
+from tests.support import MS
+
+INVOKER = LibraryLine("pyopencl", "enqueue_knl_k", "<generated: 'pyopencl invoker for 'k'-1'>", 7)
+
+
+def arguments(setting_ms, scalars=2):
+    program = Program()
+    for _ in range(90):
+        program.work(3, setting_ms, innermost=INVOKER)
+        program.launch(3, "k", 0.001, scalars=scalars)
+    return program
+
+
+def test_scalars_without_types():
+    comes_true(arguments(0.1), arguments(0.002), "untyped scalars")
+    assert arguments(0.1, scalars=0).advice("untyped scalars") is None
+    assert arguments(0.1, scalars=50).advice("untyped scalars") is None
+
+
+def steps(fixed=False, work=4, fetch=False, number=10, kernel=6, buffers=(), **program):
+    program = Program(**program)
+    for _ in range(number):
+        program.launch(3, "k", kernel, buffers)
+        if fetch:
+            program.download(4, 0.1, blocking=False)
+        if not fixed:
+            program.finish(5)
+        program.work(6, work)
+        if fixed == "later":
+            program.finish(5)
+    program.download(7, 0)
+    return program
+
+
+@pytest.mark.parametrize("work", [4, 9])
+def test_a_wait_before_unrelated_work_gains_the_shorter_of_the_two(work):
+    found = comes_true(steps(work=work), steps("later", work), "early waits")
+    assert found.sources == (at(5),)
+    assert steps(gpu=False).advice("early waits").basis == "at most"
+
+
+def test_a_wait_for_a_result_is_needed():
+    assert steps(fetch=True).advice("early waits") is None
+    assert steps(buffers=(0,)).advice("early waits") is None  # Shared virtual memory.
+
+
+def test_a_wait_after_every_launch():
+    short = {"work": 0.002, "number": 500, "kernel": 0.01}
+    comes_true(steps(**short), steps(True, **short), "blocking launches")
+    assert steps(**short).advice("early waits") is None
+    assert steps(**short, fetch=True).advice("blocking launches") is None
+    assert steps(**short | {"kernel": 2}).advice("blocking launches") is None
+
+
+def grid(size, local, **program):
+    program = Program(**program)
+    program.launch(3, "k", 256, size=size, local=local)
+    program.finish(4)
+    return program
+
+
+@pytest.mark.parametrize(
+    ("size", "local", "gain_ms", "change"),
+    [
+        ((MB,), (1,), 255, "Use a local size of 256"),
+        ((MB,), (8,), 248, "Use a local size of 256"),
+        ((1_000_018,), None, 254, "Round it up to 1,000,192"),
+        ((1031, 1033), None, 255, "Round it up to 1,040×1,040"),
+    ],
+)
+def test_work_groups_that_are_far_too_small(size, local, gain_ms, change):
+    found = grid(size, local).advice("work groups")
+    assert (found.gain_ns, found.basis) == (gain_ms * MS, "at most")
+    assert found.change.startswith(change)
+    assert grid(size, local).kinds() == ["work groups"]
+
+
+def test_good_work_groups_leave_a_kernel_to_be_tuned():
+    for program in grid((MB,), (16,)), grid((MB,), (4,), gpu=False), grid((MB,), None):
+        assert program.kinds() == ["kernel"]
+    assert program.advice("kernel").text == (
+        "k at app.py:3 takes 256.0 ms in 1 launch (global size 1,048,576, local size None: "
+        "244 ns a work item). Try `benchlib tune --kernel k PROGRAM`: "
+        "256.0 ms → 128.0 ms at twice the speed, at best 20.0 µs."
+    )
+
+
+def chain(links=3, elementwise=True, linked=True, same=False):
+    program = Program()
+    for _ in range(10):
+        for link in range(links):
+            buffers = (1 + link, 2 + link) if linked else (10 + link, 20 + link)
+            name, line = ("k", 3) if same else (f"k{link}", 3 + link)
+            program.launch(line, name, 2, buffers, "rw", elementwise=elementwise)
+    program.finish(9)
+    return program
+
+
+def test_a_chain_of_elementwise_launches():
+    found = comes_true(chain(), chain(links=1), "fusable launches", "at most")
+    assert (found.sources, chain().kinds()) == ((at(3), at(4), at(5)), ["fusable launches"])
+
+
+@pytest.mark.parametrize("why", [{"elementwise": False}, {"linked": False}, {"same": True}])
+def test_stencils_unrelated_launches_and_steps_of_one_kernel_are_not_to_be_fused(why):
+    assert chain(**why).advice("fusable launches") is None
+
+
+def test_launches_that_are_shorter_than_their_calls():
+    def launches(number, ms):
+        program = Program()
+        for _ in range(number):
+            program.launch(3, "k", ms, call=0.02)
+        program.finish(4)
+        return program
+
+    comes_true(launches(1000, 0.005), launches(1, 0.005), "tiny launches", "at most")
+    assert launches(1000, 0.05).kinds() == ["kernel"]

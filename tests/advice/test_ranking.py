@@ -1,0 +1,114 @@
+"""Host work, and what the ranking does to every gain."""
+
+import attrs
+import pytest
+
+from benchlib.analysis import advice
+from benchlib.analysis.advice.ranking import assess
+from benchlib.model.series import Series
+from benchlib.model.source import LibraryLine
+from tests.advice.simulated import Program, at, comes_true
+from tests.advice.test_launches import steps
+from tests.support import MS
+
+
+def beside_a_kernel(hidden=60, exposed=20, part=None):
+    program = Program()
+    program.work(1, 300, part="import_ns")
+    program.work(2, 100, text="context = cl.create_some_context()")
+    for _ in range(10):
+        program.launch(3, "k", 80)
+        program.work(4, hidden)
+        program.download(5, 0)
+        program.work(6, exposed, part=part)
+    return program
+
+
+def test_work_behind_a_kernel_is_not_promised_the_time_of_other_work():
+    found = comes_true(beside_a_kernel(), beside_a_kernel(exposed=0), "host work", "at most")
+    assert found.sources == (at(6),)
+
+
+def test_work_that_outlasts_a_kernel_gains_only_the_difference():
+    slow, fixed = beside_a_kernel(100, 0), beside_a_kernel(0, 0)
+    assert comes_true(slow, fixed, "host work", "at most").sources == (at(4),)
+
+
+def test_start_up_is_said_once_and_takes_no_place():
+    found = assess(beside_a_kernel().snapshot())
+    assert found.startup == "Start-up takes 400.0 ms: imports 300.0 ms, the first context 100.0 ms."
+    assert [change.kind for change in found.changes] == ["kernel", "host work"]
+
+
+def test_the_garbage_collector_and_sleep_are_no_host_work():
+    slow, fixed = beside_a_kernel(0, part="gc_ns"), beside_a_kernel(0, 0)
+    comes_true(slow, fixed, "garbage collection", "at most")
+    assert slow.kinds() == ["kernel", "garbage collection"]
+    assert beside_a_kernel(0, part="asleep_ns").kinds() == ["kernel"]
+
+
+@pytest.mark.parametrize(("first_ms", "lines"), [(4, 25), (200, 1)])
+def test_a_cost_that_is_spread_over_a_function_is_advised_as_one(first_ms, lines):
+    program, place = Program(), LibraryLine("scipy", "solve", "/lib/scipy/linalg.py", 12)
+    for line in range(10, 35):
+        program.work(line, first_ms if line == 10 else 4, "analyse", library=place)
+    program.download(40, 0)
+    found = program.advice("host work")
+    assert (len(found.sources), found.gain_ns) == (lines, max(first_ms, 100) * MS)
+    assert found.cause.endswith("100% of it in scipy's solve (linalg.py:12)")
+    assert ("The function analyse" in found.cause) == (lines > 1)
+
+
+def test_at_most_three_changes_and_none_under_a_twentieth_of_the_run():
+    def gains_ms(*times):
+        program = Program()
+        for line, ms in enumerate(times, 1):
+            program.launch(line, f"k{line}", ms)
+        program.finish(9)
+        return [change.gain_ns // MS for change in advice(program.snapshot())]
+
+    assert gains_ms(10, 40, 20, 30) == [40, 30, 20]
+    assert (gains_ms(940, 60), gains_ms(960, 40), gains_ms(4)) == ([940, 60], [960], [])
+
+
+def test_our_own_cost_is_no_part_of_a_gain():
+    program = Program()
+    for _ in range(1000):
+        program.work(3, 0.01)
+        program.upload(3, 0.01, nbytes=4)
+    gains = [program.advice("tiny transfers", call_overhead_ns=ns).gain_ns for ns in (0, 4000)]
+    assert gains[0] - gains[1] == pytest.approx(4 * MS, rel=0.01)
+
+
+def test_unexplained_waiting_leaves_the_advice_and_takes_the_prediction():
+    def waits(unexplained):
+        program = Program()
+        for _ in range(1000):
+            program.launch(3, "k", 0.001)
+            program.finish(4, unexplained)
+        program.download(5, 0)
+        return program.advice("blocking launches")
+
+    assert (waits(0).basis, waits(0.1).basis) == ("predicted", "at most")
+    assert waits(1) is None  # Whatever it was waiting for may well stay.
+
+
+def test_with_a_cut_timeline_a_gain_is_that_of_the_part_that_was_kept():
+    whole = steps(number=20).snapshot()
+    kept = attrs.evolve(
+        whole.timeline,
+        commands=whole.timeline.commands[10:],
+        waits=whole.timeline.waits[10:],
+        dropped_commands=10,
+        dropped_waits=10,
+    )
+    texts = [change.text for change in advice(attrs.evolve(whole, timeline=kept))]
+    assert texts[0].endswith(": the last 100.2 ms → about 60.2 ms.")
+
+
+def test_no_gain_is_longer_than_the_run():
+    snapshot = steps().snapshot()
+    rising = Series(1 << 30, (10,) * 40, tuple(step**2 * MS for step in range(40)))
+    account = attrs.evolve(snapshot.accounts[0], series=rising)
+    first = advice(attrs.evolve(snapshot, accounts=(account,)))[0]
+    assert (first.kind, first.gain_ns) == ("drift", snapshot.elapsed_ns)
