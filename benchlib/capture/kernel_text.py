@@ -44,10 +44,6 @@ def describe_kernels(source: str) -> dict[str, KernelText]:
     return found
 
 
-def elementwise_kernels(source: str) -> frozenset[str]:
-    return frozenset(name for name, text in describe_kernels(source).items() if text.elementwise)
-
-
 def _body(source: str, start: int) -> str:
     depth = 1
     for brace in _BRACE.finditer(source, start):

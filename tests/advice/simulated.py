@@ -51,7 +51,8 @@ class Program:
         if part:
             self.lines[line, function][part] += ns(ms)
         else:
-            self.samples[line, function].append((MAIN, self.now + ns(ms) // 2))
+            moments = range(self.now + min(ns(ms), ns(5)) // 2, self.now + ns(ms), ns(5))
+            self.samples[line, function] += ((MAIN, moment) for moment in moments)
         if inside:
             self.inside[line, function][tuple(inside.items())] += ns(ms)
         self.texts[line] = text
@@ -61,7 +62,7 @@ class Program:
         called, id = self.now, next(self.ids)
         start = max(called + ns(call), self.idle_from) + ns(warmup)
         self.idle_from = start + ns(ms)
-        self.now = self.idle_from + ns(LATENCY) if blocking else called + ns(call)
+        self.now = self.idle_from + ns(LATENCY) if blocking else called + ns(call) + 1
         fields |= {"start_ns": start, "end_ns": self.idle_from, "warmup_ns": ns(warmup)}
         fields |= {"called_ns": called, "returned_ns": self.now, "track": TRACK, "id": id}
         self.items["commands"].append(Command(name, kind, ns(ms), source=at(line), **fields))
@@ -101,7 +102,9 @@ class Program:
         repeat = any(build.program == program for build in self.items["builds"])
         start, self.now = self.now, self.now + ns(ms)
         fields |= {"program": program, "kernels": kernels, "repeat": repeat}
-        self.items["builds"].append(Wait("", "build", start, self.now, TRACK, (), at(line), **fields))
+        self.items["builds"].append(
+            Wait("", "build", start, self.now, TRACK, (), at(line), **fields)
+        )
 
     def make(self, line, kind, ms, made=True, number=None, **fields):
         id, start, self.now = next(self.ids), self.now, self.now + ns(ms)
@@ -184,7 +187,7 @@ class Program:
 
 
 def comes_true(slow, fixed, kind, basis="predicted"):
-    """The slow form's advice, once its gain has been checked and the fixed form found free of it."""
+    """Checks the gain that the slow form is promised, and that the fixed form is left alone."""
     found = slow.advice(kind)
     assert found.gain_ns == pytest.approx(slow.now - fixed.now, rel=0.06)
     assert (found.basis, fixed.advice(kind)) == (basis, None)

@@ -35,7 +35,10 @@ def test_buffers_that_live_together_or_differ_in_size_cannot_be_one():
 
 def test_page_faults_count_on_a_cpu_as_far_as_the_system_took_time():
     def gain_ms(system_ms):
-        return scratch(first_use=9, gpu=False, system_ns=system_ms * MS).advice("allocations").gain_ns / MS
+        return (
+            scratch(first_use=9, gpu=False, system_ns=system_ms * MS).advice("allocations").gain_ns
+            / MS
+        )
 
     assert (gain_ms(0), round(gain_ms(100)), round(gain_ms(1000))) == (50, 150, 218)
 

@@ -65,7 +65,7 @@ def test_at_most_three_changes_and_none_under_a_twentieth_of_the_run():
         for line, ms in enumerate(times, 1):
             program.launch(line, f"k{line}", ms)
         program.finish(9)
-        return [change.gain_ns // MS for change in advice(program.snapshot())]
+        return [round(change.gain_ns / MS) for change in advice(program.snapshot())]
 
     assert gains_ms(10, 40, 20, 30) == [40, 30, 20]
     assert (gains_ms(940, 60), gains_ms(960, 40), gains_ms(4)) == ([940, 60], [960], [])
@@ -103,7 +103,7 @@ def test_with_a_cut_timeline_a_gain_is_that_of_the_part_that_was_kept():
         dropped_waits=10,
     )
     texts = [change.text for change in advice(attrs.evolve(whole, timeline=kept))]
-    assert texts[0].endswith(": the last 100.2 ms → about 60.2 ms.")
+    assert texts[0].endswith(": the last 100.2 ms → about 64.0 ms.")  # The first launch is cut.
 
 
 def test_no_gain_is_longer_than_the_run():

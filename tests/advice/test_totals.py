@@ -5,8 +5,7 @@ import random
 import attrs
 import pytest
 
-from benchlib.analysis import findings
-from benchlib.analysis import advice
+from benchlib.analysis import advice, findings
 from benchlib.model.account import Variant
 from benchlib.model.calls import Call, Line
 from benchlib.model.device import Device, Peaks
@@ -14,8 +13,8 @@ from benchlib.model.distribution import Distribution
 from benchlib.model.series import Series
 from benchlib.model.source import Source
 from benchlib.model.timeline import LineBlame
-from tests.analysis.made_up import Run
 from tests.advice.test_findings import said
+from tests.analysis.made_up import Run
 from tests.render.test_table import account, operation, run
 from tests.support import MS
 

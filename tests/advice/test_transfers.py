@@ -24,7 +24,7 @@ def test_a_table_that_goes_up_again_and_again():
     assert found.sources == (at(4),)
     assert found.text == (
         "app.py:4 uploads the same 67.1 MB 20 times (all 6 that were checked are equal). "
-        "Upload it once, before the loop: 180.0 ms → about 28.0 ms."
+        "Upload it once, before the loop: 180.4 ms → about 28.0 ms."
     )
     assert "transfer" not in table().kinds()
     assert [(f.kind, f.count) for f in findings(table().snapshot())] == [("repeated uploads", 19)]
@@ -59,7 +59,9 @@ def test_equal_rows_that_go_to_different_places_are_to_be_gathered():
         return program
 
     assert rows().kinds() == ["tiny transfers"]
-    assert "500 uploads of 500 B at app.py:3" in comes_true(rows(), rows(True), "tiny transfers").cause
+    assert (
+        "500 uploads of 500 B at app.py:3" in comes_true(rows(), rows(True), "tiny transfers").cause
+    )
 
 
 def test_a_copy_host_ptr_is_advised_once_and_with_its_line():

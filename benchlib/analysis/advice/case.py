@@ -151,9 +151,7 @@ class Case:
         """As far as calls to OpenCL, samples and hand-overs show."""
         tracks = {c.track for c in self.commands} | {wait.track for wait in self.timeline.waits}
         threads = {track.thread for track in tracks if track}
-        threads.update(
-            thread for line in self.lines.values() for thread, _ in getattr(line, "moments", ())
-        )
+        threads.update(thread for line in self.lines.values() for thread, _ in line.moments)
         return len(threads) <= 1 and not self.timeline.joins
 
     @cached_property

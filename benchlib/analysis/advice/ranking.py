@@ -96,7 +96,11 @@ def _tried(
     """None unless it would gain enough. No gain passes the time that it comes off."""
     finding, basis, snapshot = suggestion.finding, suggestion.basis, case.snapshot
     before_ns = half_gain_ns = None
-    if unchanged and suggestion.edit:
+    floor_ns = case.floor_ns
+    if suggestion.gain_ns is not None:
+        gain_ns, doubt_ns, before_ns = suggestion.gain_ns, 0, snapshot.elapsed_ns
+        floor_ns = max(MATERIAL_NS, MATERIAL_SHARE * (before_ns or 0))
+    elif unchanged and suggestion.edit:
         trial = unchanged.edited(suggestion.edit)
         gain_ns, doubt_ns, before_ns = trial.gain_ns(), trial.unexplained_ns, case.covered_ns
         if precedence == Precedence.UNEXPLAINED:
@@ -106,7 +110,7 @@ def _tried(
     else:
         gain_ns, doubt_ns, basis = finding.cost_ns, 0, "at most"
     gain_ns = min(gain_ns, before_ns or snapshot.elapsed_ns or gain_ns)
-    if gain_ns - doubt_ns < case.floor_ns:
+    if gain_ns - doubt_ns < floor_ns:
         return None
     sources = filter(None, map(whole_line, (*suggestion.sources, finding.source)))
     return Advice(

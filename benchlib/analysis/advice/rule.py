@@ -57,6 +57,8 @@ class Suggestion:
     evidence: Evidence = Evidence()
     sources: Collection[Source] = ()
     """If there are more than the finding's."""
+    gain_ns: int | None = None
+    """In elapsed time, where the rule can tell it without a replay."""
     least_ns: int | None = None
     """The cost from which it is a finding, if not the usual share of the run."""
 

@@ -83,9 +83,6 @@ class Trial:
         trial._at_most_ns /= 2
         return trial
 
-    def cap(self, ns: float) -> None:
-        self._at_most_ns = min(self._at_most_ns, ns)
-
     # ---- Commands and waits
 
     def speed_up(self, command: Command, saved_ns: float) -> None:
@@ -126,11 +123,9 @@ class Trial:
 
     def postpone_wait(self, wait: int, ns: int) -> None:
         """Until after this much of the host work that follows it."""
-        for index in self._graph.edges_of_wait[wait]:
-            if index in self._awaiting:
-                self._lengths[index] -= ns
-            else:
-                self._lengths[index] = 0
+        edges = self._graph.edges_of_wait[wait]
+        for index in () if self._awaiting.isdisjoint(edges) else edges:
+            self._lengths[index] = self._lengths[index] - ns if index in self._awaiting else 0
 
     def remove_builds(self, spans: Iterable[tuple[int, int]]) -> None:
         graph, wanted = self._graph, set(spans)
@@ -158,26 +153,21 @@ class Trial:
 
     def remove_lines(self, lines: Collection[Line], ns: int) -> None:
         """`ns` of sampled time, of which only the part on the critical path can be gained."""
-        graph, weighted = self._graph, 0.0
+        graph, exposed_ns = self._graph, 0.0
         critical = {edge[1] for edge in graph.critical_path()}
         for line in lines:
-            kept = [
-                sample for sample in getattr(line, "moments", ()) if sample[1] >= graph.moments[0]
-            ]
+            kept = [sample for sample in line.moments if sample[1] >= graph.moments[0]]
             hits = sum(self._node_after(*sample) in critical for sample in kept)
-            weighted += line.work_ns * (
-                hits / len(kept) if kept else not getattr(line, "moments", ())
-            )
-        self.cap(ns * weighted / (sum(line.work_ns for line in lines) or 1))
+            exposed_ns += (line.host_ns or 0) * (hits / len(kept) if kept else not line.moments)
+        self._at_most_ns = ns * exposed_ns / sum(line.host_ns or 0 for line in lines)
 
-        samples = [sample for line in lines for sample in getattr(line, "moments", ())]
+        # Nor can more be gained than from all host work between the first sample and the last.
+        samples = [sample for line in lines for sample in line.moments]
         for thread, own in grouped(samples, lambda sample: sample[0]).items():
-            first, last = min(own)[1], max(own)[1]
-            margin = (last - first) // len(own) + ns // len(samples)
-            self.remove_work(thread, first - margin, last + margin)
-        if not samples:
-            for index in self._work_before.values():
-                self._shorten(index, math.inf)
+            margin_ns = ns // len(samples)
+            self.remove_work(thread, min(own)[1] - margin_ns, max(own)[1] + margin_ns)
+        for index in () if samples else self._work_before.values():
+            self._shorten(index, math.inf)
 
     def _node_after(self, thread: int, moment: int) -> int | None:
         """The end of the host work that a thread was doing, if it then stayed on that thread."""

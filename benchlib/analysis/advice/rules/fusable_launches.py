@@ -27,7 +27,7 @@ _ELEMENTWISE_FILES = ("array.py", "clmath.py", "elementwise.py")
 def suggest(case: Case) -> Iterator[Suggestion]:
     alike = grouped(_chains(case), lambda chain: tuple((c.name, c.source) for c in chain))
     for chains in alike.values():
-        if len(chains) >= LEAST_REPEATS:
+        if len(chains) >= LEAST_REPEATS and chains[0]:
             yield _suggestion(case, chains)
 
 
