@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import attrs
 
+from benchlib.analysis.advice import ranking
 from benchlib.analysis.critical_path import bounds, graph
 from benchlib.model.snapshot import Snapshot
 
@@ -13,4 +14,6 @@ def ready_to_merge(snapshot: Snapshot) -> Snapshot:
     if not graph.has_graph(snapshot):
         return snapshot
     path = bounds.by_bound(bounds.on_path(graph.build(snapshot)), snapshot)
-    return attrs.evolve(snapshot, processes=(attrs.evolve(snapshot.processes[0], bounds=path),))
+    advice = tuple(ranking.advice(snapshot))
+    process = attrs.evolve(snapshot.processes[0], bounds=path, advice=advice)
+    return attrs.evolve(snapshot, processes=(process,))

@@ -21,7 +21,7 @@ class Join:
     other: int | None
     """The thread that ended the sleep, if that is known."""
     until: Until = optional("thread")
-    """What ended it: the end of a "thread"; being "woken" by a thread, a callback or a file; another
-    "process"; or, if "unknown", perhaps only the passing of time."""
+    """What ended it: the end of a "thread"; being "woken" by a thread, a callback or a file;
+    another "process"; or, if "unknown", perhaps only the passing of time."""
     sampled: bool = optional(False)
     """Its start and end are only as exact as the samples."""

@@ -31,7 +31,7 @@ BATCH = 32
 _SUMMED = (
     *("calls", "errors", "self_ns", "waits", "wait_ns", "builds", "build_ns", "cpu_ns"),
     *("overhead_ns", "flops", "nbytes", "allocated_bytes", "unexplained_ns"),
-    *("host_copies", "host_copy_ns", "host_copy_bytes"),
+    *("host_copies", "host_copy_ns", "host_copy_bytes", "mpi_ns"),
 )
 
 

@@ -18,7 +18,7 @@ Run = list[Process]
 def runs_of(processes: Iterable[Process]) -> list[Run] | None:
     """None if they are no whole number of like runs, as where one run lacks a rank."""
     ranks = defaultdict[int | None, list[Process]](list)
-    for process in sorted(processes, key=lambda p: (_start_s(p) or 0, p.pid or 0)):
+    for process in sorted(processes, key=lambda p: (start_s(p) or 0, p.pid or 0)):
         ranks[process.rank].append(process)
     roles = defaultdict[object, list[Run]](list)
     for family in chain.from_iterable(map(_families, ranks.values())):
@@ -43,7 +43,7 @@ def _families(processes: list[Process]) -> Iterator[Run]:
 
 
 def _started_during(later: Process, earlier: Process) -> bool:
-    first, second = _start_s(earlier), _start_s(later)
+    first, second = start_s(earlier), start_s(later)
     if first is None or second is None or (later.host, later.pid) == (earlier.host, earlier.pid):
         return False
     left_s = first + (earlier.elapsed_ns or 0) / 1e9 - second
@@ -58,7 +58,7 @@ def _work(process: Process) -> tuple[object, object]:
     return process.totals.keys(), process.operation_totals.keys()
 
 
-def _start_s(process: Process) -> float | None:
+def start_s(process: Process) -> float | None:
     with suppress(ValueError, OverflowError):
         return datetime.fromisoformat(process.started or "").timestamp()
     return None

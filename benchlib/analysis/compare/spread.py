@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-from datetime import datetime
+from itertools import accumulate
 from typing import Literal
 
 import attrs
 
+from benchlib.analysis.compare.repeats import start_s
 from benchlib.model import paths
 from benchlib.model.process import Process
 from benchlib.model.snapshot import Snapshot
@@ -110,20 +110,34 @@ def slowest_process(snapshot: Snapshot) -> Process:
     )
 
 
-def _ran_together(snapshot: Snapshot) -> bool:
-    """Repeats of one run are merged too, and have no balance."""
-    starts = sorted((p.started, p.elapsed_ns or 0) for p in workers(snapshot) if p.started)
-    if is_one_job(snapshot) or not starts:
-        return is_one_job(snapshot)
-    with suppress(ValueError, TypeError):
-        first, last = (datetime.fromisoformat(started) for started, _ in (starts[0], starts[-1]))
-        return (last - first).total_seconds() * 1e9 <= starts[0][1]
-    return False
+def ran_together(processes: list[Process]) -> bool:
+    """Whether all were running at one moment. Repeats of one run are merged too, and were not."""
+    ranks = {process.rank for process in processes} - {None}
+    if len(ranks) == len(processes):  # Their hosts' clocks may differ.
+        return True
+    lives = _lives(processes)
+    return bool(lives) and lives[-1][0] <= min(end for _, end in lives)
+
+
+def lasted_ns(processes: list[Process]) -> int:
+    """The time in which any of them was running."""
+    lives = _lives(processes)
+    if not lives:
+        return max(process.elapsed_ns or 0 for process in processes)
+    reached = list(accumulate((end for _, end in lives), max))
+    gaps = (max(start - end, 0) for (start, _), end in zip(lives[1:], reached, strict=False))
+    return reached[-1] - lives[0][0] - sum(gaps)
+
+
+def _lives(processes: list[Process]) -> list[tuple[int, int]]:
+    """The starts and ends in ns, in order, of those that say when they started."""
+    starts = ((round(s * 1e9), p) for p in processes if (s := start_s(p)) is not None)
+    return sorted((start, start + (process.elapsed_ns or 0)) for start, process in starts)
 
 
 def balance_gain_ns(snapshot: Snapshot) -> int:
     """The most that sharing the work out evenly could gain: in time at work, or on devices."""
-    if not _ran_together(snapshot):
+    if not ran_together(workers(snapshot)):
         return 0
     at_work = [at_work_ns(process) for process in workers(snapshot)]
     on_device = [device_ns(process) for process in workers(snapshot)]

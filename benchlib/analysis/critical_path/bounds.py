@@ -90,7 +90,14 @@ def by_bound(path: Counter[Subject], snapshot: Snapshot) -> FrozenDict[str, int]
     times["launches"] = latency_ns - times[UNEXPLAINED]
     built_ns = min(unplaced_builds_ns(snapshot), times["host"])
     times.update(compiling=built_ns, host=-built_ns)
+    # The timeline has no calls of MPI, so the graph takes them for host work too.
+    mpi_ns = min(_mpi_ns(snapshot) * path.total() // (snapshot.elapsed_ns or 1), times["host"])
+    times.update(ranks=mpi_ns, host=-mpi_ns)
     return FrozenDict(+times)
+
+
+def _mpi_ns(snapshot: Snapshot) -> int:
+    return sum(account.mpi_ns for account in snapshot.accounts)
 
 
 def unplaced_builds_ns(snapshot: Snapshot) -> int:
@@ -132,6 +139,6 @@ def estimate(snapshot: Snapshot) -> FrozenDict[str, int]:
             held_ns = min(op.enqueue_ns, op.device_ns) if slow else 0
             times["kernels" if op.kind == "kernel" else "transfers"] += held_ns
             times["launches"] += op.enqueue_ns - held_ns
-    times["processes"] = snapshot.processes[0].idle_ns
+    times.update(processes=snapshot.processes[0].idle_ns, ranks=_mpi_ns(snapshot))
     times["host"] = snapshot.elapsed_ns - times.total()
     return FrozenDict(+times, estimated=0)

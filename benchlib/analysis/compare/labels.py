@@ -1,0 +1,68 @@
+"""What a report calls the processes of a merged snapshot."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterable
+from functools import partial
+from operator import attrgetter
+
+from benchlib.analysis.compare.spread import is_one_job
+from benchlib.model.process import Process
+from benchlib.model.snapshot import Snapshot
+
+_WIDEST = 24
+
+
+def labels(snapshot: Snapshot) -> dict[str, str]:
+    """By id: the first of its rank, name, script, arguments and file that no other shares."""
+    everyone, found = snapshot.processes, dict[str, str]()
+    for name_of in (
+        _rank if is_one_job(snapshot) else attrgetter("name"),
+        _rank,
+        _script,
+        partial(_arguments, common=_common_arguments(everyone)),
+        attrgetter("file"),
+    ):
+        names = {p.id: _cut(name_of(p) or "") for p in everyone if p.id not in found}
+        uses = Counter([*names.values(), *found.values()])
+        found |= {id: name for id, name in names.items() if name and uses[name] == 1}
+    hosts = len({process.host for process in everyone}) > 1
+    return {p.id: found.get(p.id) or _by_pid(p, hosts) for p in everyone}
+
+
+def _rank(process: Process) -> str | None:
+    return None if process.rank is None else f"rank {process.rank}"
+
+
+def _script(process: Process) -> str:
+    return os.path.basename("".join(process.argv[:1]))
+
+
+def _common_arguments(processes: Iterable[Process]) -> dict[str, set[tuple[int, str]]]:
+    """By script, the arguments that all of its processes have in the same place."""
+    common: dict[str, set[tuple[int, str]]] = {}
+    for process in processes:
+        own = set(enumerate(process.argv[1:]))
+        common[_script(process)] = own & common.get(_script(process), own)
+    return common
+
+
+def _arguments(process: Process, common: dict[str, set[tuple[int, str]]]) -> str:
+    script = _script(process)
+    own = (word for at, word in enumerate(process.argv[1:]) if (at, word) not in common[script])
+    return " ".join([script, *own])
+
+
+def _cut(name: str) -> str:
+    """Names differ mostly at their ends."""
+    return name if len(name) <= _WIDEST else "…" + name[1 - _WIDEST :]
+
+
+def _by_pid(process: Process, hosts: bool) -> str:
+    if process.pid is None:
+        return process.id[:8]
+    host = process.host.partition(".")[0][-10:]
+    pid = f"{host}:{process.pid}" if hosts else f"pid {process.pid}"
+    return _cut(f"{process.name or _script(process)} {pid}".strip())
