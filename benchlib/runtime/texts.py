@@ -1,0 +1,46 @@
+"""The program's source files as they were when it began, since people edit during a long run."""
+
+from __future__ import annotations
+
+import linecache
+import os
+import tokenize
+from contextlib import suppress
+from typing import NamedTuple
+
+MAX_FILES, MAX_BYTES = 100, 500_000
+
+
+class Copy(NamedTuple):
+    modified: float
+    lines: list[str]
+
+
+copies: dict[str, Copy] = {}
+"""By path."""
+
+
+def keep(file: str) -> None:
+    """Call it as soon as the file is known to be the program's."""
+    if file not in copies and len(copies) < MAX_FILES:
+        with suppress(OSError, SyntaxError, ValueError, LookupError):
+            if os.path.isfile(file) and os.path.getsize(file) <= MAX_BYTES:
+                with tokenize.open(file) as stream:
+                    lines = stream.readlines()
+                    copies[file] = Copy(os.fstat(stream.fileno()).st_mtime, lines)
+
+
+def line_at(file: str, number: int, date: float) -> str:
+    """As it stood at that date. Empty if the file has changed since, and no copy is that old."""
+    lines: list[str] = []
+    copy = copies.get(file)
+    if not os.path.isfile(file):  # It may be a notebook's cell.
+        lines = copy.lines if copy else linecache.getlines(file)
+    elif (modified := os.path.getmtime(file)) <= date:
+        if copy and copy.modified != modified:
+            del copies[file]
+        keep(file)
+        lines = copies[file].lines if file in copies else linecache.getlines(file)
+    elif copy and copy.modified <= date:
+        lines = copy.lines
+    return lines[number - 1] if 0 < number <= len(lines) else ""
