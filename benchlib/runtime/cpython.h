@@ -1,4 +1,4 @@
-/* All that benchlib knows of CPython's internals. It only reads them, and never needs the GIL.
+/* All that benchlib knows of CPython's internals. Nothing here writes them or needs the GIL.
  *
  * Include it first. A module that does must begin its PyInit with `check_python_version`.
  */
@@ -95,10 +95,14 @@ static inline bool is_collecting(Read *read, PyInterpreterState *interpreter) {
     return READ(collecting, interpreter->gc.collecting) && collecting;
 }
 
-/* The count that sets off the collector. Its three generations go by other names in some 3.14. */
+/* The count that sets off the collector. */
 static inline int *young_object_count(PyInterpreterState *interpreter) {
+#if PY_MINOR_VERSION >= 14 /* The three generations before this one go by two sets of names. */
     size_t end = offsetof(PyInterpreterState, gc.permanent_generation);
     return &((struct gc_generation *)((char *)interpreter + end) - 3)->count;
+#else
+    return &interpreter->gc.generations[0].count;
+#endif
 }
 
 /* ---- Frames ---- */
