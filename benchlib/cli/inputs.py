@@ -72,5 +72,5 @@ def _merge(paths: Sequence[str]) -> tuple[Snapshot, dict[str, str]]:
     merger = Merger()
     with no_collection():
         for path in paths:
-            merger.add(load_totals(path), str(path))
+            merger.add(load_totals(path), str(path), file=os.path.basename(path))
         return merger.result(), merger.origins
