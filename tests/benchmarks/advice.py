@@ -20,6 +20,7 @@ import contextlib
 import gc
 import io
 import json
+import math
 import multiprocessing
 import os
 import re
@@ -113,6 +114,10 @@ def times_file(folder, program):
     return folder / f"{program.name}.times.json"
 
 
+def read_times(folder, program):
+    return json.loads(times_file(folder, program).read_text())
+
+
 def run_file(folder, program, form):
     return folder / f"{program.name}.{form}.json.gz"
 
@@ -131,17 +136,21 @@ def time_all(programs, folder, tries):
 
 def profile(program, form, folder, turn):
     """Hold `turn` until the program has printed its result, and only the report is left."""
-    steps = json.loads(times_file(folder, program).read_text())["steps"]
+    times = read_times(folder, program)
     saved = run_file(folder, program, form)
     saved.unlink(missing_ok=True)
-    command = [sys.executable, "-m", "benchlib", "run", "-o", saved, program.path, form, str(steps)]
+    arguments = [program.path, form, str(times["steps"])]
+    command = [sys.executable, "-m", "benchlib", "run", "-o", saved, *arguments]
     with saved.with_suffix("").with_suffix(".txt").open("w") as report:
         with turn:
             process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=report, text=True)
-            process.stdout.readline()
+            printed = process.stdout.readline()
         process.communicate()
     if process.returncode:
         print(f"{program.name} failed under benchlib: see {report.name}", file=sys.stderr)
+    elif form == "slow":
+        times["profiled"] = json.loads(printed)["seconds"]
+        times_file(folder, program).write_text(json.dumps(times))
 
 
 def profile_all(programs, folder, jobs):
@@ -190,8 +199,10 @@ def score_program(program, folder, verbose):
     checks = {"silent": not wrong} if refuted else {}
     row, remarks = f"{program.name:21}{program.kinds[0]:19}", []
     if "slow" in advice:
-        truth = measured(json.loads(times_file(folder, program).read_text()))
-        row += f"{truth.slow * 1e3:6.0f}{truth.gain * 1e3:7.0f} ±{truth.noise * 1e3:<4.0f}"
+        times = read_times(folder, program)
+        truth = measured(times)
+        row += f"{truth.slow * 1e3:6.0f}{times.get('profiled', math.nan) * 1e3:9.0f}"
+        row += f"{truth.gain * 1e3:7.0f} ±{truth.noise * 1e3:<4.0f}"
         found = next((each for each in advice["slow"] if names_the_mistake(each, program)), None)
         place = advice["slow"].index(found) + 1 if found else None
         checks["named"] = place in (1, 2)
@@ -210,7 +221,7 @@ def score_program(program, folder, verbose):
             remarks.append("not material")
     remarks += [f"{program.forms[-1]} form gets {kind}" for kind in wrong]
     remarks += [f"FAILS {check}" for check, passed in checks.items() if not passed]
-    print(f"{row:84}{'; '.join(remarks)}".rstrip())
+    print(f"{row:93}{'; '.join(remarks)}".rstrip())
     for form in program.forms if verbose else ():
         for number, each in enumerate(advice[form], 1):
             print(f"    {form} {number}. [{each.kind}] {each.text}")
@@ -219,8 +230,8 @@ def score_program(program, folder, verbose):
 
 def score_all(programs, folder, verbose):
     saved = [p for p in programs if all(run_file(folder, p, form).exists() for form in p.forms)]
-    print(*{json.loads(times_file(folder, program).read_text())["device"] for program in saved})
-    print(f"{'times in ms':21}{'kind':19}{'loop':>6}{'gain':>7}{'place':>11}{'promised':>9}")
+    print(*{read_times(folder, program)["device"] for program in saved})
+    print(f"{'times in ms':21}{'kind':19}  loop profiled   gain      place promised")
     results = [score_program(program, folder, verbose) for program in saved]
     print()
     for check, words in {
