@@ -101,7 +101,8 @@ class Case:
         snapshot, timeline = self.snapshot, self.timeline
         replayable = graph.has_graph(snapshot) and not bounds.unplaced_builds_ns(snapshot)
         happened = timeline.commands or timeline.waits or timeline.builds
-        return graph.build(snapshot) if replayable and happened else None
+        is_worker = any(process.name for process in snapshot.processes)  # It may feed a device.
+        return graph.build(snapshot) if replayable and (happened or is_worker) else None
 
     @cached_property
     def path(self) -> Counter[Subject]:
@@ -152,7 +153,7 @@ class Case:
         tracks = {c.track for c in self.commands} | {wait.track for wait in self.timeline.waits}
         threads = {track.thread for track in tracks if track}
         threads.update(thread for line in self.lines.values() for thread, _ in line.moments)
-        return len(threads) <= 1 and not self.timeline.joins
+        return len(threads) <= 1 and not any(join.other for join in self.timeline.joins)
 
     @cached_property
     def _variants(self) -> dict[tuple[str, str | None], Variant]:

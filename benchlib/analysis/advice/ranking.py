@@ -11,7 +11,7 @@ from typing import cast
 
 import attrs
 
-from benchlib.analysis.advice import rules, startup
+from benchlib.analysis.advice import family, rules, startup
 from benchlib.analysis.advice.case import MATERIAL_NS, MATERIAL_SHARE, Case
 from benchlib.analysis.advice.rule import Finding, Precedence, Rule, Suggestion
 from benchlib.analysis.advice.trial import Trial
@@ -78,16 +78,23 @@ def _suggestions(case: Case, before: int = 1 << 30) -> Iterator[tuple[Precedence
 
 def _ranked(case: Case) -> tuple[Advice, ...]:
     unchanged = Trial(case, case.graph) if case.graph else None
-    found = []
+    found: list[Advice] = []
     for precedence, suggestion in _suggestions(case):
         # Taking a cost away can let host and device overlap, and so gain more than that cost.
-        is_dear = suggestion.change and suggestion.finding.cost_ns >= case.floor_ns / 2
+        is_dear = bool(suggestion.change) and suggestion.finding.cost_ns >= case.floor_ns / 2
+        if precedence == Precedence.UNEXPLAINED and len(found) >= MAX_CHANGES:
+            is_dear = is_dear and suggestion.finding.cost_ns / 2 > _worth(found[MAX_CHANGES - 1])
         is_new = case.cured.isdisjoint(suggestion.cures)
         if is_dear and is_new and (change := _tried(case, precedence, suggestion, unchanged)):
             case.cured.update(suggestion.cures)
-            found.append(change)
-    found.sort(key=lambda c: -(c.gain_ns if c.half_gain_ns is None else c.half_gain_ns))
+            found = sorted([*found, change], key=_worth, reverse=True)
+    if len(case.snapshot.processes) > 1:
+        return family.advice(case.snapshot, tuple(found))[:MAX_CHANGES]
     return tuple(found[:MAX_CHANGES])
+
+
+def _worth(change: Advice) -> int:
+    return change.gain_ns if change.half_gain_ns is None else change.half_gain_ns
 
 
 def _tried(

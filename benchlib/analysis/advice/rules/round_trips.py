@@ -59,7 +59,7 @@ def suggest(case: Case) -> Iterator[Suggestion]:
             partial(_without_trips, case, back, needless),
             "predicted",
             uploads_cured(case, back) | command_costs(needless) | host_costs(needless),
-            Evidence("command", source=up),
+            Evidence("command"),
             [source for source in (down, up) if source],
         )
 
