@@ -41,10 +41,6 @@ def attach() -> None:
     _native.start_other_loaders()
 
 
-def notice_libraries() -> None:
-    pass
-
-
 def source_of_pyopencl() -> stream.RecordSource | None:
     """The one that sees pyopencl's calls. The caller has an OpenCL object."""
     if _native is None:

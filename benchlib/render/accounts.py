@@ -65,6 +65,7 @@ def _rows(node: Node, root: Account, peaks: Peaks | None) -> Iterator[TableRow]:
         yield _command(node, operation, _operation_cells(operation, root, peaks))
     remarks = {
         "(building)": cells(calls=number(account.builds), self=time(account.build_ns or None)),
+        "(MPI)": cells(self=time(account.mpi_ns or None)),
         "(COPY_HOST_PTR)": _host_copies(account),
         "(unexplained)": cells(waiting=time(unexplained_ns(account, root) or None)),
         "(errors)": cells(calls=number(account.errors)),

@@ -7,6 +7,7 @@ from benchlib.model.errors import BenchlibError
 from benchlib.model.snapshot import Snapshot
 from benchlib.render import accounts, code, details
 from benchlib.render.imbalance import imbalance
+from benchlib.render.mpi import mpi_lines
 from benchlib.render.rows import Table
 from benchlib.render.tree import arrange
 
@@ -57,6 +58,7 @@ def tables(
     found = [
         Table.of("account", accounts.TIMES, shown, hidden.sentence(depth, threshold)),
         *of_code,
+        mpi_lines(snapshot),
     ]
     found += [accounts.amounts(rows), details.variants(snapshot), details.trends(snapshot)]
     if stats:

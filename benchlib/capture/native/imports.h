@@ -34,6 +34,10 @@ const Driver *hooks_before(const Driver *exported);
 /* Makes a loader's first platform call, if none was made. Says whether it has taken the layer. */
 bool start_loader(const Driver *exported);
 
+/* ---- mpi.c ---- */
+
+Function hook_for_mpi(const char *name, Function target);
+
 static inline bool starts_with(const char *text, const char *prefix) {
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }

@@ -70,6 +70,7 @@ static void notice(const Library *library) {
     bool calls_loader = links_to(library, "libOpenCL") && !is_behind_loader(library);
     if (calls_loader || starts_with(library->name, "libOpenCL")) note_loader(library);
     if (calls_loader) redirect_imports(library, "cl", hook_for);
+    if (starts_with(library->name, "MPI.")) redirect_imports(library, "MPI_", hook_for_mpi);
     if (contains(library, (word)&PyType_Type) || starts_with(library->name, "_ctypes.") ||
         starts_with(library->name, "_cffi_backend."))
         redirect_imports(library, "dlsym", hook_for_dlsym);

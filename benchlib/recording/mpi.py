@@ -1,0 +1,90 @@
+"""Puts the layer's totals of MPI calls, which native/mpi.c keeps, into a snapshot."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+
+import attrs
+
+from benchlib.accounts.calls import CallSite, call_site
+from benchlib.accounts.totals import AccountTree, by_number
+from benchlib.analysis.critical_path.graph import BLOCKED_CALL_NS
+from benchlib.capture import mpi
+from benchlib.model.account import Account
+from benchlib.model.calls import Figures
+from benchlib.model.frozen import FrozenDict
+from benchlib.model.mpi import Mpi, MpiLine, Rank, Work, dearest_first
+from benchlib.model.snapshot import Snapshot
+from benchlib.model.source import Source, whole_line
+
+MAX_SAMPLES = 128
+"""Of one line."""
+MAX_WORK = 12
+
+
+class MpiTime:
+    """That of one recording, until now."""
+
+    def __init__(self, tree: AccountTree) -> None:
+        self._calls = [
+            (account.path, call_site(calls.frames), calls)
+            for calls in mpi.totals()
+            if (account := by_number.get(calls.account))
+            and account.tree is tree
+            and (account.owner is account or calls.on_main_thread)
+        ]
+
+    def bill(self, accounts: Iterable[Account]) -> Iterator[Account]:
+        """Take it out of these accounts' host time."""
+        mpi_ns = Counter[str]()
+        for path, _, calls in self._calls:
+            mpi_ns[path] += calls.ns
+        for account in accounts:
+            ns = min(mpi_ns[account.path], account.host_ns or 0)
+            yield attrs.evolve(account, mpi_ns=ns) if ns else account
+
+    def costs(self) -> Iterator[tuple[str, CallSite, Figures]]:
+        return ((path, site, Figures(mpi_ns=calls.ns)) for path, site, calls in self._calls)
+
+    def added_to(self, snapshot: Snapshot) -> Snapshot:
+        by_line: defaultdict[tuple[str, Source | None], list[mpi.Calls]] = defaultdict(list)
+        for path, site, calls in self._calls:
+            by_line[path, whole_line(site.source)].append(calls)
+        if not by_line:
+            return snapshot
+        lines = dearest_first(_line(*place, calls) for place, calls in by_line.items())
+        mpi_ns = sum(line.total_ns for line in lines)
+        work_ns = FrozenDict(_work(snapshot).most_common(MAX_WORK))
+        rank = Rank(snapshot.processes[0].id, mpi_ns, work_ns)
+        return attrs.evolve(snapshot, mpi=Mpi(lines, (rank,)))
+
+
+def _line(account: str, source: Source | None, parts: list[mpi.Calls]) -> MpiLine:
+    parts.sort(key=lambda part: (part.frames, part.function))  # As on the other ranks.
+    ns = sum(part.ns for part in parts)
+    samples = tuple(each * p.calls // len(p.samples) for p in parts for each in p.samples)
+    calls = sum(part.calls for part in parts)
+    return MpiLine(account, source, calls, ns, ns, samples if len(samples) <= MAX_SAMPLES else ())
+
+
+def _work(snapshot: Snapshot) -> Counter[Work]:
+    """Work on the host goes by line if it was sampled, and else by account."""
+    sampled = any(line.host_ns is not None for line in snapshot.lines)
+    work = Counter[Work]()
+    for blame in snapshot.line_blames:
+        at = whole_line(blame.enqueued_at)
+        work[Work("build" if blame.warmup else "command", blame.name, at)] += blame.wait_ns
+    for line in snapshot.lines:
+        at = Source(line.file, line.line) if line.line else None
+        work[Work("build", "", at)] += line.build_ns
+        work[Work("line", "", at)] += line.host_ns or 0
+    for account in snapshot.accounts:
+        in_account = Work("account", account.path, whole_line(account.source))
+        work[in_account] += 0 if sampled else account.host_ns or 0
+        # Slow enqueue calls were held up by their commands: by a full queue, or a shared core.
+        for op in (op for op in account.operations if op.enqueue_ns > BLOCKED_CALL_NS * op.count):
+            at, ns = whole_line(op.source), min(op.enqueue_ns, op.device_ns)
+            work[Work("command", op.name, at)] += ns
+            work[Work("line", "", at) if sampled else in_account] -= ns
+    return +work
