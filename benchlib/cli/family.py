@@ -34,6 +34,8 @@ _VARIABLE = "BENCHLIB_FAMILY"
 _STARTUP = str(Path(__file__).with_name("startup"))
 _HELPERS = re.compile(r"\b(resource_tracker|forkserver)\b import main")
 """These serve `multiprocessing`, and outlive the program."""
+_ENVIRONMENT = 5
+"""Its place among the options of `Popen._execute_child`."""
 
 
 class Family:
@@ -88,19 +90,22 @@ class Family:
         }
 
     def _follow_subprocesses(self, subprocess: Any) -> None:
-        """A child may be given an environment of its own, or flags that keep us out."""
-        start = subprocess.Popen.__init__
+        """A child may be given an environment of its own, or flags that keep us out.
 
-        @functools.wraps(start)
-        def __init__(popen: Any, *args: Any, **kwargs: Any) -> None:
-            is_python = _runs_python(args[0] if args else kwargs.get("args"))
-            if is_python and kwargs.get("env"):  # An empty one is meant to be empty.
-                kwargs["env"] = self.follow(kwargs["env"])
-            start(popen, *args, **kwargs)
+        Round `Popen.__init__`, our frame would take the warnings that are meant for its caller.
+        """
+        execute = subprocess.Popen._execute_child
+
+        @functools.wraps(execute)
+        def _execute_child(popen: Any, command: Any, *options: Any) -> None:
+            is_python, given = _runs_python(command), list(options)
+            if is_python and given[_ENVIRONMENT]:  # An empty one is meant to be empty.
+                given[_ENVIRONMENT] = self.follow(given[_ENVIRONMENT])
+            execute(popen, command, *given)
             if is_python:
                 self._mark(popen.pid, ".started")
 
-        subprocess.Popen.__init__ = __init__
+        subprocess.Popen._execute_child = _execute_child
 
     def forked(self) -> None:
         self.is_helper = False

@@ -16,6 +16,7 @@ from types import CodeType, ModuleType, TracebackType
 from typing import Any
 
 from benchlib.model.errors import BenchlibError
+from benchlib.runtime import texts
 from benchlib.runtime.provenance import LIBRARY, is_benchlib, origin
 
 Prepare = Callable[[bytes, str], CodeType]
@@ -62,6 +63,7 @@ def script(argv: list[str]) -> Program:
         return Program(name, argv, file, lambda program: _run_module(program, "__main__"))
     with open(argv[0], "rb") as stream:
         source = stream.read()
+    texts.keep(file)
 
     def start(program: Program) -> None:
         loader = SourceFileLoader("__main__", file)

@@ -14,25 +14,17 @@
  * switch and its thresholds to the program, and `gc.collect()` still works.
  */
 
-static int *young_objects(void) {
-#if PY_VERSION_HEX >= 0x030E0000 && PY_VERSION_HEX < 0x030E0500
-    return &PyInterpreterState_Get()->gc.young.count;
-#else
-    return &PyInterpreterState_Get()->gc.generations[0].count;
-#endif
-}
-
 enum { POSTPONED = -(1 << 30) };
 static int count_before;
 
 static PyObject *postpone_collection(PyObject *self, PyObject *unused) {
-    int *count = young_objects();
+    int *count = young_object_count(PyInterpreterState_Get());
     if (*count > POSTPONED / 2) count_before = *count, *count = POSTPONED;
     Py_RETURN_NONE;
 }
 
 static PyObject *resume_collection(PyObject *self, PyObject *unused) {
-    int *count = young_objects();
+    int *count = young_object_count(PyInterpreterState_Get());
     if (*count <= POSTPONED / 2) *count = count_before;
     Py_RETURN_NONE;
 }

@@ -9,6 +9,7 @@ import time
 import pytest
 
 import benchlib
+from benchlib.runtime import scratch
 from tests.support import HAS_LAYER, cli, need, python
 
 LOOP = """
@@ -228,3 +229,88 @@ def test_the_watching_is_out_of_the_programs_sight(tmp_path, module):
 def test_a_program_that_signals_itself_does_no_more_work():
     program = "import os, signal; os.kill(os.getpid(), signal.SIGTERM); print('more', flush=True)"
     assert cli("run", "-c", program, status=-signal.SIGTERM).stdout == ""
+
+
+GATED = """
+import os, signal, pyopencl as cl
+queue = cl.CommandQueue(context := cl.create_some_context(interactive=False))
+gate = cl.UserEvent(context)
+cl.enqueue_fill_buffer(queue, cl.Buffer(context, 1, 4), bytes(4), 0, 4, wait_for=[gate])
+"""
+
+
+def test_a_stopped_job_saves_before_it_waits_for_the_device(context, tmp_path):
+    kill_in_the_wait = """
+import benchlib
+benchlib.Benchmark.flush = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+os.kill(os.getpid(), signal.SIGTERM)
+queue.finish()
+"""
+    python(*RUN, "-c", GATED + kill_in_the_wait, cwd=tmp_path, status=-signal.SIGKILL)
+    snap = saved(tmp_path)
+    assert (snap.processes[0].ended, snap.coverage.pending) == ("SIGTERM", 1)
+
+
+def test_the_wait_at_exit_times_the_last_commands_and_is_not_the_programs(context, tmp_path):
+    open_late = """
+import benchlib, time
+flush = benchlib.Benchmark.flush
+def late(*arguments):
+    time.sleep(0.5), gate.set_status(0), flush(*arguments)
+print(benchlib.snapshot(0).elapsed_ns, time.perf_counter_ns())
+benchlib.Benchmark.flush = lambda *a: (print(time.perf_counter_ns()), late(*a))
+"""
+    result = python(*RUN, "-c", GATED + open_late, cwd=tmp_path)
+    so_far, then, wait_began = map(int, result.stdout.split())
+    snap = saved(tmp_path)
+    assert snap.coverage.timed == 1
+    assert max(snap.elapsed_ns, snap.billed_ns) < so_far + wait_began - then + 400_000_000
+
+
+AGAIN = """
+import os, sys, benchlib
+with benchlib.bill_to("again" if sys.argv[1:] else "first"):
+    pass
+if not sys.argv[1:]:
+    os.execve(sys.executable, [sys.executable, *sys.argv, "1"], {**os.environ, "PYTHONPATH": ""})
+"""
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_program_that_executes_itself_again_keeps_both_parts(tmp_path, way):
+    words, env = WAYS[way]
+    (tmp_path / "job.py").write_text(AGAIN)
+    result = python(*words, "job.py", cwd=tmp_path, env=env | {"TMPDIR": tmp_path})
+    (first,) = map(benchlib.load, tmp_path.glob("run-exec*.json"))
+    assert (list(first), list(saved(tmp_path))) == (["", "first"], ["", "again"])
+    assert "2 processes" in result.stderr or way == "variable"
+    assert not list(tmp_path.glob("benchlib-*"))
+
+
+def test_a_program_that_becomes_another_reports_first_and_goes_on_if_that_fails(tmp_path):
+    program = """
+import contextlib, os, benchlib
+with contextlib.suppress(ValueError):
+    os.execvp("echo", ["echo", "\\0"])
+with benchlib.bill_to("later"):
+    os.execvp("echo", ["echo", "done"])
+"""
+    result = python(*RUN, "-c", program, cwd=tmp_path)
+    assert (result.stdout, saved(tmp_path)["later"].calls) == ("done\n", 1)
+
+
+def test_after_a_crash_the_old_run_is_kept_and_marked_until_the_next_clears_up(tmp_path):
+    options = {"cwd": tmp_path, "env": {"TMPDIR": tmp_path}}
+    python(*RUN, "-c", "pass", **options)
+    old = (tmp_path / "run.json").read_bytes()
+    killed_while_saving = "import os; os.fsync = lambda _: os.kill(os.getpid(), 9)"
+    python(*RUN, "-c", killed_while_saving, **options, status=-signal.SIGKILL)
+    assert (tmp_path / "run.json").read_bytes() == old
+    with pytest.warns(benchlib.BenchlibWarning, match="run.json is from an earlier run"):
+        saved(tmp_path)
+    assert len(list(tmp_path.glob("*benchlib-*"))) == 2
+
+    alive = tmp_path / f".{scratch.prefix()}1.tmp"
+    alive.touch()
+    python(*RUN, "-c", "pass", **options)
+    assert set(tmp_path.iterdir()) == {alive, tmp_path / "run.json"}

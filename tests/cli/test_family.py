@@ -75,3 +75,31 @@ def test_a_subprocess_does_not_overwrite_its_parents_output(tmp_path):
     python("main.py", cwd=tmp_path, env={"BENCHLIB_OUTPUT": "run.json"})
     runs = map(benchlib.load, sorted(tmp_path.glob("run*.json")))
     assert [run["task"].calls for run in runs] == [1, 2]
+
+
+def test_reports_hold_the_family_and_a_stream_has_one_writer(tmp_path):
+    write(tmp_path, "assert subprocess.check_output(CHILD) == b''")
+    outputs = "-o", "/dev/stdout", "-o", "run.csv"
+    (tmp_path / "out").write_text(cli("run", *outputs, "main.py", cwd=tmp_path).stdout)
+    assert benchlib.load(tmp_path / "out")["task"].calls == 1
+    assert "\ntask," in (tmp_path / "run.csv").read_text()
+
+
+def test_files_that_an_earlier_run_left_are_named(tmp_path):
+    write(tmp_path, "task(); subprocess.run(CHILD)")
+    python("main.py", cwd=tmp_path, env={"BENCHLIB_OUTPUT": "run.json"})
+    (left,) = tmp_path.glob("run-pid*.json")
+    cli("run", "-o", "run.json", "main.py", cwd=tmp_path)
+    files = set(tmp_path.glob("run*.json"))
+    assert cli("show", *files).stderr.endswith(f"leave out 1 file: {left}\n")
+    assert cli("show", *files - {left}).stderr == ""
+
+
+def test_a_child_that_cannot_record_is_missing_and_one_that_is_no_python_is_not(tmp_path):
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site/sitecustomize.py").write_text("import sys; sys._is_gil_enabled = bool")
+    child = "subprocess.run(CHILD[:2] + [''], env=OWN | {'PYTHONPATH': 'site'})"
+    write(tmp_path, f"{child}; os.spawnlp(os.P_WAIT, 'true', 'true')")
+    report = cli("run", "main.py", cwd=tmp_path).stderr
+    assert report.startswith("\naccount")
+    assert "No figures from 1 child process:" in report

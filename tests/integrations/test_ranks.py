@@ -108,3 +108,25 @@ def test_a_bad_placeholder_is_named_with_the_good_ones(template):
     with pytest.raises(BenchlibError, match=r"\{rank\}, \{pid\} and \{host\}") as caught:
         output_path(template)
     assert str(caught.value).startswith(template)
+
+
+@pytest.mark.parametrize(
+    ("template", "path"),
+    [
+        ("run.json", "run-task7.json"),
+        ("run-007.json", "run-007.json"),
+        ("n7-m3.json", "n7-m3-task7.json"),
+        ("{host}-{pid}.json", f"{HOST}-{PID}.json"),
+    ],
+    ids=["plain", "numbered", "other numbers", "unique"],
+)
+def test_the_tasks_of_a_slurm_array_are_told_apart(monkeypatch, template, path):
+    monkeypatch.setenv("SLURM_ARRAY_TASK_ID", "7")
+    assert output_path(template) == path
+
+
+@pytest.mark.parametrize("variable", ["OMPI_PARENT_PORT", "PMI_SPAWNED"])
+def test_a_spawned_rank_is_told_from_its_parent(launch, monkeypatch, variable):
+    launch("MPICH", 0, 2)
+    monkeypatch.setenv(variable, "1")
+    assert output_path("run-{rank}.json") == f"run-0-pid{PID}.json"

@@ -17,12 +17,22 @@ def _follow():  # type: () -> None
         sys.modules[__name__] = ours
 
     command = [os.path.basename(word) for word in getattr(sys, "orig_argv", ["benchlib"])[:3]]
-    if "benchlib" not in command:
+    if "benchlib" not in command and _is_main_interpreter():
         try:
             _import_benchlib(os.path.dirname(os.path.dirname(os.path.dirname(here))))
             __import__("benchlib.cli.job", fromlist=["follow"]).follow()
         except (ImportError, OSError):  # The parent will say that a child left no figures.
             pass
+
+
+def _is_main_interpreter():  # type: () -> bool
+    """A subinterpreter runs this file too, and is no process. Only the main one has signals."""
+    signal = __import__("_signal")
+    try:
+        signal.set_wakeup_fd(signal.set_wakeup_fd(-1))
+    except ValueError:
+        return False
+    return True
 
 
 def _import_benchlib(home):  # type: (str) -> None
