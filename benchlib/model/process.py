@@ -39,6 +39,10 @@ class Process:
     ended: str | None = optional(None)
     """In the report that a process leaves: "exit", a signal's or an exception's name, or "running"
     in a checkpoint."""
+    error: str | None = optional(None)
+    """The first line of the message of the exception that `ended` names."""
+    error_at: Source | None = optional(None)
+    """The last line of the program's own in that exception's traceback."""
     bounds: FrozenDict[str, int] = optional(FrozenDict())
     """Its critical path by bound, which a merge keeps in place of the timeline."""
     advice: tuple[Advice, ...] | None = optional(None)

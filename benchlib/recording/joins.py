@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from benchlib.accounts.stack import active
-from benchlib.runtime import originals
+from benchlib.runtime import originals, threads
 from benchlib.runtime.imports import when_imported
 from benchlib.runtime.originals import get_ident, now_ns
 
@@ -36,6 +36,7 @@ def install() -> None:
     _wrap(threading.Thread, "join", functools.partial(_timed, _after_join))
     _wrap(threading.Condition, "wait", functools.partial(_timed, _after_wait))
     _wrap(threading.Condition, "notify", _signed)
+    _wrap(threading.Thread, "_set_ident", _introduced)
     selecting = functools.partial(_timed, _after_select)
     when_imported("selectors", lambda module: _wrap(module.DefaultSelector, "select", selecting))
     when_imported("concurrent.futures.thread", lambda module: _wrap(module._WorkItem, "run", _task))
@@ -100,6 +101,16 @@ def _this_thread_as_cause() -> _Cause:
     if thread is None or isinstance(thread, threading._DummyThread):
         return None, "woken"
     return (None, "process") if _is_relay(thread) else (thread.ident, "woken")
+
+
+def _introduced(original: _Method) -> _Method:
+    """A thread may have ended, and another have its ident, by the time its calls are folded."""
+
+    def set_ident(self: threading.Thread) -> None:
+        original(self)
+        threads.current(self.name)
+
+    return set_ident
 
 
 def _is_relay(thread: threading.Thread) -> bool:

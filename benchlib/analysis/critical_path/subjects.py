@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from operator import attrgetter
 from typing import Literal, NamedTuple, cast
 
 from benchlib.model.source import Source
@@ -10,6 +11,8 @@ Role = Literal[
     "running", "calling", "compiling", "waking", "unexplained", "host", "asleep", "processes"
 ]
 """The last two are sleeps: for no known cause, and until another process is ready."""
+
+_fields_of = attrgetter("file", "line", "column", "end_column")
 
 
 class Subject(NamedTuple):
@@ -49,7 +52,7 @@ class Subjects:
         return self._indices[subject]
 
     def phases(self, name: str, kind: str, account: str, source: Source | None) -> Phases:
-        key = name, kind, account, id(source)  # Places share their sources, which hash slowly.
+        key = name, kind, account, source and _fields_of(source)  # A `Source` compares slowly.
         if (known := self._phases.get(key)) is None:
             roles = cast("tuple[Role, ...]", Phases._fields)
             subjects = (Subject(role, name, kind, account, source) for role in roles)
