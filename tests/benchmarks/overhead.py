@@ -1,6 +1,8 @@
 """What benchlib costs, beside its peers in the same run.
 
-    python -m tests.benchmarks.overhead [blocks] [commands] [workloads] [calls] [import]
+    python -m tests.benchmarks.overhead [PART ...]
+
+The parts are blocks, commands, workloads, fallbacks, loops, exit, calls and import.
 
 Each contender lives in a process of its own, and they take turns, so that the machine's moods
 hit all alike. A ratio is the median over the turns, and the quartiles stand beside it.
@@ -15,15 +17,18 @@ import platform
 import statistics
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 import timeit
+from pathlib import Path
 
 WORKLOADS = (
     *("pyopencl_algos", "loopy_stencil", "silx_medfilt", "pyfai_integrate", "life"),
     *("clblast_dot", "cle_native", "vkfft_power"),
 )
 PYTHON_CORE, OFF = {"BENCHLIB_CORE": "python"}, {"BENCHLIB": "off"}
+RUN = "-m", "benchlib", "run"
 
 EMPTY = """
 class Empty:
@@ -57,17 +62,19 @@ def statement(name):
 
 
 def start(mode):
-    """Imports benchlib before OpenCL starts, as the layer needs, and returns a context."""
-    import benchlib
+    """Imports benchlib, before OpenCL starts unless the mode is "late", and returns a context."""
     from examples.device import create_context
+
+    context = create_context() if mode == "late" else None
+    import benchlib
 
     if mode == "capture":
         benchlib.capture()
-    if mode not in ("unattached", "plain"):
+    if mode not in ("unattached", "plain", "run"):
         benchlib.reset(**({"sample": True} if mode == "sample" else {}))
     if mode == "sample":
         benchlib.capture()
-    return create_context()
+    return context or create_context()
 
 
 def timed(work, count):
@@ -126,6 +133,59 @@ def command(what, mode):
     return timed(lambda: work(*rigs[0]), count)
 
 
+def loop(what, mode):
+    """Loops that the host bounds, since it does more for each launch than it needs to."""
+    context = start(mode)
+    import numpy as np
+    import pyopencl as cl
+    import pyopencl.array
+
+    source = "kernel void axpb(global float *x, float a, float b) { x[0] = a * x[0] + b; }"
+    queue, program = cl.CommandQueue(context, properties=2), cl.Program(context, source).build()
+    kernel, x = cl.Kernel(program, "axpb"), cl.array.zeros(queue, 256, np.float32)
+    count, step = {
+        "lookups": (500, lambda: program.axpb(queue, (1,), None, x.data, *np.float32([1, 2]))),
+        "scalars": (3000, lambda: kernel(queue, (1,), None, x.data, *np.float32([1, 2]))),
+        "arrays": (1000, lambda: (x + x) * 2 - x),
+    }[what]
+
+    def work():
+        for number in range(count):
+            step()
+            if number % 100 == 99:
+                queue.finish()
+
+    return timed(work, count)
+
+
+ENDING = """
+import time, pyopencl as cl
+from examples.device import create_context
+context = create_context()
+queue, cells, host = cl.CommandQueue(context), cl.Buffer(context, 1, 4), bytearray(4)
+tiny = cl.Program(context, "kernel void tiny(global int *a) { a[0] = 1; }").build().tiny
+for _ in range(%s // 10):
+    for _ in range(9):
+        tiny(queue, (1,), None, cells)
+    cl.enqueue_copy(queue, host, cells)
+print(time.perf_counter_ns())
+"""
+
+
+def ending(commands, *arguments):
+    """From a program's last line to the end of its process."""
+
+    def turn():
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "program.py").write_text(ENDING % commands)
+            command, env = [sys.executable, *arguments, "program.py"], {"PYTHONPATH": os.getcwd()}
+            options = {"cwd": folder, "env": os.environ | env, "stderr": subprocess.DEVNULL}
+            last_line_ns = int(subprocess.check_output(command, **options))
+            return time.perf_counter_ns() - last_line_ns
+
+    return turn
+
+
 def workload(name, mode):
     context = start(mode)
     if name == "life":
@@ -177,18 +237,21 @@ def serve(kind, *arguments):
         print(turn(), flush=True)
 
 
-def race(contenders, turns):
+def race(contenders, count):
     """Each contender's ns in every turn. One is (environment, function, *arguments)."""
     with contextlib.ExitStack() as stack:
         processes = {}
         for name, (env, *job) in contenders.items():
-            command = [sys.executable, "-W", "ignore", "-m", __spec__.name, "--serve", *job]
+            command = ["-m", __spec__.name, "--serve", *job]
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+            if job[-1] == "run":
+                command, pipes["stderr"] = [*RUN, *command], subprocess.DEVNULL
+            command = [sys.executable, "-W", "ignore", *command]
             process = stack.enter_context(subprocess.Popen(command, env=os.environ | env, **pipes))
             if process.stdout.readline():
                 processes[name] = process
         times = {name: [] for name in processes}
-        for turn in range(turns):
+        for turn in range(count):
             for name in list(processes)[:: 1 if turn % 2 else -1]:
                 print(file=processes[name].stdin, flush=True)
                 times[name].append(float(processes[name].stdout.readline()))
@@ -224,20 +287,52 @@ def blocks():
     report(times, "Python block, off", "empty")
 
 
+def turns(default):
+    return int(os.environ.get("TURNS", default))
+
+
 def commands():
     for what in ("launch", "read", "threads"):
         contenders = {
             what: ({}, "command", what, "on"),
             "off": (OFF, "command", what, "on"),
+            f"{what}, late import": ({}, "command", what, "late"),
+        }
+        times = race(contenders, turns(21))
+        report(times, what, "off")
+        report(times, f"{what}, late import", "off")
+
+
+def fallbacks():
+    for what in ("launch", "read", "threads"):
+        contenders = {
+            "off": (OFF, "command", what, "on"),
             f"{what}, wrappers": (PYTHON_CORE, "command", what, "on"),
             f"{what}, layer not attached": ({}, "command", what, "unattached"),
             "plain queue": (OFF, "command", what, "plain"),
         }
-        times = race(contenders, int(os.environ.get("TURNS", 21)))
+        times = race(contenders, turns(21))
         for name in contenders:
             if name.startswith(what):
                 report(times, name, "off")
         report(times, "off", "plain queue")
+
+
+def loops():
+    for what in ("lookups", "scalars", "arrays"):
+        contenders = {what: ({}, "loop", what, "run"), "off": (OFF, "loop", what, "on")}
+        report(race(contenders, turns(21)), what, "off")
+
+
+def exits():
+    contenders = {
+        "table of 20,000": ({}, "ending", "20000", *RUN, "--width=100"),
+        "page of 100,000": ({}, "ending", "100000", *RUN, "-o", "page.html"),
+        "bare exit": ({}, "ending", "20000"),
+    }
+    times = race(contenders, turns(5))
+    for name in list(contenders)[:2]:
+        report(times, name, "bare exit")
 
 
 def workloads():
@@ -247,7 +342,7 @@ def workloads():
             f"{name}, sampled": ({}, "workload", name, "sample"),
             "off": (OFF, "workload", name, "plain"),
         }
-        times = race(contenders, int(os.environ.get("TURNS", 41)))
+        times = race(contenders, turns(41))
         report(times, name, "off")
         report(times, f"{name}, sampled", "off")
 
@@ -278,7 +373,7 @@ def main(chosen):
     print(f"Python {platform.python_version()}, {device.name}, {device.driver_version}", end="")
     print("" if core else ", WITHOUT the compiled core")
     parts = {"blocks": blocks, "commands": commands, "workloads": workloads}
-    parts |= {"calls": calls, "import": imports}
+    parts |= {"fallbacks": fallbacks, "loops": loops, "exit": exits, "calls": calls, "import": imports}
     for name in chosen or parts:
         parts[name]()
 

@@ -148,6 +148,7 @@ static i64 batch_size(void) {
 
 static void *collect(void *unused) {
     is_collector = true;
+    pthread_setname_np(pthread_self(), "benchlib");
     pthread_mutex_lock(&polling);
     for_busy_queues(poll_fully);
     pthread_mutex_unlock(&polling);
