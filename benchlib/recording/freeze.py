@@ -32,6 +32,7 @@ from benchlib.model.timeline import Timeline, pool_blames, pool_line_blames
 from benchlib.recording import fold, freeze_calls, freeze_timeline, overhead, wiring
 from benchlib.recording.freeze_totals import FrozenTotals, distribution, series
 from benchlib.recording.intervals import DeviceIntervals
+from benchlib.recording.mpi import MpiTime
 from benchlib.recording.recording import Recording
 from benchlib.recording.timeline import Group
 from benchlib.recording.totals import Totals
@@ -50,7 +51,7 @@ def freeze(stacks: Stacks, timeline: bool, settle: bool = False) -> Snapshot:
 
     with no_collection():
         copy = fold_lock.patiently(collect_and_copy) or _Copy(stacks, [])
-        snapshot = copy.snapshot(timeline)
+        snapshot = copy.mpi.added_to(copy.snapshot(timeline))
     stream.deliver()
     return snapshot
 
@@ -71,6 +72,7 @@ class _Copy:
     def __init__(self, stacks: Stacks, unfinished: list[Records], settle: bool = False) -> None:
         self.reading = read(stacks)
         self.recording: Recording = self.reading.tree.recording
+        self.mpi = MpiTime(self.reading.tree)
         now = self.reading.now if self.reading.tree.real_time else now_ns()
         so_far = Totals(self.recording.started_ns)
         for records in unfinished:
@@ -98,7 +100,7 @@ class _Copy:
 
     def snapshot(self, timeline: bool) -> Snapshot:
         tree = self.reading.tree
-        accounts = grow_tree(map(self._account, list(tree.accounts.values())))
+        accounts = grow_tree(self.mpi.bill(map(self._account, list(tree.accounts.values()))))
         operations = [operation for account in accounts for operation in account.operations]
         left_out = Counter(
             blocks=tree.pooled_blocks,
@@ -106,7 +108,8 @@ class _Copy:
             queues=self.pooled_queues,
             stretches=self.recording.stretches_off,
         )
-        calls, lines = self.samples.calls_and_lines(self.totals.calls, accounts)
+        costs = [*self.totals.calls, *self.mpi.costs()]
+        calls, lines = self.samples.calls_and_lines(costs, accounts)
         return Snapshot(
             processes=(_process(self.recording, self.reading),),
             accounts=accounts,
@@ -232,6 +235,7 @@ def _process(recording: Recording, reading: Reading) -> Process:
         compiled=core is not None,
         sampled_without_gil=bool(recording.samples and recording.samples.without_gil),
         why_uncompiled=compiled.obstacle(),
+        system_ns=max(round((os.times().system - recording.system_s_before) * 1e9), 0),
         name=lineage.process_name(),
         parent_pid=lineage.parent_pid(),
         idle_ns=recording.joins.idle_ns,

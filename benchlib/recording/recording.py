@@ -6,8 +6,8 @@ import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
-from benchlib.accounts.totals import AccountTree, Filter
-from benchlib.capture import stream
+from benchlib.accounts.totals import AccountTree, Filter, by_number
+from benchlib.capture import mpi, stream
 from benchlib.recording.join_log import JoinLog
 from benchlib.runtime.originals import now_ns, time
 
@@ -38,6 +38,7 @@ class Recording:
         self.id = os.urandom(16).hex()
         self.options = options
         self.date = time.time()
+        self.system_s_before = os.times().system
         self.stretches_off = 0
         self.peak_bytes = Recording.live_bytes
         self.activity: Activity | None = None
@@ -71,6 +72,7 @@ class Recording:
         self.successor, self.tree.closed = successor, True
         self.tree.ended_blocks.clear()
         self.joins.clear()
+        mpi.forget(lambda number: (each := by_number.get(number)) is None or each.tree.closed)
         if self.activity is not None:
             self.activity.timeline.clear()
 
