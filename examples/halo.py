@@ -2,9 +2,12 @@
 
     mpiexec -n 3 python examples/halo.py
 
-The last rank is given three times the rows of any other. The table shows it as the slowest in
-"stencil", and the others waiting for it in "halo/exchange".
+The last rank is given three times the rows of any other. The report shows the others waiting for
+it in "halo/exchange", names its kernel, and predicts the gain from sharing the rows out evenly.
+Add --even to check that.
 """
+
+import sys
 
 import numpy as np
 import pyopencl as cl
@@ -51,8 +54,10 @@ def on_the_host(grid):
 
 def main():
     comm = MPI.COMM_WORLD
-    start, rows = comm.rank * ROWS, 3 * ROWS if comm.rank == comm.size - 1 else ROWS
     grid = np.random.default_rng(0).random(((comm.size + 2) * ROWS, WIDTH), np.float32)
+    share = len(grid) // comm.size if "--even" in sys.argv else ROWS
+    start = comm.rank * share
+    rows = len(grid) - start if comm.rank == comm.size - 1 else share
     result = np.empty((rows, WIDTH), np.float32)
 
     benchlib.capture()

@@ -14,11 +14,15 @@ from pathlib import Path
 import attrs
 
 from benchlib.formats.writing import write
+from benchlib.model.frozen import FrozenDict
+from benchlib.model.mpi import Mpi, MpiLine, Rank, Work
+from benchlib.model.source import Source
 from benchlib.model.timeline import Command, Timeline
 from tests.runs import account, kernel, run
 
 ACCOUNTS = 200
 COMMANDS = 2000
+MPI_LINES = 20
 
 # VmHWM starts afresh at exec, whereas getrusage would report the peak of this process too.
 MERGE = """
@@ -37,7 +41,15 @@ def rank_run(rank):
         return [int(chance.lognormvariate(12, 0.3)) for _ in range(COMMANDS // ACCOUNTS)]
 
     accounts = [account(f"g{i % 10}/a{i}", times(), kernel("k", times())) for i in range(ACCOUNTS)]
-    return run(*accounts, rank=rank)
+    return with_mpi(run(*accounts, rank=rank), times)
+
+
+def with_mpi(snapshot, times):
+    places = [Source("job.py", line) for line in range(MPI_LINES)]
+    lines = (MpiLine("", at, 99, ns := sum(times()), ns, tuple(times() * 3)) for at in places)
+    work = FrozenDict({Work("line", "", at): sum(times()) for at in places[:12]})
+    own = Rank(snapshot.processes[0].id, sum(times()), work)
+    return attrs.evolve(snapshot, mpi=Mpi(tuple(lines), (own,)))
 
 
 def merge_files(paths, output):

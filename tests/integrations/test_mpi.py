@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import benchlib
-from tests.support import REPOSITORY, cli, python, unavailable
+from tests.support import MS, REPOSITORY, cli, needs_layer, python, unavailable
 
 PROGRAM = Path(__file__).parent / "programs" / "ranks.py"
 
@@ -67,6 +67,84 @@ def test_the_halo_example_checks_its_result_and_shows_the_spread(mpiexec):
     output = mpiexec(REPOSITORY / "examples" / "halo.py")
     assert "The result matches NumPy's." in output
     assert re.search(r"(?s)device by process.*\nstencil +3 .* rank \d +\d+%", output)
+
+
+LATE = """
+import sys, time, numpy, benchlib
+from mpi4py import MPI
+comm, data = MPI.COMM_WORLD, numpy.ones(4)
+def ring():
+    sending = comm.isend(comm.rank, (comm.rank + 1) % 3)
+    assert comm.recv(source=(comm.rank - 1) % 3) == (comm.rank - 1) % 3
+    sending.wait()
+def poll():
+    request = comm.Ibarrier()
+    while not request.Test(): pass
+ways = {
+    "reduce": lambda: comm.Allreduce(MPI.IN_PLACE, data),
+    "exchange": lambda: comm.Sendrecv_replace(data, (comm.rank + 1) % 3, 7, (comm.rank - 1) % 3, 7),
+    "ring": ring,
+    "poll": poll,
+}
+comm.Barrier()
+benchlib.reset()
+comm.Barrier()
+benchlib.reset(sample=True)  # What came before does not count.
+took = {}
+for name, way in ways.items():
+    if comm.rank == 1:
+        time.sleep(0.3)
+    with benchlib.bill_to(name):
+        began = time.perf_counter_ns()
+        way()
+        took[name] = time.perf_counter_ns() - began
+    comm.Barrier()
+with benchlib.paused():
+    comm.Barrier()
+snap = benchlib.snapshot()
+assert data.tolist() == [3] * 4
+for name in took if comm.rank == 2 else ():  # It follows the late rank in the ring.
+    least = 0.05 if name == "poll" else 0.6  # A busy machine can stop it between two polls.
+    assert least * took[name] < snap[name].mpi_ns <= took[name], (name, took, snap[name].mpi_ns)
+    assert snap[name].host_ns == snap[name].self_ns - snap[name].mpi_ns
+benchlib.save(f"rank{comm.rank}.json", snap)
+"""
+
+
+@needs_layer
+def test_time_in_each_kind_of_call_is_measured_and_the_late_rank_named(mpiexec, tmp_path):
+    (program := tmp_path / "late.py").write_text(LATE)
+    mpiexec(program)
+    job = benchlib.merge(map(benchlib.load, tmp_path.glob("rank*.json")))
+
+    def text(source):
+        return LATE.splitlines()[source.line - 1].strip()
+
+    barriers = [line for line in job.mpi.lines if text(line.source) == "comm.Barrier()"]
+    assert [line.calls for line in barriers] == [12]
+    assert sum(line.mpi_ns for line in job.lines) == sum(a.mpi_ns for a in job.accounts)
+    advice = benchlib.analysis.advice(job)[0]
+    assert (advice.kind, text(advice.sources[0])) == ("late rank", "time.sleep(0.3)")
+    assert "wait for rank 1" in advice.text
+    assert 400 * MS < advice.gain_ns < job.elapsed_ns
+    assert re.search(r"MPI by line +MPI +late rank +the rest\nlate.py:", str(job))
+
+
+@needs_layer
+def test_a_call_that_hangs_counts_up_to_the_snapshot(mpiexec):
+    program = """
+import threading, time, benchlib
+benchlib.reset()
+from mpi4py import MPI
+def look():
+    while not any(account.mpi_ns for account in benchlib.snapshot().accounts):
+        time.sleep(0.01)
+    MPI.COMM_SELF.send(None, 0)
+threading.Thread(target=look).start()
+with benchlib.bill_to("stuck"):
+    MPI.COMM_SELF.recv()
+"""
+    mpiexec("-c", program)
 
 
 def test_without_a_launcher_the_communicator_gives_the_rank_and_mpi4py_stays_out():
