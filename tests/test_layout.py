@@ -23,7 +23,8 @@ RIGHT_ABOVE = {
     "recording": ["accounts", "capture", "analysis"],
     "api": ["recording", "formats"],
     "integrations": ["api"],
-    "cli": ["integrations", "hardware"],
+    "tuning": ["accounts", "capture", "formats"],
+    "cli": ["integrations", "hardware", "tuning"],
     "public": ["cli"],
 }
 PUBLIC = {"__init__.py", "__main__.py", "analysis/__init__.py"}
@@ -32,6 +33,8 @@ THIRD_PARTY = {
     "": {"attrs"},
     "capture/wrappers/": {"pyopencl"},
     "hardware/": {"pyopencl"},
+    "tuning/device.py": {"pyopencl"},
+    "tuning/worker.py": {"pyopencl"},
     "integrations/ipython.py": {"IPython"},
     "integrations/pytest_plugin.py": {"pytest", "_pytest"},
 }

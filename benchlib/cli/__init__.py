@@ -20,6 +20,8 @@ _COMMANDS = {
     "merge": "combine the runs of several processes",
     "diff": "compare two runs",
     "what-if": "predict a run's time if some of it were faster",
+    "tune": "make a program's dearest kernels faster, by experiment",
+    "replay": "time an edited kernel against the launch that tune captured",
     "devices": "list the OpenCL devices, and try each one out",
 }
 

@@ -1,0 +1,155 @@
+"""What a search found, in words and as result.json."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from math import isfinite
+from pathlib import Path
+
+from benchlib.render.text import place
+from benchlib.render.units import count, duration
+from benchlib.tuning.launch import RESULT, Choice, Launch, write_json
+from benchlib.tuning.profile import Profile
+from benchlib.tuning.replayer import Baseline, Trial
+from benchlib.tuning.search import Findings, Gain
+
+MAX_FAILURES_SHOWN = 3
+
+
+def times(ratio: float) -> str:
+    return f"{ratio:,.{0 if ratio >= 20 else 1 if ratio >= 2 else 2}f} times"
+
+
+def obstacle(baseline: Baseline) -> str | None:
+    """Why comparing results would prove nothing."""
+    if baseline.is_erratic:
+        return f"two runs of the original give different results ({baseline.noise})"
+    if baseline.from_program:
+        return (
+            f"its replay does not give the results that the program got ({baseline.from_program})"
+        )
+    if not baseline.has_effect:
+        return "the captured launch changes none of its buffers"
+    return None
+
+
+def subject(launch: Launch, profile: Profile) -> str:
+    line = profile.line(launch)
+    return f"{launch.name} at {place(line)}" if line else launch.name
+
+
+def sentences(
+    launch: Launch, baseline: Baseline, found: Findings, profile: Profile
+) -> Iterator[str]:
+    """The answer, and then the notes on it."""
+    original, limits = launch.original, baseline.limits
+
+    def worth(gain: Gain) -> str:
+        now, then = profile.run_ns(launch, 1), profile.run_ns(launch, gain.speedup)
+        if now is None or then is None:
+            own_ns = profile.device_ns(launch)
+            return f"These launches: {duration(own_ns)} → about {duration(own_ns / gain.speedup)}."
+        return f"The run: {duration(now)} → about {duration(then)}."
+
+    if (best := found.best).speedup > 1:
+        edit = f"{change(original, best.choice)} is {times(best.speedup)} as fast"
+        yield f"{subject(launch, profile)}: {edit}, with equal results. {worth(best)}"
+    else:
+        yield f"{subject(launch, profile)}: {_why_no_gain(launch, baseline, found)}."
+
+    if gain := found.padded:
+        yield (
+            f"Padding the global size from {original.global_size} to {gain.choice.padded_size}, "
+            f"with local size {gain.choice.local_size}, would be {times(gain.speedup)} as fast. "
+            f"The kernel must then return at once for the added work items. {worth(gain)}"
+        )
+    if gain := found.smaller:
+        yield (
+            f"Most work items changed nothing in this launch, or are not needed: "
+            f"{change(original, gain.choice)} gave equal results, {times(gain.speedup)} as fast. "
+            f"Check what size the work needs. {worth(gain)}"
+        )
+    for gain in found.inexact:
+        yield (
+            f"With other results: {change(original, gain.choice)} is {times(gain.speedup)} as "
+            f"fast, but {gain.difference}. {worth(gain)}"
+        )
+
+    failed = [t for t in found.trials if t.failure and "INVALID_WORK_" not in t.failure]
+    for trial in failed[:MAX_FAILURES_SHOWN]:
+        cause = (trial.failure or "").partition("\n")[0].rstrip(":")
+        yield f"With {change(original, trial.choice) or 'no change'}, {cause}."
+    if failed[MAX_FAILURES_SHOWN:]:
+        yield f"{RESULT} has {count(len(failed) - MAX_FAILURES_SHOWN, 'more failure')}."
+    if found.sizes_left and best.speedup > 1:
+        yield f"It is the best of {found.sizes_tried} sizes; {found.sizes_left} were not tried."
+    if baseline.noise:
+        yield f"Equal means as equal as two runs of the original, where {baseline.noise}."
+    if best.speedup > 1 or found.padded or found.smaller:
+        uses = "uses local memory" if limits.uses_local_memory else "may use its group's ids"
+        care = f", least of all for a kernel that {uses}" if limits.may_use_groups else ""
+        yield f"Equal results on one input are no proof{care}."
+
+
+def _why_no_gain(launch: Launch, baseline: Baseline, found: Findings) -> str:
+    size = f"local size {launch.local_size}"
+    if trial := found.needs_its_size:
+        other = f"with {trial.choice.local_size}, {trial.difference}"
+        return f"keep {size}. The results depend on it: {other}"
+    if baseline.limits.has_required_size:
+        return f"{size} is fixed by reqd_work_group_size"
+    if found.sizes_tried < 2 and baseline.limits.uses_local_memory:
+        return f"keep {size}, for which its local memory was sized"
+    if found.sizes_tried < 2:
+        return f"no other local size fits the global size {launch.global_size}"
+    untried = f" ({found.sizes_left} more were not tried)" if found.sizes_left else ""
+    return f"{size} is already the best of {found.sizes_tried} sizes{untried}"
+
+
+def change(old: Choice, new: Choice) -> str:
+    edits = [
+        f"{name} {after} instead of {before}"
+        for name, before, after in (
+            ("global size", old.global_size, new.padded_size),
+            ("local size", old.local_size, new.local_size),
+        )
+        if after != before
+    ]
+    if new.options != old.options:
+        edits.append(f"building with {new.options.removeprefix(old.options).strip()}")
+    return " and ".join(edits)
+
+
+def save(folder: Path, found: Findings) -> None:
+    hints = {"padded": found.padded, "smaller": found.smaller}
+    write_json(
+        folder / RESULT,
+        {
+            **_gain(found.best),
+            **{name: gain and _gain(gain) for name, gain in hints.items()},
+            "inexact": [_gain(gain) | _difference(gain) for gain in found.inexact],
+            "trials": list(map(_trial, found.trials)),
+        },
+    )
+
+
+def _trial(trial: Trial) -> dict[str, object]:
+    timed = trial.duration_ns if isfinite(trial.duration_ns) else None
+    outcome = {"duration_ns": timed, "equal": trial.agrees, "failure": trial.failure}
+    return _choice(trial.choice) | outcome | _difference(trial)
+
+
+def _choice(choice: Choice) -> dict[str, object]:
+    return {
+        "local_size": choice.local_size,
+        "options": choice.options,
+        "global_size": choice.padded_size,
+    }
+
+
+def _gain(gain: Gain) -> dict[str, object]:
+    return _choice(gain.choice) | {"speedup": round(gain.speedup, 3)}
+
+
+def _difference(outcome: Gain | Trial) -> dict[str, object]:
+    return {"difference": outcome.difference and str(outcome.difference)}

@@ -1,0 +1,208 @@
+"""A captured launch, and the folder that holds it.
+
+The folder may be someone else's. So every file has a name of our own making, and is read only if
+it is a plain file in the folder itself.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from math import prod
+from pathlib import Path
+from typing import Literal
+
+import attrs
+
+from benchlib.formats.schema import from_json, to_json
+from benchlib.model.errors import FormatError
+from benchlib.model.optional import optional
+from benchlib.peers import untrusted
+
+VERSION = 1
+LAUNCH, RESULT = "launch.json", "result.json"
+KERNEL, ORIGINAL, BINARY = "kernel.cl", "original.cl", "program.bin"
+
+Size = tuple[int, ...]
+
+
+@attrs.frozen
+class Choice:
+    """One way to build and launch the kernel."""
+
+    options: str
+    global_size: Size
+    local_size: Size | None
+    edited: bool = optional(False)
+    """Whether the source is `KERNEL` and not `ORIGINAL`."""
+    padded: bool = optional(False)
+    """Whether to time it as if the global size were rounded up to a multiple of the local one."""
+
+    @property
+    def padded_size(self) -> Size:
+        if not self.padded or self.local_size is None:
+            return self.global_size
+        return tuple(n + -n % k for n, k in zip(self.global_size, self.local_size, strict=True))
+
+
+@attrs.frozen
+class Image:
+    type: Literal["1d", "1d array", "1d buffer", "2d", "2d array", "3d"]
+    shape: Size
+    channel_order: int
+    channel_type: int
+
+
+@attrs.frozen
+class Memory:
+    """A buffer, an image, or the span of some overlapping sub-buffers."""
+
+    size: int
+    changed: bool
+    written: bool
+    """Whether this launch or an earlier one was seen to change it."""
+    image: Image | None = optional(None)
+
+
+@attrs.frozen
+class Argument:
+    kind: Literal["value", "local", "memory", "sampler"]
+    size: int = optional(0)
+    hex: str = optional("")
+    """The bytes of a scalar, a vector or a struct."""
+    memory: int = optional(0)
+    offset: int = optional(0)
+    sampler: tuple[int, ...] = optional(())
+    """Whether coordinates are normalized, the addressing mode and the filter mode."""
+
+
+@attrs.frozen
+class Launch:
+    name: str
+    device: str
+    # These three go with `KERNEL`, and are the user's to edit.
+    options: str
+    global_size: Size
+    local_size: Size | None
+    global_offset: Size | None
+    original: Choice
+    has_source: bool
+    arguments: tuple[Argument, ...]
+    memories: tuple[Memory, ...]
+    program: str | None
+    """The digest by which the run's profile knows the program."""
+    number: int
+    """Which of the kernel's launches at these sizes it was, from 1."""
+
+    @property
+    def as_edited(self) -> Choice:
+        return Choice(self.options, self.global_size, self.local_size, edited=self.has_source)
+
+
+def data_file(memory: int, when: Literal["before", "after"]) -> str:
+    return f"memory{memory}.{when}.bin"
+
+
+def is_ours(name: str) -> bool:
+    """Whether `tune` makes files of this name."""
+    fixed = LAUNCH, RESULT, KERNEL, ORIGINAL, BINARY
+    return name in fixed or bool(re.fullmatch(r"memory\d+\.(before|after)\.bin", name))
+
+
+def plain_file(folder: Path, name: str) -> Path:
+    path = folder / name
+    if path.is_symlink():
+        raise FormatError(f"{path} is a link, and a launch must be whole in its folder")
+    if not path.is_file():
+        raise FormatError(f"{path} is missing")
+    return path
+
+
+def read_text(path: Path) -> str:
+    data = path.read_bytes()
+    return re.sub(r"\r\n?", "\n", data.decode(json.detect_encoding(data), errors="replace"))
+
+
+def write_json(path: Path, document: dict[str, object]) -> None:
+    """A line for each member, and for each object in a list."""
+
+    def spelled(value: object) -> str:
+        if isinstance(value, list) and value and isinstance(value[0], dict):
+            return "[\n    " + ",\n    ".join(map(json.dumps, value)) + "\n  ]"
+        return json.dumps(value)
+
+    members = ",\n".join(f'  "{key}": {spelled(value)}' for key, value in document.items())
+    path.write_text(f"{{\n{members}\n}}\n", encoding="ascii")
+
+
+def write_launch(folder: Path, launch: Launch) -> None:
+    write_json(folder / LAUNCH, {"version": VERSION, **to_json(Launch, launch)})
+
+
+def read_launch(folder: Path) -> Launch:
+    if not (folder / LAUNCH).exists():
+        inside = sorted(str(file.parent) for file in folder.glob(f"*/{LAUNCH}"))
+        hint = f"Give one of {', '.join(inside)}." if inside else "`benchlib tune` makes one."
+        raise FormatError(f"{folder} is not the folder of a launch: it has no {LAUNCH}. {hint}")
+    path = plain_file(folder, LAUNCH)
+    try:
+        document = untrusted.parse_json(read_text(path))
+        if (version := untrusted.member(document, "version", lambda given: given)) != VERSION:
+            raise FormatError(f"it has format {version!r}, and this benchlib reads {VERSION}")
+        launch: Launch = from_json(Launch, document)
+        for fault in _faults(launch):
+            raise FormatError(fault)
+    except FormatError as error:
+        raise FormatError(f"{path}: {error}") from None
+
+    for index, memory in enumerate(launch.memories):
+        for name in [data_file(index, "before"), data_file(index, "after")][: 1 + memory.changed]:
+            if (size := plain_file(folder, name).stat().st_size) != memory.size:
+                raise FormatError(f"{folder / name} has {size:,} bytes instead of {memory.size:,}")
+    for name in (ORIGINAL, KERNEL) if launch.has_source else (BINARY,):
+        plain_file(folder, name)
+    return launch
+
+
+def _faults(launch: Launch) -> Iterator[str]:
+    for choice in launch.as_edited, launch.original:
+        given = [choice.global_size, choice.local_size, launch.global_offset]
+        if {len(size) for size in given if size is not None} not in ({1}, {2}, {3}):
+            yield "the sizes and the offset should have one length, from 1 to 3"
+        if not 0 < prod(choice.global_size) * prod(choice.local_size or ()) < 1 << 63:
+            yield "a size is 0, or too large"
+    for index, argument in enumerate(launch.arguments):
+        if not _is_whole(argument, launch.memories):
+            yield f"arguments[{index}] does not describe a whole {argument.kind} argument"
+    for index, memory in enumerate(launch.memories):
+        if memory.image and not _fills(memory.image, memory.size):
+            yield f"memories[{index}] has a size that does not fit its image"
+
+
+def _is_whole(argument: Argument, memories: tuple[Memory, ...]) -> bool:
+    if argument.kind == "value":
+        return bool(re.fullmatch(r"([0-9a-fA-F]{2})+", argument.hex))
+    if argument.kind == "sampler":
+        return len(argument.sampler) == 3
+    if argument.kind == "local":
+        return argument.size > 0
+    room = memories[argument.memory].size if argument.memory < len(memories) else 0
+    return 0 < argument.size <= room - argument.offset
+
+
+def _fills(image: Image, size: int) -> bool:
+    return 0 < len(image.shape) <= 3 and 0 < prod(image.shape) <= size
+
+
+def is_edited(folder: Path) -> bool:
+    """Whether the folder holds work of the user's, which a new capture would overwrite."""
+    if not (folder / KERNEL).exists() and not (folder / LAUNCH).exists():
+        return False
+    try:
+        launch = read_launch(folder)
+    except FormatError:
+        return True
+    if launch.has_source and read_text(folder / KERNEL) != read_text(folder / ORIGINAL):
+        return True
+    return attrs.evolve(launch.as_edited, edited=False) != launch.original

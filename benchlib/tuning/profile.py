@@ -1,0 +1,67 @@
+"""What the run says of the captured launches: which are dear, and what a gain is worth."""
+
+from __future__ import annotations
+
+import warnings
+from collections import Counter
+from collections.abc import Mapping
+from math import inf
+
+import attrs
+
+from benchlib.analysis.critical_path.replay import what_if
+from benchlib.model.account import Operation, pool
+from benchlib.model.errors import BenchlibError, BenchlibWarning
+from benchlib.model.snapshot import Snapshot
+from benchlib.model.source import Source, whole_line
+from benchlib.model.timeline import Timeline
+from benchlib.tuning.launch import Launch
+from benchlib.tuning.tap import ACCOUNT
+
+DISTORTING_SHARE = 0.02
+
+
+class Profile:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        operations = pool(each for account in snapshot.accounts for each in account.operations)
+        kernels = sorted((o for o in operations if o.kind == "kernel"), key=lambda o: -o.device_ns)
+        self.kernels: Mapping[str, Operation] = {kernel.name: kernel for kernel in kernels}
+        """The dearest first."""
+
+    def to_print(self) -> Snapshot:
+        """Without its timeline if capturing took long, since the verdict would be about that."""
+        snapshot = self._snapshot
+        spent_ns = (snapshot[ACCOUNT].total_ns or 0) if ACCOUNT in snapshot else 0
+        is_distorted = spent_ns > DISTORTING_SHARE * (snapshot.elapsed_ns or 0)
+        return attrs.evolve(snapshot, timeline=Timeline()) if is_distorted else snapshot
+
+    def device_ns(self, launch: Launch) -> int:
+        """Of all launches of that program's kernel at those sizes."""
+        sizes = launch.global_size, launch.local_size
+        return sum(
+            variant.device_ns
+            for variant in self.kernels[launch.name].variants
+            if (variant.global_size, variant.local_size) == sizes
+            and variant.program == launch.program
+        )
+
+    def line(self, launch: Launch) -> Source | None:
+        lines = Counter[Source | None]()
+        key = launch.name, launch.global_size, launch.local_size
+        for command in self._snapshot.timeline.commands:
+            if (command.name, command.global_size, command.local_size) == key:
+                lines[whole_line(command.source)] += command.duration_ns
+        return lines.most_common(1)[0][0] if lines else self.kernels[launch.name].source
+
+    def run_ns(self, launch: Launch, speedup: float) -> int | None:
+        """The run's time without the capturing. None if its timeline cannot tell."""
+        whole_ns = self.kernels[launch.name].device_ns
+        saved_ns = self.device_ns(launch) * (1 - 1 / speedup)
+        faster = {launch.name: whole_ns / (whole_ns - saved_ns) if saved_ns else 1}
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("error", BenchlibWarning)
+                return what_if(self._snapshot, faster, {ACCOUNT: inf})
+        except (BenchlibError, BenchlibWarning):
+            return None

@@ -1,0 +1,72 @@
+"""The local sizes that a launch could have, and which of them to try next."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from itertools import product
+from math import log2, prod
+from typing import NamedTuple
+
+from benchlib.tuning.launch import Choice, Size
+
+USUAL_GROUP = 256
+
+
+class Limits(NamedTuple):
+    """What the device and the kernel allow."""
+
+    sides: Size
+    items: int
+    has_required_size: bool
+    uses_local_memory: bool
+    may_use_groups: bool
+    """It has local memory, its source names work groups, or there is no source to look at."""
+
+
+def dividing(original: Choice, limits: Limits) -> list[Size]:
+    """Those that fit the global size as it is."""
+    sides = [
+        [side for side in range(1, longest + 1) if whole % side == 0]
+        for whole, longest in zip(original.global_size, _longest(original, limits), strict=False)
+    ]
+    return [size for size in _groups(sides, limits) if size != original.local_size]
+
+
+def needing_padding(original: Choice, limits: Limits) -> list[Size]:
+    """Powers of two that leave few work items over."""
+    whole = original.global_size
+    sides = [
+        [1 << n for n in range(longest.bit_length()) if items % (1 << n) <= items // 8]
+        for items, longest in zip(whole, _longest(original, limits), strict=False)
+    ]
+    return [size for size in _groups(sides, limits) if any(map(int.__mod__, whole, size))]
+
+
+def _longest(original: Choice, limits: Limits) -> Size:
+    """Local memory was sized for the program's groups. A larger group could overrun it unseen."""
+    if limits.has_required_size:
+        return (0, 0, 0)
+    if limits.uses_local_memory:
+        return original.local_size or (0, 0, 0)
+    return limits.sides
+
+
+def _groups(sides: list[list[int]], limits: Limits) -> Iterable[Size]:
+    return (size for size in product(*sides) if prod(size) <= limits.items)
+
+
+def likeliest(untried: Collection[Size], tried: Collection[Size], best: Size | None) -> Size:
+    """In turns: a usual number of work items in a shape unlike any so far, and the nearest to the
+    best so far. The first finds the right region, and the second the best size in it."""
+    if best is not None and len(tried) > 2 * len(best) and len(tried) % 3:
+        return min(untried, key=lambda size: (_distance(size, best), -size[0]))
+
+    def promise(size: Size) -> tuple[float, int]:
+        novelty = min((_distance(size, other) for other in tried), default=0)
+        return novelty - 1.5 * abs(log2(prod(size) / USUAL_GROUP)), size[0]
+
+    return max(untried, key=promise)
+
+
+def _distance(a: Size, b: Size) -> float:
+    return sum(abs(log2(x / y)) for x, y in zip(a, b, strict=True))

@@ -1,0 +1,163 @@
+"""Runs a captured launch in a process of its own, since a kernel can crash or hang.
+
+`Replayer` starts it, sends it the name and arguments of a method of `Worker`, and reads the answer.
+"""
+
+from __future__ import annotations
+
+import os
+import pickle
+import sys
+from collections.abc import Iterable
+from math import inf
+from pathlib import Path
+from statistics import median_low
+from time import monotonic
+
+import pyopencl as cl
+
+from benchlib.model.errors import BenchlibError
+from benchlib.tuning.device import Device
+from benchlib.tuning.differences import ROUNDING, Difference, difference
+from benchlib.tuning.launch import Choice, Launch, data_file
+from benchlib.tuning.replayer import Baseline, Failure, Trial
+
+TRIAL_S = 0.05
+TRIAL_RUNS = 9
+MIN_ROUNDS, MAX_ROUNDS = 8, 101
+NOISE_MARGIN = 10
+"""Results agree if they differ by no more than this many times what the original's own do."""
+
+
+class Worker:
+    def open(self, folder: Path, launch: Launch, patience_s: float, clear: bool) -> Baseline:
+        began = monotonic()
+        self._launch, self._device = launch, Device(folder, launch)
+        self._all = range(len(launch.memories))
+        self._parameters = [self._device.parameter(index) for index in self._all]
+        self._inputs = [(folder / data_file(index, "before")).read_bytes() for index in self._all]
+        self._results = [bytearray(memory.size) for memory in launch.memories]
+
+        self._run(launch.original, self._all)
+        self._expect_results()
+        noise = self._measure_noise()
+        in_program = [
+            (folder / data_file(index, "after")).read_bytes() if memory.changed else before
+            for index, (memory, before) in enumerate(
+                zip(launch.memories, self._inputs, strict=True)
+            )
+        ]
+        from_program = self._disagreement(in_program, inf)
+        if clear and noise is None:
+            self._clear_stale_outputs()
+        self._changed = [i for i in self._all if self._inputs[i] != self._expected[i]]
+        self._device.patience_s = patience_s + 3 * (monotonic() - began)
+        limits = self._device.limits()
+        return Baseline(self._device.name, limits, noise, from_program, bool(self._changed))
+
+    def trial(self, choice: Choice, thorough: bool) -> Trial:
+        """Unless `thorough`, one with wrong results is neither looked at in full nor timed."""
+        durations = [self._run(choice, self._all)]
+        self._download()
+        differs = self._disagreement(self._expected, inf if thorough else ROUNDING)
+        if differs and not thorough:
+            return Trial(choice, inf, differs)
+        deadline = monotonic() + TRIAL_S
+        while len(durations) < 3 or (len(durations) < TRIAL_RUNS and monotonic() < deadline):
+            durations.append(self._run(choice, self._changed))
+            if durations[-1] > 10 * TRIAL_S * 1e9:
+                break
+        return Trial(choice, median_low(durations[1:]), differs)
+
+    def race(self, choices: list[Choice], seconds: float) -> list[list[int]]:
+        """Times them in turns, so that whatever disturbs one disturbs all."""
+        deadline, durations = monotonic() + seconds, [list[int]() for _ in choices]
+        for choice in choices:
+            self._run(choice, self._all)
+        for round in range(MAX_ROUNDS):
+            if round >= MIN_ROUNDS and monotonic() > deadline:
+                break
+            for turn in range(len(choices)):
+                at = (round + turn) % len(choices)
+                durations[at].append(self._run(choices[at], self._changed))
+        return durations
+
+    def _run(self, choice: Choice, restored: Iterable[int]) -> int:
+        for index in restored:
+            self._device.upload(index, self._inputs[index])
+        return self._device.run(choice)
+
+    def _download(self) -> None:
+        for index in self._all:
+            self._device.download(index, self._results[index])
+
+    def _expect_results(self) -> None:
+        self._download()
+        pairs = zip(self._results, self._inputs, strict=True)
+        self._expected = [before if after == before else bytes(after) for after, before in pairs]
+
+    def _difference(self, index: int, expected: bytes, enough: float) -> Difference | None:
+        name, code, _ = self._parameters[index]
+        return difference(name, code, self._results[index], expected, enough)
+
+    def _disagreement(self, expected: list[bytes], enough: float) -> Difference | None:
+        found = {
+            i: self._difference(i, expected[i], max(enough, self._allowed[i])) for i in self._all
+        }
+        beyond = [each for i, each in found.items() if each and each.relative > self._allowed[i]]
+        return max(beyond, key=lambda each: each.relative, default=None)
+
+    def _measure_noise(self) -> Difference | None:
+        """Runs the original again. Atomic sums of floats, for one, come out a little different."""
+        self._allowed, worst = [0.0 for _ in self._all], None
+        deadline = monotonic() + TRIAL_S
+        for _ in range(TRIAL_RUNS):
+            self._run(self._launch.original, self._all)
+            self._download()
+            for index in self._all:
+                if found := self._difference(index, self._expected[index], ROUNDING):
+                    worst = found if worst is None or found.relative > worst.relative else worst
+                    allowed = NOISE_MARGIN * found.relative if found.relative <= ROUNDING else 0
+                    self._allowed[index] = max(self._allowed[index], allowed)
+            if monotonic() > deadline:
+                break
+        return worst
+
+    def _clear_stale_outputs(self) -> None:
+        """In a loop over one input, an output holds the right values before the launch. A kernel
+        that did nothing would then pass. So trials start with zeros there, if the original shows
+        that it only writes them."""
+        memories = self._launch.memories
+        suspects = [i for i in self._all if memories[i].written]
+        suspects = suspects or [i for i in self._all if not self._parameters[i].is_const]
+        for index in suspects:
+            stale, zeros = self._inputs[index], bytes(memories[index].size)
+            if self._expected[index] != stale or stale == zeros:
+                continue
+            self._inputs[index] = zeros
+            self._run(self._launch.original, self._all)
+            self._download()
+            result, step = self._results[index], len(stale) // 100_000 | 1
+            rewritten = all(a in (0, b) for a, b in zip(result[::step], stale[::step], strict=True))
+            others = all(self._results[i] == self._expected[i] for i in self._all if i != index)
+            if rewritten and others and result != zeros:
+                self._expected[index] = bytes(result)
+            else:
+                self._inputs[index] = stale
+
+
+def serve() -> None:
+    answers, worker = os.fdopen(os.dup(1), "wb"), Worker()
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # For kernels that print.
+    while True:  # Until it is killed, or its parent is.
+        method, arguments = pickle.load(sys.stdin.buffer)
+        try:
+            answer = getattr(worker, method)(*arguments)
+        except (cl.Error, BenchlibError, OSError, MemoryError) as error:
+            answer = Failure(str(error).strip() or "the host has too little memory")
+        pickle.dump(answer, answers)
+        answers.flush()
+
+
+if __name__ == "__main__":
+    serve()
