@@ -1,4 +1,4 @@
-"""The ways in which a Python process ends without its exit handlers, and its exit status."""
+"""How a Python process ends: without its exit handlers, by an exception, with a status."""
 
 from __future__ import annotations
 
@@ -8,13 +8,17 @@ import os
 import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
+from traceback import walk_tb
 from typing import Any, NoReturn
 
+from benchlib.model.source import Source
 from benchlib.runtime.background import watch
+from benchlib.runtime.provenance import USER, origin
 
 NOT_SAVED = 120
 """The status of a program that went well, but whose run is lost. Python's, if a flush fails."""
+MAX_MESSAGE = 300
 PYTHON = re.compile(r"python[\d.]*t?")
 
 
@@ -70,6 +74,18 @@ def _replace(function: Callable[..., object]) -> None:
     if original in os.supports_fd:
         os.supports_fd.add(function)
     setattr(os, function.__name__, function)
+
+
+def describe(error: BaseException) -> dict[str, Any]:
+    """The fields of a `Process` that this exception has ended."""
+    places = [(frame.f_code.co_filename, line) for frame, line in walk_tb(error.__traceback__)]
+    if isinstance(error, SyntaxError) and error.filename and error.lineno:
+        places.append((error.filename, error.lineno))
+    own = [Source(file, line) for file, line in places if line and origin(file) == USER]
+    message = None
+    with suppress(Exception):  # It may have none, or a `__str__` that fails.
+        message = str(error).strip().splitlines()[0][:MAX_MESSAGE]
+    return {"error": message, "error_at": own[-1] if own else None}
 
 
 def fail_at_exit(status_may_be_0: bool) -> None:

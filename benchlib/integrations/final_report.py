@@ -90,6 +90,7 @@ class FinalReport:
         self._lock = thread.RLock()
         self._making = self._made = False
         self._signal: int | None = None
+        self._error: dict[str, Any] = {}
 
     def save_to(self, templates: list[str], inputs: Iterable[str] = ()) -> None:
         self.outputs = [Output(template, os.getcwd()) for template in templates]
@@ -147,6 +148,8 @@ class FinalReport:
         kind = None if hasattr(sys, "ps1") else getattr(sys, "last_type", None)
         if self.ended is None and "pytest" not in sys.modules:  # It sets that for any failure.
             self.ended = kind and kind.__name__
+        if kind and kind.__name__ == self.ended:
+            self._error = endings.describe(sys.last_value)  # type: ignore[arg-type]
         interrupted = kind is KeyboardInterrupt
         if not self.make(self.ended or "exit", hurry=interrupted):
             endings.fail_at_exit(status_may_be_0=self.ended in (None, "exit"))
@@ -231,7 +234,7 @@ class FinalReport:
     def _with(self, snapshot: Snapshot, **facts: Any) -> Snapshot:
         own, run = self.benchmark._recording.id, self._identify()
         changed = (
-            attrs.evolve(process, run=run, **facts) if process.id == own else process
+            attrs.evolve(process, run=run, **self._error, **facts) if process.id == own else process
             for process in snapshot.processes
         )
         return attrs.evolve(snapshot, processes=tuple(changed))

@@ -5,7 +5,7 @@ Names in them are already `visible`.
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
@@ -13,6 +13,7 @@ from benchlib.analysis.advice.ranking import Assessment, assess
 from benchlib.model import paths
 from benchlib.model.advice import Advice
 from benchlib.model.device import Device
+from benchlib.model.process import Process
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.source import Source
 from benchlib.model.timeline import Blame, LineBlame
@@ -50,13 +51,19 @@ def notes(snapshot: Snapshot, assessment: Assessment | None = None) -> list[Note
 
 def endings(snapshot: Snapshot) -> Iterator[str]:
     """How the processes ended that did not simply finish."""
-    for ended, number in Counter(process.ended for process in snapshot.processes).items():
-        who = "The program" if len(snapshot.processes) == 1 else count(number, "process")
-        if ended == "running":
+    alike: defaultdict[object, list[Process]] = defaultdict(list)
+    for process in snapshot.processes:
+        alike[process.ended, process.error_at].append(process)
+    for first, *others in alike.values():
+        who = "The program" if len(snapshot.processes) == 1 else count(1 + len(others), "process")
+        if first.ended == "running":
             yield f"Partial: {who[0].lower() + who[1:]} had not ended at this checkpoint."
-        elif ended and ended != "exit":
-            how = "was stopped by" if ended.startswith("SIG") else "ended with"
-            yield visible(f"{who} {how.replace('was', 'were') if number > 1 else how} {ended}.")
+        elif first.ended and first.ended.startswith("SIG"):
+            yield visible(f"{who} {'were' if others else 'was'} stopped by {first.ended}.")
+        elif first.ended and first.ended != "exit":
+            where = f" at {place(first.error_at)}" if first.error_at else ""
+            message = f": {first.error}" if first.error else "."
+            yield visible(f"{who} ended with {first.ended}{where}{message}")
 
 
 def blind_spots(snapshot: Snapshot) -> Iterator[str]:
