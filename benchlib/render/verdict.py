@@ -33,13 +33,38 @@ def verdict_sentences(snapshot: Snapshot, verdict: Verdict) -> Iterator[str]:
     bound = f"bound by {first}" + (f", then {' and '.join(rest)}" if rest else "")
     bound += ", as estimated from totals." if verdict.estimated else "."
     if len(snapshot.processes) > 1:
-        slowest = process_labels(snapshot)(spread.slowest_process(snapshot))
-        yield f"The slowest process, {slowest}, is {bound}"
-        # Of ranks that call MPI, the advice says what balance would gain.
-        gain_ns = 0 if snapshot.mpi.ranks[1:] else spread.balance_gain_ns(snapshot)
-        if gain_ns and gain_ns >= (snapshot.elapsed_ns or 0) / 20:
-            yield f"Perfect balance among the processes could gain at most {duration(gain_ns)}."
-    elif verdict.covered_ns < 0.99 * (snapshot.elapsed_ns or 0):
+        yield from _of_several(snapshot, verdict, bound)
+    elif _is_partial(verdict, snapshot.elapsed_ns):
         yield f"The last {duration(verdict.covered_ns)}, which the timeline kept, are {bound}"
     else:
         yield bound[0].upper() + bound[1:]
+    if verdict.bound == "host" and _may_have_slept(snapshot, verdict):
+        yield (
+            "But other threads waited for a device meanwhile, and the main one may only have "
+            "slept: reset(sample=True) tells."
+        )
+
+
+def _of_several(snapshot: Snapshot, verdict: Verdict, bound: str) -> Iterator[str]:
+    slowest = spread.slowest_process(snapshot)
+    when = ""
+    if _is_partial(verdict, slowest.elapsed_ns):
+        when = f"in the last {duration(verdict.covered_ns)}, which its timeline kept, "
+    yield f"The slowest process, {process_labels(snapshot)(slowest)}, is {when}{bound}"
+    # Of ranks that call MPI, the advice says what balance would gain.
+    gain_ns = 0 if snapshot.mpi.ranks[1:] else spread.balance_gain_ns(snapshot)
+    if gain_ns and gain_ns >= (snapshot.elapsed_ns or 0) / 20:
+        yield f"Perfect balance among the processes could gain at most {duration(gain_ns)}."
+
+
+def _is_partial(verdict: Verdict, elapsed_ns: int | None) -> bool:
+    return verdict.covered_ns < 0.99 * (elapsed_ns or 0)
+
+
+def _may_have_slept(snapshot: Snapshot, verdict: Verdict) -> bool:
+    """Only samples tell `time.sleep` or a lock from work."""
+    main = snapshot.processes[0].thread
+    if main is None or any(line.host_ns is not None for line in snapshot.lines):
+        return False
+    others = (wait for wait in snapshot.timeline.waits if wait.track.thread != main)
+    return 2 * sum(wait.end_ns - wait.start_ns for wait in others) > verdict.covered_ns

@@ -207,13 +207,19 @@ def test_a_merged_run_has_the_verdict_of_its_slowest_process_and_no_what_if():
         runs.run(
             runs.account("a", [time * MS], runs.kernel("k", [time * MS])), rank=rank, bounds=bounds
         )
-        for rank, time, bounds in ((0, 100, {"host": 1}), (1, 400, {"kernels": 3, "host": 1}))
+        for rank, time, bounds in (
+            (0, 100, {"host": 1}),
+            (1, 400, {"kernels": 300 * MS, "host": 100 * MS}),
+        )
     ]
     job = merge(ranks)
     assert (verdict(job).bound, verdict(job).shares["host"]) == ("kernels", 0.25)
     text = " ".join(str(job).split())
     assert "The slowest process, rank 1, is bound by kernels (75%)" in text
     assert "Perfect balance among the processes could gain at most 150.0 ms" in text
+    cut = attrs.evolve(job.processes[1], bounds={"kernels": 50 * MS})
+    text = " ".join(str(attrs.evolve(job, processes=(job.processes[0], cut))).split())
+    assert "rank 1, is in the last 50.0 ms, which its timeline kept, bound by kernels" in text
     with pytest.raises(BenchlibError, match="timeline of one process"):
         what_if(job, {"k": 2})
 

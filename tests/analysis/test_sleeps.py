@@ -99,6 +99,13 @@ def test_a_sleep_is_host_work_once_all_else_has_stopped():
     assert path_ms(run.snapshot(100)) == {"host": 80, "asleep": 20}
 
 
+def test_without_samples_a_main_thread_that_may_have_slept_is_doubted():
+    run = Run()
+    assert "may only have" not in str(run.snapshot(100))
+    kernel_on_another_thread(run, 0, 95)
+    assert "may only have slept" in " ".join(str(run.snapshot(100)).split())
+
+
 def test_samples_yield_to_the_waits_that_were_timed():
     run = Run()
     run.command("k", 0, 0, 50)

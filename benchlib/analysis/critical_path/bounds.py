@@ -73,11 +73,7 @@ def parts(verdict: Verdict) -> dict[str, float]:
 
 def on_path(run: Graph) -> Counter[Subject]:
     """The time on the critical path."""
-    times = [0] * len(run.subjects)
-    for _, _, lag_ns, of_lag, work_ns, of_work in run.critical_path():
-        times[of_lag] += lag_ns
-        times[of_work] += work_ns
-    return Counter(dict(zip(run.subjects, times, strict=True)))
+    return Counter(dict(zip(run.subjects, run.path_ns, strict=True)))
 
 
 def by_bound(path: Counter[Subject], snapshot: Snapshot) -> FrozenDict[str, int]:
@@ -110,7 +106,7 @@ def unplaced_builds_ns(snapshot: Snapshot) -> int:
 def unexplained_ns(snapshot: Snapshot) -> int:
     """The table's figure, as far as it lies in the part of the run that the timeline kept."""
     in_table = sum(account.unexplained_ns for account in snapshot.accounts)
-    return min(in_table, sum(wait.unexplained_ns for wait in snapshot.timeline.waits))
+    return in_table and min(in_table, sum(wait.unexplained_ns for wait in snapshot.timeline.waits))
 
 
 def bound_of(subject: Subject) -> str:

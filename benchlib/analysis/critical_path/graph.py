@@ -42,6 +42,16 @@ class Graph:
     """By a command's id, the node at which it was called."""
     edges_of_wait: list[list[int]]
     """For each of the timeline's waits, the indices of the edges that lead to its end."""
+    path_ns: list[int] = attrs.field(init=False)
+    """For each subject, its time on the critical path."""
+
+    @path_ns.default
+    def _sum_up_path(self) -> list[int]:
+        times = [0] * len(self.subjects)
+        for _, _, lag_ns, of_lag, work_ns, of_work in self.critical_path():
+            times[of_lag] += lag_ns
+            times[of_work] += work_ns
+        return times
 
     def critical_path(self) -> Iterator[Edge]:
         """From the end backwards."""
@@ -60,9 +70,9 @@ class Graph:
     def replay(self, lengths: Sequence[float]) -> int:
         """When the run would end. An edge of length minus infinity is as good as gone."""
         moments: list[float] = [self.moments[0]] * len(self.moments)
-        for edge, length in zip(self.edges, lengths, strict=True):
-            if (reached := moments[edge[0]] + length) > moments[edge[1]]:
-                moments[edge[1]] = reached
+        for (before, node, _, _, _, _), length in zip(self.edges, lengths, strict=True):
+            if (reached := moments[before] + length) > moments[node]:
+                moments[node] = reached
         return round(moments[-1])
 
 
