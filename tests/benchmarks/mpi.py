@@ -10,6 +10,7 @@ import re
 import statistics
 import subprocess
 import sys
+import time
 import timeit
 from pathlib import Path
 
@@ -32,7 +33,10 @@ def call_costs():
     }
 
     def costs():
-        return [min(timeit.repeat(call, number=20_000)) / 20e-6 for call in calls.values()]
+        turns = (
+            timeit.repeat(call, timer=time.thread_time, number=20_000) for call in calls.values()
+        )
+        return [min(each) / 20e-6 for each in turns]
 
     bare = costs()
     benchlib.reset()
