@@ -16,6 +16,7 @@ _READ_ONLY = re.compile(r"\b_*(const|constant|read_only)\b")
 _ASSIGNMENT = r"(?:\.\w+)*\s*(?:(?:[-+*/%&|^]|<<|>>)?=(?!=)|\+\+|--)"
 _BRACE = re.compile(r"[{}]")
 _SUBSCRIPT = re.compile(r"\[([^\]]*)\]")
+_OWN_INDEX = "get_global_id(0)"
 _COOPERATION = re.compile(r"barrier\s*\(|\batom(ic)?_|\b_*local\b|\b(read|write)_image|\bvload")
 
 
@@ -40,7 +41,7 @@ def describe_kernels(source: str) -> dict[str, KernelText]:
         body = _body(source, head.end())
         memory = filter(_MEMORY.search, head[2].split(","))
         access = "".join(_access(parameter, body) for parameter in memory)
-        found[head[1]] = KernelText(_is_elementwise(body), access)
+        found[head[1]] = KernelText(_is_elementwise(body, access), access)
     return found
 
 
@@ -53,13 +54,17 @@ def _body(source: str, start: int) -> str:
     return ""
 
 
-def _is_elementwise(body: str) -> bool:
-    """All its subscripts are one variable, or the work item's own index."""
+def _is_elementwise(body: str, access: str) -> bool:
+    """All its subscripts are the work item's own index, or the loop variable of pyopencl's."""
     subscripts = {"".join(subscript.split()) for subscript in _SUBSCRIPT.findall(body)}
     if len(subscripts) != 1 or _COOPERATION.search(body):
         return False
     (index,) = subscripts
-    return index.isidentifier() or index == "get_global_id(0)"
+    if index == "i" and "work_group_start" in body:
+        return True
+    values = re.findall(rf"\b{re.escape(index)}\s*([-+*/%]?=(?!=)[^;,]*|\+\+|--)", body)
+    is_own = index == _OWN_INDEX or ["".join(v.split()) for v in values] == [f"={_OWN_INDEX}"]
+    return is_own and "?" not in access
 
 
 def _access(parameter: str, body: str) -> str:

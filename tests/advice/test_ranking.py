@@ -81,16 +81,16 @@ def test_our_own_cost_is_no_part_of_a_gain():
 
 
 def test_unexplained_waiting_leaves_the_advice_and_takes_the_prediction():
-    def waits(unexplained):
-        program = Program()
+    def waits(unexplained, source="layer"):
+        program = Program(sources=(source,))
         for _ in range(1000):
             program.launch(3, "k", 0.001)
             program.finish(4, unexplained)
         program.download(5, 0)
         return program.advice("blocking launches")
 
-    assert (waits(0).basis, waits(0.1).basis) == ("predicted", "at most")
-    assert waits(1) is None  # Whatever it was waiting for may well stay.
+    assert (waits(0).basis, waits(1).basis) == ("predicted", "at most")
+    assert waits(1, "wrappers") is None  # It may have waited for a native library.
 
 
 def test_with_a_cut_timeline_a_gain_is_that_of_the_part_that_was_kept():
@@ -103,7 +103,7 @@ def test_with_a_cut_timeline_a_gain_is_that_of_the_part_that_was_kept():
         dropped_waits=10,
     )
     texts = [change.text for change in advice(attrs.evolve(whole, timeline=kept))]
-    assert texts[0].endswith(": the last 100.2 ms → about 64.0 ms.")  # The first launch is cut.
+    assert texts[0].endswith(": the last 100.2 ms → about 64.2 ms.")  # The first launch is cut.
 
 
 def test_no_gain_is_longer_than_the_run():

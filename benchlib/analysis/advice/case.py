@@ -121,6 +121,11 @@ class Case:
         return max(MATERIAL_NS, MATERIAL_SHARE * self.covered_ns)
 
     @cached_property
+    def saw_all(self) -> bool:
+        layered = all(process.sources == ("layer",) for process in self.snapshot.processes)
+        return layered and not self.snapshot.coverage.missing
+
+    @cached_property
     def on_gpu(self) -> bool:
         device = limits.sole_device(self.snapshot)
         return bool(device and device.gpu)

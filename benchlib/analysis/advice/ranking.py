@@ -56,7 +56,7 @@ def findings(snapshot: Snapshot) -> list[Finding]:
     case, usual_ns = Case(snapshot), max(MATERIAL_NS, MATERIAL_SHARE * (snapshot.billed_ns or 0))
     found = (
         suggestion.finding
-        for precedence, suggestion in _suggestions(case, before=Precedence.UNEXPLAINED)
+        for precedence, suggestion in suggestions(case, before=Precedence.UNEXPLAINED)
         if suggestion.finding.cost_ns >= (suggestion.least_ns or usual_ns)
     )
     return sorted(found, key=lambda finding: -finding.cost_ns)
@@ -69,7 +69,7 @@ def _rules() -> list[Rule]:
     return sorted(found, key=lambda rule: rule.PRECEDENCE)
 
 
-def _suggestions(case: Case, before: int = 1 << 30) -> Iterator[tuple[Precedence, Suggestion]]:
+def suggestions(case: Case, before: int = 1 << 30) -> Iterator[tuple[Precedence, Suggestion]]:
     for rule in _rules() if case.snapshot.billed_ns else ():
         if before > rule.PRECEDENCE:
             for suggestion in sorted(rule.suggest(case), key=lambda s: -s.finding.cost_ns):
@@ -79,7 +79,7 @@ def _suggestions(case: Case, before: int = 1 << 30) -> Iterator[tuple[Precedence
 def _ranked(case: Case) -> tuple[Advice, ...]:
     unchanged = Trial(case, case.graph) if case.graph else None
     found: list[Advice] = []
-    for precedence, suggestion in _suggestions(case):
+    for precedence, suggestion in suggestions(case):
         # Taking a cost away can let host and device overlap, and so gain more than that cost.
         is_dear = bool(suggestion.change) and suggestion.finding.cost_ns >= case.floor_ns / 2
         if precedence == Precedence.UNEXPLAINED and len(found) >= MAX_CHANGES:
@@ -116,8 +116,11 @@ def _tried(
             basis = "at most"
     else:
         gain_ns, doubt_ns, basis = finding.cost_ns, 0, "at most"
-    gain_ns = min(gain_ns, before_ns or snapshot.elapsed_ns or gain_ns)
-    if gain_ns - doubt_ns < floor_ns:
+    gain_ns = min(
+        gain_ns, before_ns or (snapshot.elapsed_ns or 0) * len(snapshot.processes) or gain_ns
+    )
+    # Where some commands went unseen, unexplained waiting may have been for those, and would stay.
+    if gain_ns - (0 if case.saw_all else doubt_ns) < floor_ns:
         return None
     sources = filter(None, map(whole_line, (*suggestion.sources, finding.source)))
     return Advice(

@@ -36,11 +36,13 @@ def stalls(case: Case) -> dict[Source | None, list[Stall]]:
     if all(wait.call not in ("finish", "wait", "poll") for wait in timeline.waits):
         return {}
     shared = {call.number for call in timeline.objects if call.flags & _IN_HOST_MEMORY}
+    other_calls = [build.start_ns for build in timeline.builds]
+    other_calls += (call.start_ns for call in timeline.objects if call.kind == "buffer")
     commands = grouped(case.commands, lambda command: command.track and command.track.thread)
     for thread, waits in grouped(enumerate(timeline.waits), lambda w: w[1].track.thread).items():
         own, seen = commands.get(thread, []), 0
         called = [command.called_ns or 0 for command in own]
-        stops = sorted([*called, *(wait.start_ns for wait in timeline.builds)])
+        stops = sorted([*called, *other_calls])
         for position, wait in waits:
             before, seen = seen, bisect_left(called, wait.end_ns)
             following = bisect_left(stops, wait.end_ns)

@@ -6,7 +6,7 @@ import copy
 import math
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable
 from statistics import median
 
 from benchlib.analysis.advice.case import Case, call_ns, grouped, line_of
@@ -59,7 +59,9 @@ class Trial:
         charge_ns = PROFILING_SHARE * median(calls_ns) if charging and calls_ns else 0
         for command in case.commands:
             charged = (command.device, command.queue) in charging
-            self.save_before([command], each_ns + charged * charge_ns)
+            node = self._graph.call_of_command.get(command.id or 0, 0)
+            if (index := self._work_before.get(node)) is not None:
+                self._shorten(index, each_ns + charged * charge_ns)
             if command.hashing_ns and command.track and (since := command.returned_ns):
                 self.remove_work(command.track.thread, since, since + command.hashing_ns)
         for call in case.timeline.objects:
@@ -144,30 +146,37 @@ class Trial:
                 break
             self._shorten(work[at], min(ended, end_ns) - max(began, start_ns))
 
-    def save_before(self, commands: Sequence[Command], ns: float) -> None:
-        """Host work that was spent, evenly, on the way to these commands."""
-        for command in commands:
-            node = self._graph.call_of_command.get(command.id or 0, 0)
-            if (index := self._work_before.get(node)) is not None:
-                self._shorten(index, ns / len(commands))
+    def save_before(self, commands: Iterable[Command], ns: float) -> None:
+        """Host work that was spent on the way to these commands, more where the way was long."""
+        nodes = {self._graph.call_of_command.get(command.id or 0, 0) for command in commands}
+        edges = [self._work_before[node] for node in nodes if node in self._work_before]
+        whole_ns = sum(self._lengths[index] for index in edges)
+        for index in edges if whole_ns else ():
+            self._lengths[index] *= max(1 - ns / whole_ns, 0)
+
+    def remove_anywhere(self, ns: int) -> None:
+        """Host work of which nobody knows when it was done."""
+        self._at_most_ns = ns
+        for index in self._work_before.values():
+            self._shorten(index, math.inf)
 
     def remove_lines(self, lines: Collection[Line], ns: int) -> None:
         """`ns` of sampled time, of which only the part on the critical path can be gained."""
-        graph, exposed_ns = self._graph, 0.0
-        critical = {edge[1] for edge in graph.critical_path()}
+        graph, samples = self._graph, [sample for line in lines for sample in line.moments]
+        if not samples:
+            self.remove_anywhere(ns)
+            return
+        critical, exposed_ns = {edge[1] for edge in graph.critical_path()}, 0.0
         for line in lines:
             kept = [sample for sample in line.moments if sample[1] >= graph.moments[0]]
             hits = sum(self._node_after(*sample) in critical for sample in kept)
-            exposed_ns += (line.host_ns or 0) * (hits / len(kept) if kept else not line.moments)
-        self._at_most_ns = ns * exposed_ns / sum(line.host_ns or 0 for line in lines)
+            exposed_ns += line.work_ns * (hits / len(kept) if kept else not line.moments)
+        self._at_most_ns = ns * exposed_ns / sum(line.work_ns for line in lines)
 
         # Nor can more be gained than from all host work between the first sample and the last.
-        samples = [sample for line in lines for sample in line.moments]
         for thread, own in grouped(samples, lambda sample: sample[0]).items():
             margin_ns = ns // len(samples)
             self.remove_work(thread, min(own)[1] - margin_ns, max(own)[1] + margin_ns)
-        for index in () if samples else self._work_before.values():
-            self._shorten(index, math.inf)
 
     def _node_after(self, thread: int, moment: int) -> int | None:
         """The end of the host work that a thread was doing, if it then stayed on that thread."""

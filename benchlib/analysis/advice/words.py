@@ -10,6 +10,7 @@ from benchlib.analysis.advice.case import Call
 from benchlib.model.kinds import DEVICE_COPY, DOWNLOAD, UPLOAD
 from benchlib.model.source import LibraryLine, Source, whole_line
 from benchlib.model.units import count
+from benchlib.runtime.provenance import is_invoker
 
 MAX_NAMED = 3
 
@@ -38,6 +39,8 @@ def who(*sources: Source | None) -> str:
 
 def library_place(line: LibraryLine) -> str:
     """pyopencl's functions are the user's own vocabulary, and need no file."""
+    if is_invoker(line.file):
+        return "pyopencl's launching of kernels"
     if line.library == "pyopencl" or not line.function:
         return f"{line.library}'s {line.function}" if line.function else line.library
     return f"{line.library}'s {line.function} ({os.path.basename(line.file)}:{line.line})"

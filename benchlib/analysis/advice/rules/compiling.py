@@ -36,6 +36,8 @@ def suggest(case: Case) -> Iterator[Suggestion]:
     builds = [build for build in case.timeline.builds if not build.repeat]
     times = sum(account.builds for account in snapshot.accounts)
     change = "Each build has a fixed cost, so put many kernels into one program, or use fewer"
+    if len({build.kernels for build in snapshot.builds}) < len(snapshot.builds) / 2:
+        change = "Where they differ only in a value, pass that to the kernel, and build it once"
     yield Suggestion(
         Finding("compiling", "", cost_ns, times, lines.first),
         f"{count(len(snapshot.builds), 'different program')} take {duration(cost_ns)} to compile"

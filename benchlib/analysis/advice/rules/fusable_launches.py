@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from benchlib.analysis.advice import words
@@ -21,7 +22,7 @@ from benchlib.model.units import count
 
 PRECEDENCE = Precedence.FEWER
 LEAST_REPEATS = 5
-_ELEMENTWISE_FILES = ("array.py", "clmath.py", "elementwise.py")
+_ARITHMETIC = re.compile(r"__[ri]?(add|sub|mul|div|truediv|pow|neg|abs)__$")
 
 
 def suggest(case: Case) -> Iterator[Suggestion]:
@@ -47,8 +48,10 @@ def _chains(case: Case) -> Iterator[list[Command]]:
 
 
 def _is_elementwise(case: Case, launch: Command) -> bool:
-    variant = case.variant(launch)
-    return bool(variant and variant.elementwise)
+    """The source of a program is not seen where pyopencl has its binary in a cache."""
+    variant, within = case.variant(launch), launch.within
+    of_arrays = within and within.library == "pyopencl" and _ARITHMETIC.search(within.function)
+    return bool(of_arrays or (variant and variant.elementwise))
 
 
 def _continues(case: Case, chain: list[Command], command: Command) -> bool:

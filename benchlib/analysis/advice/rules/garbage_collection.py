@@ -16,7 +16,13 @@ PRECEDENCE = Precedence.FEWER
 
 
 def suggest(case: Case) -> Iterator[Suggestion]:
-    collecting = {where: line for where, line in case.lines.items() if line.gc_ns}
+    # Collections while the lasting objects are being made come too early for gc.freeze().
+    since_ns = (case.launches[0].called_ns or 0) if case.launches else 0
+    collecting = {
+        where: line
+        for where, line in case.lines.items()
+        if line.gc_ns and not (line.moments and all(at < since_ns for _, at in line.moments))
+    }
     cost_ns = sum(line.gc_ns for line in collecting.values())
     ranked = sorted(collecting, key=lambda where: -collecting[where].gc_ns)
     lines = [where for where in ranked if collecting[where].gc_ns >= cost_ns / 10] or ranked[:1]
@@ -25,7 +31,7 @@ def suggest(case: Case) -> Iterator[Suggestion]:
             Finding("garbage collection", "", cost_ns, 0, lines[0]),
             f"The garbage collector takes {duration(cost_ns)}, set off{words.at(*lines)}",
             "Call gc.freeze() once the lasting objects are made, or make fewer small ones",
-            lambda trial: trial.remove_lines(list(collecting.values()), case.covered(cost_ns)),
+            lambda trial: trial.remove_anywhere(case.covered(cost_ns)),
             evidence=Evidence(source=lines[0]),
             sources=lines,
         )

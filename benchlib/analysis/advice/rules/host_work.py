@@ -10,13 +10,14 @@ from benchlib.analysis.advice import startup, words
 from benchlib.analysis.advice.case import (
     Case,
     grouped,
+    line_of,
 )
 from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
 from benchlib.analysis.advice.trial import Trial
 from benchlib.model.advice import Evidence
 from benchlib.model.calls import Line
 from benchlib.model.source import LibraryLine, Source
-from benchlib.model.units import duration, share
+from benchlib.model.units import count, duration, share
 
 PRECEDENCE = Precedence.UNEXPLAINED
 CHANGE = "Do less there, or do it on the device"
@@ -50,13 +51,22 @@ def _of_lines(case: Case, lines: list[Line]) -> Suggestion:
         cause = f"{words.who(sources[0])} spends {duration(cost_ns)} on the host"
     return Suggestion(
         Finding("host work", first.function, cost_ns, 0, sources[0]),
-        cause + _mostly_in(lines, cost_ns),
+        cause + (_making_objects(case, sources, cost_ns) or _mostly_in(lines, cost_ns)),
         CHANGE,
         lambda trial: trial.remove_lines(lines, case.covered(cost_ns)),
         cures={("host", source) for source in sources},
         evidence=Evidence(source=sources[0]),
         sources=sources,
     )
+
+
+def _making_objects(case: Case, sources: list[Source], cost_ns: int) -> str:
+    calls = (call for call in case.timeline.objects if line_of(call) in sources)
+    for (kind, made), own in grouped(calls, lambda call: (call.kind, call.made)).items():
+        if 2 * (ns := sum(call.end_ns - call.start_ns for call in own)) >= cost_ns:
+            doing = f"{'making' if made else 'releasing'} {count(len(own), kind)}"
+            return f", {share(min(ns, cost_ns), cost_ns)} of it in {doing}"
+    return ""
 
 
 def _mostly_in(lines: list[Line], cost_ns: int) -> str:

@@ -70,10 +70,11 @@ def _suggestion(case: Case, line: Source | None, repeats: list[Upload]) -> Sugge
     size = scaled(median(upload.nbytes or 0 for upload in repeats), "B")
     proof = f"all {checked(repeats)} that were checked" if checked(repeats) > 1 else "one checked"
 
-    change: str | None
+    change: str | None  # A CPU fills and copies no faster than it uploads.
     if uniform and overwritten is not False:
         cause = f"uploads {size} of one value {count(len(repeats), 'time')} ({proof})"
-        change = "Fill the buffer on the device, with cl.enqueue_fill_buffer or Array.fill"
+        fill = "Fill the buffer on the device, with cl.enqueue_fill_buffer or Array.fill"
+        change = fill if case.on_gpu else None
     else:
         if originals <= 1:
             cause = f"uploads the same {size} {count(len(repeats) + originals, 'time')}"
@@ -83,7 +84,7 @@ def _suggestion(case: Case, line: Source | None, repeats: list[Upload]) -> Sugge
             change = "Keep each on the device, and upload it only when it changes"
         cause += f" ({proof} are equal)" if checked(repeats) > 1 else " (one was checked)"
         restore = "restore it with cl.enqueue_copy from a second buffer"
-        if overwritten:  # A CPU copies no faster than it uploads.
+        if overwritten:
             change = f"{change}. A kernel overwrites it, so {restore}" if case.on_gpu else None
         elif overwritten is None:
             change += f" (if a kernel overwrites it, {restore})"

@@ -47,8 +47,8 @@ def _suggestion(case: Case, op: Operation, factors: dict[Variant, float]) -> Sug
     return Suggestion(
         Finding("small grid", op.name, cost_ns, sum(v.count for v in factors), op.source, factor),
         f"{op.name}{words.at(*lines)}{words.inside(launches)} has "
-        f"{words.sizes(dearest.global_size or ())} work items, in groups for {share(1, factor)} "
-        "of the device's compute units",
+        f"the global size {words.sizes(dearest.global_size or ())}, which makes work groups for "
+        f"{share(1, factor)} of the device's compute units",
         "Share the work among more work items, or use smaller groups",
         lambda trial: trial.run_faster(launches),
         cures={("kernel", op.name)},

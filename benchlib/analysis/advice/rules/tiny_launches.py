@@ -19,6 +19,7 @@ from benchlib.model.advice import Evidence
 from benchlib.model.units import count, duration
 
 PRECEDENCE = Precedence.FASTER
+TINY_NS = 50_000
 
 
 def suggest(case: Case) -> Iterator[Suggestion]:
@@ -29,7 +30,7 @@ def suggest(case: Case) -> Iterator[Suggestion]:
         lines = lines_of(launches)
         calls_ns = sum(call_ns(c) for c in launches)
         running_ns = sum(launch.duration_ns for launch in launches)
-        if running_ns > 2 * calls_ns:
+        if running_ns > min(2 * calls_ns, TINY_NS * len(launches)):
             continue
         yield Suggestion(
             Finding("tiny launches", op.name, calls_ns, len(launches), op.source),

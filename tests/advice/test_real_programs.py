@@ -1,0 +1,77 @@
+"""The layer's evidence, on real OpenCL. Counts are checked here, and gains by the benchmark."""
+
+import numpy as np
+import pyopencl as cl
+import pyopencl.array as cl_array
+import pytest
+
+import benchlib
+from benchlib.analysis.advice import ranking
+from benchlib.analysis.advice.case import Case
+from tests.support import needs_layer
+
+pytestmark = needs_layer
+STEPS = 12
+
+
+def suggested():
+    """The count of each kind that a rule sees, however little it costs."""
+    case = Case(benchlib.snapshot())
+    return {each.finding.kind: each.finding.count for _, each in ranking.suggestions(case)}
+
+
+@pytest.fixture
+def data(context):
+    host = np.random.default_rng().random(5000, np.float32)
+    return host, cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=host[::-1].copy())
+
+
+@pytest.mark.parametrize("changed", [None, 1, 2777, 4998])
+def test_one_changed_element_tells_uploads_apart(queue, data, changed):
+    host, buffer = data
+    for _ in range(STEPS):
+        if changed:
+            host[changed] += 1
+        cl.enqueue_copy(queue, buffer, host)
+    assert suggested().get("repeated uploads") == (None if changed else STEPS - 1)
+
+
+@pytest.mark.parametrize("edit", [0, 1])
+def test_a_round_trip_unless_the_host_edits_it(queue, data, edit):
+    host, buffer = data
+    for step in range(STEPS):
+        cl.enqueue_fill_buffer(queue, buffer, np.float32(step), 0, 4)
+        cl.enqueue_copy(queue, host, buffer)
+        host[1234] += edit
+        cl.enqueue_copy(queue, buffer, host)
+    found = suggested()
+    assert (found.get("round trips"), found.get("repeated uploads")) == (
+        None if edit else STEPS,
+        None,
+    )
+
+
+def test_bytes_that_are_still_on_their_way_down_are_not_compared(queue, data):
+    host, buffer = data
+    for _ in range(STEPS):
+        down = cl.enqueue_copy(queue, host, buffer, is_blocking=False)
+        cl.enqueue_copy(queue, buffer, host, wait_for=[down])
+    assert {c.likeness for c in benchlib.snapshot().timeline.commands} == {"unknown"}
+
+
+@pytest.mark.filterwarnings("ignore:Kernel 'k' has been retrieved")
+def test_objects_that_are_made_again_and_again(context, queue):
+    program = cl.Program(context, "kernel void k(global int *a) { *a = 1; }").build()
+    for _ in range(STEPS):
+        own = cl.CommandQueue(context)
+        program.k(own, (1,), None, cl.Buffer(context, cl.mem_flags.READ_WRITE, 64)).wait()
+    found = suggested()
+    counts = [found.get(kind) for kind in ("allocations", "kernel lookups", "repeated setup")]
+    assert counts == [STEPS, STEPS - 1, STEPS - 1]
+
+
+def test_array_arithmetic_could_be_one_kernel(queue):
+    x = cl_array.zeros(queue, 1000, np.float32)
+    for _ in range(STEPS):
+        (x * x + x).get()
+    assert suggested()["fusable launches"] == 2 * STEPS
