@@ -18,6 +18,9 @@ from benchlib.integrations.outputs import Output
 from benchlib.model.run import Run
 from benchlib.runtime.provenance import claim
 
+_TAP = "BENCHLIB_TAP"
+"""Set by `benchlib tune`, which prints the table itself."""
+
 
 @attrs.frozen
 class Job:
@@ -50,6 +53,11 @@ class Job:
             os.register_at_fork(after_in_child=family.forked)
         if self.package:
             claim(self.package)
+        if notes := os.environ.get(_TAP):
+            from benchlib.tuning import tap
+
+            tap.start(notes)
+            report.table = None
         capture()
         prepare = billing.start(self.name)
         report.benchmark.reset(**self.recording)
