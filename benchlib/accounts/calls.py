@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from benchlib.accounts.libraries import libraries
 from benchlib.model.source import LibraryLine, Source
+from benchlib.runtime import texts
 from benchlib.runtime.provenance import Frame, program_frames
 
 MAX_DEPTH = 64
@@ -49,6 +50,7 @@ def site_of(own: tuple[Frame, ...]) -> CallSite:
     path = _without_recursion([f for f in own if not f.function.endswith(_INLINE)] or own)
     del path[MAX_DEPTH // 2 : -MAX_DEPTH // 2]
     names = tuple(frame.function for frame in path)
+    texts.keep(own[-1].file)
     files = tuple(frame.file for frame in path)
     return CallSite(names, files[-1], path[-1].first_line, source_of(own[-1]), files=files)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import linecache
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
@@ -15,6 +14,7 @@ from benchlib.model.calls import Call, Figures, Inside, Line, cost_ns, pool_call
 from benchlib.model.source import Source
 from benchlib.recording import sampler, samples
 from benchlib.recording.recording import Recording
+from benchlib.runtime import texts
 
 LINES_WITH_TEXT, LINES_WITH_MOMENTS = 200, 50
 MAX_TEXT = 200
@@ -33,7 +33,7 @@ class FrozenSamples:
     """A copy of a recording's samples, to be made under the fold lock."""
 
     def __init__(self, recording: Recording) -> None:
-        self._wanted = recording.options.sample
+        self._wanted, self._date = recording.options.sample, recording.date
         if self._wanted:
             sampler.collect()
         taken = recording.samples or samples.Samples()
@@ -85,7 +85,7 @@ class FrozenSamples:
         ranks = {id(line): rank for rank, line in enumerate(dearest[:LINES_WITH_TEXT])}
         for line in lines:
             if (rank := ranks.get(id(line))) is not None:
-                text = linecache.getline(line.file, line.line).strip()[:MAX_TEXT]
+                text = texts.line_at(line.file, line.line, self._date).strip()[:MAX_TEXT]
                 moments = self._moments.get(Source(line.file, line.line), ())
                 moments = moments if rank < LINES_WITH_MOMENTS else ()
                 line = attrs.evolve(line, text=text or None, moments=moments)
