@@ -22,7 +22,7 @@ _COLUMNS = (
     *("total_ns", "self_ns", "host_ns", "wait_ns", "build_ns", "cpu_ns", "waits", "builds"),
     *("commands", "untimed", "failed", "pending", "sync", "device_ns", "device_total_ns"),
     *("delay_ns", "warmup_ns", "nbytes", "bytes_per_second", "flops", "allocated_bytes"),
-    *("min_ns", "mean_ns", "median_ns", "p95_ns", "max_ns", "stddev_ns", "source"),
+    *("min_ns", "mean_ns", "median_ns", "p95_ns", "max_ns", "stddev_ns", "source", "mpi_ns"),
 )
 _FIGURES = ("host_ns", "wait_ns", "build_ns", "device_ns", "commands", "nbytes")
 _PARTS = ("asleep_ns", "gc_ns", "import_ns", "idle_ns", "mpi_ns")

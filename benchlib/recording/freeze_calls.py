@@ -23,7 +23,7 @@ Costs = Iterable[tuple[str, CallSite, Figures]]
 
 _PARTS = {
     samples.ASLEEP: "asleep_ns",
-    samples.AWAITING_GIL: "asleep_ns",
+    samples.AWAITING_TURN: "asleep_ns",
     samples.COLLECTING: "gc_ns",
     samples.IMPORTING: "import_ns",
 }

@@ -18,7 +18,8 @@ from benchlib.runtime.provenance import USER, Frame, origin
 if TYPE_CHECKING:
     from benchlib.recording.recording import Recording
 
-WORKING, ASLEEP, AWAITING_GIL, COLLECTING, IMPORTING = range(5)
+WORKING, ASLEEP, AWAITING_TURN, COLLECTING, IMPORTING = range(5)
+"""What a thread is doing. The turn that it awaits is with the GIL, or on a core after a sleep."""
 
 Stack = tuple[int, int, int, tuple[Frame, ...]]
 """A thread's ident, its account's number, what it is doing, and its frames, outermost first."""

@@ -19,8 +19,8 @@
 typedef int64_t i64;
 typedef uint64_t u64;
 
-enum { UNBILLED = 0, DEFAULT = -1, ASK = -2 };      /* As in runtime/cells.py. */
-enum { WORKING, ASLEEP, AWAITING_GIL, COLLECTING }; /* As in recording/samples.py. */
+enum { UNBILLED = 0, DEFAULT = -1, ASK = -2 };       /* As in runtime/cells.py. */
+enum { WORKING, ASLEEP, AWAITING_TURN, COLLECTING }; /* As in recording/samples.py. */
 enum { PLACES = 1 << 15, STACKS = 1 << 12, STRETCHES = 1 << 15 }; /* Half of any is a full batch. */
 enum { MAX_THREADS = 4096, TRAILS = 128, TRIES = 8 };
 
@@ -158,12 +158,29 @@ static i64 account_of(pid_t id) {
     return account == DEFAULT ? read_cell(sampler.default_cell) : account;
 }
 
-static int doing(PyThreadState *state, pid_t id, i64 *cpu_ns, i64 now) {
-    Gil *gil = sampler.gil;
-    if (gil_holder(peek, gil) == state)
-        return is_collecting(peek, sampler.interpreter) ? COLLECTING : WORKING;
-    if (!is_asleep(id, cpu_ns, now - sampler.sampled_ns)) return WORKING;
-    return gil_holder(peek, gil) && sleeps_on(id, gil, sizeof *gil) ? AWAITING_GIL : ASLEEP;
+/* What earlier samples have seen of a thread. */
+typedef struct {
+    PyCodeObject *start; /* Its outermost function. */
+    Position asleep_at;
+    i64 cpu_ns;
+} History;
+
+static int doing(PyThreadState *state, pid_t id, Position at, History *history, i64 interval_ns) {
+    Position slept_at = history->asleep_at;
+    history->asleep_at.code = NULL;
+    PyThreadState *holder = gil_holder(peek, sampler.gil);
+    if (holder == state) return is_collecting(peek, sampler.interpreter) ? COLLECTING : WORKING;
+
+    char status = kernel_state(id);
+    i64 before_ns = history->cpu_ns;
+    history->cpu_ns = cpu_time_ns(id);
+    bool has_run = (u64)(history->cpu_ns - before_ns) > (u64)interval_ns / 4;
+    bool asleep = status ? status == 'S' : !has_run;
+    /* One that has been woken may wait for a core, only to find the GIL taken. */
+    bool waking = !has_run && at.code == slept_at.code && at.offset == slept_at.offset;
+    if (!asleep && !waking) return WORKING;
+    history->asleep_at = at;
+    return !asleep || (holder && sleeps_on(id, sampler.gil, sizeof(Gil))) ? AWAITING_TURN : ASLEEP;
 }
 
 /* A frame forgets its caller as it returns or yields, and then looks like the start of a stack. So
@@ -178,8 +195,7 @@ static bool is_start(Position outermost, PyCodeObject **previous) {
 /* False if its stack changed while it was read. */
 static bool sample_thread(PyThreadState *state, unsigned long ident, int index, i64 now) {
     static Trail trails[TRAILS];
-    static i64 cpu_ns[MAX_THREADS];
-    static PyCodeObject *starts[MAX_THREADS];
+    static History histories[MAX_THREADS];
     if (sampler.is_waiting && sampler.is_waiting(ident)) return true;
     look_again(&trails[index % TRAILS]);
 
@@ -187,10 +203,10 @@ static bool sample_thread(PyThreadState *state, unsigned long ident, int index, 
     Place *places[MAX_FRAMES];
     Stack seen = {.thread = ident, .depth = walk_frames(peek, state, positions)};
     if (seen.depth <= 0) return seen.depth == 0;
-    if (!is_start(positions[seen.depth - 1], &starts[index])) return false;
+    if (!is_start(positions[seen.depth - 1], &histories[index].start)) return false;
     pid_t id = native_id(peek, ident);
     if (id <= 0 || (seen.account = account_of(id)) == UNBILLED) return true;
-    seen.doing = doing(state, id, &cpu_ns[index], now);
+    seen.doing = doing(state, id, positions[0], &histories[index], now - sampler.sampled_ns);
     for (int i = 0; i < seen.depth; i++)
         if ((places[i] = place_of(positions[i])) == NULL) return false;
     add_sample(&seen, places, now);

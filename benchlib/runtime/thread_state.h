@@ -40,17 +40,17 @@ static bool read_proc(pid_t id, const char *name, char *text, size_t size) {
     return length > 0;
 }
 
-/* Without /proc, a thread counts as asleep if it has hardly run in the `ns` since `*cpu_ns` was
- * read. That cannot tell sleep from waiting for a core. */
-static bool is_asleep(pid_t id, int64_t *cpu_ns, int64_t ns) {
-    char text[128], *name_end;
-    if (read_proc(id, "stat", text, sizeof text) && (name_end = strrchr(text, ')')))
-        return strncmp(name_end, ") S", 3) == 0;
-    struct timespec used;
-    if (clock_gettime(~(unsigned)id << 3 | 6, &used)) return false; /* As pthread_getcpuclockid. */
-    int64_t before_ns = *cpu_ns;
-    *cpu_ns = used.tv_sec * 1000000000 + used.tv_nsec;
-    return before_ns <= *cpu_ns && *cpu_ns - before_ns < ns / 20;
+/* As in `ps`: 'S' is asleep, and 'R' running or waiting for a core. 0 if it is unknown. */
+static char kernel_state(pid_t id) {
+    char text[128];
+    char *name_end = read_proc(id, "stat", text, sizeof text) ? strrchr(text, ')') : NULL;
+    return name_end && name_end[1] ? name_end[2] : 0;
+}
+
+static int64_t cpu_time_ns(pid_t id) {
+    struct timespec used = {0};
+    clock_gettime(~(unsigned)id << 3 | 6, &used); /* pthread_getcpuclockid, for one that may end. */
+    return used.tv_sec * 1000000000 + used.tv_nsec;
 }
 
 /* Whether it is in a system call on a lock within this object. */

@@ -1,9 +1,20 @@
 """How accurate the samples are is measured in tests/benchmarks/sampling.py."""
 
+import re
+import sys
+
 import pytest
 
 import benchlib
+from benchlib.model.calls import MAX_INSIDE, MAX_MOMENTS, Inside, Line, pool_lines
+from benchlib.model.source import LibraryLine
+from benchlib.recording.samples import Moments
+from benchlib.runtime import compiled
 from tests.support import cli, need, python
+
+without_gil = pytest.mark.skipif(
+    compiled.load("benchlib.runtime._sampler") is None, reason="needs the sampler in C"
+)
 
 PROGRAM = """
 import threading, time
@@ -128,5 +139,165 @@ def work():
 reference = work()
 time.sleep(0.05)
 assert reference() is None
+"""
+    python("-c", program)
+
+
+def lines_of(folder, source, name="app.py"):
+    """By their text."""
+    (folder / name).write_text(source, encoding="utf-8")
+    snap, report = sampled(folder, "--width", "200", name)
+    return {line.text: line for line in snap.lines}, report
+
+
+@without_gil
+def test_a_line_of_operators_keeps_its_time(tmp_path):
+    """Far from its neighbours, deep in a stack and in wide characters, for the decoding."""
+    gap = "\n" * 300
+    source = f"""
+def cheap(): pass
+def größe(depth, seen):
+    if depth: return größe(depth - 1, seen)
+    for key in range(60):{gap}
+        found = -1 in seen{gap}
+        cheap()
+größe(250, [0] * 500_000)
+"""
+    lines, report = lines_of(tmp_path, source, "\N{SNAKE}.py")
+    dear = lines["found = -1 in seen"]
+    assert (dear.function, dear.line) == ("größe", 306)
+    assert dear.work_ns > 0.9 * sum(n.work_ns for n in lines.values() if n.function != "<module>")
+    assert 0 < len(dear.moments) <= MAX_MOMENTS
+    assert "can be wrong" not in report
+
+
+def test_the_coarse_sampler_says_that_it_can_be_wrong(program, monkeypatch):
+    monkeypatch.setenv("BENCHLIB_CORE", "python")
+    snap, report = sampled(program, "--width", "200", "solver.py")
+    assert "lines can be wrong" in report
+    assert any(line.function == "spin" and line.work_ns for line in snap.lines)
+
+
+@without_gil
+def test_a_line_says_what_it_was_doing(tmp_path):
+    library = tmp_path / "site-packages" / "tiny"
+    library.mkdir(parents=True)
+    (library / "slow.py").write_text("sum(range(8_000_000))")
+    (library / "__init__.py").write_text(
+        "def run(): compile()\n"
+        "def compile(): wrapper()\n"
+        "def wrapper(): sum(range(12_000_000))\n"
+        "def load(): import tiny.slow\n"
+    )
+    source = """
+import gc, sys, threading, time
+sys.path.append(sys.path[0] + "/site-packages")
+import tiny
+def heartbeat():
+    while True: time.sleep(0.3)
+threading.Thread(target=heartbeat, daemon=True).start()
+tiny.run()
+tiny.load()
+time.sleep(0.1)
+kept = [[] for _ in range(200_000)]
+for _ in range(15): gc.collect()
+"""
+    lines, report = lines_of(tmp_path, source)
+    for text, part in (
+        ("tiny.run()", "work_ns"),
+        ("tiny.load()", "import_ns"),
+        ("time.sleep(0.1)", "asleep_ns"),
+        ("for _ in range(15): gc.collect()", "gc_ns"),
+    ):
+        assert getattr(lines[text], part) > lines[text].host_ns / 2, text
+    inside = lines["tiny.run()"].inside[0]
+    assert inside.library == LibraryLine("tiny", "compile", str(library / "__init__.py"), 2)
+    assert inside.innermost.function == "wrapper"
+    assert lines["while True: time.sleep(0.3)"].idle_ns > 0
+    table = report[report.index("\nline ") :]
+    assert "tiny compile (__init__.py:2)" in table
+    assert "\n(garbage collector) " in table
+    assert "app.py:6" not in table
+
+
+def test_namesakes_in_different_files_have_their_own_rows(tmp_path):
+    for package in "ab":
+        (tmp_path / package).mkdir()
+        source = "import time\ndef step(): rest()\ndef rest(): time.sleep(0.1)"
+        (tmp_path / package / "work.py").write_text(source)
+    _, report = lines_of(tmp_path, "import a.work, b.work\na.work.step(); b.work.step()")
+    assert sorted(re.findall(r"─ (step \S+)", report)) == ["step a/work.py", "step b/work.py"]
+    assert "\na/work.py:3 " in report
+
+
+@without_gil
+def test_code_and_threads_that_come_and_go_are_read_safely():
+    program = """
+import os, threading, benchlib
+from benchlib.recording import sampler
+sampler.SHORTEST_NS = 20_000
+before = os.listdir("/proc/self/fd")
+benchlib.reset(sample=True)
+source = "def f(n): yield from f(n - 1) if n else range(300)\\nlist(f(20))"
+def churn(n):
+    exec(compile(source, f"made{n}", "exec"), {})
+for n in range(600):
+    thread = threading.Thread(target=churn, args=[n]); thread.start(); churn(n); thread.join()
+    assert os.listdir("/proc/self/fd") == before
+calls = [call for call in benchlib.snapshot().calls if call.path[-1:] == ("f",)]
+assert len({call.file for call in calls}) > 10
+assert {call.path[0] for call in calls} <= {"<module>", "churn"}
+"""
+    python("-c", program)
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="the faults came with 3.12")
+def test_a_subinterpreter_changes_nothing(context):
+    program = """
+import importlib, sys, threading, numpy, pyopencl as cl, benchlib
+benchlib.reset(sample=True)
+name = "_interpreters" if sys.version_info >= (3, 13) else "_xxsubinterpreters"
+module = importlib.import_module(name)
+other = module.create()
+module.run_string(other, "for _ in range(300): sum(range(10_000))")
+module.destroy(other)
+queue = cl.CommandQueue(cl.create_some_context(interactive=False))
+buffer, gate = cl.Buffer(queue.context, 0, 4), cl.UserEvent(queue.context)
+copy = cl.enqueue_copy(queue, numpy.zeros(1, "i"), buffer, is_blocking=False, wait_for=[gate])
+threading.Timer(0.1, gate.set_status, [0]).start()
+copy.wait()
+assert not any("drop" in wait.name for wait in benchlib.snapshot().timeline.waits)
+"""
+    python("-c", program, timeout=60)
+
+
+def test_moments_stay_few_and_evenly_spread():
+    moments = Moments()
+    for start in range(0, 10**10, 10**7):
+        moments.add(1, start, start + (3 if start < 5 * 10**9 else 1) * 10**6)
+    early = sum(ns < 5 * 10**9 for _, ns in moments.kept)
+    assert MAX_MOMENTS / 2 <= len(moments.kept) <= MAX_MOMENTS
+    assert early / len(moments.kept) == pytest.approx(0.75, abs=0.05)
+
+
+def test_a_line_keeps_few_places_and_all_their_time():
+    places = [LibraryLine("tiny", "f", "tiny.py", n) for n in range(1, 200)]
+    lines = [Line("a.py", 1, "f", inside=(Inside(at.line, at),)) for at in places]
+    (line,) = pool_lines(lines)
+    assert len(line.inside) == MAX_INSIDE + 1
+    assert sum(part.host_ns for part in line.inside) == sum(at.line for at in places)
+    assert Inside(199, places[-1]) in line.inside
+
+
+def test_a_call_site_names_the_function_of_pyopencl(context):
+    program = """
+import pyopencl as cl, pyopencl.array, benchlib
+benchlib.capture()
+queue = cl.CommandQueue(cl.create_some_context(interactive=False))
+cl.Program(queue.context, "kernel void k() {}").build().k(queue, (1,), None).wait()
+pyopencl.array.empty(queue, 4, "f").get()
+launch, copy = benchlib.snapshot().timeline.commands
+assert launch.within is None
+assert (copy.within.library, copy.within.function.split(".")[-1]) == ("pyopencl", "get")
 """
     python("-c", program)
