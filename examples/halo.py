@@ -4,10 +4,10 @@
 
 The last rank is given three times the rows of any other. The report shows the others waiting for
 it in "halo/exchange", names its kernel, and predicts the gain from sharing the rows out evenly.
-Add --even to check that.
+Add --even to check that. A fast device needs more --rows for its kernel to matter.
 """
 
-import sys
+import argparse
 
 import numpy as np
 import pyopencl as cl
@@ -17,7 +17,7 @@ from mpi4py import MPI
 import benchlib
 from benchlib import bill_to, billed
 
-WIDTH, ROWS, STEPS = 1024, 256, 40
+WIDTH, STEPS = 1024, 40
 
 SOURCE = """
 __kernel void diffuse(__global const float *old, __global float *new)
@@ -53,9 +53,14 @@ def on_the_host(grid):
 
 
 def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--rows", type=int, default=256, help="of each rank but the last")
+    parser.add_argument("--even", action="store_true", help="share the same grid out evenly")
+    options = parser.parse_args()
+
     comm = MPI.COMM_WORLD
-    grid = np.random.default_rng(0).random(((comm.size + 2) * ROWS, WIDTH), np.float32)
-    share = len(grid) // comm.size if "--even" in sys.argv else ROWS
+    grid = np.random.default_rng(0).random(((comm.size + 2) * options.rows, WIDTH), np.float32)
+    share = len(grid) // comm.size if options.even else options.rows
     start = comm.rank * share
     rows = len(grid) - start if comm.rank == comm.size - 1 else share
     result = np.empty((rows, WIDTH), np.float32)

@@ -57,7 +57,7 @@ def test_a_rank_with_more_of_the_kernel_is_named_with_the_gain_of_balance():
     job = steady({KERNEL: 10}, {KERNEL: 10}, {KERNEL: 40})
     assert list(waiting_ns(job).values()) == [600 * MS]
     (advice,) = advised(job)
-    assert (advice.gain_ns, advice.basis) == (200 * MS, "predicted")
+    assert (advice.gain_ns, advice.basis) == (200 * MS, "at most")
     assert advice.sources == (KERNEL.source, Source("job.py", 9))
     assert "wait for rank 2: 300.0 ms each" in advice.text
     assert "400.0 ms waiting for stencil at job.py:3, and they spend 100.0 ms" in advice.text

@@ -90,7 +90,7 @@ def main(sizes):
     call_costs_in_a_child = [sys.executable, "-m", __spec__.name, "--calls"]
     subprocess.run(call_costs_in_a_child, check=True)
     for ranks in sizes:
-        compare("halo", ranks, [HALO], "--even")
+        compare("halo", ranks, [HALO, "--rows", 1024], "--even")
         compare("slow on the host", ranks, ["-m", __spec__.name, "--rank"], "--fixed")
 
 

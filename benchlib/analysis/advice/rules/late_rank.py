@@ -9,6 +9,7 @@ from benchlib.analysis.advice.case import Case, Cost
 from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
 from benchlib.analysis.compare.late_ranks import Cause, Lateness, lateness, waiting_ns
 from benchlib.model import paths
+from benchlib.model.advice import Basis
 from benchlib.model.mpi import Work
 from benchlib.model.units import duration
 
@@ -28,14 +29,14 @@ def suggest(case: Case) -> Iterator[Suggestion]:
         text += f". {_compared(late.ranks[0], cause)}" if cause else ""
     else:
         text = f"The ranks take turns in being late, and wait {waited}"
-    change, gain_ns = _change(late)
+    change, gain_ns, basis = _change(late)
     subject = _named(late.ranks) if late.ranks else "all ranks"
     source = cause and cause.work.source
     yield Suggestion(
         Finding("late rank", subject, sum(waiting.values()), dearest.calls, dearest.source),
         text,
         change,
-        basis="predicted" if cause else "at most",
+        basis=basis,
         gain_ns=gain_ns,
         cures=_costs(cause.work) if cause else (),
         sources=[source] if source else (),
@@ -58,16 +59,17 @@ def _compared(rank: int, cause: Cause) -> str:
     return f"Rank {rank} spends {duration(cause.own_ns)} {what}, and {usual}"
 
 
-def _change(late: Lateness) -> tuple[str, int]:
+def _change(late: Lateness) -> tuple[str, int, Basis]:
+    """Ranks in balance still wait for whichever is a little slower in each step."""
     cause, balance_ns = late.cause, late.balance_gain_ns
     if not late.ranks:
-        return "Even out the work of each step, or synchronise less often", balance_ns
+        return "Even out the work of each step, or synchronise less often", balance_ns, "at most"
     if cause is None:
-        return "Share the work out evenly", balance_ns
+        return "Share the work out evenly", balance_ns, "at most"
     if cause.usual_ns < SHARED * cause.own_ns and len(late.ranks) == 1:
         shared = duration(min(balance_ns, cause.gain_ns))
-        return f"Sharing that out would gain {shared}. Without it", cause.gain_ns
-    return "Share that work out evenly", balance_ns
+        return f"Sharing that out could gain {shared}. Without it", cause.gain_ns, "predicted"
+    return "Share that work out evenly", balance_ns, "at most"
 
 
 def _costs(work: Work) -> set[Cost]:
