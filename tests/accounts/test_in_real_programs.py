@@ -176,10 +176,10 @@ def test_a_billed_function_looks_like_a_function():
     assert weakref.ref(step)() is step
 
 
-@pytest.mark.parametrize("core", ["", "python"])
+@pytest.mark.parametrize("cores", [("", ""), ("", "python"), ("python", "")])
 @pytest.mark.parametrize("library", ["cloudpickle", "dill"])
 @pytest.mark.peer
-def test_a_billed_function_is_still_billed_when_sent_by_value(tmp_path, library, core):
+def test_a_billed_function_is_still_billed_when_sent_by_value(tmp_path, library, cores):
     need(library)
     sender = f"""
 import benchlib, {library}
@@ -189,11 +189,11 @@ def task(): return benchlib.current_account()
 def items(): yield benchlib.current_account()
 open("task", "wb").write({library}.dumps((task, items)))
 """
-    python("-c", sender, cwd=tmp_path)
+    python("-c", sender, cwd=tmp_path, env={"BENCHLIB_CORE": cores[0]})
     receiver = (
         f"import benchlib, {library} as p; f, g = p.load(open('task', 'rb')); print(f(), *g())"
     )
-    done = python("-c", receiver, cwd=tmp_path, env={"BENCHLIB_CORE": core})
+    done = python("-c", receiver, cwd=tmp_path, env={"BENCHLIB_CORE": cores[1]})
     assert done.stdout == "remote lazy\n"
 
 

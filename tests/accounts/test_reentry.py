@@ -133,15 +133,27 @@ def ctrl_c():
     raise KeyboardInterrupt
 
 
-def test_the_accounts_balance_wherever_ctrl_c_strikes():
+@billed("failing")
+def failing():
+    with bill_to("./inner"):
+        raise ValueError
+
+
+def fail():
+    with suppress(ValueError):
+        failing()
+
+
+@pytest.mark.parametrize("work", [nest, fail])
+def test_the_accounts_balance_wherever_ctrl_c_strikes(work):
     with counting_benchmark():
-        nest()
+        work()
         for point, interruption in enumerate(each_point(ctrl_c)):
-            with suppress(KeyboardInterrupt), interruption:
-                nest()
+            with suppress(KeyboardInterrupt, ValueError), interruption:
+                work()
             assert benchlib.current_account() == "", point
         snap = benchlib.snapshot()
-    assert point > 20
+    assert point > (20 if work is nest else 3)
     assert snap.billed_ns == snap.elapsed_ns
 
 
