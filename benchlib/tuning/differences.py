@@ -40,8 +40,9 @@ class Difference(NamedTuple):
             return f"{self.name} differs"
         if self.largest == inf:
             return f"{self.name} differs, by a NaN or an infinity"
-        amount = f"{'at least' if self.partial else 'up to'} {self.largest:.2g}"
-        return f"{self.name} differs by {amount}, in values up to {self.scale:.2g}"
+        spelling = ".3g" if self.is_float else ","
+        amount = f"{'at least' if self.partial else 'up to'} {self.largest:{spelling}}"
+        return f"{self.name} differs by {amount}, in values up to {self.scale:{spelling}}"
 
 
 def element_code(type_name: str, source: str) -> str | None:

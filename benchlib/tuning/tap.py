@@ -131,7 +131,7 @@ class Tap:
             indices = range(driver.number(call.kernel, "KERNEL_NUM_ARGS"))
             tapped = [self._native.tapped_argument(call.kernel, index) for index in indices]
             given, spans = arguments.describe(driver, tapped)
-            self._check_room(sum(span.size for span in spans))
+            check_room(sum(span.size for span in spans), self._staging)
             if call.awaited:
                 driver.do("clWaitForEvents", call.awaited_count, call.awaited)
             driver.do("clFinish", call.queue)
@@ -198,17 +198,6 @@ class Tap:
         for cheap in kept[MAX_KEPT:]:
             _discard(cheap)
 
-    def _check_room(self, size: int) -> None:
-        if size > MAX_BYTES:
-            limit = scaled(MAX_BYTES, "B")
-            raise Uncapturable(f"its buffers hold {scaled(size, 'B')}, and the limit is {limit}")
-        # Each may be saved twice, and the program may need the disk too.
-        if 3 * size > (free := shutil.disk_usage(self._staging).free):
-            raise Uncapturable(
-                f"its buffers hold {scaled(size, 'B')}, and the disk has only {scaled(free, 'B')} "
-                "free. Choose a folder on another with -o"
-            )
-
     # ---- Files
 
     def _save(self, driver: Driver, begun: Begun) -> Path:
@@ -247,6 +236,18 @@ class Tap:
                 why = f"its buffers could not be saved ({error.strerror})"
             with suppress(OSError), open(self._notes / REFUSALS, "a", encoding="ascii") as file:
                 file.write(json.dumps([name, why]) + "\n")
+
+
+def check_room(size: int, folder: Path) -> None:
+    if size > MAX_BYTES:
+        limit = scaled(MAX_BYTES, "B")
+        raise Uncapturable(f"its buffers hold {scaled(size, 'B')}, and the limit is {limit}")
+    # Each may be saved twice, and the program may need the disk too.
+    if 3 * size > (free := shutil.disk_usage(folder).free):
+        raise Uncapturable(
+            f"its buffers hold {scaled(size, 'B')}, and the disk has only {scaled(free, 'B')} "
+            "free. Choose a folder on another with -o"
+        )
 
 
 def _discard(variant: Variant) -> None:

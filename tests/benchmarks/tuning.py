@@ -1,0 +1,127 @@
+"""Checks `benchlib tune` by experiment. It wants an idle machine, but for `workloads`.
+
+python -m tests.benchmarks.tuning gains [NAME…]      the gain, and the run's time after the edit
+python -m tests.benchmarks.tuning sweep [NAME…]      its choice against Kernel Tuner's whole sweep
+python -m tests.benchmarks.tuning workloads [NAME…]  capture and replay of other people's kernels
+"""
+
+import argparse
+import json
+import re
+import tempfile
+from pathlib import Path
+from statistics import median
+
+import benchlib
+from examples.device import create_context
+from tests.benchmarks import slow_kernels
+from tests.support import REPOSITORY, cli
+
+UNITS = {"µs": 1e-6, "ms": 1e-3, "s": 1}
+PREDICTION = re.compile(r"The run: .* → about ([\d.]+) (\w+)\.")
+
+
+def steps_for(name, options):
+    launch = slow_kernels.prepare(name, options.side, {})
+    return max(round(options.run_seconds / median(timed(launch) for _ in range(3))), 2)
+
+
+def timed(launch):
+    event = launch()
+    event.wait()
+    return (event.profile.end - event.profile.start) / 1e9
+
+
+def tune(name, program, options):
+    """Returns result.json, and each gain in it with the predicted seconds."""
+    with tempfile.TemporaryDirectory() as folder:
+        said = cli("tune", "--kernel", name, "-o", folder, "--seconds", options.seconds, *program)
+        result = json.loads(Path(folder, "result.json").read_text())
+    print(said.stdout.rpartition("\n  To try")[0])
+    gains = [result, result["padded"], result["smaller"], *result["inexact"]]
+    gains = [gain for gain in gains if gain and gain["speedup"] > 1]
+    predicted = [float(value) * UNITS[unit] for value, unit in PREDICTION.findall(said.stdout)]
+    return result, list(zip(gains, predicted, strict=True))
+
+
+def run_seconds(program, repeats):
+    with tempfile.TemporaryDirectory() as folder:
+        files = [Path(folder, f"{number}.json") for number in range(repeats)]
+        for file in files:
+            cli("run", "-o", file, *program)
+        return median(benchlib.load(file).elapsed_ns for file in files) / 1e9
+
+
+def gains(options):
+    for name in options.names or slow_kernels.BODIES:
+        program = slow_kernels.__file__, name, options.side, steps_for(name, options)
+        run_seconds((*program[:3], 1), 1)  # Fills the driver's cache, as a user's `run` would.
+        for gain, predicted in tune(name, program, options)[1]:
+            edit = json.dumps({key: gain[key] for key in ("local_size", "global_size", "options")})
+            if "pthread" in options.device:  # PoCL compiles each local size, once.
+                run_seconds((*program[:3], 1, edit), 1)
+            real = run_seconds((*program, edit), options.repeats)
+            print(f"  => {edit}: {real:.2f} s, predicted {predicted / real - 1:+.0%} off")
+
+
+def sweep(options):
+    for name in options.names or ("transpose", "swapped"):
+        result, _ = tune(name, (slow_kernels.__file__, name, options.side, 4), options)
+        theirs, count = kernel_tuners_best(name, options.side)
+        sizes = result["local_size"], theirs
+        launches = [slow_kernels.prepare(name, options.side, {"local_size": s}) for s in sizes]
+        ratio = median(timed(launches[0]) / timed(launches[1]) for _ in range(101))
+        print(f"  => {sizes[0]} takes {ratio:.3f} of the time of {theirs}, the best of {count}")
+
+
+def kernel_tuners_best(name, side):
+    import kernel_tuner
+    import pyopencl as cl
+
+    device = create_context().devices[0]
+    sides = [1 << n for n in range(min(side, device.max_work_item_sizes[0]).bit_length())]
+    results, _ = kernel_tuner.tune_kernel(
+        name,
+        slow_kernels.source(name),
+        (side, side),
+        list(slow_kernels.arguments(name, side)),
+        {"block_size_x": sides, "block_size_y": sides},
+        restrictions=[f"block_size_x * block_size_y <= {device.max_work_group_size}"],
+        lang="OpenCL",
+        platform=cl.get_platforms().index(device.platform),
+        device=device.platform.get_devices().index(device),
+        quiet=True,
+    )
+    ran = [each for each in results if isinstance(each.get("time"), float)]
+    best = min(ran, key=lambda each: median(each["times"]))
+    return [best["block_size_x"], best["block_size_y"]], len(ran)
+
+
+def workloads(options):
+    files = sorted(REPOSITORY.glob("tests/workloads/[a-z]*.py"))
+    for file in (file for file in files if not options.names or file.stem in options.names):
+        with tempfile.TemporaryDirectory() as folder:
+            done = cli("tune", "--seconds", options.seconds, file, cwd=folder, status=None)
+            launches = re.findall(r"benchlib replay (\S+)", done.stdout)
+            if done.returncode:
+                print(f"\n=> {file.stem} failed: {done.stderr[-600:]}")
+                continue
+            replayed = cli("replay", launches[0], cwd=folder, status=None)
+        answer = done.stdout.split("\n\n")[1]
+        is_equal = replayed.returncode == 0 and "says little" not in replayed.stdout
+        print(f"\n{answer}\n{replayed.stdout}{replayed.stderr}", end="")
+        print(f"=> {file.stem}: {'equal' if is_equal else 'NOT equal'}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("check", choices=["gains", "sweep", "workloads"])
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--side", type=int, default=4096, help="of the square of work items")
+    parser.add_argument("--seconds", type=float, default=60, help="for each search")
+    parser.add_argument("--run-seconds", type=float, default=2, help="of kernel time in a run")
+    parser.add_argument("--repeats", type=int, default=3, help="of each edited run")
+    options = parser.parse_args()
+    options.device = create_context().devices[0].name
+    print(options.device)
+    globals()[options.check](options)

@@ -1,0 +1,57 @@
+import json
+import re
+
+import pytest
+
+from tests.support import REPOSITORY, cli, needs_layer
+
+pytestmark = pytest.mark.device
+
+PROGRAM = """
+import numpy as np, pyopencl as cl, pyopencl.array as cla
+context = cl.create_some_context(interactive=False)
+queue = cl.CommandQueue(context)
+program = cl.Program(context, '''
+kernel void total(global const int *in, global int *sums, local int *part) {
+    int i = get_local_id(0);
+    part[i] = in[get_global_id(0)];
+    for (int half_ = 2; half_; half_ /= 2) {
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (i < half_) part[i] += part[i + half_];
+    }
+    if (i == 0) sums[get_group_id(0)] = part[0];
+}''').build()
+program = cl.Program(context, context.devices, program.binaries).build()
+values = cla.to_device(queue, np.arange(64, dtype="i"))
+sums = cla.to_device(queue, np.zeros(64, "i"))
+program.total(queue, (64,), (4,), values.data, sums.data, cl.LocalMemory(16))
+print(sums.get().sum())
+"""
+
+
+@needs_layer
+def test_a_reduction_keeps_its_size_and_its_source_is_found_behind_a_binary(tmp_path):
+    done = cli("tune", "--kernel", "total", "-o", tmp_path, "--seconds", 0.01, "-c", PROGRAM)
+    assert done.stdout.startswith("2016\n")
+    assert re.search(
+        r"total at <string>:\d+: keep local size \(4,\). The results depend", done.stdout
+    )
+    assert "4 commands, all timed" in done.stderr  # None of the capture's own.
+    result = json.loads((tmp_path / "result.json").read_text())
+    assert (result["local_size"], result["speedup"]) == ([4], 1)
+    assert "sums[get_group_id(0)]" in (tmp_path / "kernel.cl").read_text()
+
+
+@needs_layer
+def test_the_example_gets_a_folder_for_its_kernel(tmp_path):
+    done = cli("tune", "--seconds", 0.01, REPOSITORY / "examples/transpose.py", 32, 3, cwd=tmp_path)
+    assert re.search(r"^flip at transpose.py:\d+: local size ", done.stdout, re.MULTILINE)
+    assert [folder.name for folder in (tmp_path / "tuning").iterdir()] == ["flip"]
+
+
+def test_without_the_layer_there_is_still_a_profile(tmp_path):
+    plain = {"BENCHLIB_CORE": "python"}
+    done = cli("tune", "-c", PROGRAM, cwd=tmp_path, env=plain, status=2)
+    assert "all timed" in done.stderr
+    assert "takes benchlib's layer" in done.stderr.splitlines()[-1]
+    assert not list(tmp_path.iterdir())
