@@ -22,6 +22,8 @@ from benchlib.tuning.sizes import Limits
 
 PATIENCE_S = 120.0
 """For a build, and for the first run of the original."""
+SLACK_BYTES = 64 << 20
+"""Room after a buffer, at most, so that a trial which overruns it is merely wrong."""
 
 _GROUPS = re.compile(r"\b(get_(local_|group_id|num_groups)|(work|sub)_group_(?!size\b))")
 _IMAGE_CODES = {0x10DE: "f", 0x10DD: "e", 0x10D2: "B", 0x10D3: "H"}
@@ -65,7 +67,8 @@ class Device:
     def _allocate(self, memory: Memory) -> Any:
         flags = cl.mem_flags.READ_WRITE
         if (image := memory.image) is None:
-            return cl.Buffer(self._context, flags, memory.size)
+            slack = min(memory.size, SLACK_BYTES, self._device.max_mem_alloc_size - memory.size)
+            return cl.Buffer(self._context, flags, memory.size + max(slack, 0))
         format = cl.ImageFormat(image.channel_order, image.channel_type)
         buffer = cl.Buffer(self._context, flags, memory.size) if "buffer" in image.type else None
         create: Any = getattr(cl, "create_image", cl.Image)  # From pyopencl 2024.3 on.

@@ -110,7 +110,11 @@ class Search:
         trials: dict[Size, Trial] = {}
         while untried and len(trials) < most and (self._has_time(until) or not trials):
             best = min(trials, key=lambda size: trials[size].duration_ns, default=None)
-            untried.remove(size := sizes.likeliest(untried, trials, best))
+            if not trials and self._limits.may_use_groups and base.local_size:
+                size = sizes.gentlest(untried, base.local_size)
+            else:
+                size = sizes.likeliest(untried, trials, best)
+            untried.remove(size)
             trial = trials[size] = self._try(attrs.evolve(base, local_size=size))
             if self._is_wrong(trial):
                 self._replayer.stop()  # It may have written outside its buffers too.

@@ -68,5 +68,10 @@ def likeliest(untried: Collection[Size], tried: Collection[Size], best: Size | N
     return max(untried, key=promise)
 
 
+def gentlest(untried: Collection[Size], original: Size) -> Size:
+    """The first to try on a kernel that may index by its groups, since it overruns least."""
+    return min(untried, key=lambda size: (prod(size) < prod(original), _distance(size, original)))
+
+
 def _distance(a: Size, b: Size) -> float:
     return sum(abs(log2(x / y)) for x, y in zip(a, b, strict=True))
