@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import pairwise
 from statistics import median, quantiles
 
 import attrs
 
+from benchlib.model import paths
 from benchlib.model.account import Account, Operation
 from benchlib.model.series import Series
 from benchlib.model.snapshot import Snapshot
@@ -37,11 +39,26 @@ def trends(snapshot: Snapshot) -> Iterator[Trend]:
     """None of a merged run, whose processes may have begun and ended at any time."""
     for account in snapshot.accounts if len(snapshot.processes) == 1 else ():
         for operation in (None, *account.operations):
-            if trend := _trend(account, operation, (operation or account).series):
+            if trend := trend_of(account, operation, (operation or account).series):
                 yield trend
 
 
-def _trend(account: Account, operation: Operation | None, series: Series) -> Trend | None:
+def steps(snapshot: Snapshot) -> tuple[Operation, Series] | None:
+    """Of a program without accounts: its steadiest command, and the time from each to the next."""
+    operations = snapshot[paths.ROOT].operations
+    if len(snapshot) > 1 or len(snapshot.processes) > 1 or not operations:
+        return None
+    beat = max(operations, key=lambda op: (sum(map(bool, op.series.counts)), -op.count))
+    window_ns, counts = beat.series.window_ns, beat.series.counts
+    # The loop fills only a part of its first window and of its last.
+    used = [at for at, count in enumerate(counts) if count][:-1]
+    gaps_ns = {at: (at - before) * window_ns for before, at in pairwise(used)}
+    totals_ns = tuple(gaps_ns.get(at, 0) for at in range(len(counts)))
+    counts = tuple(count if at in gaps_ns else 0 for at, count in enumerate(counts))
+    return (beat, Series(window_ns, counts, totals_ns)) if len(gaps_ns) > 1 else None
+
+
+def trend_of(account: Account, operation: Operation | None, series: Series) -> Trend | None:
     """The first window is left out, since first calls are slow. Medians pass over any hiccup."""
     windows = [(n, ns) for n, ns in zip(series.counts, series.totals_ns, strict=True) if n][1:]
     if len(windows) < MIN_WINDOWS:

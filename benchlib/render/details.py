@@ -45,7 +45,8 @@ def _variant_rows(operation: Operation, most: int | None) -> Iterator[TableRow]:
             median=time(variant.durations.median_ns),
             device=time(variant.device_ns),
         )
-        yield TableRow(visible(_variant_label(variant, operation.variants)), figures, 1, "remark")
+        label = visible(_variant_label(variant, operation.variants))
+        yield TableRow(label, figures, 1, "remark", variant=variant)
     if rest := operation.variants[most:] if most else ():
         figures = cells(
             calls=number(sum(v.count for v in rest)), device=time(sum(v.device_ns for v in rest))

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterable
 from heapq import heappop, heappush
+from operator import attrgetter, itemgetter
 from typing import Generic, NamedTuple, TypeVar
 
 import attrs
 
 from benchlib.analysis.critical_path.bounds import bound_of
 from benchlib.analysis.critical_path.graph import Graph
+from benchlib.analysis.critical_path.sleeps import sleeps as find_sleeps
 from benchlib.model import paths
 from benchlib.model.series import Series
 from benchlib.model.snapshot import Snapshot
@@ -23,9 +26,9 @@ T = TypeVar("T", covariant=True)
 MAX_HISTORIES = 40
 
 
-@attrs.frozen
+@attrs.define
 class Span(Generic[T]):
-    """Something that happened, on its panel's clock."""
+    """Something that happened, on its panel's clock. A frozen one takes thrice as long to make."""
 
     start_ns: int
     end_ns: int
@@ -39,6 +42,12 @@ class Compilation:
     account: str
     source: Source | None
     kernel: str | None = None
+
+
+class Sleep(NamedTuple):
+    """A thread waited, but not for OpenCL."""
+
+    cause: str | None
 
 
 @attrs.frozen
@@ -143,6 +152,34 @@ def queues_cut_ns(snapshot: Snapshot, panel: Panel) -> dict[tuple[int, int], int
     }
 
 
+def sleeps(snapshot: Snapshot) -> dict[Track, list[Span[Sleep]]]:
+    """Those of the main thread and of each thread that the timeline has."""
+    timeline, found = snapshot.timeline, defaultdict(list)
+    if not (joins := [join for join in find_sleeps(snapshot) if join.end_ns > join.start_ns]):
+        return {}
+    stays: tuple[Block | Wait, ...] = (*timeline.blocks, *timeline.waits, *timeline.builds)
+    seen: defaultdict[int | None, list[tuple[int, Track]]] = defaultdict(list)
+    for stay in sorted(stays, key=attrgetter("start_ns")):
+        if not stay.track.task:
+            seen[stay.track.thread].append((stay.start_ns, stay.track))
+    if (main := snapshot.processes[0].thread) is not None:
+        seen.setdefault(main, [(0, Track(main, "MainThread"))])
+
+    def track_at(thread: int | None, ns: int) -> Track | None:
+        """A new thread can have the ident of one that has ended."""
+        times = seen.get(thread)
+        return times[max(bisect(times, ns, key=itemgetter(0)) - 1, 0)][1] if times else None
+
+    for join in joins:
+        if track := track_at(join.thread, join.end_ns):
+            other = track_at(join.other, join.end_ns)
+            unnamed = "another thread" if join.other else None
+            unnamed = "another process" if join.until == "process" else unnamed
+            sleep = Sleep(other.name if other else unnamed)
+            found[track].append(Span(join.start_ns, join.end_ns, sleep))
+    return found
+
+
 class Stretch(NamedTuple):
     """A part of the critical path."""
 
@@ -161,21 +198,20 @@ class CriticalPath:
 
     @classmethod
     def of(cls, run: Graph) -> CriticalPath:
-        stretches = [Stretch(bound_of(s), s.name, s.account, s.source) for s in run.subjects]
+        subjects, moments, shared = run.subjects, run.moments, dict[Stretch, Stretch]()
+        alike = (Stretch(bound_of(s), s.name, s.account, s.source) for s in subjects)
+        stretches = [shared.setdefault(stretch, stretch) for stretch in alike]
         spans: list[Span[Stretch]] = []
-        command_ends, reached = set(), run.moments[-1]
+        command_ends, reached, latest = set(), moments[-1], None
         for before, after, _, of_lag, work_ns, of_work in run.critical_path():
-            if run.subjects[of_work].role == "running":
-                command_ends.add((run.subjects[of_work].name, run.moments[after]))
+            if subjects[of_work].role == "running":
+                command_ends.add((subjects[of_work].name, moments[after]))
             # The clocks' error can make a latency negative, and the stretch before it shorter.
-            for start, stretch in (
-                (run.moments[after] - work_ns, stretches[of_work]),
-                (run.moments[before], stretches[of_lag]),
-            ):
+            for start, subject in (moments[after] - work_ns, of_work), (moments[before], of_lag):
                 if start < reached:
-                    end = spans.pop().end_ns if spans and spans[-1].item == stretch else reached
-                    spans.append(Span(start, end, stretch))
-                    reached = start
+                    end = spans.pop().end_ns if stretches[subject] is latest else reached
+                    reached, latest = start, stretches[subject]
+                    spans.append(Span(start, end, latest))
         return cls(spans[::-1], command_ends)
 
     def holds(self, command: Command, end_ns: int) -> bool:
@@ -196,12 +232,12 @@ class History(NamedTuple):
         return f"{self.operation} in {self.account}" if self.account else self.operation
 
 
-def histories(snapshot: Snapshot) -> list[History]:
+def histories(snapshot: Snapshot, most: int | None = MAX_HISTORIES) -> list[History]:
     """Those with the most time, of all that were at work in more than one window."""
     found = [History(account.path, None, account.series) for account in snapshot.accounts]
     found += [History(a.path, op.name, op.series) for a in snapshot.accounts for op in a.operations]
     lasting = (history for history in found if sum(map(bool, history.series.totals_ns)) > 1)
-    return sorted(lasting, key=lambda history: -sum(history.series.totals_ns))[:MAX_HISTORIES]
+    return sorted(lasting, key=lambda history: -sum(history.series.totals_ns))[:most]
 
 
 def why_empty(snapshot: Snapshot) -> str:

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 import attrs
 
+from benchlib.model.account import Variant
 from benchlib.model.coverage import Coverage
 from benchlib.model.source import Source
 from benchlib.render.units import UNKNOWN, duration, scaled, share
@@ -21,6 +22,8 @@ MEANINGS = {
     "host": "Time on the host spent neither asleep, waiting nor building, as sampled",
     "asleep": "Time in which a thread slept, or waited for input, a lock or the GIL, as sampled",
     "MPI": "Time spent in calls of MPI",
+    "late rank": "The part of the time in MPI spent waiting for a rank that came later",
+    "the rest": "The part of the time in MPI that the communication itself took",
     "building": "Time spent building programs",
     "of limit": "The share of what benchlib devices --measure got out of the device",
     "bound by": "Which of the device's two limits the declared work comes nearer to",
@@ -54,6 +57,7 @@ class TableRow:
     source: Source | None = None
     code: str | None = None
     """The text of its line."""
+    variant: Variant | None = None
 
 
 @attrs.frozen

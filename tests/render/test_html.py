@@ -1,5 +1,7 @@
 """The report in a real browser: its sentences, tables and charts."""
 
+from itertools import permutations
+
 import attrs
 import pytest
 from hypothesis import given
@@ -7,12 +9,13 @@ from hypothesis import strategies as st
 
 from benchlib.analysis.compare.merge import merge
 from benchlib.model.account import Variant
+from benchlib.model.calls import Inside
 from benchlib.model.device import Peaks
 from benchlib.model.distribution import Distribution
 from benchlib.model.series import Series
 from benchlib.model.snapshot import Snapshot
-from benchlib.model.source import Source
-from benchlib.model.timeline import Block
+from benchlib.model.source import LibraryLine, Source
+from benchlib.model.timeline import Block, Track
 from benchlib.render import code, notes, units
 from tests.pictures import (
     HOSTILE,
@@ -23,6 +26,7 @@ from tests.pictures import (
     embedded,
     hostile_run,
     imported,
+    painted,
     run,
     small_run,
     unedited_run,
@@ -73,7 +77,8 @@ def focused(tab):
 def test_the_page_opens_with_the_verdict_and_the_changes_in_the_terminals_words(show, program):
     tab = show(program)
     said = notes.notes(program)
-    assert texts(tab, "#advice p") == [n.text for n in said if n.kind in ("verdict", "change")]
+    kinds = "verdict", "change", "startup"
+    assert texts(tab, "#advice p") == [n.text for kind in kinds for n in said if n.kind == kind]
     assert texts(tab, "#bounds li")[:3] == ["kernels 40%", "compiling 29%", "host 29%"]
     assert tab.locator("#advice").bounding_box()["y"] < 100
     figures = ["1.00 s elapsed", "40% Test GPU busy", "2 commands, all timed"]
@@ -84,7 +89,7 @@ def test_a_change_leads_to_its_row_and_its_line_through_folds_and_filters(show, 
     tab = show(program)
     tab.click("#fold")
     tab.fill("#filter", "write_report")
-    change = tab.locator("#changes li", has_text="launches of jacobi")
+    change = tab.locator("#changes li", has_text="jacobi")
     change.get_by_role("button", name="row").click()
     assert focused(tab)[:2] == ["jacobi", "2"]
     tab.fill("#filter", "write_report")
@@ -101,7 +106,6 @@ def test_without_source_a_changes_line_is_that_of_the_table(show, program):
 
 def test_host_work_in_an_account_leads_to_that_account(show):
     tab = show(run([command("k", 0, MS)], [Block("think", 0, 900 * MS, MAIN)]))
-    assert "The device stood idle" in tab.inner_text("#changes")
     tab.click("#changes button >> text=row")
     assert focused(tab)[0] == "think"
 
@@ -113,6 +117,13 @@ def test_host_work_in_an_account_leads_to_that_account(show):
 def test_a_run_that_did_not_finish_says_so_first(show, ended, says):
     tab = show(with_process(small_run(), ended=ended))
     assert says in tab.locator("header li").first.inner_text()
+
+
+def test_a_crash_leads_to_its_line(show, program):
+    crashed = Source(program.lines[0].file, 6)
+    tab = show(with_process(program, ended="KeyError", error="'grid'", error_at=crashed))
+    tab.click("#endings button >> text=solver.py:6")
+    assert focused(tab)[-1] == "    grid.swap()"
 
 
 def test_a_wait_that_is_a_sum_says_of_how_many(show):
@@ -217,7 +228,7 @@ def test_the_filter_finds_functions_files_and_lines(show, program):
         tab.fill("#filter", text)
         return names(tab), texts(tab, "#listing .line > :first-child")
 
-    assert found("relax") == (["<module> solver.py", "main", "relax"], ["4", "5", "10"])
+    assert found("relax") == (["<module> solver.py", "main", "relax", "jacobi"], ["4", "5", "10"])
     assert found("solver.py:11") == (["solver.py:11"], ["11"])
     assert found("write_rep") == (["solver.py:12"], ["12"])
     assert len(found("solver.py")[0]) == 5
@@ -252,17 +263,34 @@ def test_the_chosen_row_gives_its_statistics_and_its_line(show):
     assert details(tab)[2].endswith("mean queue delay 2.0 ms · compiling at launch 5.0 ms")
 
 
-def test_names_and_device_time_stay_in_view_on_a_phone(show):
-    tab = show(small_run(), width=390)
-    cells = row(tab, "jacobi").locator('td:first-child, [data-column="device"]')
+def test_on_a_phone_every_figure_is_in_sight_and_every_link_takes_a_finger(show, program):
+    tab = show(program, width=360)
+    cells = row(tab, "main").locator("td")
     cells.first.scroll_into_view_if_needed()
-    on_top = """cells => cells.map(cell => {
+    on_top = """cells => cells.filter(cell => cell.textContent).map(cell => {
       const { left, right, top } = cell.getBoundingClientRect();
       return [left + 2, right - 2].every(x => cell.contains(document.elementFromPoint(x, top + 9)));
     })"""
-    for scrolled in (0, 10_000):
-        tab.locator("#totals .scroller").evaluate("(box, x) => box.scrollTo(x, 0)", scrolled)
-        assert cells.evaluate_all(on_top) == [True, True]
+    assert cells.evaluate_all(on_top) == [True] * 5
+    sizes = "all => all.map(link => Math.min(link.offsetWidth, link.offsetHeight))"
+    assert min(tab.locator(".link, nav a").evaluate_all(sizes)) >= 40
+
+
+def test_a_window_of_any_width_is_drawn(show):
+    tab = show(small_run())
+    for width in (160, 128, 127, 100, 30):
+        tab.set_viewport_size({"width": width, "height": 720})
+        painted(tab)
+        assert tab.evaluate("timelines[0].gutter <= timelines[0].width / 3")
+
+
+def test_a_dear_line_says_what_it_was_doing_and_the_collector_has_a_row(show, program):
+    sort = Inside(200 * MS, LibraryLine("numpy", "sort", "numpy/core.py", 9))
+    dear = attrs.evolve(program.lines[-1], inside=(sort,), gc_ns=60 * MS)
+    tab = show(attrs.evolve(program, lines=(*program.lines[:-1], dear)))
+    parts = ["200.0 ms in numpy sort (core.py:9)", "60.0 ms in (garbage collector)"]
+    assert texts(tab, "#listing .line p") == parts
+    assert table(tab, "#lines-table")[1][:3] == ["(garbage collector), on all lines", "", "60.0 ms"]
 
 
 def test_the_keyboard_alone_works_the_tree(tab):
@@ -319,6 +347,40 @@ def test_the_series_lie_where_they_happened_in_windows_of_one_width(show):
     assert texts(tab, "#strips figcaption p") == ["up to 2", "up to 4"]
 
 
+def test_a_flame_chart_that_is_longer_than_the_run_says_that_it_is_a_sum(show):
+    blocks = [Block("work", 0, MS, Track(n, f"worker {n}")) for n in range(3)]
+    frames = texts(show(run(blocks=blocks)), "#frames button")
+    assert frames[0] == "wall time, summed over threads · 3.0 ms"
+
+
+def test_a_slow_first_step_does_not_flatten_its_strip(show):
+    series = Series(10 * MS, (1,) * 5, (900 * MS, MS, 2 * MS, MS, MS))
+    tab = show(with_account(small_run(), "solve/step", series=series))
+    heights = """all => all.map(({ style }) => style.getPropertyValue("--share"))"""
+    assert tab.locator(".windows div").evaluate_all(heights) == ["100%", "50%", "100%"] + 2 * [
+        "50%"
+    ]
+    assert texts(tab, "#strips figcaption p") == ["up to 2.0 ms; ▲ 900.0 ms"]
+
+
+@pytest.mark.parametrize(
+    ("late", "growth"), [(1, ["grows from 1.0 ms to 10.0 ms a call"]), (10, [])]
+)
+def test_steps_that_grow_on_the_host_show_without_accounts(show, late, growth):
+    counts = (3, *[10] * 10, *[late] * 10, 1)
+    launches = {"series": Series(10 * MS, counts, tuple(count * 1000 for count in counts))}
+    tab = show(with_account(unedited_run(), "", launches))
+    assert texts(tab, "#strips button")[0] == "from one jacobi to the next"
+    assert texts(tab, "#strips .growth") == growth
+
+
+def test_the_strips_that_are_left_out_are_counted(show):
+    snapshot = run(blocks=[Block(f"part {n}", 0, MS, MAIN) for n in range(50)])
+    for account in snapshot.accounts[1:]:
+        snapshot = with_account(snapshot, account.path, series=Series(MS, (1, 1), (MS, MS)))
+    assert "10 more are left out" in show(snapshot).inner_text("#series")
+
+
 def test_each_kernel_has_its_distribution(tab):
     assert tab.locator("#histograms figure").first.locator("p span").all_text_contents() == [
         *("56.0 ms in 3 commands", "median 20.0 ms · p95 20.0 ms", "16.0 ms", "20.0 ms")
@@ -344,7 +406,21 @@ def test_the_roofline_puts_work_at_its_intensity_and_its_rate(show):
     ridge = tab.get_attribute("#roofs .roof", "d").partition("L")[2].partition("H")[0]
     assert dot == pytest.approx([float(number) for number in ridge.split()])
     assert table(tab, "#work-table")[1][-2:] == ["100%", "memory"]
-    assert "roofline" not in sections(show(snapshot))
+    assert not tab.is_visible("#no-roofs")
+    assert "benchlib devices --measure" in show(snapshot).inner_text("#roofline")
+
+
+@pytest.mark.parametrize("width", [390, 1280])
+def test_the_rooflines_labels_keep_clear_of_each_other(show, width):
+    snapshot = run([command("k", n * MS, (n + 1) * MS, f"stage {n}") for n in range(4)])
+    for n in range(4):
+        snapshot = with_account(snapshot, f"stage {n}", flops=(90 + n) * 10**6, nbytes=10**6)
+    device = attrs.evolve(snapshot.devices[0], peaks=Peaks(10**10, 10**11, None, 1, 1, 1, 1, 1))
+    tab = show(attrs.evolve(snapshot, devices=(device,)), width=width)
+    assert len(texts(tab, "#roofs .name")) == 4
+    boxes = "all => all.map(text => text.getBoundingClientRect().toJSON())"
+    for a, b in permutations(tab.locator("#roofs > text").evaluate_all(boxes), 2):
+        assert not (a["left"] <= b["left"] < a["right"] and abs(a["top"] - b["top"]) < a["height"])
 
 
 @given(st.lists(st.integers(0, 10**12), min_size=1, max_size=30))

@@ -8,6 +8,7 @@ import pytest
 
 from benchlib.model.calls import Line
 from benchlib.render.html import page, sources
+from benchlib.runtime import texts
 from tests.pictures import PROGRAM, embedded, unedited_run, with_process
 from tests.support import MS, cli
 
@@ -100,9 +101,27 @@ def test_a_line_in_two_functions_is_listed_once_with_both_times(file):
 
 def test_without_source_the_page_holds_no_line_of_the_program(file):
     text = page(recorded_here(unedited_run(file)), source=False)
-    assert "Host work at solver.py:12" in text
+    assert "solver.py:12 spends" in text
     for word in ("helpers", "hunter2", "grid)", "write_report", "queue.finish", str(file.parent)):
         assert word not in text
+
+
+def test_a_program_that_is_edited_while_it_runs_is_shown_as_it_ran(tmp_path):
+    (tmp_path / "count.py").write_text(
+        "import pathlib\n"
+        "pathlib.Path(__file__).write_text(5 * ('ed' + 'ited()\\n'))\n"
+        "sum(n for n in range(3_000_000))\n"
+    )
+    cli("run", "-o", "count.html", "count.py", cwd=tmp_path)
+    text = (tmp_path / "count.html").read_text(encoding="utf-8")
+    assert ("3_000_000" in text, "edited()" in text) == (True, False)
+
+
+def test_a_file_that_is_first_seen_after_an_edit_is_not_taken_for_what_ran(file):
+    modified = os.path.getmtime(file)
+    texts.keep(str(file))
+    assert texts.line_at(str(file), 1, date=modified - 1) == ""
+    assert texts.line_at(str(file), 1, date=modified) == "import helpers\n"
 
 
 def test_benchlib_run_embeds_the_program_unless_told_not_to(tmp_path):

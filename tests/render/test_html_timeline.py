@@ -2,8 +2,12 @@
 
 import json
 
+import attrs
 import pytest
 
+from benchlib.model.account import Variant
+from benchlib.model.distribution import Distribution
+from benchlib.model.join import Join
 from benchlib.model.timeline import Blame, Block, Track, Wait
 from tests.pictures import (
     MAIN,
@@ -15,6 +19,8 @@ from tests.pictures import (
     run,
     small_run,
     unedited_run,
+    with_account,
+    with_process,
     with_timeline,
 )
 from tests.support import MS
@@ -194,8 +200,7 @@ def test_the_critical_path_gets_a_row_and_dims_the_commands_that_are_off_it(show
 @pytest.mark.parametrize(
     ("change", "lit", "view"),
     [
-        ("launches of jacobi", [("command", 320), ("command", 500)], [300, 740]),
-        ("Compiling", [("compiling", 10)], [0, 319]),
+        ("jacobi", [("command", 320), ("command", 500)], [300, 740]),
         ("solver.py:12", None, [0, 1000]),
     ],
 )
@@ -204,6 +209,46 @@ def test_a_change_leads_to_its_place_on_the_timeline(show, change, lit, view):
     tab.locator("#changes li", has_text=change).get_by_role("button", name="timeline").click()
     assert view_ms(tab) == pytest.approx(view)
     assert lit_ms(tab) == lit if lit else ("path", 720) in lit_ms(tab)
+
+
+def test_advice_on_a_line_leads_to_the_samples_of_that_line(show):
+    snapshot = unedited_run()
+    dear = attrs.evolve(snapshot.lines[-1], moments=((1, 750 * MS), (1, 950 * MS)))
+    tab = show(attrs.evolve(snapshot, lines=(*snapshot.lines[:-1], dear)))
+    tab.locator("#changes li", has_text="solver.py:12").get_by_text("timeline").click()
+    assert lit_ms(tab) == [("sample", 750), ("sample", 950)]
+
+
+def test_a_single_wait_names_the_line_that_enqueued_its_command(show):
+    tab = show(unedited_run())
+    assert tab.inner_text("#longest .cause") == "400.0 ms for jacobi, enqueued at solver.py:5"
+
+
+def test_a_variant_lights_its_own_launches_which_give_their_build_options(show):
+    shapes = [("a", (8,)), ("b", (8,)), ("a", (16,)), ("a", (32,))]
+    commands = [
+        command("k", 10 * n * MS, (10 * n + 9) * MS, program=program, global_size=size)
+        for n, (program, size) in enumerate(shapes)
+    ]
+    variants = tuple(
+        Variant(program, program and f"-D{program}", size, None, Distribution.of([ms * MS]))
+        for ms, (program, size) in enumerate([*shapes[:3], (None, None)], 1)
+    )
+    tab = show(with_account(run(commands), "", {"variants": variants}))
+    for n in range(4):
+        tab.locator("#variants-table tr.remark").nth(n).click()
+        assert lit_ms(tab) == [("command", 10 * n)]
+    tab.click("canvas", position=point(tab, 0, 15))
+    assert details(tab)[1] == "9.0 ms · global size 8 · built with -Db"
+
+
+def test_a_thread_that_waits_names_the_one_that_woke_it_though_idents_are_reused(show):
+    blocks = [Block("a", n * MS, (n + 9) * MS, Track(2, f"worker {n}")) for n in (0, 10)]
+    joins = Join(1, 0, 9 * MS, 2), Join(1, 10 * MS, 19 * MS, 2)
+    tab = show(with_timeline(with_process(run(blocks=blocks), thread=1), joins=joins))
+    for ms, name in ((5, "worker 0"), (15, "worker 10")):
+        tab.click("canvas", position=point(tab, 0, ms))
+        assert details(tab)[0] == f"Waiting for {name}"
 
 
 def test_the_cut_part_is_marked_and_leaves_room_for_what_was_kept(show):

@@ -13,6 +13,7 @@ from benchlib.model.snapshot import Snapshot
 from benchlib.render.html.data import data
 from benchlib.render.html.summary import summary
 from benchlib.render.notes import notes
+from benchlib.runtime.background import no_collection
 
 _SCRIPTS = (
     *("common", "tooltip", "spans", "rows", "describe", "choice", "links", "summary"),
@@ -24,9 +25,10 @@ _STYLES = ("page", "tables", "charts")
 
 def page(snapshot: Snapshot, source: bool = True) -> str:
     """Without `source`, the page holds none of the program's text and no file is read."""
-    assessment = assess(snapshot)
-    said = notes(snapshot, assessment)
-    values = data(snapshot, assessment, said, source)
+    with no_collection():
+        assessment = assess(snapshot)
+        said = notes(snapshot, assessment)
+        values = data(snapshot, assessment, said, source)
     embedded = json.dumps(values, separators=(",", ":"), ensure_ascii=False)
     script = "\n".join(['"use strict";', *(_asset(f"{name}.js") for name in _SCRIPTS)])
     return Template(_asset("page.html")).substitute(

@@ -6,13 +6,14 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import Any
 
-from benchlib.analysis import limits
+from benchlib.analysis import limits, trends
 from benchlib.model import paths
 from benchlib.model.account import Operation
 from benchlib.model.buckets import bucket_bounds, bucket_of
 from benchlib.model.distribution import Distribution
 from benchlib.model.snapshot import Snapshot
 from benchlib.render import layout
+from benchlib.render.layout import History
 from benchlib.render.rows import Table
 from benchlib.render.text import visible
 from benchlib.render.units import count, duration, scaled
@@ -57,27 +58,37 @@ def _bins(durations: Distribution) -> Iterator[tuple[int, int, int]]:
 
 
 def series(snapshot: Snapshot) -> dict[str, Any] | None:
-    """All in windows of one width, so that they line up."""
-    if not (histories := layout.histories(snapshot)):
+    """Those whose cost per call grows come first. All have windows of one width, to line up."""
+    strips = [(history.label, history) for history in layout.histories(snapshot, most=None)]
+    if steps := trends.steps(snapshot):
+        strips.insert(0, (f"from one {steps[0].name} to the next", History("", None, steps[1])))
+    if not strips:
         return None
-    window_ns = max(history.series.window_ns for history in histories)
-    return {"windowNs": window_ns, "strips": [_strip(history, window_ns) for history in histories]}
+    window_ns = max(history.series.window_ns for _, history in strips)
+    found = [_strip(snapshot, *strip, window_ns) for strip in strips[: layout.MAX_HISTORIES]]
+    found.sort(key=lambda strip: not strip["growth"])
+    return {"windowNs": window_ns, "strips": found, "leftOut": len(strips) - len(found)}
 
 
-def _strip(history: layout.History, window_ns: int) -> dict[str, Any]:
+def _strip(snapshot: Snapshot, label: str, history: History, window_ns: int) -> dict[str, Any]:
     widened = history.series.widened(window_ns)
+    trend = trends.trend_of(snapshot[history.account], None, history.series)
+    grows = trend and trend.factor > 1 and len(snapshot.processes) == 1
     return {
-        "label": visible(history.label),
+        "label": visible(label),
         "account": visible(history.account),
         "name": history.operation and visible(history.operation),
         "windows": list(zip(widened.counts, widened.totals_ns, strict=True)),
+        "growth": (trend.early_ns, trend.late_ns) if trend and grows else None,
     }
 
 
 def roofline(snapshot: Snapshot, work: Table | None) -> dict[str, Any] | None:
     """A point for each account of the table that declared both operations and bytes."""
-    if not (work and (peaks := limits.peaks_of(snapshot))):
+    if not (work and (device := limits.sole_device(snapshot))):
         return None
+    if not (peaks := device.peaks):
+        return {"points": []}
     points = [
         {
             "label": visible(paths.label(account.path)),
@@ -86,7 +97,7 @@ def roofline(snapshot: Snapshot, work: Table | None) -> dict[str, Any] | None:
             "rate": account.flops * 1e9 / account.device_total_ns,
         }
         for index, account in enumerate(snapshot[row.account or ""] for row in work.rows)
-        if account.flops and account.nbytes
+        if account.flops and account.nbytes and "of limit" in work.rows[index].cells
     ]
     arithmetic = {"single": peaks.single_flops, "double": peaks.double_flops}
     return {

@@ -1,8 +1,8 @@
 // What the reader has chosen, which every part of the page follows.
 //
-// A choice has a `description`. It may have a `row` of a table, a line `at`, a `span` of the
-// timeline, and `lights(span)` to say which spans belong to it. If it is `onPath`, its
-// spans are stretches of the critical path.
+// A choice has a `description`. It may have a `row` of a table, a line `at` out of its `lines`, a
+// `span` of the timeline, and `lights(span)` to say which spans belong to it. If it is `onPath`,
+// its spans are stretches of the critical path. If it `grows`, "Over the run" shows that.
 
 let choice = null;
 
@@ -12,11 +12,24 @@ function choose(next) {
   announce("choice");
 }
 
-// Lights the spans whose `what` has all of these fields.
+// Lights the spans whose `what` has all of these fields. A list stands for any of its values.
 function spansWith(fields) {
-  const wanted = Object.entries(fields);
-  const matching = new Set(kinds.filter((what) => wanted.every(([key, to]) => what[key] === to)));
+  const wanted = Object.entries(fields).map(([key, values]) => [key, [values].flat()]);
+  const matching = new Set(
+    kinds.filter((what) => wanted.every(([key, values]) => values.includes(what[key]))),
+  );
   return ({ what }) => matching.has(what);
+}
+
+// The variant without sizes pools the launches that are of no other.
+function variantLights(row) {
+  const isNamed = spansWith({ type: "command", name: (row.parent ?? row).label });
+  if (!row.variant) return isNamed;
+  const fits = ({ variant: [sizes, program] }, launch) =>
+    sizes === launch.sizes && (!launch.program || program === launch.program);
+  const belongs = (launch) =>
+    row.variant[0] ? fits(row, launch) : !row.parent.children.some((one) => fits(one, launch));
+  return (span) => isNamed(span) && (!span.remarks || belongs(span.remarks));
 }
 
 function accountLights(account) {
@@ -38,9 +51,7 @@ function rowLights(row) {
   const { table, kind, label, account, at } = row;
   if (table === tables.functions) return functionLights(row);
   if (table === tables.lines) return at && spansWith({ at });
-  if (table === tables.variants) {
-    return spansWith({ type: "command", name: (row.parent ?? row).label });
-  }
+  if (table === tables.variants) return variantLights(row);
   if (account === undefined) return null;
   if (kind === "command") return spansWith({ type: "command", name: label, account });
   const type = { "(building)": "compiling", "(unexplained)": "wait" }[label];
@@ -62,12 +73,15 @@ function nameChoice(name) {
 }
 
 // A target is from targets.py.
-function targetChoice({ text, row, at, spans }) {
+function targetChoice({ text, row, lines, spans }) {
+  const isOf = ({ name, account }) => (name ? name === spans.name : account === spans.account);
   return {
     row: row && tables[row[0]].rows[row[1]],
-    at,
-    lights: spansWith(spans),
-    onPath: "bound" in spans,
+    at: lines[0],
+    lines,
+    lights: spans && spansWith(spans),
+    onPath: spans?.bound,
+    grows: spans && data.series?.strips.some((strip) => strip.growth && isOf(strip)),
     description: [text],
   };
 }
@@ -83,12 +97,9 @@ function spanChoice(span) {
   return { ...chosen, row: account ? row : lineRows.get(at) };
 }
 
+const isCause = ({ name, account, warmup }, what) =>
+  what.type === (warmup ? "compiling" : "command") && what.name === name && what.account === account;
+
 function waitedFor(wait, { start, end, what }) {
-  if (end <= wait.start || start >= wait.end) return false;
-  return wait.blames.some(
-    ({ name, account, warmup }) =>
-      what.type === (warmup ? "compiling" : "command") &&
-      what.name === name &&
-      what.account === account,
-  );
+  return end > wait.start && start < wait.end && wait.blames.some((one) => isCause(one, what));
 }

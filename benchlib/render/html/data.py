@@ -33,5 +33,5 @@ def data(
         "histograms": charts.histograms(operations),
         "series": charts.series(snapshot),
         "roofline": charts.roofline(snapshot, found.get("work")),
-        "timeline": spans.timeline(snapshot, assessment.run, places),
+        "timeline": spans.timeline(snapshot, assessment, places),
     }

@@ -27,12 +27,31 @@ function whereIs({ account, at }) {
   return account ? `${account} (${at})` : at;
 }
 
+function enqueuedBy({ account, at }) {
+  return account || at ? `enqueued ${account ? "in" : "at"} ${whereIs({ account, at })}` : "";
+}
+
+// The `what` of all that ran during a wait. A blame knows the account, but not the line.
+function during({ start, end }) {
+  const found = new Set();
+  for (const { spans } of timelines.flatMap((timeline) => timeline.lanes)) {
+    for (let at = firstReaching(spans, start + 1); spans[at]?.start < end; at++) {
+      found.add(spans[at].what);
+    }
+  }
+  return [...found];
+}
+
 function describeSpan(span, mostCauses = Infinity) {
   const { type, name, bound, critical, called } = span.what;
   const when = `${duration(span.end - span.start)}, from ${duration(span.start)}`;
   switch (type) {
     case "block":
       return [name, when];
+    case "asleep":
+      return [name ? `Waiting for ${name}` : "Asleep", when];
+    case "sample":
+      return [span.what.at, `A sample found it at work, at ${duration(span.start)}`];
     case "path":
       return [`Critical path: ${bound}`, when, name && `${name}, ${whereIs(span.what)}`];
     case "compiling":
@@ -42,19 +61,23 @@ function describeSpan(span, mostCauses = Infinity) {
     default:
       return [
         name,
-        [duration(span.deviceNs), ...span.remarks].join(" · "),
-        `enqueued in ${whereIs(span.what)}`,
+        [duration(span.deviceNs), span.remarks.text].filter(Boolean).join(" · "),
+        enqueuedBy(span.what),
         called && `started ${duration(Math.max(span.delay, 0))} after its call`,
         critical && "on the critical path",
       ];
   }
 }
 
-function describeWait({ start, end, what, blames }, mostCauses) {
+function describeWait(wait, mostCauses) {
+  const { start, end, what, blames } = wait;
   const timeOf = (some) => sum(some.map((blame) => blame.ns));
-  const lines = blames.slice(0, mostCauses).map(({ name, account, warmup, ns }) => {
-    const cause = warmup ? `the driver to compile ${name}` : name;
-    return `${duration(ns)} for ${cause}${account ? `, enqueued in ${account}` : ""}`;
+  wait.during ??= during(wait);
+  const lines = blames.slice(0, mostCauses).map((blame) => {
+    const { name, account, warmup, ns } = blame;
+    const places = wait.during.filter((one) => one.at && isCause(blame, one)).map((one) => one.at);
+    const by = enqueuedBy({ account, at: [...new Set(places)].join(", ") });
+    return `${duration(ns)} for ${warmup ? "the driver to compile " : ""}${name}${by && `, ${by}`}`;
   });
   const smaller = blames.slice(mostCauses);
   if (smaller.length) {

@@ -12,7 +12,8 @@ function wallOfFunction(row) {
   const own = (column) => valueOf(row, column) - sum(row.children.map((c) => valueOf(c, column)));
   const ns = sum(WALL_COLUMNS.map((column) => valueOf(row, column)));
   const parts = [
-    frameOf("asleep", own("asleep"), "wait"),
+    frameOf("asleep", own("asleep"), "asleep"),
+    frameOf("MPI", own("MPI"), "wait"),
     frameOf("waiting", own("waiting"), "wait"),
     frameOf("building", own("building"), "compiling"),
   ];
@@ -62,7 +63,10 @@ class Flame {
     this.time = time;
     const children = framesOf(table.top, time);
     const ns = sum(children.map((frame) => frame.ns));
-    this.root = { ...frameOf(`all ${time} time`, ns, "block"), children };
+    const sharers = data.processes > 1 ? "processes" : time === "wall" ? "threads" : "queues";
+    const isSum = data.elapsedNs && ns > 1.01 * data.elapsedNs;
+    const label = isSum ? `${time} time, summed over ${sharers}` : `all ${time} time`;
+    this.root = { ...frameOf(label, ns, "block"), children };
     this.draw([this.root]);
   }
 

@@ -8,7 +8,7 @@ function showLegend(pathShown) {
   if (names.size > entries.length) {
     entries.push(entry("", "other commands", `background:${data.grey[0]}`));
   }
-  for (const type of ["block", "wait", "compiling"]) {
+  for (const type of ["block", ...HATCHED]) {
     if (kinds.some((what) => what.type === type)) entries.push(entry(type, type));
   }
   const lists = [element("p", {}, ...entries)];

@@ -1,18 +1,21 @@
 // Leads from a choice to its row, its line and its place on the timeline, as far as it has them.
 
 function linksOf(subject) {
-  const { row, at, span, lights, onPath } = subject;
-  const link = (text, go) => {
+  const { row, lines = [subject.at], span, lights, onPath, grows } = subject;
+  const link = (text, go, at = subject.at) => {
     const click = () => {
-      choose(subject);
+      choose({ ...subject, at });
       go();
     };
     return element("button", { class: "link", click }, text);
   };
   const links = [];
+  for (const at of lines) {
+    if (listedLines.has(at)) links.push(link(at, () => announce("show-line", at), at));
+    else if (lineRows.has(at)) links.push(link(at, () => announce("show-row", lineRows.get(at))));
+  }
   if (mainTables.includes(row?.table)) links.push(link("row", () => announce("show-row", row)));
-  if (listedLines.has(at)) links.push(link(at, () => announce("show-line", at)));
-  else if (lineRows.has(at)) links.push(link(at, () => announce("show-row", lineRows.get(at))));
+  if (grows) links.push(link("over the run", () => byId("series").scrollIntoView()));
   const isLit = (what) => (onPath || what.type !== "path") && lights?.({ what });
   if (span || kinds.some(isLit)) {
     links.push(link("timeline", () => announce("show-spans")));

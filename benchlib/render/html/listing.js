@@ -4,7 +4,7 @@ const DEAREST_LINES = 30;
 const CONTEXT_LINES = 2;
 const SHORTEST_FOLD = 4;
 const MOST_MATCHING_LINES = 400;
-const LINE_TIMES = ["host", "waiting", "building", "device"];
+const LINE_TIMES = ["host", "asleep", "waiting", "MPI", "building", "device"];
 
 const listedLines = new Map();
 for (const file of data.listing?.files ?? []) {
@@ -14,7 +14,9 @@ for (const file of data.listing?.files ?? []) {
   for (const line of file.lines) listedLines.set(line.at, line);
 }
 
-const lineCost = (line) => largest(LINE_TIMES.map((time) => valueOf(line, time)));
+// A thread that only sleeps must not pass for the dearest line.
+const timeIn = (line, time) => valueOf(line, time) / (time === "asleep" ? 10 : 1);
+const lineCost = (line) => largest(LINE_TIMES.map((time) => timeIn(line, time)));
 
 class Listing {
   unfolded = new Set();
@@ -111,7 +113,7 @@ class Listing {
     const { file, index, number, text, cells, at } = line;
     const toggle = () => choose(choice?.at === at ? null : lineChoice(at, cells));
     const figures = this.columns.map((column) => {
-      const heat = LINE_TIMES.includes(column) ? valueOf(line, column) / this.hottest : 0;
+      const heat = LINE_TIMES.includes(column) ? timeIn(line, column) / this.hottest : 0;
       const attributes = { "data-column": column, style: `--heat:${heat.toFixed(3)}` };
       return element("td", attributes, cells[column]?.[0] ?? "");
     });
@@ -123,6 +125,9 @@ class Listing {
       keydown: ({ key }) => key === "Enter" && toggle(),
     };
     const code = element("td", {}, element("code", {}, ...coloured(text ?? "")));
+    for (const { label, cells } of lineRows.get(at)?.children ?? []) {
+      code.append(element("p", {}, `${cells.host[0]} in ${label}`));
+    }
     return element("tr", attributes, element("td", {}, number), ...figures, code);
   }
 

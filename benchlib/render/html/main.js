@@ -64,10 +64,7 @@ const waits = longestWaits(timelines);
 byId("all-waits").hidden = !byId("all-waits").querySelector("li");
 section("waits", waits.length || !byId("all-waits").hidden, () => showWaits(waits));
 
-section("series", data.series, () => {
-  new Series(data.series);
-  addTable("trends", "series");
-});
+section("series", data.series, () => new Series(data.series));
 
 section("kernels", data.histograms.length, () => {
   showHistograms();
@@ -75,6 +72,7 @@ section("kernels", data.histograms.length, () => {
 });
 
 section("roofline", data.roofline, () => {
+  byId("no-roofs").hidden = Boolean(data.roofline.memory);
   if (data.roofline.points.length) {
     new ResizeObserver(() => drawRoofline(data.roofline)).observe(byId("roofs"));
   } else {

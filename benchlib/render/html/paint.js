@@ -6,6 +6,7 @@ const FEW = 200; // Up to this many spans in a lane are each drawn, at least a p
 const SHORTEST_POOL = 4; // A lone span must still show, however short it is.
 const WAITING = ["unexplained", "asleep", "processes"];
 const BOUNDS = ["kernels", "transfers", "compiling", "launches", "host", ...WAITING];
+const HATCHED = ["wait", "compiling", "asleep"];
 const THEME_COLOURS = ["card", "text", "faint", "rule", "band", "block", "wait", "cut", "warning"];
 
 class Painter {
@@ -25,7 +26,7 @@ class Painter {
     for (const name of [...THEME_COLOURS, ...BOUNDS]) {
       this.theme[name] = style.getPropertyValue(`--${name}`);
     }
-    this.hatching = { wait: this.hatch("wait"), compiling: this.hatch("compiling") };
+    this.hatching = Object.fromEntries(HATCHED.map((type) => [type, this.hatch(type)]));
   }
 
   paint() {
@@ -112,6 +113,7 @@ class Painter {
   // The colour of a span, and that of text on it.
   colours({ type, name, bound }) {
     if (type === "command") return coloursOf(name);
+    if (type === "sample") return [this.theme.text];
     const isPale = type !== "path" || bound === "host";
     return [this.theme[bound ?? type], isPale ? this.theme.text : this.theme.card];
   }
@@ -167,9 +169,12 @@ class Painter {
   }
 
   label({ type, name, bound }, room) {
-    const words = { wait: "waiting", compiling: name ? "compiling" : "building", path: bound }[
-      type
-    ];
+    const words = {
+      wait: "waiting",
+      compiling: name ? "compiling" : "building",
+      asleep: name ? `waiting for ${name}` : "asleep",
+      path: bound,
+    }[type];
     const labels = words ? [words] : [name, name.split("/").at(-1)];
     // Less of a name than this says nothing.
     if (!words && room >= 80) labels.push(this.fit(name, room));

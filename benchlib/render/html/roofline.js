@@ -28,6 +28,7 @@ function drawRoofline({ points, memory: [bandwidth, memoryLabel], arithmetic }) 
   const chart = byId("roofs");
   const height = chart.clientHeight;
   const [end, floor] = [chart.clientWidth - right, height - bottom];
+  if (end <= left) return;
   const peaks = arithmetic.map(([rate]) => rate);
   const ridges = peaks.map((rate) => rate / bandwidth);
   const x = logAxis([...points.map((point) => point.intensity), ...ridges], left, end);
@@ -65,15 +66,35 @@ function drawRoofline({ points, memory: [bandwidth, memoryLabel], arithmetic }) 
     text(10, -6, "start", memoryLabel),
   );
 
-  const dots = points.flatMap(({ label, row: index, intensity, rate }) => {
+  const dots = points.map(({ label, row: index, intensity, rate }) => {
     const [row, cx, cy] = [tables.work.rows[index], x.place(intensity), y.place(rate)];
-    const onLeft = cx > (left + end) / 2;
     const description = [label, `${compact(intensity)} FLOP for each byte`, figuresOf(row.cells)];
     const click = () => choose(rowChoice(row));
-    return [
-      shape("circle", { cx, cy, r: 6, click, ...explained(description) }),
-      text(cx + (onLeft ? -10 : 10), cy + 4, onLeft ? "end" : "start", label, "name"),
-    ];
+    return shape("circle", { cx, cy, r: 6, click, ...explained(description) });
   });
   fill(chart, [...grid, ...roofs, alongSlope, ...dots]);
+  const taken = [...chart.querySelectorAll("text, circle")].map(boxOf);
+  for (const [index, dot] of dots.entries()) nameDot(dot, points[index].label, taken);
+}
+
+const boxOf = (node) => node.getBoundingClientRect();
+const overlap = (a, b) => a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
+
+// At the nearest free place. In a crowd, the tooltip and the table have to do.
+function nameDot(dot, label, taken) {
+  const chart = dot.parentNode;
+  const [cx, cy] = [dot.cx.baseVal.value, dot.cy.baseVal.value];
+  const name = chart.appendChild(shape("text", { class: "name" }, label));
+  for (const down of [0, 16, -16, 32, -32, 48, -48]) {
+    for (const [across, anchor] of [[12, "start"], [-12, "end"]]) {
+      furnish(name, { x: cx + across, y: cy + down + 4, "text-anchor": anchor }, []);
+      const [box, whole] = [name, chart].map(boxOf);
+      const fits = box.left >= whole.left && box.right <= whole.right && box.top >= whole.top;
+      if (!fits || taken.some((other) => overlap(box, other))) continue;
+      taken.push(box);
+      if (down) dot.before(shape("path", { class: "lead", d: `M${cx} ${cy}l${across} ${down}` }));
+      return;
+    }
+  }
+  name.remove();
 }

@@ -1,6 +1,8 @@
 // How the dearest accounts and commands went over the whole run, even if its timeline was cut.
 
 const FIRST_STRIPS = 6;
+const OUTLIERS = 2; // So many bars are cut off, if they would flatten all the others.
+const FLATTENING = 4;
 
 // For each, its value in a window of so many calls and so much time, and how that is written.
 const MEASURES = {
@@ -12,7 +14,10 @@ const MEASURES = {
 class Series {
   strips = [];
 
-  constructor({ windowNs, strips }) {
+  constructor({ windowNs, strips, leftOut }) {
+    byId("no-strips").textContent = leftOut
+      ? `These are the ${strips.length} with the most time. ${grouped(leftOut)} more are left out.`
+      : "";
     this.windowNs = windowNs;
     const windows = largest(strips.map((strip) => strip.windows.length));
     this.endNs = Math.max(data.elapsedNs ?? 0, windows * windowNs);
@@ -32,15 +37,20 @@ class Series {
     fill(byId("strips"), [...this.strips.map((strip) => this.strip(strip)), axis]);
   }
 
-  strip({ label, account, name, windows }) {
+  strip({ label, account, name, windows, growth }) {
     const [measured, written] = this.measure;
     const values = windows.map(([calls, ns]) => calls && measured(calls, ns));
-    const tallest = largest(values);
+    const ranked = values.filter(Boolean).sort((a, b) => b - a);
+    const outliers = ranked
+      .slice(0, Math.min(OUTLIERS, (ranked.length - 1) / 2))
+      .findLastIndex((value, index) => value > FLATTENING * ranked[index + 1]);
+    const tallest = ranked[outliers + 1];
     const bars = windows.flatMap(([calls, ns], index) => {
       if (!calls) return [];
       const [from, width] = [index * this.windowNs, (100 * this.windowNs) / this.endNs];
-      const height = Math.max((100 * values[index]) / tallest, 4);
+      const height = clamp((100 * values[index]) / tallest, 4, 100);
       return element("div", {
+        class: values[index] > tallest ? "outlier" : undefined,
         style: `left:${index * width}%;width:${width}%;--share:${height}%`,
         ...explained([
           `${duration(from)} to ${duration(from + this.windowNs)}`,
@@ -53,11 +63,14 @@ class Series {
     );
     const click = () => choose(row && rowChoice(row));
     const mark = name === null ? [] : [swatch(name)];
+    const scale = `up to ${written(tallest)}${outliers < 0 ? "" : `; ▲ ${written(ranked[0])}`}`;
+    const trend = growth && `grows from ${growth.map(duration).join(" to ")} a call`;
     const caption = element(
       "figcaption",
       {},
       element("button", { class: "plain", title: label, click }, ...mark, label),
-      element("p", {}, `up to ${written(tallest)}`),
+      trend ? element("p", { class: "growth" }, trend) : "",
+      element("p", {}, scale),
     );
     const style = `--fill:${name === null ? "var(--wait)" : coloursOf(name)[0]}`;
     return element("figure", { style }, caption, element("div", { class: "windows" }, ...bars));

@@ -11,9 +11,11 @@ import platform
 import tokenize
 import warnings
 from collections.abc import Iterator
+from contextlib import nullcontext
 from typing import NamedTuple
 
 from benchlib.model.snapshot import Snapshot
+from benchlib.runtime import texts
 
 MAX_BYTES = 500_000
 """Of all the files in one page."""
@@ -60,14 +62,18 @@ class Reader:
         )
 
     def _verified(self, path: str, saved: dict[int, str]) -> dict[int, str]:
+        copy = texts.copies.get(path) if self._recorded_here else None
         try:
-            if not os.path.isfile(path):
+            if not (copy or os.path.isfile(path)):
                 raise _Unfit("was not found")
-            if not (saved and (self._recorded_here or os.path.realpath(path).endswith(".py"))):
+            if not saved:
+                raise _Unfit("may have been edited during the run")
+            if not (self._recorded_here or os.path.realpath(path).endswith(".py")):
                 raise _Unfit("is not known to be the run's source")
-            if (size := os.path.getsize(path)) > self._bytes_left:
+            size = sum(map(len, copy.lines)) if copy else os.path.getsize(path)
+            if size > self._bytes_left:
                 raise _Unfit(f"would take the page's source past {MAX_BYTES // 1000} kB")
-            with tokenize.open(path) as stream:
+            with nullcontext(copy.lines) if copy else tokenize.open(path) as stream:
                 lines = {number: line.rstrip() for number, line in enumerate(stream, 1)}
         except (OSError, SyntaxError, ValueError, LookupError):
             raise _Unfit("could not be read") from None

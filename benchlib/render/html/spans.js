@@ -5,6 +5,8 @@ const kinds = data.timeline.kinds.map(([type, account, name, at, bound, critical
   return { type, account, name, at, bound, critical, called };
 });
 
+const remarks = data.timeline.remarks.map(([text, sizes, program]) => ({ text, sizes, program }));
+
 const DIGIT_BASE = data.timeline.digits.length / 2;
 const digitValues = new Uint8Array(128);
 for (const [value, digit] of [...data.timeline.digits].entries()) {
@@ -24,7 +26,6 @@ function unpackLane(text) {
     return doubled % 2 ? -(doubled + 1) / 2 : doubled / 2;
   };
 
-  const { causes, remarks } = data.timeline;
   const spans = [];
   let end = 0;
   while (position < text.length) {
@@ -38,7 +39,7 @@ function unpackLane(text) {
     } else if (what.type === "wait") {
       const blames = [];
       for (let left = next(); left; left--) {
-        const [name, account, warmup] = causes[next()];
+        const [name, account, warmup] = data.timeline.causes[next()];
         blames.push({ name, account, warmup, ns: next() });
       }
       spans.push({ start, end, what, blames });

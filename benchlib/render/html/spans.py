@@ -8,41 +8,30 @@ and its time.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeVar
 
-from benchlib.analysis.critical_path.graph import Graph
+from benchlib.analysis.advice.ranking import Assessment
 from benchlib.model import paths
 from benchlib.model.snapshot import Snapshot
+from benchlib.model.source import Source
 from benchlib.model.timeline import Block, Command, Wait
 from benchlib.render import layout
 from benchlib.render.accounts import MIN_WARMUP_NS
 from benchlib.render.html.places import Places
-from benchlib.render.layout import Compilation, CriticalPath, Panel, Span, Stretch
+from benchlib.render.html.targets import sampled_lines
+from benchlib.render.layout import Compilation, CriticalPath, Panel, Sleep, Span, Stretch
 from benchlib.render.text import visible
 from benchlib.render.units import duration, scaled
 
 T = TypeVar("T")
-Item = Block | Wait | Compilation | Command | Stretch
+Item = Block | Wait | Compilation | Command | Stretch | Sleep | Source
+"""A `Source` is a line at which a sample found the program."""
+Size = tuple[int, ...] | None
 
 _DIGITS = "".join(c for c in map(chr, range(ord("#"), ord("~") + 1)) if c not in "<\\")
 """The first half ends a number, and the second goes on. None needs an escape in the page."""
 _BASE = len(_DIGITS) // 2
-
-
-class _Kind(NamedTuple):
-    """What many spans have in common."""
-
-    type: str
-    account: str
-    name: str | None
-    at: str | None = None
-    bound: str | None = None
-    """Of a stretch of the critical path."""
-    critical: bool = False
-    called: bool = False
-    """Whether the time since a command's call is known."""
 
 
 class _Numbered(dict[T, int]):
@@ -50,37 +39,62 @@ class _Numbered(dict[T, int]):
         return self.setdefault(entry, len(self))
 
 
-def timeline(snapshot: Snapshot, run: Graph | None, places: Places) -> dict[str, Any]:
-    packer = _Packer(snapshot, CriticalPath.of(run) if run else None, places)
+class _Digits(dict[int, str]):
+    """The lowest digit first. Twice the number, or one less than that if it is negative."""
+
+    def __missing__(self, number: int) -> str:
+        left, text = 2 * number if number >= 0 else -2 * number - 1, ""
+        while left >= _BASE:
+            text += _DIGITS[_BASE + left % _BASE]
+            left //= _BASE
+        self[number] = text = text + _DIGITS[left]
+        return text
+
+
+def timeline(snapshot: Snapshot, assessment: Assessment, places: Places) -> dict[str, Any]:
+    def spelled_out(entry: Iterable[object]) -> list[object]:
+        named = (places.line(value) if isinstance(value, Source) else value for value in entry)
+        return [visible(value) if isinstance(value, str) else value for value in named]
+
+    variants = (v for a in snapshot.accounts for op in a.operations for v in op.variants)
+    packer, options = _Packer(snapshot, assessment), {v.program: v.options for v in variants}
     return {
-        "panels": [packer.panel(panel) for panel in layout.panels(snapshot)],
+        "panels": [packer.panel(panel, places) for panel in layout.panels(snapshot)],
         "digits": _DIGITS,
-        "kinds": [_spelled_out(kind) for kind in packer.kinds],
-        "causes": [_spelled_out(cause) for cause in packer.causes],
-        "remarks": list(packer.remarks),
+        "kinds": list(map(spelled_out, packer.kinds)),
+        "causes": list(map(spelled_out, packer.causes)),
+        "remarks": [_remarks(options, *entry) for entry in packer.remarks],
     }
 
 
-def _spelled_out(entry: Iterable[object]) -> list[object]:
-    return [visible(value) if isinstance(value, str) else value for value in entry]
-
-
 class _Packer:
-    def __init__(self, snapshot: Snapshot, path: CriticalPath | None, places: Places) -> None:
-        self._snapshot, self._path = snapshot, path
-        self._at = lru_cache(None)(places.line)
-        self.kinds = _Numbered[_Kind]()
+    def __init__(self, snapshot: Snapshot, assessment: Assessment) -> None:
+        self._snapshot, self._digits = snapshot, _Digits()
+        self._path = CriticalPath.of(assessment.run) if assessment.run else None
+        self._samples = {
+            source: moments
+            for advice in assessment.changes
+            for source, moments in sampled_lines(snapshot, advice).items()
+        }
+        self.kinds = _Numbered[tuple[object, ...]]()
+        """What many spans have in common. spans.js names the fields."""
         self.causes = _Numbered[tuple[str, str, bool]]()
-        self.remarks = _Numbered[tuple[str, ...]]()
+        self.remarks = _Numbered[tuple[int | None, Size, Size, str | None, int]]()
 
-    def panel(self, panel: Panel) -> dict[str, Any]:
+    def panel(self, panel: Panel, places: Places) -> dict[str, Any]:
         snapshot, threads, tasks = self._snapshot, [], []
         cut_ns = layout.threads_cut_ns(snapshot)
-        for track, stays in panel.threads.items():
+        sleeps = layout.sleeps(snapshot) if panel.on_host_clock else {}
+        for track in dict.fromkeys([*sleeps, *panel.threads]):
+            stays: Sequence[Span[Item]] = panel.threads.get(track, [])
+            stays = layout.drawing_order([*stays, *sleeps[track]]) if track in sleeps else stays
             if track.task:
                 tasks.append(self._row("Tasks", track.name, stays, cut_ns))
             else:
                 threads.append(self._row("Threads", track.name, stays, cut_ns))
+        for source, moments in self._samples.items() if panel.on_host_clock else ():
+            samples = [Span(ns, ns, source) for ns in moments]
+            threads.append(self._row("Samples", places.line(source) or "", samples, 0))
         queues = []
         for key, cut_ns in layout.queues_cut_ns(snapshot, panel).items():
             device = snapshot.devices[key[0]]
@@ -103,53 +117,59 @@ class _Packer:
 
     def _lane(self, spans: Iterable[Span[Item]]) -> str:
         numbers: list[int] = []
-        reached = 0
+        reached, kinds = 0, self.kinds
         for span in spans:
-            numbers += (span.start_ns - reached, span.end_ns - span.start_ns, *self._details(span))
-            reached = span.end_ns
-        return "".join(map(_digits, numbers))
+            item, start_ns = span.item, span.start_ns
+            numbers += start_ns - reached, (reached := span.end_ns) - start_ns
+            if isinstance(item, Stretch):
+                numbers.append(kinds["path", item.account, item.name, item.source, item.bound])
+            elif isinstance(item, Command):
+                numbers += self._command(item, start_ns, reached)
+            elif isinstance(item, Wait):
+                numbers += kinds["wait", item.account, item.call, item.source], len(item.blames)
+                for blame in item.blames:
+                    cause = self.causes[blame.name, blame.enqueued_in, blame.warmup]
+                    numbers += cause, blame.wait_ns
+            elif isinstance(item, Block):
+                numbers.append(kinds["block", item.account, paths.label(item.account)])
+            elif isinstance(item, Compilation):
+                numbers.append(kinds["compiling", item.account, item.kernel, item.source])
+            elif isinstance(item, Sleep):
+                numbers.append(kinds["asleep", "", item.cause])
+            else:
+                numbers.append(kinds["sample", "", None, item])
+        return "".join(map(self._digits.__getitem__, numbers))
 
-    def _details(self, span: Span[Item]) -> Iterator[int]:
-        item, kinds = span.item, self.kinds
-        if isinstance(item, Block):
-            yield kinds[_Kind("block", item.account, paths.label(item.account))]
-            return
-        at = self._at(item.source)
-        if isinstance(item, Stretch):
-            yield kinds[_Kind("path", item.account, item.name, at, item.bound, critical=True)]
-        elif isinstance(item, Compilation):
-            yield kinds[_Kind("compiling", item.account, item.kernel, at)]
-        elif isinstance(item, Wait):
-            yield kinds[_Kind("wait", item.account, item.call, at)]
-            yield len(item.blames)
-            for blame in item.blames:
-                yield self.causes[blame.name, blame.enqueued_in, blame.warmup]
-                yield blame.wait_ns
-        else:
-            critical = self._path is not None and self._path.holds(item, span.end_ns)
-            called_ns = item.called_ns if self._snapshot.devices[item.device].clock else None
-            called = called_ns is not None
-            yield kinds[_Kind("command", item.account, item.name, at, None, critical, called)]
-            yield 0 if called_ns is None else span.start_ns - called_ns
-            yield item.duration_ns - (span.end_ns - span.start_ns)
-            yield self.remarks[tuple(_remarks(item))]
-
-
-def _digits(number: int) -> str:
-    """The lowest digit first. Twice the number, or one less than that if it is negative."""
-    left, text = 2 * abs(number) - (number < 0), ""
-    while left >= _BASE:
-        text += _DIGITS[_BASE + left % _BASE]
-        left //= _BASE
-    return text + _DIGITS[left]
+    def _command(self, c: Command, start_ns: int, end_ns: int) -> tuple[int, int, int, int]:
+        critical = self._path is not None and self._path.holds(c, end_ns)
+        called_ns = c.called_ns if self._snapshot.devices[c.device].clock else None
+        called = called_ns is not None
+        return (
+            self.kinds["command", c.account, c.name, c.source, None, critical, called],
+            0 if called_ns is None else start_ns - called_ns,
+            c.duration_ns - (end_ns - start_ns),
+            self.remarks[c.nbytes, c.global_size, c.local_size, c.program, c.warmup_ns],
+        )
 
 
-def _remarks(command: Command) -> Iterator[str]:
-    if command.nbytes is not None:
-        yield scaled(command.nbytes, "B")
-    if command.global_size:
-        yield f"global size {'×'.join(map(str, command.global_size))}"
-    if command.local_size:
-        yield f"local size {'×'.join(map(str, command.local_size))}"
-    if command.warmup_ns >= MIN_WARMUP_NS:
-        yield f"compiled for {duration(command.warmup_ns)} before it started"
+def _remarks(
+    options: dict[str | None, str | None],
+    nbytes: int | None,
+    global_size: Size,
+    local_size: Size,
+    program: str | None,
+    warmup_ns: int,
+) -> tuple[str, str, str | None]:
+    """What is said of a command, and the `sizes` and the program that tell its variant."""
+    said = [] if nbytes is None else [scaled(nbytes, "B")]
+    said += filter(None, [known := sizes(global_size, local_size)])
+    if program and options.get(program):
+        said.append(visible(f"built with {options[program]}"))
+    if warmup_ns >= MIN_WARMUP_NS:
+        said.append(f"compiled for {duration(warmup_ns)} before it started")
+    return " · ".join(said), known, program
+
+
+def sizes(global_size: Size, local_size: Size) -> str:
+    both = ("global", global_size), ("local", local_size)
+    return " · ".join(f"{name} size {'×'.join(map(str, size))}" for name, size in both if size)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from html import escape
 
-from benchlib.analysis.critical_path.bounds import MAX_UNEXPLAINED, Verdict
+from benchlib.analysis.critical_path.bounds import MAX_UNEXPLAINED, Verdict, parts
 from benchlib.model.snapshot import Snapshot
 from benchlib.render import notes
 from benchlib.render.legend import title
@@ -20,7 +20,7 @@ def summary(snapshot: Snapshot, verdict: Verdict | None, said: list[Note]) -> di
 
     def items(kind: str) -> str:
         return "".join(
-            f'<li data-note="{index}"><p>{escape(note.text)}</p></li>'
+            f'<li data-note="{index}"><p>{_marked_up(note)}</p></li>'
             for index, note in enumerate(said)
             if note.kind == kind
         )
@@ -31,13 +31,22 @@ def summary(snapshot: Snapshot, verdict: Verdict | None, said: list[Note]) -> di
         "endings": items("ending"),
         "headline": "".join(map(_figure, notes.headline(snapshot))),
         "sums": _sums(snapshot) if snapshot.processes[1:] else "",
-        "verdict": items("verdict") + items("startup"),
+        "verdict": items("verdict"),
+        "startup": items("startup"),
         "bounds": "".join(_bounds(verdict)),
         "changes": items("change"),
         "caveats": items("caveat"),
         "waits": items("wait"),
         "cuts": "".join(f"<li>{escape(sentence)}</li>" for sentence in _cuts(snapshot)),
     }
+
+
+def _marked_up(note: Note) -> str:
+    """What to do stands out from why."""
+    if not (note.advice and note.advice.change):
+        return escape(note.text)
+    cause, change, gain = map(escape, note.text.rpartition(visible(note.advice.change)))
+    return f"{cause}<b>{change}</b>{gain}"
 
 
 def _origin(snapshot: Snapshot) -> Iterator[str]:
@@ -66,8 +75,8 @@ def _sums(snapshot: Snapshot) -> str:
 def _bounds(verdict: Verdict | None) -> Iterator[str]:
     """The verdict as a bar, the largest share first."""
     if verdict and verdict.unexplained <= MAX_UNEXPLAINED:
-        for bound, part in sorted(verdict.shares.items(), key=lambda item: -item[1]):
-            if part:
+        for bound, part in parts(verdict).items():
+            if part > 0:
                 label = escape(f"{bound} {share(part, 1)}")
                 style = f"--part:{100 * part:.2f};--fill:var(--{bound})"
                 yield f'<li style="{style}" title="{label}"><span>{label}</span></li>'

@@ -6,12 +6,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+import attrs
+
 from benchlib.model.account import Account, Operation
 from benchlib.model.snapshot import Snapshot
 from benchlib.render import accounts, code, details
 from benchlib.render.html.places import Places
+from benchlib.render.html.spans import sizes
 from benchlib.render.imbalance import imbalance
-from benchlib.render.rows import MEANINGS, Table, TableRow
+from benchlib.render.rows import MEANINGS, Table, TableRow, cells, time
 from benchlib.render.text import visible
 from benchlib.render.tree import arrange
 from benchlib.render.units import duration
@@ -21,20 +24,28 @@ def tables(snapshot: Snapshot) -> dict[str, Table]:
     """Those that have figures, with all their rows, by the names that the script knows."""
     nodes, _ = arrange(snapshot, "time", None, 0)
     rows = accounts.account_rows(snapshot, nodes)
-    rated = [row for row in rows if row.kind == "remark" and "of limit" in row.cells]
+    work = [r for r in rows if r.label == "(work)" and snapshot[r.account or ""].device_total_ns]
     wall, device = imbalance(snapshot)
     found = {
         "accounts": Table.of("account", accounts.TIMES + accounts.AMOUNTS, rows),
         "functions": code.calls(snapshot),
-        "lines": code.lines(snapshot),
+        "lines": _with_collector(code.lines(snapshot), snapshot),
         "variants": details.variants(snapshot, most=None),
-        "trends": details.trends(snapshot),
-        "work": accounts.amounts(rated),
+        "work": accounts.amounts(work),
         "processes": details.processes(snapshot, most=None),
         "wallSpread": wall,
         "deviceSpread": device,
     }
     return {name: table for name, table in found.items() if table.columns}
+
+
+def _with_collector(lines: Table, snapshot: Snapshot) -> Table:
+    """Its time can be spread too thinly to have a row under any one line."""
+    gc_ns = sum(line.gc_ns for line in snapshot.lines)
+    if gc_ns <= code.PART_OF_RUN * (snapshot.billed_ns or 0):
+        return lines
+    row = TableRow(f"{code.COLLECTOR}, on all lines", cells(host=time(gc_ns)), kind="remark")
+    return attrs.evolve(lines, rows=[row, *lines.rows])
 
 
 def encode(
@@ -59,6 +70,8 @@ def encode(
             values["facts"] = list(_facts(snapshot[row.account or ""]))
         elif table == "accounts" and row.kind == "command":
             values["facts"] = list(_facts(operations[row.account or "", row.label]))
+        elif variant := row.variant:
+            values["variant"] = sizes(variant.global_size, variant.local_size), variant.program
         elif table == "lines" and row.source:
             values["functions"] = functions[row.source.file, row.source.line]
         return {key: value for key, value in values.items() if value is not None}

@@ -1,7 +1,8 @@
-"""What a change or a wait is about: its row, its line and its spans on the timeline."""
+"""What a change or a wait is about: its row, its lines and its spans on the timeline."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from benchlib.model.advice import Advice
@@ -14,49 +15,71 @@ from benchlib.render.notes import Note
 from benchlib.render.rows import Table, TableRow
 from benchlib.render.text import visible
 
+MOST_LINES = 3
+
 RowIndex = tuple[str, int]
 """The name of a table, and an index into its rows."""
 
 
+def sampled_lines(snapshot: Snapshot, advice: Advice) -> dict[Source, list[int]]:
+    """Of advice on the host's own work, the moments at which its lines were seen to run."""
+    found: dict[Source, list[int]] = {}
+    for line in snapshot.lines if advice.evidence.spans == "host" else ():
+        if line.moments and (source := Source(line.file, line.line)) in advice.sources[:MOST_LINES]:
+            found[source] = sorted([*found.get(source, ()), *(ns for _, ns in line.moments)])
+    return found
+
+
 class Targets:
-    """A target's `spans` holds the fields that its spans have, as spans.js names them."""
+    """A target's `spans` holds the fields that its spans have, as spans.js names them.
+
+    A list stands for any of its values.
+    """
 
     def __init__(self, snapshot: Snapshot, tables: dict[str, Table], places: Places) -> None:
         self._snapshot, self._tables, self._places = snapshot, tables, places
         self._blames = {notes.blame_sentence(b): b for b in notes.largest_blames(snapshot)}
 
     def of(self, note: Note) -> dict[str, Any] | None:
+        sources: Sequence[Source | None]
+        row, spans = None, None
         if note.advice:
-            source = next(iter(note.advice.sources), None)
-            row, spans = self._of_advice(note.advice, source)
+            sources = note.advice.sources
+            row, spans = self._row_of(note.advice), self._spans_of(note.advice)
         elif blame := self._blames.get(note.text):
-            source = blame.source if isinstance(blame, LineBlame) else None
-            row = self._account_row(blame.account, source)
-            spans = {"type": "wait", "account": visible(blame.account), **self._at(source)}
+            sources = (blame.source, blame.enqueued_at) if isinstance(blame, LineBlame) else (None,)
+            row = self._account_row(blame.account, sources[0])
+            spans = {"type": "wait", "account": visible(blame.account), **self._at(sources[:1])}
+        elif note.kind == "ending":
+            ended = (p for p in self._snapshot.processes if p.ended and p.ended in note.text)
+            sources = [process.error_at for process in ended]
         else:
             return None
-        return {"text": note.text, "row": row, "at": self._places.line(source), "spans": spans}
+        lines = self._at(sources).get("at", [])[:MOST_LINES]
+        return {"text": note.text, "row": row, "lines": lines, "spans": spans}
 
-    def _of_advice(
-        self, advice: Advice, source: Source | None
-    ) -> tuple[RowIndex | None, dict[str, str | None]]:
-        evidence, account = advice.evidence, advice.evidence.account
-        row = self._account_row(account or "", source)
-        if evidence.spans == "host" or (evidence.spans == "block" and not account):
-            # Samples do not say when a line ran, so all the host's work on the path stands for it.
-            return row, {"bound": "host"}
-        spans: dict[str, str | None] = {"type": evidence.spans, **self._at(evidence.source)}
-        if account is not None:
-            spans["account"] = visible(account)
+    def _row_of(self, advice: Advice) -> RowIndex | None:
+        evidence, source = advice.evidence, next(iter(advice.sources), None)
         if evidence.name is not None:
-            spans["name"] = name = visible(evidence.name)
-            row = self._labelled_row(name, "command", source)
-        elif evidence.spans == "compiling":
-            row = self._line_row(source) or self._labelled_row("(building)", "remark", source)
-        return row, spans
+            return self._labelled_row(visible(evidence.name), "command", source)
+        if evidence.spans == "compiling":
+            return self._line_row(source) or self._labelled_row("(building)", "remark", source)
+        return self._account_row(evidence.account or "", source)
 
-    def _at(self, source: Source | None) -> dict[str, str | None]:
-        return {"at": self._places.line(source)} if source else {}
+    def _spans_of(self, advice: Advice) -> dict[str, Any]:
+        evidence = advice.evidence
+        if sampled := sampled_lines(self._snapshot, advice):
+            return {"type": "sample", **self._at(sampled)}
+        if evidence.spans == "host" or (evidence.spans == "block" and not evidence.account):
+            return {"bound": "host"}  # All the host's work on the critical path stands for it.
+        given = {"account": evidence.account, "name": evidence.name}
+        spans = {field: visible(value) for field, value in given.items() if value is not None}
+        sources = (evidence.source,) if evidence.source or spans else advice.sources
+        return {"type": evidence.spans, **spans, **self._at(sources)}
+
+    def _at(self, sources: Iterable[Source | None]) -> dict[str, list[str]]:
+        lines = list(dict.fromkeys(filter(None, map(self._places.line, sources))))
+        return {"at": lines} if lines else {}
 
     def _account_row(self, path: str, source: Source | None) -> RowIndex | None:
         """Of unbilled time, its line says more than its account."""

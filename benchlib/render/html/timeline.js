@@ -94,9 +94,9 @@ class Timeline {
 
   paint() {
     this.width = this.canvas.clientWidth;
-    this.gutter = clamp(this.width / 9, 90, 150);
+    this.gutter = Math.min(clamp(this.width / 9, 90, 150), this.width / 3);
     this.scrolled = this.window.scrollTop;
-    new Painter(this).paint();
+    if (this.width > this.gutter) new Painter(this).paint();
   }
 
   repaint() {

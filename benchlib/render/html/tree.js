@@ -2,6 +2,7 @@
 
 const UNFOLDED_ROWS = 300; // A larger tree starts with as many levels as fit in this.
 const DRAWN_ROWS = 400; // More are drawn on request, since a browser lays out tables slowly.
+const NARROW_COLUMNS = 6; // On a phone, more than these go on a second line.
 const TIMES_WITH_BARS = ["wall", "elapsed", "host", "device"];
 
 class Tree {
@@ -18,7 +19,8 @@ class Tree {
     this.more = element("button");
     const headers = [[table.title], ...table.columns].map((pair) => this.header(...pair));
     const head = element("thead", {}, element("tr", {}, ...headers));
-    const attributes = { class: "tree", role: "treegrid", "aria-label": table.title };
+    const style = `--columns:${Math.min(table.columns.length, NARROW_COLUMNS)}`;
+    const attributes = { class: "tree", style, role: "treegrid", "aria-label": table.title };
     this.box = element(
       "div",
       { id: `${table.name}-table` },
@@ -34,7 +36,8 @@ class Tree {
 
   // What a full bar stands for. Processes run side by side, so theirs is the longest.
   whole(column) {
-    const values = this.table.top.map((row) => valueOf(row, column));
+    const branches = this.table.top.filter((row) => row.kind === "branch");
+    const values = branches.map((row) => valueOf(row, column));
     return this.table === tables.processes ? largest(values) : sum(values);
   }
 
@@ -66,7 +69,7 @@ class Tree {
     this.draw();
   }
 
-  // Shows the rows that hold the text, and the way down to them. Returns how many they are.
+  // Shows the rows that hold the text, their commands and the way to them. Returns their number.
   filter(text) {
     const matches = this.table.rows.filter(({ label, account, at, code, functions = [] }) =>
       holds(text, at, label, account, code, ...functions),
@@ -74,6 +77,7 @@ class Tree {
     this.kept = text ? new Set() : null;
     this.folds = text ? new Set() : this.ownFolds;
     for (let row of text ? matches : []) {
+      for (const child of row.children) if (child.kind !== "branch") this.kept.add(child);
       for (; row && !this.kept.has(row); row = row.parent) this.kept.add(row);
     }
     this.draw();
