@@ -98,6 +98,16 @@ static PyObject *Histogram_add(Histogram *self, PyObject *number) {
     return take_int(REF(number), &ns) && histogram_add(self, ns) ? REF(Py_None) : NULL;
 }
 
+static PyObject *Histogram_add_all(Histogram *self, PyObject *arguments) {
+    Py_buffer starts, ends;
+    if (!PyArg_ParseTuple(arguments, "y*y*", &starts, &ends)) return NULL;
+    int added = 1;
+    for (size_t i = 0; added && i < Py_MIN(starts.len, ends.len) / sizeof(i64); i++)
+        added = histogram_add(self, ((i64 *)ends.buf)[i] - ((i64 *)starts.buf)[i]);
+    PyBuffer_Release(&starts), PyBuffer_Release(&ends);
+    return added ? REF(Py_None) : NULL;
+}
+
 static PyObject *from_u128(u128 value) {
     char hex[33];
     snprintf(hex, sizeof hex, "%llx%016llx", value.high, value.low);
@@ -135,6 +145,7 @@ static PyTypeObject HistogramType = {
     .tp_new = PyType_GenericNew,
     .tp_dealloc = (destructor)Histogram_dealloc,
     .tp_methods = (PyMethodDef[]){{"add", (PyCFunction)Histogram_add, METH_O, NULL},
+                                  {"add_all", (PyCFunction)Histogram_add_all, METH_VARARGS, NULL},
                                   {"sums", (PyCFunction)Histogram_sums, METH_NOARGS, NULL},
                                   {"read", (PyCFunction)Histogram_read, METH_NOARGS, NULL},
                                   {0}},

@@ -5,7 +5,7 @@ from __future__ import annotations
 from array import array
 from bisect import bisect_right
 from collections.abc import Iterable
-from operator import mul
+from operator import mul, sub
 
 from benchlib.accounts.core import twin
 from benchlib.model.buckets import bucket_bounds, bucket_of
@@ -34,6 +34,9 @@ class Histogram:
             if self._summary is before:  # Else another thread has done it meanwhile.
                 self._summary = after
                 del self._batch[:count]
+
+    def add_all(self, starts: array[int], ends: array[int]) -> None:
+        self._summary = _including(self._summary, map(sub, ends, starts))
 
     def sums(self) -> tuple[int, int]:
         """The count and the total."""

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from heapq import heappop, heappush
-from itertools import islice
-from operator import le
 
 import attrs
 
@@ -27,10 +25,6 @@ class Union:
     def add(self, starts: Sequence[int], ends: Sequence[int]) -> list[int]:
         """Take in more intervals, and return the indices of those that begin inside another."""
         reach, overlapping = self.reach, []
-        if starts and reach <= starts[0] and all(map(le, ends, islice(starts, 1, None))):
-            self.ns += sum(ends) - sum(starts)
-            self.reach = ends[-1]
-            return []
         for index, (start, end) in enumerate(zip(starts, ends, strict=True)):
             if start < reach:
                 overlapping.append(index)
@@ -108,6 +102,17 @@ class Sweep:
             self._credit(name, -starts[i])
             self._counts[name] = self._counts.get(name, 0) + 1
             heappush(self._running, (ends[i], name))
+
+    @property
+    def reach(self) -> int:
+        """The last end so far."""
+        return self._busy.reach
+
+    def add_lone(self, ns: int, kernel_ns: int) -> None:
+        """Take in the length of intervals that met no other, and lay within the last batch."""
+        self.sum_ns += ns
+        self._busy.ns += ns
+        self._kernels.ns += kernel_ns
 
     def describe(self, device: Device) -> Device:
         """`device`, with the figures of the intervals so far."""

@@ -13,6 +13,7 @@ from itertools import compress
 from struct import Struct
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from benchlib.capture.columns import Sums, sum_records
 from benchlib.model.kinds import Kind
 from benchlib.runtime.provenance import Frame
 
@@ -157,29 +158,26 @@ PACKED = Struct(f"{WIDTH}q")
 class Records:
     """The records of one site. `records[START]` is a column."""
 
-    __slots__ = ("_columns", "details", "site", "values")
+    __slots__ = ("_sums", "details", "site", "values")
 
     def __init__(self, site: Site, packed: Iterable[bytes], details: bytes = b"") -> None:
         self.site = site
         self.values = array("q", b"".join(packed))
         self.details = details
         """Triples of an id, a figure's number and its value. Some may be of other records."""
-        self._columns: dict[int, list[int]] = {}
+        self._sums: Sums | None = None
 
     def __len__(self) -> int:
         return len(self.values) // WIDTH
 
-    def __getitem__(self, column: int) -> list[int]:
-        if (values := self._columns.get(column)) is None:
-            values = self._columns[column] = self.packed_column(column).tolist()
-        return values
-
-    def packed_column(self, column: int) -> array[int]:
+    def __getitem__(self, column: int) -> array[int]:
         return self.values[column::WIDTH]
 
-    def shrink(self) -> None:
-        """Forget the columns that have been read, which take five times the room."""
-        self._columns = {}
+    @property
+    def sums(self) -> Sums:
+        if self._sums is None:
+            self._sums = Sums._make(sum_records(self.values))
+        return self._sums
 
     def __iter__(self) -> Iterator[Record]:
         return map(Record._make, PACKED.iter_unpack(self.values))
@@ -197,15 +195,16 @@ class Records:
 
     def by_window(self, width_ns: int, zero: int) -> Iterator[tuple[int, Records]]:
         """Split by when they were called. One that came out of order stays with its neighbours."""
+        window = (self.sums.first_called - zero) // width_ns
+        if window == (self.sums.last_called - zero) // width_ns:
+            yield window, self
+            return
         called, at = self[CALLED], 0
         while at < len(called):
             window = (called[at] - zero) // width_ns
             end = bisect_left(called, zero + (window + 1) * width_ns, at + 1)
             part = [self.values[at * WIDTH : end * WIDTH].tobytes()]
-            yield (
-                window,
-                self if end - at == len(self) else Records(self.site, part, self.details),
-            )
+            yield window, Records(self.site, part, self.details)
             at = end
 
 

@@ -6,7 +6,8 @@ from weakref import WeakSet
 
 from benchlib.accounts.calls import call_site
 from benchlib.accounts.totals import AccountTotals
-from benchlib.capture.records import END, START, DeviceLabel, QueueLabel, Records
+from benchlib.capture.columns import intervals_of
+from benchlib.capture.records import DeviceLabel, QueueLabel, Records
 from benchlib.model.paths import OTHER
 from benchlib.recording.intervals import DeviceIntervals
 from benchlib.recording.timeline import Group, KeptRecords
@@ -42,8 +43,8 @@ class Activity:
         return Group(records, account, call_site(site.caller.frames), name, queue)
 
     def add_intervals(self, group: Group, device: int) -> None:
-        starts, ends = map(group.records.packed_column, (START, END))
-        self.devices[device].add(starts, ends, min(group.records[START]), self.number(group))
+        intervals = intervals_of(group.records.values, self.number(group))
+        self.devices[device].add(intervals, group.records.sums.first_start)
 
     def number(self, group: Group) -> int:
         """What the intervals call its name."""

@@ -5,16 +5,16 @@ from __future__ import annotations
 import os
 from bisect import bisect_left, bisect_right
 from collections import defaultdict, deque
-from collections.abc import Sequence
 from itertools import chain
+from struct import Struct
 
 import attrs
 
-from benchlib.capture.records import CALLED, END, QUEUED, RETURNED, START, Batch
+from benchlib.capture.columns import INTERVAL, claim, column_of, intervals_of, sort_intervals
+from benchlib.capture.records import CALLED, QUEUED, RETURNED, START, Batch
 from benchlib.recording.clock import WINDOW_NS
-from benchlib.recording.intervals import in_order_of_first, is_rising
 from benchlib.recording.timeline import Cause, Group
-from benchlib.recording.totals import Totals, device_ns, host_ns
+from benchlib.recording.totals import Totals
 from benchlib.runtime.originals import now_ns
 
 MAX_REMEMBERED = 150_000
@@ -25,8 +25,8 @@ LATENCY_NS, GAP_NS = 250_000, 50_000
 """What a driver may take by itself: for a wait, and for each stretch between its commands."""
 _SAMPLES = 32
 
-Gaps = list[tuple[int, int]]
-"""The stretches of a wait that are not yet blamed, in host time and in order."""
+_GAP = Struct("qq")
+"""A stretch of a wait that is not yet blamed, in host time."""
 
 _commands: deque[tuple[int, int, list[Group]]] = deque()
 """For each batch, a time by which its commands had ended, their number, and they."""
@@ -41,8 +41,8 @@ def remember(totals: Totals, groups: list[Group]) -> None:
         _commands.append((now_ns(), sum(len(group.records) for group in timed), timed))
     for group in groups:
         if group.site.alone and group.site.outcome == "timed":
-            count, waited_ns = len(group.records), host_ns(group.records)
-            own_ns = min(device_ns(group.records), waited_ns)
+            count, waited_ns = len(group.records), group.records.sums.host_ns
+            own_ns = min(group.records.sums.device_ns, waited_ns)
             totals.add_blame(group, group.cause, own_ns, count)
             unexplained = unexplained_ns(waited_ns - own_ns, waits=count, gaps=count)
             totals.accounts[group.account.owner]["unexplained_ns"] += unexplained
@@ -57,20 +57,18 @@ def unexplained_ns(unblamed_ns: int, waits: int, gaps: int) -> int:
 def settle(batch: Batch) -> None:
     """Blame the waits whose commands have all come in, and forget what no other can need."""
     global _forgotten_until
-    due = [wait for wait in _waits if max(wait[1].records[RETURNED]) <= batch.taken_ns]
-    _waits[:] = [wait for wait in _waits if max(wait[1].records[RETURNED]) > batch.taken_ns]
+    due = [wait for wait in _waits if wait[1].records.sums.last_returned <= batch.taken_ns]
+    _waits[:] = [wait for wait in _waits if wait[1].records.sums.last_returned > batch.taken_ns]
     if due:
-        earliest = min(min(group.records[CALLED]) for _, group in due)
+        earliest = min(group.records.sums.first_called for _, group in due)
         ran = [group for ended, _, groups in _commands if ended >= earliest for group in groups]
         suspects = _Suspects(ran)
         for totals, group in due:
             suspects.blame(totals, group)
-        for group in (*ran, *(group for _, group in due)):
-            group.records.shrink()
 
     going_on = [records for records in batch.unfinished if records.site.blocking]
     going_on += [group.records for _, group in _waits]
-    needed = min((min(records[CALLED]) for records in going_on), default=batch.taken_ns)
+    needed = min((records.sums.first_called for records in going_on), default=batch.taken_ns)
     count = sum(count for _, count, _ in _commands)
     while _commands and (_commands[0][0] < needed or count > MAX_REMEMBERED):
         ended, dropped, _ = _commands.popleft()
@@ -88,7 +86,7 @@ class _Offsets:
     def __init__(self, groups: list[Group]) -> None:
         found: dict[int, int] = {}
         for group in [group for group in groups if not group.site.adopted] or groups:
-            called, queued = (group.records.packed_column(column) for column in (CALLED, QUEUED))
+            called, queued = (group.records[column] for column in (CALLED, QUEUED))
             for at in range(0, len(called), 1 + len(called) // _SAMPLES):
                 window, offset = called[at] // WINDOW_NS, called[at] - queued[at]
                 found[window] = max(offset, found.get(window, offset))
@@ -103,51 +101,23 @@ class _Runs:
     """When some commands of one device ran, in order of starting, with the indices of causes."""
 
     def __init__(self, groups: list[Group], offsets: _Offsets, causes: dict[Cause, int]) -> None:
-        starts, ends, indices = list[int](), list[int](), list[int]()
+        parts = []
         for group in groups:
-            starts += group.records[START]
-            ends += group.records[END]
-            indices += [causes.setdefault(group.cause, len(causes))] * len(group.records)
+            parts.append(
+                intervals_of(group.records.values, causes.setdefault(group.cause, len(causes)))
+            )
             if group.warmup_ns:
-                ends.append(starts[-1])
-                starts.append(starts[-1] - group.warmup_ns)
-                compiling = attrs.evolve(group.cause, warmup=True)
-                indices.append(causes.setdefault(compiling, len(causes)))
-        self.starts, self.ends, self.causes = in_order_of_first(starts, ends, indices)
-        self.reach = self.ends if is_rising(self.ends) else _running_maximum(self.ends)
+                compiling = causes.setdefault(attrs.evolve(group.cause, warmup=True), len(causes))
+                start = group.records[START][-1]
+                parts.append(INTERVAL.pack(start - group.warmup_ns, start, compiling, 0))
+        self.intervals = sort_intervals(b"".join(parts))
         self.offsets = offsets
 
     def last_end(self, host_ns: int) -> int:
         """Of those that had started by then, in host time."""
         offset = self.offsets.at(host_ns)
-        started = bisect_left(self.starts, host_ns - offset)
-        return self.reach[started - 1] + offset if started else 0
-
-    def claim(self, gaps: Gaps, times: dict[int, int]) -> Gaps:
-        """Give each command what it covers of the gaps, and return what is left."""
-        starts, ends, causes, count = self.starts, self.ends, self.causes, len(self.starts)
-        left, offset = [], self.offsets.at(gaps[-1][1])
-        for low, high in gaps:
-            low, high = low - offset, high - offset
-            at = bisect_right(self.reach, low)
-            while at < count and low < high and (start := starts[at]) < high:
-                if start > low:
-                    left.append((low + offset, start + offset))
-                    low = start
-                if (end := ends[at]) > low:
-                    end = end if end < high else high
-                    times[causes[at]] += end - low
-                    low = end
-                at += 1
-            if low < high:
-                left.append((low + offset, high + offset))
-        return left
-
-
-def _running_maximum(values: Sequence[int]) -> list[int]:
-    """Several times as fast as `accumulate(values, max)`."""
-    most = values[0]
-    return [(most := value) if value > most else most for value in values]
+        started = bisect_left(column_of(self.intervals, 0), host_ns - offset)
+        return column_of(self.intervals, 3)[started - 1] + offset if started else 0
 
 
 class _Suspects:
@@ -181,17 +151,18 @@ class _Suspects:
         for start, end in zip(group.records[CALLED], group.records[RETURNED], strict=True):
             if len(others) > 1:
                 others.sort(key=lambda runs: -runs.last_end(end))
-            gaps = [(start, end)]
-            times: dict[int, int] = defaultdict(int)
+            gaps, times = _GAP.pack(start, end), dict[int, int]()
             for runs in (*awaited, *others):
-                gaps = gaps and runs.claim(gaps, times)
+                gaps = claim(runs.intervals, runs.offsets.at(end), gaps, times)
             for cause, ns in times.items():
                 sums[cause] += ns
                 counts[cause] += 1
             # Of a poll, the gaps are the program's own sleeping.
             in_sight = start >= _forgotten_until and group.site.name not in ("flush", "poll")
             unblamed_ns = end - start - sum(times.values()) if in_sight else 0
-            blames.append((unexplained_ns(unblamed_ns, 1, len(gaps)), *chain(*times.items())))
+            blames.append(
+                (unexplained_ns(unblamed_ns, 1, len(gaps) // _GAP.size), *chain(*times.items()))
+            )
         group.causes, group.blames = self._causes, blames
         for cause, ns in sums.items():
             totals.add_blame(group, self._causes[cause], ns, counts[cause])

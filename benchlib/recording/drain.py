@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from benchlib.accounts.totals import by_number
 from benchlib.capture import stream, writer
-from benchlib.capture.records import CALLED, Caller, Record, Records, Site
+from benchlib.capture.records import Caller, Record, Records, Site
 from benchlib.recording.recording import Recording
 from benchlib.runtime import threads
 from benchlib.runtime.originals import now_ns, time
@@ -17,7 +17,7 @@ def drain(recording: Recording, timeout_s: float) -> None:
     def awaited(records: Records) -> bool:
         account = by_number.get(records.site.caller.account)
         ours = account is not None and account.tree is recording.tree
-        return bool(records.site.type) and ours and min(records[CALLED]) <= began
+        return bool(records.site.type) and ours and records.sums.first_called <= began
 
     for source in list(stream.sources.values()):
         source.flush()

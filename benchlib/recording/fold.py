@@ -5,20 +5,14 @@ from __future__ import annotations
 import os
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
-from operator import le
 
 from benchlib.accounts.stack import active
 from benchlib.accounts.totals import AccountTotals, by_number
 from benchlib.capture.records import (
     CALLED,
-    END,
     ID,
     MAX_UNFINISHED,
-    NBYTES,
     PACKED,
-    QUEUED,
-    RETURNED,
-    START,
     Batch,
     Records,
 )
@@ -63,8 +57,6 @@ def fold(batch: Batch) -> None:
             device.trim()
         for listener in listeners[:]:
             listener(recording, groups)
-        for group in groups:
-            group.records.shrink()
 
 
 def activity_of(recording: Recording) -> Activity:
@@ -96,8 +88,7 @@ def add_to_totals(totals: Totals, group: Group) -> None:
     elif site.kind in ("making", "release"):
         totals.add_object_calls(group)
     elif site.kind == "allocation":
-        allocated = sum(nbytes for nbytes in group.records[NBYTES] if nbytes > 0)
-        totals.accounts[group.account.owner]["allocated_bytes"] += allocated
+        totals.accounts[group.account.owner]["allocated_bytes"] += group.records.sums.nbytes
 
 
 def _add(activity: Activity, group: Group) -> None:
@@ -120,12 +111,9 @@ def _number_queues(groups: list[Records]) -> None:
 
 
 def _checked(records: Records) -> list[Records]:
-    """Set false stamps apart. Of a failed command, NVIDIA zeroes QUEUED and Intel START."""
+    """Set false stamps apart."""
     site = records.site
-    if not site.type or site.outcome != "timed":
-        return [records]
-    starts = records[START]
-    if min(records[QUEUED]) > 0 and min(starts) > 0 and all(map(le, starts, records[END])):
+    if not site.type or site.outcome != "timed" or not records.sums.false_stamps:
         return [records]
     sound = [record.queued > 0 and 0 < record.start <= record.end for record in records]
     invalid = site._replace(outcome="invalid_stamps")
@@ -155,7 +143,7 @@ def _across_resets(
     while latest.successor is not None:
         latest = latest.successor
     zero = latest.started_ns
-    if account.tree.closed and records.site.blocking and max(records[RETURNED]) > zero:
+    if account.tree.closed and records.site.blocking and records.sums.last_returned > zero:
         rows = [
             PACKED.pack(*r._replace(called=max(r.called, zero)))
             for r in records

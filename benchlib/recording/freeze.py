@@ -19,7 +19,7 @@ from benchlib.accounts.totals import AccountTotals
 from benchlib.analysis.compare.merge import merge
 from benchlib.capture import fold_lock, stream
 from benchlib.capture.attach import sources_in_use
-from benchlib.capture.records import CALLED, PACKED, Records
+from benchlib.capture.records import PACKED, Records
 from benchlib.model import VERSION
 from benchlib.model.account import Account, grow_tree, pool
 from benchlib.model.coverage import Coverage
@@ -202,7 +202,9 @@ def _settle(device: DeviceIntervals, timed: list[Group], unfinished: list[Record
     )
     if (latest := next(own, None)) is not None:
         record = next(iter(latest.records))
-        oldest = min((min(r[CALLED]) for r in unfinished if r.site.type), default=record.called)
+        oldest = min(
+            (r.sums.first_called for r in unfinished if r.site.type), default=record.called
+        )
         device.sweep(until=record.queued - max(record.called - oldest, 0) * 2 - 10**9)
 
 

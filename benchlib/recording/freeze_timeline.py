@@ -56,7 +56,7 @@ def device(
     calls: list[tuple[int, int, int]] = []
     for group in samples:
         if group.queue and group.queue[0] == intervals.index and not group.site.adopted:
-            columns = map(group.records.packed_column, (QUEUED, CALLED, RETURNED))
+            columns = map(group.records.__getitem__, (QUEUED, CALLED, RETURNED))
             queued, called, returned = (each[:: 1 + len(each) // most] for each in columns)
             calls += zip(queued, map(since, called), map(since, returned), strict=True)
     return Device(

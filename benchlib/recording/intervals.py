@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from array import array
-from bisect import bisect_right
-from collections.abc import Iterable, Sequence
-from itertools import compress, islice
-from operator import itemgetter, le
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
 
 from benchlib.analysis.sweep import Sweep
+from benchlib.capture.columns import INTERVAL, column_of, sort_intervals, without_lone
 from benchlib.capture.records import DeviceLabel, QueueLabel
 
 Names = Sequence[tuple[str, bool]]
@@ -26,49 +24,52 @@ class DeviceIntervals:
         self.index = index
         self.queues: list[tuple[QueueLabel, str]] = []
         """Each with the name that it has unless the user gives it one."""
-        self._starts, self._ends, self._numbers = array("q"), array("q"), array("q")
+        self._latest = bytearray()
         self._earliest: list[tuple[int, int]] = []
-        """For each stretch of the arrays, its length and its first start."""
+        """For each stretch of those, its length and its first start."""
         self._names = names
         self._swept = Sweep()
         self._lag = lag
         self._due = lag + min(lag // 4, _STEP)
 
-    def add(self, starts: array[int], ends: array[int], earliest: int, number: int) -> None:
-        numbers, stretch = array("q", [number]) * len(starts), (len(starts), earliest)
-        self._starts += starts
-        self._ends += ends
-        self._numbers += numbers
+    def count(self) -> int:
+        return len(self._latest) // INTERVAL.size
+
+    def add(self, intervals: bytes, earliest: int) -> None:
+        stretch = len(intervals) // INTERVAL.size, earliest
+        self._latest += intervals
         self._earliest += (stretch,)
 
     def copy(self) -> DeviceIntervals:
         twin = DeviceIntervals(self.label, self.index, self._lag, self._names)
         twin.queues, twin._swept, twin._earliest = self.queues[:], self._swept, self._earliest[:]
-        twin._starts, twin._ends, twin._numbers = self._starts[:], self._ends[:], self._numbers[:]
+        twin._latest = self._latest[:]
         return twin
 
     def busy_until(self, stamp: int, latest: int) -> int:
         """The last end among those of the `latest` intervals that started before `stamp`."""
-        before = map(stamp.__gt__, self._starts[-latest:])
-        return max(compress(self._ends[-latest:], before), default=0)
+        intervals = sort_intervals(self._latest[-latest * INTERVAL.size :])
+        started = bisect_left(column_of(intervals, 0), stamp)
+        return column_of(intervals, 3)[started - 1] if started else 0
 
     def rename(self, start: int, old: int, new: int) -> None:
-        for at in range(len(self._starts) - 1, -1, -1):
-            if self._starts[at] == start and self._numbers[at] == old:
-                self._numbers[at] = new
+        for at in range(len(self._latest) - INTERVAL.size, -1, -INTERVAL.size):
+            started, end, number, _ = INTERVAL.unpack_from(self._latest, at)
+            if (started, number) == (start, old):
+                INTERVAL.pack_into(self._latest, at, start, end, new, 0)
                 return
 
     def trim(self) -> None:
         """Sweep the intervals that came first, once enough later ones stand behind them."""
-        if len(self._starts) < self._due:
+        if self.count() < self._due:
             return
-        count = stretches = 0
+        count, stretches, surplus = 0, 0, self.count() - self._lag
         for length, _ in self._earliest:
-            if count + length > len(self._starts) - self._lag:
+            if count + length > surplus:
                 break
             count, stretches = count + length, stretches + 1
         self._sweep(stretches, min((start for _, start in self._earliest[stretches:]), default=0))
-        self._due = len(self._starts) + min(self._lag // 4, _STEP)
+        self._due = self.count() + min(self._lag // 4, _STEP)
 
     def sweep(self, until: int = 1 << 63) -> Sweep:
         """Sweep the intervals that started up to this stamp."""
@@ -77,35 +78,17 @@ class DeviceIntervals:
 
     def _sweep(self, stretches: int, until: int) -> None:
         """Of the first so many stretches, what starts later than `until` stays."""
-        count = sum(length for length, _ in self._earliest[:stretches])
-        starts, ends, numbers = in_order_of_first(*(c[:count].tolist() for c in self._columns()))
-        cut, names = bisect_right(starts, until), self._names
+        size = INTERVAL.size * sum(length for length, _ in self._earliest[:stretches])
+        ordered, names = sort_intervals(self._latest[:size]), self._names
+        cut = INTERVAL.size * bisect_right(column_of(ordered, 0), until)
 
-        present = set(numbers)
-        kernels = {number for number in present if names[number][1]}
-        indices: Sequence[int] = range(cut)
-        if kernels != present:
-            indices = list(compress(indices, map(kernels.__contains__, numbers)))
-        sweep = self._swept.copy()
-        sweep.add(starts[:cut], ends[:cut], lambda i: names[numbers[i]][0], indices)
+        sweep, is_kernel = self._swept.copy(), bytes(kernel for _, kernel in names)
+        meeting, lone_ns, kernel_ns = without_lone(ordered[:cut], sweep.reach, is_kernel)
+        starts, ends, numbers = (column_of(meeting, field).tolist() for field in range(3))
+        kernels = [at for at, number in enumerate(numbers) if is_kernel[number]]
+        sweep.add(starts, ends, lambda at: names[numbers[at]][0], kernels)
+        sweep.add_lone(lone_ns, kernel_ns)
 
-        rest = [array("q", column[cut:]) for column in (starts, ends, numbers)]
-        stretch = [(count - cut, starts[cut])] if cut < count else []
-        self._swept, self._earliest[:stretches] = sweep, stretch
-        self._starts[:count], self._ends[:count], self._numbers[:count] = rest
-
-    def _columns(self) -> Iterable[array[int]]:
-        return self._starts, self._ends, self._numbers
-
-
-def is_rising(values: Sequence[int]) -> bool:
-    return all(map(le, values, islice(values, 1, None)))
-
-
-def in_order_of_first(*columns: list[int]) -> Sequence[Sequence[int]]:
-    """The columns of a table that is sorted by the first."""
-    keys = columns[0]
-    if is_rising(keys):
-        return columns
-    reordered = itemgetter(*sorted(range(len(keys)), key=keys.__getitem__))
-    return [list(reordered(column)) for column in columns]
+        rest = ordered[cut:]
+        stretch = [(len(rest) // INTERVAL.size, column_of(rest, 0)[0])] if rest else []
+        self._swept, self._earliest[:stretches], self._latest[:size] = sweep, stretch, rest

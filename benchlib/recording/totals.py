@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict, deque
-from collections.abc import Iterable
-from operator import le, sub
+from collections import Counter, defaultdict
 from typing import Any
 from weakref import WeakSet
 
@@ -14,14 +12,8 @@ from benchlib.accounts.series import Windows, window_for
 from benchlib.accounts.totals import AccountTotals
 from benchlib.capture.kernel_text import KernelText
 from benchlib.capture.records import (
-    CALLED,
     END,
-    NBYTES,
-    QUEUED,
-    RETURNED,
     START,
-    SUBMIT,
-    UNKNOWN_SIZE,
     DeviceLabel,
     KernelLimits,
     ProgramLabel,
@@ -51,10 +43,10 @@ class VariantTotals:
         self.limits: set[KernelLimits] = set()
         self.text = KernelText()
 
-    def add(self, durations: Iterable[int], sign: int) -> None:
+    def add(self, records: Records, sign: int) -> None:
         if sign < 0 and not self.withdrawn:
             self.withdrawn.append(Histogram())
-        deque(map((self.added if sign > 0 else self.withdrawn[0]).add, durations), maxlen=0)
+        (self.added if sign > 0 else self.withdrawn[0]).add_all(records[START], records[END])
 
 
 class OperationTotals:
@@ -116,7 +108,7 @@ class Totals:
 
     def add_commands(self, group: Group, sign: int = 1) -> None:
         """With a sign of -1, take them out again."""
-        records, site, count = group.records, group.site, len(group.records)
+        sums, site, count = group.records.sums, group.site, len(group.records)
         if group.queue is None:  # They were lost before they had a name.
             self.accounts[group.account.owner][site.outcome] += sign * count
             return
@@ -124,18 +116,19 @@ class Totals:
         if group.first and site.program and site.queue:
             self._excuse_repeat(site.program, site.queue.device)
 
-        sizes = records[NBYTES]
-        unsized = sizes.count(UNKNOWN_SIZE)
-        nbytes = 0 if unsized == count else sum(sizes) + unsized
+        nbytes, unsized = sums.nbytes, sums.unsized
         figures = {"nbytes": nbytes, "unsized": unsized, "warmup_ns": group.warmup_ns}
         figures |= {"build_ns": group.build_ns or 0, "unseen_builds": group.build_ns is None}
-        figures["enqueue_ns"] = 0 if site.blocking else host_ns(records)
+        figures["enqueue_ns"] = 0 if site.blocking else sums.host_ns
         operation.outcomes[site.outcome] += sign * count
         timed = ran_ns = 0
         if site.outcome == "timed":
-            timed, ran_ns = count, device_ns(records)
+            timed, ran_ns = count, sums.device_ns
             self._add_timed(operation, group, sign)
-            figures["queued_ns"], figures["submitted_ns"] = _delays_ns(records)
+            figures["queued_ns"], figures["submitted_ns"] = (
+                sums.queued_ns,
+                sums.submitted_ns,
+            )
             figures["timed_bytes"] = nbytes
             if site.kind == "kernel":
                 self.launches[group.name, group.queue[0], site.caller.thread] += sign * count
@@ -150,8 +143,8 @@ class Totals:
         if site.kind != "sync" and site.outcome != "pending":
             call = self._call(group)
             call.nbytes += sign * nbytes
-            sums = call.operations[group.name, site.kind]
-            sums[:] = sums[0] + sign * count, sums[1] + sign * timed, sums[2] + sign * ran_ns
+            own = call.operations[group.name, site.kind]
+            own[:] = own[0] + sign * count, own[1] + sign * timed, own[2] + sign * ran_ns
 
     def _add_timed(self, operation: OperationTotals, group: Group, sign: int) -> None:
         records, site, key = group.records, group.site, NO_VARIANT
@@ -162,15 +155,17 @@ class Totals:
             key = NO_VARIANT if full else key
             self._variants += not full
         variant = operation.variants[key]
-        variant.add(map(sub, records[END], records[START]), sign)
+        variant.add(records, sign)
         if site.program and key is not NO_VARIANT:
             variant.limits.add(site.limits)
             variant.text = site.program.texts.get(site.kernel or "", variant.text)
 
         zero = self._started_ns
-        width = window_for(max(records[CALLED][-1] - zero, 0))
+        width = window_for(max(records.sums.last_called - zero, 0))
         for window, part in records.by_window(width, zero):
-            operation.windows.add(max(window, 0) * width, sign * len(part), sign * device_ns(part))
+            operation.windows.add(
+                max(window, 0) * width, sign * len(part), sign * part.sums.device_ns
+            )
 
     def _call(self, group: Group) -> CallTotals:
         key = group.account.path, group.call_site
@@ -179,7 +174,7 @@ class Totals:
         return self.calls[key]
 
     def add_waits(self, group: Group) -> None:
-        waited_ns = host_ns(group.records)
+        waited_ns = group.records.sums.host_ns
         self.accounts[group.account]["wait_ns"] += waited_ns
         self._call(group).wait_ns += waited_ns
         self.wait_count += len(group.records)
@@ -198,12 +193,12 @@ class Totals:
         figures["object_calls"] += len(records)
         if group.site.copies_host:
             figures["host_copies"] += len(records)
-            figures["host_copy_ns"] += host_ns(records)
-            figures["host_copy_bytes"] += sum(records[NBYTES])
+            figures["host_copy_ns"] += records.sums.host_ns
+            figures["host_copy_bytes"] += records.sums.nbytes
 
     def add_builds(self, group: Group) -> None:
-        self.accounts[group.account]["build_ns"] += host_ns(group.records)
-        self._call(group).build_ns += host_ns(group.records)
+        self.accounts[group.account]["build_ns"] += group.records.sums.host_ns
+        self._call(group).build_ns += group.records.sums.host_ns
         self.accounts[group.account.owner]["builds"] += len(group.records)
         program = group.site.program
         if program and program.digest:
@@ -233,26 +228,3 @@ class Totals:
         build.count += 1
         build.total_ns += ns
         build.source = group.call_site.source
-
-
-def host_ns(records: Records) -> int:
-    """The time that their calls took."""
-    return _span(records[CALLED], records[RETURNED])
-
-
-def device_ns(records: Records) -> int:
-    return _span(records[START], records[END])
-
-
-def _span(earlier: list[int], later: list[int]) -> int:
-    return sum(later) - sum(earlier)
-
-
-def _delays_ns(records: Records) -> tuple[int, int]:
-    """QUEUED to SUBMIT and SUBMIT to START, neither negative where the stamps are out of order."""
-    queued, submit, start = (records[column] for column in (QUEUED, SUBMIT, START))
-    if all(map(le, queued, submit)) and all(map(le, submit, start)):
-        return _span(queued, submit), _span(submit, start)
-    handed_over = list(map(min, map(max, submit, queued), start))
-    waited = (max(ns, 0) for ns in map(sub, handed_over, queued))
-    return sum(waited), sum(start) - sum(handed_over)

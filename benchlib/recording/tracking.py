@@ -43,7 +43,7 @@ def _rename_folded(activity: Activity, event: Any, name: str | None) -> bool:
     untimed = chain(timeline.untimed.newest_first(), timeline.markers.newest_first())
     for groups, group in chain(timeline.timed.newest_first() if start else (), untimed):
         column, wanted = (START, start) if group.site.outcome == "timed" else (EVENT, event.int_ptr)
-        if group.site.type == type and wanted in (values := group.records.packed_column(column)):
+        if group.site.type == type and wanted in (values := group.records[column]):
             one, rest = group.records.take_out(values.index(wanted))
             if one[EVENT][0] == event.int_ptr:
                 if name is not None and name != group.name:

@@ -137,3 +137,18 @@ def test_the_events_of_a_released_queue_are_let_go(context, queue, kernels):
 def test_each_figure_that_a_hook_notes_is_a_field():
     code = "".join(file.read_text() for file in NATIVE.glob("*.c"))
     assert {"after", "buffers"} < {*re.findall(r"NOTE_FIGURE\(\w+, (\w+)", code)} < {*figures.NAMES}
+
+
+def test_code_under_ever_new_file_names_is_pooled(context):
+    program = """
+        import benchlib, pyopencl as cl
+        benchlib.reset()
+        context = cl.create_some_context(interactive=False)
+        queue = cl.CommandQueue(context, properties=2)
+        nothing = cl.Program(context, "kernel void nothing() {}").build().nothing
+        for number in range(2_500):
+            exec(compile("nothing(queue, (1,), None)", f"step{number}.py", "exec"))
+        launches = {line.file: line.commands for line in benchlib.snapshot().lines}
+        print(sum(launches.values()), 500 <= launches["(other)"] < 600)
+    """
+    assert python("-c", dedent(program)).stdout.split() == ["2500", "True"]

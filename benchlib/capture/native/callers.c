@@ -148,8 +148,12 @@ i64 current_account(void) {
 
 /* A string's address may be that of one which has been freed, as when code is made in a loop. */
 static u64 mix_string(u64 hash, PyObject *string) {
-    size_t size = PyUnicode_GET_LENGTH(string) * PyUnicode_KIND(string), tail = Py_MIN(size, 16);
-    return mix_bytes(mix(hash, (word)string), (char *)PyUnicode_DATA(string) + size - tail, tail);
+    size_t size = PyUnicode_GET_LENGTH(string) * PyUnicode_KIND(string);
+    u64 tail[2];
+    const char *data = PyUnicode_DATA(string);
+    if (size < sizeof tail) return mix_bytes(hash ^ (word)string, data, size);
+    memcpy(tail, data + size - sizeof tail, sizeof tail);
+    return mix(mix(hash ^ (word)string, tail[0]), tail[1] + size);
 }
 
 static void add_string(Label *label, PyObject *string) {
@@ -168,10 +172,43 @@ static void add_string(Label *label, PyObject *string) {
 static void add_frame(Label *label, Position position) {
     PyCodeObject *code = position.code;
     int line, column, end_column;
+    if (code == NULL) { /* See `pool_new_files`. */
+        add_field(label, "%s", position.offset ? "<other>" : "(other)");
+        add_field(label, "%s", "(other)"), add_field(label, "%s", "1 1 1 1");
+        return;
+    }
     locate(position, &line, &column, &end_column);
     add_string(label, code->co_filename);
     add_string(label, function_name(code));
     add_field(label, "%d %d %d %d", Py_MAX(code->co_firstlineno, 1), line, column, end_column);
+}
+
+/* Code that is run under ever new file names would make a site of each call. So past a limit, a
+ * frame in a new file keeps only whether its name, such as "<string>", marks it as generated. */
+static bool pool_new_files(Position *positions, int depth) {
+    enum { MAX_FILES = 2000 };
+    static Table files;
+    bool pooled = false;
+    for (Position *at = positions; at < positions + depth; at++) {
+        PyObject *file = at->code->co_filename;
+        size_t size = PyUnicode_GET_LENGTH(file) * PyUnicode_KIND(file);
+        u64 key = mix_bytes(1, PyUnicode_DATA(file), size);
+        if (table_get(&files, key)) continue;
+        if (files.used < MAX_FILES) table_set(&files, key, true);
+        else *at = (Position){NULL, size && PyUnicode_READ_CHAR(file, 0) == '<'}, pooled = true;
+    }
+    return pooled;
+}
+
+/* Each frame is hashed by itself first, so that the processor can work on several at once. */
+static u64 mix_frames(u64 hash, const Position *positions, int depth) {
+    for (const Position *at = positions; at < positions + depth; at++) {
+        PyCodeObject *code = at->code;
+        u64 own = mix((word)code, (u64)(code ? code->co_firstlineno : 0) << 32 ^ at->offset);
+        if (code) own = mix_string(own, code->co_filename) + mix_string(0, code->co_name);
+        hash = mix(hash, own);
+    }
+    return hash;
 }
 
 /* The thread's ident and name, then each frame's file, function and place, outermost first. */
@@ -181,13 +218,11 @@ Label *caller_label(Thread *thread) {
     int depth = state ? walk_frames(read_directly, state, positions) : 0;
     bool named = owns_cell(thread, state);
 
-    u64 hash = mix(mix(thread->ident, named ? thread->python_id : 0), depth);
-    for (Position *at = positions; at < positions + depth; at++) {
-        hash = mix(mix(hash, (word)at->code),
-                   (u64)at->code->co_firstlineno << 32 | (uint32_t)at->offset);
-        hash = mix_string(mix_string(hash, at->code->co_filename), at->code->co_name);
-    }
+    u64 seed = mix(mix(thread->ident, named ? thread->python_id : 0), depth);
+    u64 hash = mix_frames(seed, positions, depth);
     Label *label = hold((Label *)table_get(&callers, hash));
+    if (label == NULL && pool_new_files(positions, depth))
+        label = hold((Label *)table_get(&callers, hash = mix_frames(seed, positions, depth)));
     if (label == NULL && (label = new_label(sizeof *label))) {
         add_field(label, "%lu", thread->ident);
         if (named) add_string(label, thread->name);

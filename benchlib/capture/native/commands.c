@@ -84,9 +84,10 @@ static word admit(Node *node, word event) {
     else site->outcome = event || !queue->profiling ? NO_PROFILING : FAILED;
     queue->unflushed = !site->blocking, queue->abandoned = false;
     node->record.event = event;
-    submit(node);
     table_set(&event_ids, event, 2 * node->record.id + site->blocking);
-    return site->outcome == OVER_LIMIT ? event : 0;
+    word spare = site->outcome == OVER_LIMIT ? event : 0;
+    submit(node);
+    return spare;
 }
 
 static word enqueue_unrecorded(Call *call) {
@@ -179,8 +180,8 @@ i64 adopt_event(word event) {
     if (queue && will_have_stamps(queue, type)) ON_HANDLE(driver, clRetainEvent, event);
 
     pthread_mutex_lock(&lock);
-    word spare = queue ? admit(node, event) : 0;
     i64 id = node->record.id;
+    word spare = queue ? admit(node, event) : 0;
     if (queue == NULL) free_node(node);
     pthread_mutex_unlock(&lock);
     if (spare) ON_HANDLE(driver, clReleaseEvent, spare);

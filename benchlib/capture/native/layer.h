@@ -83,7 +83,10 @@ word table_get(Table *table, word key); /* 0 if there is none. */
 void table_set(Table *table, word key, word value);
 void table_set_locked(Table *table, word key, word value);
 void table_clear(Table *table);
-u64 mix(u64 hash, u64 value);
+static inline u64 mix(u64 hash, u64 value) {
+    hash = (hash ^ value) * 0x9E3779B97F4A7C15u;
+    return hash ^ hash >> 29;
+}
 u64 mix_bytes(u64 hash, const void *bytes, size_t size);
 
 /* Text for Python to parse: fields that each end in a zero byte. */
@@ -133,6 +136,11 @@ typedef struct Node {
 } Node;
 typedef struct { Node *first, *last; i64 count; } List;
 
+/* Finished records by site, in the form that Python takes. A detail follows its record's id. */
+typedef struct { char *bytes; size_t size, capacity; } Bytes;
+typedef struct Group { struct Group *next; Site site; Bytes records, details; } Group;
+typedef struct { Group *first; Table by_site; i64 count; } Groups;
+
 typedef struct Queue {
     Label label;
     word handle, device;
@@ -145,13 +153,14 @@ typedef struct Queue {
 } Queue;
 
 extern Queue *busy_queues;
-extern List finished;
+extern Groups finished;
 extern i64 last_wait_ns;
 extern const char *figure_names; /* Those of capture/figures.py, each followed by a space. */
 
 Node *new_node(i64 type);
 void free_node(Node *node);
-void append(List *list, Node *node);
+void add_to_group(Groups *groups, Node *node);
+void free_groups(Groups *groups);
 void submit(Node *node);
 i64 figure_named(const char *name);
 void add_detail(Node *node, i64 figure, i64 value);
@@ -207,7 +216,7 @@ void forget_threads_in_child(void);
 int32_t status_of(const Driver *driver, word event);
 void bookkeep(Queue *awaited, bool waited);
 void count_as_calls(i64 count);
-List take_finished(bool with_pending, List *unfinished);
+Groups take_finished(bool with_pending, Groups *unfinished);
 void flush_queues(void);
 i64 find_pending(word event);
 void close_stream(void);

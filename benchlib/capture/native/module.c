@@ -12,60 +12,31 @@ static PyObject *text_of(Label *label) {
     return PyBytes_FromStringAndSize(label ? label->text : NULL, label ? label->size : 0);
 }
 
-/* The nodes of one site. */
-typedef struct { List nodes; i64 detail_count; } Group;
+static PyObject *bytes_of(Bytes *bytes) { return PyBytes_FromStringAndSize(bytes->bytes, bytes->size); }
 
-/* A site's fields, its packed records, and their details as triples: id, figure and value. */
-static PyObject *pack(Group *group) {
-    PyObject *records = PyBytes_FromStringAndSize(NULL, group->nodes.count * sizeof(Record));
-    PyObject *details = PyBytes_FromStringAndSize(NULL, group->detail_count * 3 * sizeof(i64));
-    if (records && details) {
-        Record *record = (Record *)PyBytes_AS_STRING(records);
-        i64 *at = (i64 *)PyBytes_AS_STRING(details);
-        for (Node *node = group->nodes.first; node; node = node->next) {
-            *record++ = node->record;
-            for (Detail *each = node->details; each < node->details + node->detail_count; each++)
-                *at++ = node->record.id, *at++ = each->figure, *at++ = each->value;
-        }
+/* For each group, the fields of its site, its records and their details. It frees the groups. */
+static PyObject *grouped(Groups groups) {
+    PyObject *list = PyList_New(0);
+    for (Group *group = groups.first; list && group; group = group->next) {
+        if (group->records.size == 0) continue;
+        Site *site = &group->site;
+        PyObject *item = Py_BuildValue(
+            "(LLNNN(nnn)(nnn)iiiii)NN", site->type, site->account, text_of(site->caller),
+            text_of(site->queue), text_of(site->subject), site->global[0], site->global[1],
+            site->global[2], site->local[0], site->local[1], site->local[2], site->dimensions,
+            site->outcome, site->blocking, site->alone, site->adopted, bytes_of(&group->records),
+            bytes_of(&group->details));
+        if (item == NULL || PyList_Append(list, item) < 0) Py_CLEAR(list);
+        Py_XDECREF(item);
     }
-    Site *site = &group->nodes.first->site;
-    return Py_BuildValue("(LLNNN(nnn)(nnn)iiiii)NN", site->type, site->account,
-                         text_of(site->caller), text_of(site->queue), text_of(site->subject),
-                         site->global[0], site->global[1], site->global[2], site->local[0],
-                         site->local[1], site->local[2], site->dimensions, site->outcome,
-                         site->blocking, site->alone, site->adopted, records, details);
-}
-
-/* A list with what `pack` gives for each site. It frees the nodes. */
-static PyObject *grouped(List list) {
-    Group *groups = calloc(list.count + 1, sizeof *groups), *end = groups;
-    if (groups == NULL) return PyErr_NoMemory();
-    Table by_site = {0};
-    for (Node *node = list.first, *next; node; node = next) {
-        u64 key = mix_bytes(0, &node->site, sizeof node->site);
-        Group *group = (Group *)table_get(&by_site, key);
-        if (group == NULL) table_set(&by_site, key, (word)(group = end++));
-        next = node->next;
-        append(&group->nodes, node), group->detail_count += node->detail_count;
-    }
-    table_clear(&by_site);
-
-    PyObject *result = PyList_New(end - groups);
-    for (Group *group = groups; group < end; group++) {
-        PyObject *packed = result ? pack(group) : NULL;
-        if (packed) PyList_SET_ITEM(result, group - groups, packed);
-        else Py_CLEAR(result);
-        pthread_mutex_lock(&lock);
-        for (Node *node = group->nodes.first, *next; node; node = next)
-            next = node->next, free_node(node);
-        pthread_mutex_unlock(&lock);
-    }
-    free(groups);
-    return result;
+    pthread_mutex_lock(&lock);
+    free_groups(&groups);
+    pthread_mutex_unlock(&lock);
+    return list;
 }
 
 static PyObject *take(PyObject *self, PyObject *with_pending) {
-    List taken, unfinished = {0};
+    Groups taken, unfinished = {0};
     WITHOUT_GIL(taken = take_finished(with_pending == Py_True, &unfinished))
     release_dead_threads();
     return Py_BuildValue("NN", grouped(taken), grouped(unfinished));

@@ -1,15 +1,22 @@
 /* A record, from its call until Python takes it. */
 #include "layer.h"
 
+enum { MAX_SPARE = 4096 };
+
 Queue *busy_queues;
-List finished;
+Groups finished;
 i64 last_wait_ns;
 const char *figure_names;
 
+/* `malloc` is slow to take back many at once, and that slows the driver's own calls of it. */
+static Node *spare;
+static int spare_count;
+
 Node *new_node(i64 type) {
     static i64 last_id;
-    Node *node = malloc(sizeof *node);
-    if (node == NULL) return NULL;
+    Node *node = spare;
+    if (node) spare = node->next, spare_count--;
+    else if (!(node = malloc(sizeof *node))) return NULL;
     node->site = (Site){.type = type};
     node->record = (Record){.id = last_id += 2, .nbytes = -1};
     atomic_init(&node->settled, false);
@@ -18,25 +25,72 @@ Node *new_node(i64 type) {
     return node;
 }
 
+static void drop_labels(Site *site) { drop(site->caller), drop(site->queue), drop(site->subject); }
+
 void free_node(Node *node) {
-    drop(node->site.caller), drop(node->site.queue), drop(node->site.subject);
+    drop_labels(&node->site);
     if (node->details != node->first_details) free(node->details);
-    free(node);
+    if (spare_count < MAX_SPARE) node->next = spare, spare = node, spare_count++;
+    else free(node);
 }
 
-void append(List *list, Node *node) {
-    node->next = NULL;
-    *(list->count++ ? &list->last->next : &list->first) = node;
-    list->last = node;
+/* ---- Groups ---- */
+
+/* Room for so many more bytes, or NULL. */
+static void *extend(Bytes *to, size_t size) {
+    if (to->size + size > to->capacity) {
+        char *larger = realloc(to->bytes, 4 * to->capacity + size);
+        if (larger == NULL) return NULL;
+        to->bytes = larger, to->capacity = 4 * to->capacity + size;
+    }
+    return to->bytes + (to->size += size) - size;
+}
+
+static Group *group_of(Groups *groups, Site *site) {
+    u64 words[sizeof *site / sizeof(u64)], key = 1;
+    memcpy(words, site, sizeof words);
+    for (size_t i = 0; i < sizeof words / sizeof *words; i++) key += mix(i << 56, words[i]);
+    Group *group = (Group *)table_get(&groups->by_site, key);
+    if (group && memcmp(&group->site, site, sizeof *site) == 0) return group;
+    if (!(group = malloc(sizeof *group))) return NULL;
+    *group = (Group){.next = groups->first, .site = *site};
+    hold(site->caller), hold(site->queue), hold(site->subject);
+    table_set(&groups->by_site, key, (word)(groups->first = group));
+    return group;
+}
+
+/* It copies the node. */
+void add_to_group(Groups *groups, Node *node) {
+    Group *group = group_of(groups, &node->site);
+    Record *record = group ? extend(&group->records, sizeof *record) : NULL;
+    if (record == NULL) return;
+    *record = node->record, groups->count++;
+    i64 *at = node->detail_count ? extend(&group->details, node->detail_count * 3 * sizeof *at) : NULL;
+    for (Detail *each = node->details; at && each < node->details + node->detail_count; each++)
+        *at++ = record->id, *at++ = each->figure, *at++ = each->value;
+}
+
+void free_groups(Groups *groups) {
+    for (Group *group = groups->first, *next; group; group = next) {
+        next = group->next;
+        drop_labels(&group->site);
+        free(group->records.bytes), free(group->details.bytes), free(group);
+    }
+    table_clear(&groups->by_site);
 }
 
 /* Takes over a node, and the reference to the event of a command that is to be timed. */
 void submit(Node *node) {
     Queue *queue = (Queue *)node->site.queue;
     if (node->site.blocking) last_wait_ns = Py_MAX(last_wait_ns, node->record.returned);
-    if (node->site.outcome != PENDING) return append(&finished, node);
-    if (queue->pending.count == 0) queue->next_busy = busy_queues, busy_queues = queue;
-    append(&queue->pending, node);
+    if (node->site.outcome != PENDING) {
+        add_to_group(&finished, node), free_node(node);
+        return;
+    }
+    List *pending = &queue->pending;
+    if (pending->count == 0) queue->next_busy = busy_queues, busy_queues = queue;
+    *(pending->count++ ? &pending->last->next : &pending->first) = node;
+    pending->last = node, node->next = NULL;
 }
 
 /* ---- The figures that only some records have ---- */

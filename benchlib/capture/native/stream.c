@@ -66,7 +66,7 @@ static void move_settled(Queue *queue, i64 visited) {
         if (node->settled) {
             *link = node->next;
             pending->count--;
-            append(&finished, node);
+            add_to_group(&finished, node), free_node(node);
         } else {
             kept = node, link = &node->next;
         }
@@ -225,17 +225,13 @@ void bookkeep(Queue *awaited, bool waited) {
 
 /* ---- For Python, which does not hold the GIL in these ---- */
 
-static void append_copy(List *list, Node *node, i64 returned) {
-    Node *copy = new_node(0);
-    if (copy == NULL) return;
-    copy->site = node->site, copy->record = node->record;
-    copy->site.outcome = PENDING;
-    copy->record.returned = returned;
-    hold(copy->site.caller), hold(copy->site.queue), hold(copy->site.subject);
-    append(list, copy);
+static void append_copy(Groups *groups, Node *node, i64 returned) {
+    Node copy = {.site = node->site, .record = node->record};
+    copy.site.outcome = PENDING, copy.record.returned = returned;
+    add_to_group(groups, &copy);
 }
 
-List take_finished(bool with_pending, List *unfinished) {
+Groups take_finished(bool with_pending, Groups *unfinished) {
     pthread_mutex_lock(&polling);
     for_busy_queues(poll_fully);
     pthread_mutex_lock(&lock);
@@ -247,8 +243,8 @@ List take_finished(bool with_pending, List *unfinished) {
     for (Queue *queue = busy_queues; queue; queue = queue->next_busy)
         for (Node *node = queue->pending.first; node; node = with_pending ? node->next : NULL)
             append_copy(unfinished, node, node->record.returned);
-    List taken = finished;
-    finished = (List){0}, extra_backlog = 0;
+    Groups taken = finished;
+    finished = (Groups){0}, extra_backlog = 0;
     pthread_mutex_unlock(&lock);
     pthread_mutex_unlock(&polling);
     return taken;
@@ -297,7 +293,7 @@ void close_stream(void) {
 void forget_stream_in_child(void) {
     for (Queue *queue = busy_queues; queue; queue = queue->next_busy) queue->pending = (List){0};
     busy_queues = NULL;
-    finished = (List){0};
+    finished = (Groups){0};
     collecting = false;
     polling = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
 }

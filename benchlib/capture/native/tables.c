@@ -4,11 +4,6 @@
  */
 #include "layer.h"
 
-u64 mix(u64 hash, u64 value) {
-    hash = (hash ^ value) * 0x9E3779B97F4A7C15u;
-    return hash ^ hash >> 29;
-}
-
 u64 mix_bytes(u64 hash, const void *bytes, size_t size) {
     const char *at = bytes;
     u64 piece;
