@@ -8,7 +8,6 @@ from benchlib.analysis.advice import words
 from benchlib.analysis.advice.case import Case, Cost
 from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
 from benchlib.analysis.compare.late_ranks import Cause, Lateness, lateness, waiting_ns
-from benchlib.model import paths
 from benchlib.model.advice import Basis
 from benchlib.model.mpi import Work
 from benchlib.model.units import duration
@@ -16,6 +15,7 @@ from benchlib.model.units import duration
 PRECEDENCE = Precedence.ROOT_CAUSE
 SHARED = 0.1
 """Work of which the other ranks do less than this much is the late rank's alone."""
+UNSAMPLED = "on the host (benchlib run would find the line)"
 
 
 def suggest(case: Case) -> Iterator[Suggestion]:
@@ -53,7 +53,7 @@ def _compared(rank: int, cause: Cause) -> str:
         "command": f"waiting for {work.name}{at}",
         "build": f"compiling{at}",
         "line": f"on the host{at}",
-        "account": f"on the host in {paths.label(work.name)}{at}",
+        "account": f"on the host in {work.name}{at}" if work.name else UNSAMPLED,
     }[work.kind]
     usual = f"they spend {duration(cause.usual_ns)}" if cause.usual_ns else "they do not"
     return f"Rank {rank} spends {duration(cause.own_ns)} {what}, and {usual}"
@@ -64,7 +64,7 @@ def _change(late: Lateness) -> tuple[str, int, Basis]:
     cause, balance_ns = late.cause, late.balance_gain_ns
     if not late.ranks:
         return "Even out the work of each step, or synchronise less often", balance_ns, "at most"
-    if cause is None:
+    if cause is None or cause.work.source is None:
         return "Share the work out evenly", balance_ns, "at most"
     if cause.usual_ns < SHARED * cause.own_ns and len(late.ranks) == 1:
         shared = duration(min(balance_ns, cause.gain_ns))
