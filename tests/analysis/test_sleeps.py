@@ -3,10 +3,13 @@
 import asyncio
 import math
 import queue as queues
+import random
+import sys
 import threading
 import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from typing import get_args
 
 import attrs
 import pytest
@@ -14,7 +17,7 @@ import pytest
 import benchlib
 from benchlib.analysis import verdict, what_if
 from benchlib.analysis.critical_path import bounds
-from benchlib.model.join import Join
+from benchlib.model.join import Join, Until
 from tests.analysis.made_up import MAIN, Run, ns
 from tests.support import MS
 
@@ -82,11 +85,36 @@ def test_a_loop_that_polls_waits_for_what_ended_last(sampled):
     assert (path_ms(snap), without_kernels_ms(snap)) == ({"kernels": 95, "host": 15}, 15)
 
 
+def test_a_poll_s_last_sample_may_come_before_what_it_waited_for():
+    run = Run()
+    kernel_on_another_thread(run, 0, 990)
+    sleep(run, 1, 985, "unknown", sampled=True)
+    assert path_ms(run.snapshot(1100)) == {"kernels": 990, "host": 110}
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_any_sleeps_replay_to_the_run_itself(seed):
+    rng, run = random.Random(seed), Run()
+    for thread in (MAIN, 2, 3):
+        for start in range(thread, 480, 20):
+            end, until = start + rng.randint(0, 19), rng.choice([*get_args(Until), None, None])
+            if until:
+                sleep(run, start, end, until, rng.choice([None, 1, 2, 3]), thread)
+            else:
+                command = run.command("k", start, start, end, queue=2, thread=thread)
+                run.wait(start, end, after=[command], thread=thread)
+        for start in range(0, 450, 50):
+            sleep(run, start, start + rng.randint(1, 50), "unknown", None, thread, sampled=True)
+    snap = run.snapshot(500)
+    assert without_kernels_ms(snap) <= what_if(snap) / MS == 500
+    assert sum(path_ms(snap).values()) == pytest.approx(500)
+
+
 def test_a_sleep_beside_a_device_that_stays_busy_is_said_to_have_no_known_cause():
     run = Run()
     kernel_on_another_thread(run, 0, 89)
     kernel_on_another_thread(run, 89, 150)
-    sleep(run, 10, 90, "unknown", sampled=True)
+    sleep(run, 10, 90, "unknown")
     snap = run.snapshot(100)
     assert (path_ms(snap), without_kernels_ms(snap)) == ({"asleep": 80, "host": 20}, 100)
     assert "Bound by sleep of unknown cause while a device" in str(snap)
@@ -111,7 +139,8 @@ def test_samples_yield_to_the_waits_that_were_timed():
     run.command("k", 0, 0, 50)
     run.wait(1, 50, queue=0)
     sleep(run, 50, 90, "process")
-    sleep(run, 0, 91, "unknown", sampled=True)
+    run.command("late", 0, 60, 150, queue=1)
+    sleep(run, 0, 98, "unknown", sampled=True)
     assert path_ms(run.snapshot(100)) == {"kernels": 50, "processes": 40, "host": 10}
 
 
@@ -185,6 +214,7 @@ def test_a_pool_s_thread_is_idle_between_its_tasks():
     assert max(idle) > 10 * MS
 
 
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="a bare raise keeps the first traceback")
 def test_an_error_in_a_wait_shows_no_frame_of_benchlib():
     benchlib.reset()
     with pytest.raises(RuntimeError, match="un-acquired") as caught:

@@ -88,15 +88,17 @@ class Threads:
         Something always happens just before a timer ends, in a busy program. So a sleep that may
         have been timed counts as a poll only if the devices had nothing left to do.
         """
-        thread, was_woken = self._live[join.thread], join.until != "unknown"
+        thread = self._live[join.thread]
         latest = self._latest_step(thread, moment)
-        began, since_ns = self._moments[thread.node], moment - self._moments[latest]
-        is_close = since_ns <= max(WAKING_NS, WAKING_SHARE * (moment - began))
-        if self._moments[latest] > began and is_close:
-            return latest if was_woken or not self._queues.are_busy(moment) else None
-        awake = [other for other in self._live.values() if was_woken and not other.blocked]
-        other = max(awake, key=lambda other: self._moments[other.node], default=None)
-        return self.advance(other, moment) if other else None
+        slept_ns, since_ns = (moment - self._moments[node] for node in (thread.node, latest))
+        is_close = since_ns < min(slept_ns, max(WAKING_NS, WAKING_SHARE * slept_ns))
+        if join.until == "unknown":
+            return latest if is_close and not self._queues.are_busy(moment) else None
+        awake = [other for other in self._live.values() if not other.blocked]
+        if awake and not is_close:
+            return self.advance(max(awake, key=lambda other: self._moments[other.node]), moment)
+        # On a busy machine, a callback can be long in coming.
+        return latest if is_close or 2 * since_ns < slept_ns else None
 
     def _latest_step(self, sleeper: Thread, moment: int) -> int:
         """The node of the latest thing that a device or another thread was seen to do."""
