@@ -28,7 +28,7 @@ from benchlib.recording import wiring
 from benchlib.recording.freeze import checkpoint, freeze, with_workers
 from benchlib.render.table import show
 from benchlib.runtime import background, descriptors, ranks, signals, threads
-from benchlib.runtime.faults import tell
+from benchlib.runtime.faults import absorb, tell
 from benchlib.runtime.originals import get_ident, now_ns, thread, time
 from benchlib.runtime.provenance import USER, origin
 
@@ -166,7 +166,10 @@ class FinalReport:
     @contextmanager
     def _at_exec(self, python_follows: bool) -> Iterator[None]:
         made = self._made
-        self.make("exec", hurry=True, last=not python_follows)
+        try:
+            self.make("exec", hurry=True, last=not python_follows)
+        except Exception as error:
+            absorb(error)
         try:
             yield
         finally:  # It has failed, so the program goes on.
