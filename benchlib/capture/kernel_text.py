@@ -17,6 +17,7 @@ _ASSIGNMENT = r"(?:\.\w+)*\s*(?:(?:[-+*/%&|^]|<<|>>)?=(?!=)|\+\+|--)"
 _BRACE = re.compile(r"[{}]")
 _SUBSCRIPT = re.compile(r"\[([^\]]*)\]")
 _OWN_INDEX = "get_global_id(0)"
+_NAME_OF_OWN_INDEX = re.compile(r"#define\s+(\w+)\s+\(?get_global_id\(0\)\)?\s*$", re.MULTILINE)
 _COOPERATION = re.compile(r"barrier\s*\(|\batom(ic)?_|\b_*local\b|\b(read|write)_image|\bvload")
 
 
@@ -37,6 +38,8 @@ class KernelText(NamedTuple):
 
 def describe_kernels(source: str) -> dict[str, KernelText]:
     source, found = _COMMENT.sub("", source), {}
+    for name in _NAME_OF_OWN_INDEX.findall(source):
+        source = source.replace(f"[{name}]", f"[{_OWN_INDEX}]")
     for head in _KERNEL.finditer(source):
         body = _body(source, head.end())
         memory = filter(_MEMORY.search, head[2].split(","))

@@ -23,7 +23,7 @@ def test_a_table_that_goes_up_again_and_again():
     found = comes_true(table(), table(fixed=True), "repeated uploads")
     assert found.sources == (at(4),)
     assert found.text == (
-        "app.py:4 uploads the same 67.1 MB 20 times (all 6 that were checked are equal). "
+        "app.py:4 uploads the same 67.1 MB 20 times (6 checked in full). "
         "Upload it once, before the loop: 180.4 ms → about 28.0 ms."
     )
     assert "transfer" not in table().kinds()

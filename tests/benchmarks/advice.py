@@ -1,14 +1,13 @@
 """Advice against experiment: profile programs with known mistakes, and measure their fixes.
 
-    python -m tests.benchmarks.advice [-o FOLDER] [--only STAGE ...] [PROGRAM ...]
+    python -m tests.benchmarks.advice [-o FOLDER] [--only STAGE] [PROGRAM ...]
 
-The programs are those of tests/mistakes, and PYOPENCL_CTX chooses the device. There are three
-stages, and each can be done again on what the earlier ones have left in FOLDER:
+The programs are those of tests/mistakes, and PYOPENCL_CTX chooses the device. There are two stages:
 
-time     Without benchlib, fill the caches, choose the steps that make the slow loop last half a
-         second, and time both forms in turns. Their results must agree.
-profile  Save a `benchlib run` of each form.
-score    Read the saved runs' advice. This needs no device.
+run    Fill the caches, and choose the steps that make the slow loop last half a second. Then run
+       in turns, each in a new process: the slow form, the fixed form, and the slow form under
+       `benchlib run`. Results must agree. The profile whose loop took the median time is kept.
+score  Read the advice of the runs in FOLDER. This needs no device.
 
 The measured gain is the difference of the two forms' medians. Its noise is the two forms' half
 ranges together, and at least 5% of the slow loop. A mistake is material on a device if that gain
@@ -20,7 +19,6 @@ import contextlib
 import gc
 import io
 import json
-import math
 import multiprocessing
 import os
 import re
@@ -29,7 +27,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -38,7 +35,7 @@ import numpy as np
 import pyopencl as cl
 
 MISTAKES = Path(__file__).resolve().parent.parent / "mistakes"
-STAGES = ("time", "profile", "score")
+STAGES = ("run", "score")
 LOOP_SECONDS = 0.5
 FEWEST_STEPS = 6
 # These name the dearest thing that is left, and a fixed form still has one.
@@ -86,19 +83,12 @@ def choose_steps(program):
     return max(FEWEST_STEPS, round(steps * LOOP_SECONDS / seconds))
 
 
-def time_forms(program, tries):
-    """All in one process, since making a context takes a GPU as long as the loop does."""
+def prepare(program):
     sys.path.insert(0, str(MISTAKES))
     for form in program.forms:
         run_here(program, form, FEWEST_STEPS)
     steps = choose_steps(program) if program.takes_steps else 0
-    seconds = {form: [] for form in program.forms}
-    for _ in range(tries if "fixed" in program.forms else 0):
-        slow, fixed = (run_here(program, form, steps) for form in program.forms)
-        np.testing.assert_allclose(fixed["result"], slow["result"], rtol=1e-4, atol=1e-4)
-        seconds["slow"].append(slow["seconds"])
-        seconds["fixed"].append(fixed["seconds"])
-    return {"device": sys.modules["rig"].device()[1].device.name, "steps": steps, **seconds}
+    return {"device": sys.modules["rig"].device()[1].device.name, "steps": steps}
 
 
 def child():
@@ -122,46 +112,46 @@ def run_file(folder, program, form):
     return folder / f"{program.name}.{form}.json.gz"
 
 
-def time_all(programs, folder, tries):
+def run(program, form, steps, saved=None):
+    """What the program prints. With a file to save it in, it is profiled."""
+    profiler = ["-m", "benchlib", "run", "-o", saved] if saved else []
+    command = [sys.executable, *profiler, program.path, form, str(steps)]
+    return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+
+
+def time_forms(program, steps, folder, tries):
+    """In turns, since the speed of a shared machine wanders by half within a minute."""
+    times, profiles = {"slow": [], "fixed": []}, []
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        for number in range(tries):
+            saved = Path(scratch, f"{number}.json.gz")
+            slow, profiled = run(program, "slow", steps), run(program, "slow", steps, saved)
+            fixed = run(program, "fixed", steps)
+            for other in profiled, fixed:
+                np.testing.assert_allclose(other["result"], slow["result"], rtol=1e-4, atol=1e-4)
+            times["slow"].append(slow["seconds"])
+            times["fixed"].append(fixed["seconds"])
+            profiles.append((profiled["seconds"], saved))
+        times["profiled"], saved = statistics.median_low(profiles)
+        saved.replace(run_file(folder, program, "slow"))
+    return times
+
+
+def run_all(programs, folder, tries, jobs):
+    """The profiles of fixed forms and look-alikes give no times, so they share the device."""
+
+    def profile_last_form(program):
+        form = program.forms[-1]
+        run(program, form, read_times(folder, program)["steps"], run_file(folder, program, form))
+
     for program in programs:
-        times_file(folder, program).unlink(missing_ok=True)
-        try:
-            with child() as process:
-                times = process.submit(time_forms, program, tries).result()
-        except Exception as error:
-            print(f"{program.name} failed: {error!r}", file=sys.stderr)
-        else:
-            times_file(folder, program).write_text(json.dumps(times))
-
-
-def profile(program, form, folder, turn):
-    """Hold `turn` until the program has printed its result, and only the report is left."""
-    times = read_times(folder, program)
-    saved = run_file(folder, program, form)
-    saved.unlink(missing_ok=True)
-    arguments = [program.path, form, str(times["steps"])]
-    command = [sys.executable, "-m", "benchlib", "run", "-o", saved, *arguments]
-    with saved.with_suffix("").with_suffix(".txt").open("w") as report:
-        with turn:
-            process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=report, text=True)
-            printed = process.stdout.readline()
-        process.communicate()
-    if process.returncode:
-        print(f"{program.name} failed under benchlib: see {report.name}", file=sys.stderr)
-    elif form == "slow":
-        times["profiled"] = json.loads(printed)["seconds"]
+        with child() as process:
+            times = process.submit(prepare, program).result()
+        if "slow" in program.forms:
+            times |= time_forms(program, times["steps"], folder, tries)
         times_file(folder, program).write_text(json.dumps(times))
-
-
-def profile_all(programs, folder, jobs):
-    """Slow forms have the device to themselves. Of the others no time is used, so they share it."""
-    timed = [program for program in programs if times_file(folder, program).exists()]
-    runs = [(program, form) for program in timed for form in program.forms]
-    for slow, turn in (True, threading.Lock()), (False, contextlib.nullcontext()):
-        with ThreadPoolExecutor(jobs) as pool:
-            chosen = [run for run in runs if (run[1] == "slow") == slow]
-            for started in [pool.submit(profile, *run, folder, turn) for run in chosen]:
-                started.result()
+    with ThreadPoolExecutor(jobs) as pool:
+        list(pool.map(profile_last_form, programs))
 
 
 class Measured(NamedTuple):
@@ -201,7 +191,7 @@ def score_program(program, folder, verbose):
     if "slow" in advice:
         times = read_times(folder, program)
         truth = measured(times)
-        row += f"{truth.slow * 1e3:6.0f}{times.get('profiled', math.nan) * 1e3:9.0f}"
+        row += f"{truth.slow * 1e3:6.0f}{times['profiled'] * 1e3:9.0f}"
         row += f"{truth.gain * 1e3:7.0f} ±{truth.noise * 1e3:<4.0f}"
         found = next((each for each in advice["slow"] if names_the_mistake(each, program)), None)
         place = advice["slow"].index(found) + 1 if found else None
@@ -252,12 +242,12 @@ def main():
     )
     parser.add_argument("programs", nargs="*", metavar="PROGRAM", help="a name, or a kind")
     parser.add_argument("-o", "--folder", type=Path, help="keep the times and the saved runs here")
-    parser.add_argument("--only", action="append", choices=STAGES, help="repeatable")
+    parser.add_argument("--only", choices=STAGES)
     parser.add_argument("--tries", type=int, default=3, help="timings of each form")
     parser.add_argument("--jobs", type=int, default=max(1, min(4, os.cpu_count() // 4)))
     parser.add_argument("-v", "--verbose", action="store_true", help="print all the advice")
     options = parser.parse_args()
-    programs, stages = all_programs(), options.only or STAGES
+    programs, stages = all_programs(), [options.only] if options.only else STAGES
     if unknown := set(options.programs).difference(*({p.name, *p.kinds} for p in programs)):
         parser.error(f"there is no program or kind {min(unknown)!r}")
     if options.programs:
@@ -266,12 +256,9 @@ def main():
     with tempfile.TemporaryDirectory() as scratch, child() as holder:
         folder = options.folder or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
-        if {"time", "profile"} & set(stages):
+        if "run" in stages:
             holder.submit(hold_the_driver).result()
-        if "time" in stages:
-            time_all(programs, folder, options.tries)
-        if "profile" in stages:
-            profile_all(programs, folder, options.jobs)
+            run_all(programs, folder, options.tries, options.jobs)
         if "score" in stages:
             score_all(programs, folder, options.verbose)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from itertools import pairwise
 
 from benchlib.analysis.advice.case import (
@@ -15,7 +15,12 @@ from benchlib.analysis.advice.case import (
     grouped,
     host_costs,
 )
-from benchlib.analysis.advice.objects import Life, lives, objects_cured, without_objects
+from benchlib.analysis.advice.objects import (
+    Life,
+    lives,
+    objects_cured,
+    without_buffers,
+)
 from benchlib.analysis.advice.trial import Trial
 from benchlib.model.kinds import DOWNLOAD, UPLOAD
 from benchlib.model.timeline import Command, ObjectCall
@@ -23,8 +28,6 @@ from benchlib.model.timeline import Command, ObjectCall
 Upload = Command | ObjectCall
 """A write, or the making of a buffer with COPY_HOST_PTR."""
 
-FASTEST_READING = 64
-"""Bytes per ns: more than one core can read, unless they are in its nearest caches."""
 LEAST_UNREAD_BYTES = 1 << 18
 
 
@@ -54,7 +57,7 @@ def upload_ns(upload: Upload) -> int:
 
 def without_uploads(case: Case, gone: Collection[Upload], trial: Trial) -> None:
     trial.remove([upload for upload in gone if isinstance(upload, Command)])
-    without_objects(_buffers_of(case, gone), trial)
+    without_buffers(case, _buffers_of(case, gone), trial)
 
 
 def uploads_cured(case: Case, gone: Collection[Upload]) -> set[Cost]:
@@ -73,9 +76,9 @@ def _buffers_of(case: Case, gone: Collection[Upload]) -> list[Life]:
     return [life for life in lives(case, "buffer") if life.made.number in numbers]
 
 
-def unread(case: Case) -> dict[int | None, int]:
-    """The ids of the downloads that were overwritten before the host can have read them all,
-    each with the time that it had for reading."""
+def unread(case: Case, replaces: Callable[[Command], object], rate: int) -> dict[int | None, int]:
+    """The ids of the downloads that were replaced before the host can have read them, at so many
+    bytes per ns, each with the time that it had. The next with the same key replaces one."""
     large = [c for c in downloads(case) if (c.nbytes or 0) >= LEAST_UNREAD_BYTES]
     if not large:
         return {}
@@ -86,12 +89,12 @@ def unread(case: Case) -> dict[int | None, int]:
     # Another thread could have read it while this one was in OpenCL.
     in_opencl = _Elapsed(busy if case.has_one_thread else [])
     found = {}
-    for same in grouped(large, lambda command: command.host_address).values():
+    for same in grouped(large, replaces).values():
         for first, second in pairwise(same):
             start, end = first.returned_ns or 0, second.returned_ns or 0
             free_ns = end - start - (in_opencl.until(end) - in_opencl.until(start))
             blocked = call_ns(first) >= first.duration_ns
-            if blocked and free_ns * FASTEST_READING < (first.nbytes or 0) <= (second.nbytes or 0):
+            if blocked and free_ns * rate < (first.nbytes or 0) <= (second.nbytes or 0):
                 found[first.id] = free_ns
     return found
 

@@ -8,11 +8,18 @@ from typing import NamedTuple
 from benchlib.analysis.advice.case import (
     Case,
     Cost,
+    call_ns,
     host_costs,
 )
 from benchlib.analysis.advice.trial import Trial
 from benchlib.model.source import whole_line
-from benchlib.model.timeline import ObjectCall
+from benchlib.model.timeline import Command, ObjectCall
+
+# cl_mem_flags
+READ_ONLY, USE_HOST_PTR, ALLOC_HOST_PTR, COPY_HOST_PTR = 4, 8, 16, 32
+
+PAGE_FAULTS_NS = 1.0
+"""For each byte, at most. A CPU driver's new buffer has no pages until a command touches them."""
 
 
 class Life(NamedTuple):
@@ -37,6 +44,34 @@ def calls_ns(objects: Iterable[Life]) -> int:
 def without_objects(objects: Iterable[Life], trial: Trial) -> None:
     for call in _calls(objects):
         trial.remove_work(call.track.thread, call.start_ns, call.end_ns)
+
+
+def buffers_ns(case: Case, buffers: Collection[Life]) -> int:
+    return calls_ns(buffers) + sum(_put_off(case, buffers).values())
+
+
+def without_buffers(case: Case, buffers: Collection[Life], trial: Trial) -> None:
+    without_objects(buffers, trial)
+    for command, ns in _put_off(case, buffers).items():
+        (trial.hasten if case.on_gpu else trial.speed_up)(command, ns)
+
+
+def _put_off(case: Case, buffers: Collection[Life]) -> dict[Command, int]:
+    """What drivers leave to a buffer's first command: a GPU's to the call, a CPU's to the run."""
+    untouched = (b.made for b in buffers if case.on_gpu or not b.made.flags & COPY_HOST_PTR)
+    fresh, found = {made.number: made.nbytes or 0 for made in untouched}, {}
+    for command in case.commands if fresh else ():
+        if nbytes := sum(fresh.pop(number, 0) for number in command.buffers):
+            if not case.on_gpu:
+                found[command] = min(command.duration_ns, round(nbytes * PAGE_FAULTS_NS))
+            elif command.kind == "kernel":
+                found[command] = call_ns(command)
+    # Page faults are system time. Without much of that, the driver has reused its memory.
+    system_ns = case.snapshot.processes[0].system_ns
+    if case.on_gpu or system_ns is None:
+        return found
+    part = min(case.covered(system_ns) / (sum(found.values()) or 1), 1)
+    return {command: round(ns * part) for command, ns in found.items()}
 
 
 def objects_cured(objects: Collection[Life]) -> set[Cost]:

@@ -56,7 +56,7 @@ def findings(snapshot: Snapshot) -> list[Finding]:
     case, usual_ns = Case(snapshot), max(MATERIAL_NS, MATERIAL_SHARE * (snapshot.billed_ns or 0))
     found = (
         suggestion.finding
-        for precedence, suggestion in suggestions(case, before=Precedence.UNEXPLAINED)
+        for precedence, suggestion in suggestions(case, before=Precedence.TOO_MANY)
         if suggestion.finding.cost_ns >= (suggestion.least_ns or usual_ns)
     )
     return sorted(found, key=lambda finding: -finding.cost_ns)
@@ -82,7 +82,7 @@ def _ranked(case: Case) -> tuple[Advice, ...]:
     for precedence, suggestion in suggestions(case):
         # Taking a cost away can let host and device overlap, and so gain more than that cost.
         is_dear = bool(suggestion.change) and suggestion.finding.cost_ns >= case.floor_ns / 2
-        if precedence == Precedence.UNEXPLAINED and len(found) >= MAX_CHANGES:
+        if precedence >= Precedence.TOO_MANY and len(found) >= MAX_CHANGES:
             is_dear = is_dear and suggestion.finding.cost_ns / 2 > _worth(found[MAX_CHANGES - 1])
         is_new = case.cured.isdisjoint(suggestion.cures)
         if is_dear and is_new and (change := _tried(case, precedence, suggestion, unchanged)):
@@ -110,7 +110,7 @@ def _tried(
     elif unchanged and suggestion.edit:
         trial = unchanged.edited(suggestion.edit)
         gain_ns, doubt_ns, before_ns = trial.gain_ns(), trial.unexplained_ns, case.covered_ns
-        if precedence == Precedence.UNEXPLAINED:
+        if precedence >= Precedence.TOO_MANY:
             half_gain_ns = trial.halfway(unchanged).gain_ns()
         if doubt_ns > TOLERANCE * gain_ns:
             basis = "at most"

@@ -24,8 +24,10 @@ class Precedence(IntEnum):
     """Needless too, but often the result of something else that is."""
     FEWER = auto()
     FASTER = auto()
+    TOO_MANY = auto()
+    """From here on, a cost is merely dear. It is no finding, and since it cannot be free, it ranks
+    by the gain from twice the speed."""
     UNEXPLAINED = auto()
-    """Merely dear. It is no finding, and since it cannot be free, it ranks by twice its speed."""
 
 
 @attrs.frozen

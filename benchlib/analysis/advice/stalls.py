@@ -10,10 +10,11 @@ from benchlib.analysis.advice.case import (
     grouped,
     line_of,
 )
+from benchlib.analysis.advice.objects import ALLOC_HOST_PTR, USE_HOST_PTR
 from benchlib.model.source import Source
 from benchlib.model.timeline import Command, Wait
 
-_IN_HOST_MEMORY = 8 | 16  # CL_MEM_USE_HOST_PTR, CL_MEM_ALLOC_HOST_PTR
+_IN_HOST_MEMORY = USE_HOST_PTR | ALLOC_HOST_PTR
 
 
 class Stall(NamedTuple):

@@ -7,7 +7,6 @@ import math
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
-from statistics import median
 
 from benchlib.analysis.advice.case import Case, call_ns, grouped, line_of
 from benchlib.analysis.critical_path.graph import Graph
@@ -15,8 +14,8 @@ from benchlib.analysis.critical_path.replay import without_host_work
 from benchlib.model.calls import Line
 from benchlib.model.timeline import Command
 
-PROFILING_SHARE = 0.35
-"""Of a small launch's call on NVIDIA's driver, which charges for a queue's profiling there."""
+PROFILING_NS = 6_000
+"""What NVIDIA's driver adds to the call of each command on a queue with profiling."""
 
 
 class Trial:
@@ -55,15 +54,15 @@ class Trial:
             for q, queue in enumerate(device.queues)
             if queue.profiling_added and "NVIDIA" in device.platform
         }
-        calls_ns = [call_ns(c) for c in case.launches]
-        charge_ns = PROFILING_SHARE * median(calls_ns) if charging and calls_ns else 0
         for command in case.commands:
-            charged = (command.device, command.queue) in charging
-            node = self._graph.call_of_command.get(command.id or 0, 0)
-            if (index := self._work_before.get(node)) is not None:
-                self._shorten(index, each_ns + charged * charge_ns)
+            self._shorten_before(self._graph.call_of_command.get(command.id or 0, 0), each_ns)
+            if (command.device, command.queue) in charging:
+                self.hasten(command, PROFILING_NS)
             if command.hashing_ns and command.track and (since := command.returned_ns):
                 self.remove_work(command.track.thread, since, since + command.hashing_ns)
+        for wait in case.timeline.waits:
+            if wait.call in ("finish", "wait"):
+                self.remove_work(wait.track.thread, wait.end_ns, wait.end_ns + each_ns)
         for call in case.timeline.objects:
             since = call.end_ns
             self.remove_work(call.track.thread, since, since + each_ns + call.hashing_ns)
@@ -102,15 +101,21 @@ class Trial:
             if (wait := self._wait_for.get(command.id or 0)) is not None:
                 self.remove_wait(wait)
             else:
-                self.remove_call(command)
+                self.hasten(command, call_ns(command))
         for line, gone in grouped(commands, line_of).items():
             if line and (sampled := self._case.lines.get(line)) and sampled.commands:
                 each_ns = sampled.work_ns / sampled.commands - self._mean_call_ns(gone)
                 self.save_before(gone, max(each_ns, 0) * len(gone))
 
-    def remove_call(self, command: Command) -> None:
-        if command.track and command.called_ns is not None and command.returned_ns:
-            self.remove_work(command.track.thread, command.called_ns, command.returned_ns)
+    def hasten(self, command: Command, ns: int) -> None:
+        """Shorten the call that enqueued it, and so its wait to start."""
+        called = self._graph.call_of_command.get(command.id or 0)
+        for index in self._graph.edges_of_command.get(command.id or 0, ()):
+            if (edge := self._graph.edges[index])[0] == called:
+                self._shorten(index, min(ns, max(edge[2], 0)))
+        if command.track and command.called_ns is not None and command.id not in self._wait_for:
+            start = command.called_ns
+            self.remove_work(command.track.thread, start, start + min(ns, call_ns(command)))
 
     def _mean_call_ns(self, commands: Collection[Command]) -> float:
         """Samples take the calls that did not block for host work."""
@@ -189,6 +194,10 @@ class Trial:
         self._lengths = without_host_work(
             case.snapshot, self._graph, self._lengths, lambda other: other == path
         )
+
+    def _shorten_before(self, node: int, ns: float) -> None:
+        if (index := self._work_before.get(node)) is not None:
+            self._shorten(index, ns)
 
     def _shorten(self, index: int, ns: float) -> None:
         if (length := self._lengths[index]) > 0:

@@ -41,6 +41,8 @@ def library_place(line: LibraryLine) -> str:
     """pyopencl's functions are the user's own vocabulary, and need no file."""
     if is_invoker(line.file):
         return "pyopencl's launching of kernels"
+    if not line.library:
+        return f"{line.function} ({os.path.basename(line.file)}:{line.line})"
     if line.library == "pyopencl" or not line.function:
         return f"{line.library}'s {line.function}" if line.function else line.library
     return f"{line.library}'s {line.function} ({os.path.basename(line.file)}:{line.line})"

@@ -9,23 +9,25 @@ from statistics import median
 from benchlib.analysis.advice import words
 from benchlib.analysis.advice.case import (
     Case,
-    call_ns,
     grouped,
     line_of,
     lines_of,
 )
-from benchlib.analysis.advice.objects import Life, calls_ns, lives, objects_cured, without_objects
+from benchlib.analysis.advice.objects import (
+    COPY_HOST_PTR,
+    USE_HOST_PTR,
+    Life,
+    buffers_ns,
+    lives,
+    objects_cured,
+    without_buffers,
+)
 from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
-from benchlib.analysis.advice.trial import Trial
 from benchlib.model.advice import Evidence
-from benchlib.model.timeline import Command
 from benchlib.model.units import count, scaled
 
 PRECEDENCE = Precedence.SIDE_EFFECT
 LEAST_BUFFERS = 10
-USE_HOST_PTR, COPY_HOST_PTR = 8, 32
-PAGE_FAULTS_NS = 1.0
-"""For each byte, at most. A CPU driver's new buffer has no pages until a command touches them."""
 
 
 def suggest(case: Case) -> Iterator[Suggestion]:
@@ -39,8 +41,8 @@ def suggest(case: Case) -> Iterator[Suggestion]:
     churned = [life for same in alike.values() if _is_churn(same) for life in same]
     # One pool serves all of a program's arrays.
     for of_arrays, buffers in grouped(churned, _is_of_array).items():
-        made, first_uses = [life.made for life in buffers], _first_uses(case, buffers)
-        lines, cost_ns = lines_of(made), calls_ns(buffers) + sum(first_uses.values())
+        made = [life.made for life in buffers]
+        lines, cost_ns = lines_of(made), buffers_ns(case, buffers)
         size = scaled(median(call.nbytes or 0 for call in made), "B")
         if of_arrays:
             change = (
@@ -56,7 +58,7 @@ def suggest(case: Case) -> Iterator[Suggestion]:
             f"{count(len(made), 'buffer')} of {size} are made and released"
             f"{words.at(*lines)}{words.inside(made)}",
             change,
-            partial(_with_reuse, case, buffers, first_uses),
+            partial(without_buffers, case, buffers),
             "at most",
             objects_cured(buffers),
             Evidence(source=lines.first),
@@ -74,32 +76,3 @@ def _is_churn(same: list[Life]) -> bool:
 
 def _is_of_array(life: Life) -> bool:
     return life.made.within is not None and life.made.within.library == "pyopencl"
-
-
-def _first_uses(case: Case, buffers: list[Life]) -> dict[Command, int]:
-    """What drivers put off until a buffer's first command: a GPU's in the call, a CPU's after."""
-    fresh = {b.made.number: b.made.nbytes or 0 for b in buffers if not b.made.flags & COPY_HOST_PTR}
-    found = {}
-    for command in case.commands:
-        if nbytes := sum(fresh.pop(number, 0) for number in command.buffers):
-            if not case.on_gpu:
-                found[command] = min(command.duration_ns, round(nbytes * PAGE_FAULTS_NS))
-            elif command.kind == "kernel":
-                found[command] = call_ns(command)
-    if case.on_gpu or not found:
-        return found
-    # Page faults are system time. Without much of that, the driver has reused its memory.
-    system_ns = case.snapshot.processes[0].system_ns
-    part = 1 if system_ns is None else min(case.covered(system_ns) / (sum(found.values()) or 1), 1)
-    return {command: round(ns * part) for command, ns in found.items()}
-
-
-def _with_reuse(
-    case: Case, buffers: list[Life], first_uses: dict[Command, int], trial: Trial
-) -> None:
-    without_objects(buffers, trial)
-    for command, ns in first_uses.items():
-        if case.on_gpu:
-            trial.remove_call(command)
-        else:
-            trial.speed_up(command, ns)

@@ -13,7 +13,7 @@ from benchlib.analysis.advice.case import (
     line_of,
     lines_of,
 )
-from benchlib.analysis.advice.objects import lives, without_objects
+from benchlib.analysis.advice.objects import lives, without_buffers
 from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
 from benchlib.analysis.advice.trial import Trial
 from benchlib.model.advice import Evidence
@@ -89,7 +89,7 @@ def _suggestion(case: Case, chains: list[list[Command]]) -> Suggestion:
 
     def fused(trial: Trial) -> None:
         trial.remove(gone)
-        without_objects(temporaries, trial)
+        without_buffers(case, temporaries, trial)
 
     names = [launch.name for launch in chains[0]]
     return Suggestion(

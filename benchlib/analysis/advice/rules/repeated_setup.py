@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator
 
@@ -45,7 +46,7 @@ def suggest(case: Case) -> Iterator[Suggestion]:
     cost_ns = calls_ns(objects) + building_ns(case, builds)
 
     def made_once(trial: Trial) -> None:
-        without_objects(objects + kernels, trial)
+        without_objects({*objects, *kernels, *_outliving(case, contexts)}, trial)
         without_builds(case, builds, trial)
 
     yield Suggestion(
@@ -58,6 +59,18 @@ def suggest(case: Case) -> Iterator[Suggestion]:
         Evidence("compiling") if builds else Evidence(source=lines.first),
         lines + lines_of(builds),
     )
+
+
+def _outliving(case: Case, contexts: list[Life]) -> list[Life]:
+    """A driver takes a context down in the release of the last object that was made in it."""
+    spans = [(c.made.start_ns, c.released.start_ns) for c in contexts if c.released]
+    others = (life for kind in ("buffer", "queue") for life in lives(case, kind) if spans)
+    return [
+        life
+        for life in others
+        if life.released and (at := bisect_right(spans, (life.made.start_ns,)))
+        if life.made.start_ns < spans[at - 1][1] < life.released.start_ns
+    ]
 
 
 def _again(case: Case, kind: str) -> list[Life]:

@@ -20,6 +20,7 @@ from benchlib.analysis.advice.handovers import (
     uploads_cured,
     without_uploads,
 )
+from benchlib.analysis.advice.objects import READ_ONLY
 from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
 from benchlib.model.advice import Evidence
 from benchlib.model.kinds import UPLOAD
@@ -30,7 +31,6 @@ from benchlib.model.units import count, scaled
 PRECEDENCE = Precedence.NEEDLESS
 LEAST_REPEATS = 3
 LEAST_FILLED_BYTES = 16_384
-READ_ONLY = 4  # CL_MEM_READ_ONLY
 
 
 def suggest(case: Case) -> Iterator[Suggestion]:
@@ -68,11 +68,11 @@ def _suggestion(case: Case, line: Source | None, repeats: list[Upload]) -> Sugge
     ids = {upload.id for upload in repeats}
     originals = len({upload.twin for upload in repeats} - ids - {None})
     size = scaled(median(upload.nbytes or 0 for upload in repeats), "B")
-    proof = f"all {checked(repeats)} that were checked" if checked(repeats) > 1 else "one checked"
+    proof = f"({checked(repeats)} checked in full)"
 
     change: str | None  # A CPU fills and copies no faster than it uploads.
     if uniform and overwritten is not False:
-        cause = f"uploads {size} of one value {count(len(repeats), 'time')} ({proof})"
+        cause = f"uploads {size} of one value {count(len(repeats), 'time')} {proof}"
         fill = "Fill the buffer on the device, with cl.enqueue_fill_buffer or Array.fill"
         change = fill if case.on_gpu else None
     else:
@@ -82,7 +82,7 @@ def _suggestion(case: Case, line: Source | None, repeats: list[Upload]) -> Sugge
         else:
             cause = f"uploads {size} that went up before, {count(len(repeats), 'time')}"
             change = "Keep each on the device, and upload it only when it changes"
-        cause += f" ({proof} are equal)" if checked(repeats) > 1 else " (one was checked)"
+        cause += f" {proof}"
         restore = "restore it with cl.enqueue_copy from a second buffer"
         if overwritten:
             change = f"{change}. A kernel overwrites it, so {restore}" if case.on_gpu else None

@@ -12,6 +12,7 @@ from benchlib.analysis.advice.case import (
     command_costs,
     grouped,
     host_costs,
+    line_of,
 )
 from benchlib.analysis.advice.handovers import (
     Upload,
@@ -33,13 +34,15 @@ from benchlib.model.units import count, scaled
 
 PRECEDENCE = Precedence.ROOT_CAUSE
 LEAST_TRIPS = 3
+BRISK_READING = 16
+"""Bytes per ns, as in a sum by NumPy."""
 
 
 def suggest(case: Case) -> Iterator[Suggestion]:
     came_down = {download.id: download for download in downloads(case)}
     sent_back = (upload for upload in uploads(case) if upload.twin in came_down)
     routes = grouped(sent_back, lambda u: (came_down[u.twin].source, u.source))
-    never_read = unread(case) if routes else {}
+    never_read = unread(case, line_of, BRISK_READING) if routes else {}
     for (down, up), back in routes.items():
         if len(back) < LEAST_TRIPS or not checked(back):
             continue
@@ -54,7 +57,7 @@ def suggest(case: Case) -> Iterator[Suggestion]:
         yield Suggestion(
             Finding("round trips", UPLOAD, cost_ns, len(back), up),
             f"{words.who(down)} downloads {size} and {again} uploads the same bytes, "
-            f"{count(len(back), 'time')} ({checked(back)} checked){words.inside(back)}",
+            f"{count(len(back), 'time')} ({checked(back)} checked in full){words.inside(back)}",
             f"{drop}: pass the buffer to the next kernel, or swap the two buffers",
             partial(_without_trips, case, back, needless),
             "predicted",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
+from statistics import median_low
 
 from benchlib.analysis.advice import words
 from benchlib.analysis.advice.case import (
@@ -18,7 +19,7 @@ from benchlib.analysis.advice.trial import Trial
 from benchlib.model.advice import Evidence
 from benchlib.model.units import count, duration
 
-PRECEDENCE = Precedence.FASTER
+PRECEDENCE = Precedence.TOO_MANY
 TINY_NS = 50_000
 
 
@@ -28,7 +29,7 @@ def suggest(case: Case) -> Iterator[Suggestion]:
         if len(launches) < MANY or not case.cured.isdisjoint(host_costs(launches)):
             continue
         lines = lines_of(launches)
-        calls_ns = sum(call_ns(c) for c in launches)
+        calls_ns = len(launches) * median_low(map(call_ns, launches))
         running_ns = sum(launch.duration_ns for launch in launches)
         if running_ns > min(2 * calls_ns, TINY_NS * len(launches)):
             continue

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from operator import attrgetter
 from statistics import median
 
 from benchlib.analysis.advice import words
@@ -24,10 +25,12 @@ from benchlib.model.units import count, duration, scaled
 
 PRECEDENCE = Precedence.NEEDLESS
 LEAST_DOWNLOADS = 3
+FASTEST_READING = 64
+"""Bytes per ns: more than one core can read, unless they are in its nearest caches."""
 
 
 def suggest(case: Case) -> Iterator[Suggestion]:
-    reading_ns = unread(case)
+    reading_ns = unread(case, attrgetter("host_address"), FASTEST_READING)
     # The driver reads what the program uploads again, and that takes no host work.
     sent_on = {command.host_address for command in case.by_name.get(UPLOAD, ())}
     sent_on_ids = {upload.twin for upload in uploads(case)} if reading_ns else set()
