@@ -93,7 +93,7 @@ def py_spy(counts):
         return
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "stacks")
-        options = "record --nonblocking --idle --rate 500 --format raw".split()
+        options = ["record", "--nonblocking", "--idle", "--rate", "500", "--format", "raw"]
         command = ["py-spy", *options, "--pid", str(os.getpid()), "--output", output]
         with subprocess.Popen(command, stdout=subprocess.PIPE) as spy:
             spy.stdout.readline()
