@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import sys
 import threading
-from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from types import CodeType
 
 from benchlib.accounts.stack import Stacks, active
@@ -16,7 +16,7 @@ from benchlib.capture import fold_lock, stream
 from benchlib.recording import samples
 from benchlib.runtime import background
 from benchlib.runtime.originals import now_ns, time
-from benchlib.runtime.provenance import definition, ends_of_stack
+from benchlib.runtime.provenance import Frame, definition, ends_of_stack
 
 _GOLDEN_RATIO = 0.6180339887
 """Intervals vary by multiples of it, so as not to keep step with a loop."""
@@ -25,7 +25,9 @@ _GOLDEN_RATIO = 0.6180339887
 class CoarseSampler:
     def __init__(self) -> None:
         self._blocked_ns: dict[int, int] = {}
-        self._cpu_ns: Counter[int] = Counter()
+        self._latest: dict[int, tuple[Frame, int]] = {}
+        """By thread, where it stood and its CPU time."""
+        self._worked_at: dict[int, Frame] = {}
 
     def run(self, wanted: Callable[[], bool], interval_ns: Callable[[int], int]) -> None:
         before, phase = now_ns(), 0.0
@@ -42,11 +44,11 @@ class CoarseSampler:
         found: dict[int, samples.Stack] = {}
         stretches = []
         for thread, lines in places.items():
-            asleep = self._has_slept(thread, end_ns - start_ns)
+            frames = tuple(definition(code)._replace(line=line) for code, line in lines)
+            asleep = self._has_slept(thread, frames[-1], end_ns - start_ns)
             if thread in waiting or thread in background.ours:
                 continue
             account = accounts.get(thread) or stacks.tree.root.stand_in(paused=False)
-            frames = tuple(definition(code)._replace(line=line) for code, line in lines)
             doing = samples.ASLEEP if asleep else samples.WORKING
             found[thread] = thread, stacks.tree.counterpart(account).number, doing, frames
             # A wait that keeps the GIL cannot be caught in the act.
@@ -55,17 +57,28 @@ class CoarseSampler:
         self._blocked_ns = blocked_ns
         fold_lock.patiently(lambda: samples.add(found, stretches))
 
-    def _has_slept(self, thread: int, ns: int) -> bool:
-        """Whether it has hardly run in the `ns` since the last sample. Only Linux tells."""
-        native_id = getattr(getattr(threading, "_active", {}).get(thread), "native_id", None)
-        if sys.platform != "linux" or native_id is None:
+    def _has_slept(self, thread: int, at: Frame, ns: int) -> bool:
+        """Whether it has hardly run in the `ns` since the last sample.
+
+        Where it was seen to work, it is more likely to have waited for a core.
+        """
+        if (cpu_ns := _cpu_ns(thread)) is None:
             return False
-        before_ns = self._cpu_ns[thread]
-        try:  # `pthread_getcpuclockid` can crash on a thread that has just ended.
-            self._cpu_ns[thread] = time.clock_gettime_ns(~native_id << 3 | 6)
-        except OSError:
-            return False
-        return 0 <= self._cpu_ns[thread] - before_ns < ns / 20
+        was_at, before_ns = self._latest.get(thread, (None, 0))
+        self._latest[thread] = at, cpu_ns
+        has_run = not 0 <= cpu_ns - before_ns < ns / 4
+        if has_run and at == was_at:
+            self._worked_at[thread] = at
+        return not has_run and at != self._worked_at.get(thread)
+
+
+def _cpu_ns(thread: int) -> int | None:
+    """Without `pthread_getcpuclockid`, which can crash on a thread that has just ended."""
+    native_id = getattr(getattr(threading, "_active", {}).get(thread), "native_id", None)
+    if sys.platform == "linux" and native_id is not None:
+        with suppress(OSError):
+            return time.clock_gettime_ns(~native_id << 3 | 6)
+    return None
 
 
 def _places() -> dict[int, list[tuple[CodeType, int]]]:

@@ -27,9 +27,10 @@ PART_OF_LINE, PART_OF_RUN = 0.1, 0.03
 """What a line was doing has a row if it is both of these shares."""
 
 _ESTIMATE = "Host times are sampled. The others are exact."
-_COARSE = (
-    "Host times were sampled coarsely, so their lines can be wrong: a line's time can go to the "
-    "next call or the end of its loop."
+_COARSE_CALLS = "Host times are coarse: short functions can lose time to the calls that follow."
+_COARSE_LINES = (
+    "Host times are coarse, so their lines can be wrong: a line's time can go to the next call or "
+    "the end of its loop."
 )
 _UNSAMPLED = "Host time was not sampled. Use benchlib run, or reset(sample=True)."
 
@@ -38,10 +39,10 @@ def is_sampled(snapshot: Snapshot) -> bool:
     return any(call.host_ns is not None for call in snapshot.calls)
 
 
-def _method(snapshot: Snapshot) -> str:
+def _method(snapshot: Snapshot, if_coarse: str) -> str:
     if not is_sampled(snapshot):
         return _UNSAMPLED
-    return _ESTIMATE if all(p.sampled_without_gil for p in snapshot.processes) else _COARSE
+    return _ESTIMATE if all(p.sampled_without_gil for p in snapshot.processes) else if_coarse
 
 
 def _cells(figures: Figures) -> dict[str, Cell]:
@@ -122,7 +123,8 @@ def calls(
 
     found = list(rows(top, 0))
     rule = "deeper or smaller" if depth else f"under {threshold:g}%"
-    footer = _method(snapshot) + (f" Hidden: {count(hidden, 'row')} {rule}." if hidden else "")
+    footer = _method(snapshot, _COARSE_CALLS)
+    footer += f" Hidden: {count(hidden, 'row')} {rule}." if hidden else ""
     return Table.of(
         "function" if account is None else "(unbilled) by function", COLUMNS, found, footer
     )
@@ -159,8 +161,8 @@ def lines(
         for part, ns in _parts(line, least_ns).most_common(MOST_PARTS + 1):
             if ns >= least_ns:
                 rows.append(TableRow(visible(part), cells(host=time(ns)), 1, "remark"))
-    method = _method(snapshot)
-    return Table.of("line", COLUMNS, rows, None if most and method != _COARSE else method)
+    method = _method(snapshot, _COARSE_LINES)
+    return Table.of("line", COLUMNS, rows, None if most and method != _COARSE_LINES else method)
 
 
 def _of_the_program(found: Iterable[Line]) -> list[Line]:

@@ -161,13 +161,16 @@ static i64 account_of(pid_t id) {
 /* What earlier samples have seen of a thread. */
 typedef struct {
     PyCodeObject *start; /* Its outermost function. */
-    Position asleep_at;
+    Position latest, worked_at;
+    bool was_working;
     i64 cpu_ns;
 } History;
 
+static bool same(Position a, Position b) { return a.code == b.code && a.offset == b.offset; }
+
 static int doing(PyThreadState *state, pid_t id, Position at, History *history, i64 interval_ns) {
-    Position slept_at = history->asleep_at;
-    history->asleep_at.code = NULL;
+    bool has_stayed = same(at, history->latest), was_working = history->was_working;
+    history->latest = at, history->was_working = true;
     PyThreadState *holder = gil_holder(peek, sampler.gil);
     if (holder == state) return is_collecting(peek, sampler.interpreter) ? COLLECTING : WORKING;
 
@@ -175,11 +178,13 @@ static int doing(PyThreadState *state, pid_t id, Position at, History *history, 
     i64 before_ns = history->cpu_ns;
     history->cpu_ns = cpu_time_ns(id);
     bool has_run = (u64)(history->cpu_ns - before_ns) > (u64)interval_ns / 4;
-    bool asleep = status ? status == 'S' : !has_run;
+    /* By CPU time alone, a wait for a core looks like sleep, unless it is where work was seen. */
+    if (has_run && has_stayed) history->worked_at = at;
+    bool asleep = status ? status == 'S' : !has_run && !same(at, history->worked_at);
     /* One that has been woken may wait for a core, only to find the GIL taken. */
-    bool waking = !has_run && at.code == slept_at.code && at.offset == slept_at.offset;
+    bool waking = has_stayed && !was_working && !has_run;
     if (!asleep && !waking) return WORKING;
-    history->asleep_at = at;
+    history->was_working = false;
     return !asleep || (holder && sleeps_on(id, sampler.gil, sizeof(Gil))) ? AWAITING_TURN : ASLEEP;
 }
 

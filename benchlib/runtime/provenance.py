@@ -22,7 +22,10 @@ _STARTERS = {
     "_profile": os.path.join(_PACKAGE, "integrations", "ipython.py"),
     "run": os.path.join(_PACKAGE, "cli", "program.py"),
 }
-_TYPED_BY_USERS = ("<stdin", "<console>", "<ipython-", "<python-input", "<doctest")
+_TYPED_BY_USERS = (
+    *("<stdin", "<console>", "<ipython-", "<python-input", "<doctest"),
+    "<dynamic-code>",  # A function of the main module, as cloudpickle sends it.
+)
 
 
 class Frame(NamedTuple):
