@@ -29,10 +29,9 @@ def totals() -> Iterator[Calls]:
     for account, label, function, calls, ns, samples in _native.mpi_totals() if _native else ():
         from benchlib.capture.layer import caller_of
 
-        caller = label and caller_of(account, label)
-        frames, main = (
-            (caller.frames, caller.thread == threads.main.ident) if caller else ((), False)
-        )
+        caller = caller_of(account, label) if label else None  # None past the limit on callers.
+        frames = caller.frames if caller else ()
+        main = caller is None or caller.thread == threads.main.ident
         yield Calls(account, frames, main, function, calls, ns, array("q", samples))
 
 

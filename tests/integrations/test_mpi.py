@@ -147,6 +147,22 @@ with benchlib.bill_to("stuck"):
     mpiexec("-c", program)
 
 
+@needs_layer
+def test_calls_from_ever_new_places_are_all_counted_in_bounded_room(mpiexec):
+    program = """
+import benchlib
+from mpi4py import MPI
+for _ in range(2):
+    benchlib.reset()
+    for number in range(5000):
+        exec(compile("MPI.COMM_SELF.Barrier()", f"/step{number}.py", "exec"))
+lines = benchlib.snapshot().mpi.lines
+assert sum(line.calls for line in lines) == 5000
+assert 1000 < len(lines) < 5000
+"""
+    python("-c", program)
+
+
 def test_without_a_launcher_the_communicator_gives_the_rank_and_mpi4py_stays_out():
     program = """
 import sys, benchlib
