@@ -140,6 +140,25 @@ def test_unexplained_waiting_is_named_and_never_shrinks():
     assert (verdict(snap).unexplained, ms(snap, k=INF)) == (0.8, 91)
 
 
+def test_one_slow_wait_for_what_had_ended_does_not_make_the_others_slow():
+    run = Run()
+    for start in range(0, 100, 10):
+        run.download(start, start, start + 9, start + 10)
+    run.wait(100, 150, queue=0)
+    assert ms(run.snapshot(150), **{"device→host": INF}) == 60
+
+
+def test_a_start_that_was_slow_once_is_not_taken_for_usual():
+    run = Run()
+    run.command("k", 0, 0, 1)
+    run.command("k", 2, 50, 60)  # Of those that their calls decided, the slow ones are the most.
+    run.command("k", 61, 110, 400)
+    for number in range(400):
+        run.command("k", 120 + number / 2, 400 + number, 401 + number)
+    run.wait(320, 800, queue=0)
+    assert ms(run.snapshot(800), k=INF) == 320
+
+
 def test_the_edges_of_one_command_or_wait_can_be_changed_alone():
     run = Run()
     first, second = run.command("k", 0, 0, 30), run.command("k", 5, 30, 40)

@@ -32,9 +32,9 @@ class Builder:
         self._queues = Queues(self.draft, snapshot.devices)
         self._threads = Threads(self.draft, self.subjects, self._queues, _main_thread(snapshot))
         self._to_host = [d.clock.to_host if d.clock else int for d in snapshot.devices]
-        self._starting, self._warming, self._waking, self._freeing = (
-            self.draft.new_latencies() for _ in range(4)
-        )
+        self._starting, self._warming = self.draft.new_latencies(), self.draft.new_latencies()
+        self._waking = self.draft.new_latencies(is_waking=True)
+        self._freeing = self.draft.new_latencies(is_waking=True)
         self._ends: dict[int | None, int] = {}
         """By a command's id, the node at which it ended."""
         self._finishing: dict[int, list[int]] = {}

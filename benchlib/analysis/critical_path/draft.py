@@ -13,6 +13,8 @@ Edge = tuple[int, int, int, int, int, int]
 Cost = tuple[int, int, int]
 """What lies before a node: the subject of a latency, and then work and its subject."""
 
+RARE_SHARE = 0.01
+
 
 @attrs.define
 class Latency:
@@ -22,11 +24,20 @@ class Latency:
     unseen: list[int] = attrs.Factory(list)
     """The indices of the edges that did not decide their node."""
 
+    def usual_ns(self) -> int:
+        return max(median_low(self.seen_ns or [0]), 0)
+
+    def is_rare(self) -> bool:
+        """The few that were seen may then be the odd ones, such as of a thread that was held up."""
+        return len(self.seen_ns) < RARE_SHARE * len(self.unseen)
+
 
 @attrs.frozen
 class Latencies:
     """After a thread's own step, and after anything else that the step had to wait for."""
 
+    is_waking: bool
+    """A wait for what has already ended takes no longer than waking from one does."""
     own: Latency = attrs.Factory(Latency)
     others: Latency = attrs.Factory(Latency)
 
@@ -36,11 +47,11 @@ class Draft:
         self.moments = [start_ns]
         self.edges: list[Edge] = []
         self.deciding = [0]
-        self._latencies: list[Latency] = []
+        self._latencies: list[Latencies] = []
 
-    def new_latencies(self) -> Latencies:
-        made = Latencies()
-        self._latencies += made.own, made.others
+    def new_latencies(self, is_waking: bool = False) -> Latencies:
+        made = Latencies(is_waking)
+        self._latencies.append(made)
         return made
 
     def after(self, before: int, moment: int, cost: Cost) -> int:
@@ -80,10 +91,18 @@ class Draft:
 
     def settle(self) -> None:
         """An edge that decided nothing gets the latency that is usual for its kind, at most."""
+        for kind in self._latencies:
+            own_ns, others_ns = kind.own.usual_ns(), kind.others.usual_ns()
+            if kind.others.seen_ns and (kind.is_waking or kind.own.is_rare()):
+                own_ns = min(own_ns, others_ns)
+            if kind.own.seen_ns and kind.others.is_rare():
+                others_ns = min(own_ns, others_ns)
+            self._cap(kind.own.unseen, own_ns)
+            self._cap(kind.others.unseen, others_ns)
+
+    def _cap(self, indices: list[int], most_ns: int) -> None:
         edges = self.edges
-        for latency in self._latencies:
-            usual_ns = max(median_low(latency.seen_ns or [0]), 0)
-            for index in latency.unseen:
-                before, node, lag_ns, of_lag, work_ns, of_work = edges[index]
-                if lag_ns > usual_ns:
-                    edges[index] = before, node, usual_ns, of_lag, work_ns, of_work
+        for index in indices:
+            before, node, lag_ns, of_lag, work_ns, of_work = edges[index]
+            if lag_ns > most_ns:
+                edges[index] = before, node, most_ns, of_lag, work_ns, of_work

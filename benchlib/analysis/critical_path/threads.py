@@ -29,7 +29,7 @@ class Threads:
     def __init__(self, draft: Draft, subjects: Subjects, queues: Queues, main: int) -> None:
         self._draft, self._subjects, self._queues = draft, subjects, queues
         self._moments = draft.moments
-        self._joining = draft.new_latencies()
+        self._joining = draft.new_latencies(is_waking=True)
         self.main = Thread(0, subjects.index(Subject("host", thread=main)))
         self._live = {main: self.main}
 
