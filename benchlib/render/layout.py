@@ -192,27 +192,36 @@ class Stretch(NamedTuple):
 
 @attrs.frozen
 class CriticalPath:
-    spans: list[Span[Stretch]]
-    """In order, without gaps."""
+    stretches: list[Stretch]
+    """All that are unlike each other."""
+    order: list[int]
+    """Indices into those."""
+    moments_ns: list[int]
+    """When each of `order` began, and when the last ended."""
     _command_ends: set[tuple[str, int]]
 
     @classmethod
     def of(cls, run: Graph) -> CriticalPath:
-        subjects, moments, shared = run.subjects, run.moments, dict[Stretch, Stretch]()
+        subjects, moments, indices = run.subjects, run.moments, dict[Stretch, int]()
         alike = (Stretch(bound_of(s), s.name, s.account, s.source) for s in subjects)
-        stretches = [shared.setdefault(stretch, stretch) for stretch in alike]
-        spans: list[Span[Stretch]] = []
-        command_ends, reached, latest = set(), moments[-1], None
+        index_of = [indices.setdefault(stretch, len(indices)) for stretch in alike]
+        command_ends, order, starts = set(), [-1], [moments[-1]]
         for before, after, _, of_lag, work_ns, of_work in run.critical_path():
             if subjects[of_work].role == "running":
                 command_ends.add((subjects[of_work].name, moments[after]))
             # The clocks' error can make a latency negative, and the stretch before it shorter.
             for start, subject in (moments[after] - work_ns, of_work), (moments[before], of_lag):
-                if start < reached:
-                    end = spans.pop().end_ns if stretches[subject] is latest else reached
-                    reached, latest = start, stretches[subject]
-                    spans.append(Span(start, end, latest))
-        return cls(spans[::-1], command_ends)
+                if start < starts[-1] and index_of[subject] == order[-1]:
+                    starts[-1] = start
+                elif start < starts[-1]:
+                    order.append(index_of[subject])
+                    starts.append(start)
+        return cls(list(indices), order[:0:-1], starts[::-1], command_ends)
+
+    @property
+    def spans(self) -> list[Span[Stretch]]:
+        stretches = map(self.stretches.__getitem__, self.order)
+        return list(map(Span, self.moments_ns, self.moments_ns[1:], stretches))
 
     def holds(self, command: Command, end_ns: int) -> bool:
         return (command.name, end_ns) in self._command_ends

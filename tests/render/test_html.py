@@ -12,6 +12,8 @@ from benchlib.model.account import Variant
 from benchlib.model.calls import Inside
 from benchlib.model.device import Peaks
 from benchlib.model.distribution import Distribution
+from benchlib.model.frozen import FrozenDict
+from benchlib.model.mpi import Mpi, MpiLine, Rank
 from benchlib.model.series import Series
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.source import LibraryLine, Source
@@ -78,7 +80,8 @@ def test_the_page_opens_with_the_verdict_and_the_changes_in_the_terminals_words(
     tab = show(program)
     said = notes.notes(program)
     kinds = "verdict", "change", "startup"
-    assert texts(tab, "#advice p") == [n.text for kind in kinds for n in said if n.kind == kind]
+    expected = [n.text.replace("`", "") for kind in kinds for n in said if n.kind == kind]
+    assert texts(tab, "#advice p") == expected
     assert texts(tab, "#bounds li")[:3] == ["kernels 40%", "compiling 29%", "host 29%"]
     assert tab.locator("#advice").bounding_box()["y"] < 100
     figures = ["1.00 s elapsed", "40% Test GPU busy", "2 commands, all timed"]
@@ -129,6 +132,17 @@ def test_a_crash_leads_to_its_line(show, program):
 def test_a_wait_that_is_a_sum_says_of_how_many(show):
     tab = show(unedited_run())
     assert "waited 400.0 ms in 24 waits for jacobi" in tab.inner_text("#all-waits")
+
+
+def test_a_merged_page_splits_the_time_in_mpi(show):
+    def rank(number, ms):
+        snapshot = run([command("k", 0, 100 * MS)], rank=number)
+        line = MpiLine("", Source("halo.py", 7), 1, ms * MS, ms * MS, (ms * MS,))
+        own = Rank(snapshot.processes[0].id, ms * MS, FrozenDict())
+        return attrs.evolve(snapshot, mpi=Mpi((line,), (own,)))
+
+    tab = show(merge([rank(0, 80), rank(1, 5)]))
+    assert table(tab, "#mpi-table")[1] == ["halo.py:7", "85.0 ms", "75.0 ms", "10.0 ms"]
 
 
 def test_a_merged_page_names_the_slowest_rank_in_wall_and_in_device_time(show):

@@ -283,10 +283,11 @@ def test_the_keyboard_alone_works_the_timeline(tab):
     assert view_ms(tab)[0] > 30
 
 
-def test_the_theme_follows_the_system_and_the_button(show):
+def test_the_theme_follows_the_system(show):
     tab = show(small_run(), scheme="dark")
     assert max(colour(tab, COMPUTE, 95)[:3]) < 64
-    tab.click("#theme")
+    tab.emulate_media(color_scheme="light")
+    painted(tab)
     assert min(colour(tab, COMPUTE, 95)[:3]) > 192
 
 

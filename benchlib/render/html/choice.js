@@ -74,7 +74,9 @@ function nameChoice(name) {
 
 // A target is from targets.py.
 function targetChoice({ text, row, lines, spans }) {
-  const isOf = ({ name, account }) => (name ? name === spans.name : account === spans.account);
+  const isOnHost = ["sample", "block", undefined].includes(spans?.type);
+  const isOf = ({ name, account }) =>
+    name ? name === spans.name : isOnHost && account === (spans.account ?? "");
   return {
     row: row && tables[row[0]].rows[row[1]],
     at: lines[0],

@@ -14,7 +14,9 @@ function linksOf(subject) {
     if (listedLines.has(at)) links.push(link(at, () => announce("show-line", at), at));
     else if (lineRows.has(at)) links.push(link(at, () => announce("show-row", lineRows.get(at))));
   }
-  if (mainTables.includes(row?.table)) links.push(link("row", () => announce("show-row", row)));
+  if (mainTables.includes(row?.table) && !(row.table === tables.lines && links.length)) {
+    links.push(link("row", () => announce("show-row", row)));
+  }
   if (grows) links.push(link("over the run", () => byId("series").scrollIntoView()));
   const isLit = (what) => (onPath || what.type !== "path") && lights?.({ what });
   if (span || kinds.some(isLit)) {

@@ -1,17 +1,6 @@
 // Shows the parts that this run has the data for.
 
-function setTheme(dark) {
-  document.documentElement.classList.toggle("dark", dark);
-  byId("theme").setAttribute("aria-pressed", dark);
-  announce("theme");
-}
-
 const isPressed = (id) => byId(id).getAttribute("aria-pressed") === "true";
-
-const prefersDark = matchMedia("(prefers-color-scheme: dark)");
-setTheme(prefersDark.matches);
-prefersDark.addEventListener("change", () => setTheme(prefersDark.matches));
-byId("theme").addEventListener("click", () => setTheme(!isPressed("theme")));
 
 listen("choice", showChoice);
 byId("clear").addEventListener("click", () => choose(null));
@@ -38,6 +27,7 @@ const timelines = [];
 section("processes", data.processes > 1, () => {
   markSums();
   addTable("processes", "process-list", FIRST_ROWS);
+  addTable("mpi", "spreads", FIRST_ROWS);
   addTable("wallSpread", "spreads", FIRST_ROWS);
   addTable("deviceSpread", "spreads", FIRST_ROWS);
 });

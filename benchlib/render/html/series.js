@@ -1,8 +1,8 @@
 // How the dearest accounts and commands went over the whole run, even if its timeline was cut.
 
 const FIRST_STRIPS = 6;
-const OUTLIERS = 2; // So many bars are cut off, if they would flatten all the others.
-const FLATTENING = 4;
+const OUTLIERS = 3; // So many bars can be cut off, if they would flatten all the others.
+const FLATTENING = 3;
 
 // For each, its value in a window of so many calls and so much time, and how that is written.
 const MEASURES = {
@@ -41,10 +41,8 @@ class Series {
     const [measured, written] = this.measure;
     const values = windows.map(([calls, ns]) => calls && measured(calls, ns));
     const ranked = values.filter(Boolean).sort((a, b) => b - a);
-    const outliers = ranked
-      .slice(0, Math.min(OUTLIERS, (ranked.length - 1) / 2))
-      .findLastIndex((value, index) => value > FLATTENING * ranked[index + 1]);
-    const tallest = ranked[outliers + 1];
+    const usual = ranked[Math.min(OUTLIERS, ranked.length >> 2)];
+    const tallest = ranked.find((value) => value <= FLATTENING * usual);
     const bars = windows.flatMap(([calls, ns], index) => {
       if (!calls) return [];
       const [from, width] = [index * this.windowNs, (100 * this.windowNs) / this.endNs];
@@ -63,7 +61,7 @@ class Series {
     );
     const click = () => choose(row && rowChoice(row));
     const mark = name === null ? [] : [swatch(name)];
-    const scale = `up to ${written(tallest)}${outliers < 0 ? "" : `; ▲ ${written(ranked[0])}`}`;
+    const scale = `up to ${written(tallest)}${tallest === ranked[0] ? "" : `; ▲ ${written(ranked[0])}`}`;
     const trend = growth && `grows from ${growth.map(duration).join(" to ")} a call`;
     const caption = element(
       "figcaption",

@@ -17,13 +17,14 @@ function unpackLane(text) {
   let position = 0;
   // With arithmetic, since bit operations would cut a time to 32 bits.
   const next = () => {
-    let [doubled, weight, digit] = [0, 1, 0];
+    let [number, weight, digit] = [0, 1, 0];
+    if (text[position] === "!") [position, weight] = [position + 1, -1];
     do {
       digit = digitValues[text.charCodeAt(position++)];
-      doubled += weight * (digit % DIGIT_BASE);
+      number += weight * (digit % DIGIT_BASE);
       weight *= DIGIT_BASE;
     } while (digit >= DIGIT_BASE);
-    return doubled % 2 ? -(doubled + 1) / 2 : doubled / 2;
+    return number;
   };
 
   const spans = [];

@@ -9,6 +9,8 @@ and its time.
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from itertools import chain, repeat
+from operator import sub
 from typing import Any, TypeVar
 
 from benchlib.analysis.advice.ranking import Assessment
@@ -20,18 +22,19 @@ from benchlib.render import layout
 from benchlib.render.accounts import MIN_WARMUP_NS
 from benchlib.render.html.places import Places
 from benchlib.render.html.targets import sampled_lines
-from benchlib.render.layout import Compilation, CriticalPath, Panel, Sleep, Span, Stretch
+from benchlib.render.layout import Compilation, CriticalPath, Panel, Sleep, Span
 from benchlib.render.text import visible
 from benchlib.render.units import duration, scaled
 
 T = TypeVar("T")
-Item = Block | Wait | Compilation | Command | Stretch | Sleep | Source
+Item = Block | Wait | Compilation | Command | Sleep | Source
 """A `Source` is a line at which a sample found the program."""
 Size = tuple[int, ...] | None
 
 _DIGITS = "".join(c for c in map(chr, range(ord("#"), ord("~") + 1)) if c not in "<\\")
 """The first half ends a number, and the second goes on. None needs an escape in the page."""
 _BASE = len(_DIGITS) // 2
+_MINUS = "!"
 
 
 class _Numbered(dict[T, int]):
@@ -39,16 +42,31 @@ class _Numbered(dict[T, int]):
         return self.setdefault(entry, len(self))
 
 
-class _Digits(dict[int, str]):
-    """The lowest digit first. Twice the number, or one less than that if it is negative."""
+def _digits(number: int) -> str:
+    """The lowest digit first."""
+    left, text = abs(number), _MINUS * (number < 0)
+    while left >= _BASE:
+        text += _DIGITS[_BASE + left % _BASE]
+        left //= _BASE
+    return text + _DIGITS[left]
 
-    def __missing__(self, number: int) -> str:
-        left, text = 2 * number if number >= 0 else -2 * number - 1, ""
-        while left >= _BASE:
-            text += _DIGITS[_BASE + left % _BASE]
-            left //= _BASE
-        self[number] = text = text + _DIGITS[left]
-        return text
+
+_PAIR = _BASE**2
+_LAST_PAIRS = [_digits(number) for number in range(_PAIR)]
+_LOW_PAIRS = [_digits(_PAIR + number)[:2] for number in range(_PAIR)]
+
+
+def _packed(numbers: Iterable[int]) -> str:
+    """Numbers of up to four digits are looked up, since a large page has millions."""
+    last, low, pair, most = _LAST_PAIRS, _LOW_PAIRS, _PAIR, _PAIR**2
+    return "".join(
+        [
+            (last[n] if n < pair else low[n % pair] + last[n // pair])
+            if 0 <= n < most
+            else _digits(n)
+            for n in numbers
+        ]
+    )
 
 
 def timeline(snapshot: Snapshot, assessment: Assessment, places: Places) -> dict[str, Any]:
@@ -69,7 +87,7 @@ def timeline(snapshot: Snapshot, assessment: Assessment, places: Places) -> dict
 
 class _Packer:
     def __init__(self, snapshot: Snapshot, assessment: Assessment) -> None:
-        self._snapshot, self._digits = snapshot, _Digits()
+        self._snapshot = snapshot
         self._path = CriticalPath.of(assessment.run) if assessment.run else None
         self._samples = {
             source: moments
@@ -85,7 +103,8 @@ class _Packer:
         snapshot, threads, tasks = self._snapshot, [], []
         cut_ns = layout.threads_cut_ns(snapshot)
         sleeps = layout.sleeps(snapshot) if panel.on_host_clock else {}
-        for track in dict.fromkeys([*sleeps, *panel.threads]):
+        main = snapshot.processes[0].thread if snapshot.processes else None
+        for track in sorted(panel.threads | sleeps, key=lambda track: track.thread != main):
             stays: Sequence[Span[Item]] = panel.threads.get(track, [])
             stays = layout.drawing_order([*stays, *sleeps[track]]) if track in sleeps else stays
             if track.task:
@@ -106,7 +125,7 @@ class _Packer:
         return {
             "rows": threads + queues + tasks,
             "onHostClock": panel.on_host_clock,
-            "path": self._lane(self._path.spans) if self._path and panel.on_host_clock else None,
+            "path": self._path_lane(self._path) if self._path and panel.on_host_clock else None,
         }
 
     def _row(
@@ -121,9 +140,7 @@ class _Packer:
         for span in spans:
             item, start_ns = span.item, span.start_ns
             numbers += start_ns - reached, (reached := span.end_ns) - start_ns
-            if isinstance(item, Stretch):
-                numbers.append(kinds["path", item.account, item.name, item.source, item.bound])
-            elif isinstance(item, Command):
+            if isinstance(item, Command):
                 numbers += self._command(item, start_ns, reached)
             elif isinstance(item, Wait):
                 numbers += kinds["wait", item.account, item.call, item.source], len(item.blames)
@@ -138,7 +155,15 @@ class _Packer:
                 numbers.append(kinds["asleep", "", item.cause])
             else:
                 numbers.append(kinds["sample", "", None, item])
-        return "".join(map(self._digits.__getitem__, numbers))
+        return _packed(numbers)
+
+    def _path_lane(self, path: CriticalPath) -> str:
+        used = ((index, path.stretches[index]) for index in dict.fromkeys(path.order))
+        kinds = {at: self.kinds["path", s.account, s.name, s.source, s.bound] for at, s in used}
+        gaps = chain(path.moments_ns[:1], repeat(0))
+        lengths = map(sub, path.moments_ns[1:], path.moments_ns)
+        spans = zip(gaps, lengths, map(kinds.__getitem__, path.order), strict=False)
+        return _packed(chain.from_iterable(spans))
 
     def _command(self, c: Command, start_ns: int, end_ns: int) -> tuple[int, int, int, int]:
         critical = self._path is not None and self._path.holds(c, end_ns)

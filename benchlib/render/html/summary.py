@@ -46,7 +46,8 @@ def _marked_up(note: Note) -> str:
     if not (note.advice and note.advice.change):
         return escape(note.text)
     cause, change, gain = map(escape, note.text.rpartition(visible(note.advice.change)))
-    return f"{cause}<b>{change}</b>{gain}"
+    change = re.sub(r"`(.+?)`", r"<code>\1</code>", change)
+    return f'{cause}<b>{change}</b>{gain[:2]}<span class="gain">{gain[2:]}</span>'
 
 
 def _origin(snapshot: Snapshot) -> Iterator[str]:

@@ -14,6 +14,7 @@ from benchlib.render import accounts, code, details
 from benchlib.render.html.places import Places
 from benchlib.render.html.spans import sizes
 from benchlib.render.imbalance import imbalance
+from benchlib.render.mpi import mpi_lines
 from benchlib.render.rows import MEANINGS, Table, TableRow, cells, time
 from benchlib.render.text import visible
 from benchlib.render.tree import arrange
@@ -33,6 +34,7 @@ def tables(snapshot: Snapshot) -> dict[str, Table]:
         "variants": details.variants(snapshot, most=None),
         "work": accounts.amounts(work),
         "processes": details.processes(snapshot, most=None),
+        "mpi": mpi_lines(snapshot),
         "wallSpread": wall,
         "deviceSpread": device,
     }

@@ -25,7 +25,9 @@ def sampled_lines(snapshot: Snapshot, advice: Advice) -> dict[Source, list[int]]
     """Of advice on the host's own work, the moments at which its lines were seen to run."""
     found: dict[Source, list[int]] = {}
     for line in snapshot.lines if advice.evidence.spans == "host" else ():
-        if line.moments and (source := Source(line.file, line.line)) in advice.sources[:MOST_LINES]:
+        source = Source(line.file, line.line)
+        # The collector's time has no moments.
+        if line.moments and line.work_ns > line.gc_ns and source in advice.sources[:MOST_LINES]:
             found[source] = sorted([*found.get(source, ()), *(ns for _, ns in line.moments)])
     return found
 

@@ -27,7 +27,8 @@ class Timeline {
     this.view(Math.max(this.first, this.last - widest), this.last);
 
     new ResizeObserver(() => this.paint()).observe(this.canvas);
-    for (const change of ["choice", "theme"]) listen(change, () => this.repaint());
+    matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.repaint());
+    listen("choice", () => this.repaint());
     listen("show-spans", () => this.reveal());
     if (panel.path) listen("show-path", (shown) => this.showPath(shown));
   }

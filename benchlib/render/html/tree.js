@@ -2,7 +2,7 @@
 
 const UNFOLDED_ROWS = 300; // A larger tree starts with as many levels as fit in this.
 const DRAWN_ROWS = 400; // More are drawn on request, since a browser lays out tables slowly.
-const NARROW_COLUMNS = 6; // On a phone, more than these go on a second line.
+const NARROW_COLUMNS = 5; // On a phone, more than these go on a second line.
 const TIMES_WITH_BARS = ["wall", "elapsed", "host", "device"];
 
 class Tree {
