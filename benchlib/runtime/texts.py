@@ -8,11 +8,15 @@ import tokenize
 from contextlib import suppress
 from typing import NamedTuple
 
+from benchlib.runtime.originals import time
+
 MAX_FILES, MAX_BYTES = 100, 500_000
 
 
 class Copy(NamedTuple):
     modified: float
+    since: float
+    """No later than it was read, since a file server's clock can be ahead."""
     lines: list[str]
 
 
@@ -26,8 +30,8 @@ def keep(file: str) -> None:
         with suppress(OSError, SyntaxError, ValueError, LookupError):
             if os.path.isfile(file) and os.path.getsize(file) <= MAX_BYTES:
                 with tokenize.open(file) as stream:
-                    lines = stream.readlines()
-                    copies[file] = Copy(os.fstat(stream.fileno()).st_mtime, lines)
+                    lines, modified = stream.readlines(), os.fstat(stream.fileno()).st_mtime
+                copies[file] = Copy(modified, min(modified, time.time()), lines)
 
 
 def line_at(file: str, number: int, date: float) -> str:
@@ -41,6 +45,6 @@ def line_at(file: str, number: int, date: float) -> str:
             del copies[file]
         keep(file)
         lines = copies[file].lines if file in copies else linecache.getlines(file)
-    elif copy and copy.modified <= date:
+    elif copy and copy.since <= date:
         lines = copy.lines
     return lines[number - 1] if 0 < number <= len(lines) else ""

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import time
 
 import attrs
 import pytest
@@ -122,6 +123,12 @@ def test_a_file_that_is_first_seen_after_an_edit_is_not_taken_for_what_ran(file)
     texts.keep(str(file))
     assert texts.line_at(str(file), 1, date=modified - 1) == ""
     assert texts.line_at(str(file), 1, date=modified) == "import helpers\n"
+
+
+def test_a_file_dated_in_the_future_counts_from_when_it_was_read(file):
+    os.utime(file, (0, time.time() + 600))
+    texts.keep(str(file))
+    assert texts.line_at(str(file), 1, date=time.time()) == "import helpers\n"
 
 
 def test_benchlib_run_embeds_the_program_unless_told_not_to(tmp_path):
