@@ -19,7 +19,7 @@ kernel void flip(global const float *image, global float *flipped, int side)
 """
 
 
-def main(side=1024, steps=100):
+def main(side=1024, steps=20):
     context = create_context()
     queue = cl.CommandQueue(context)
     flip = cl.Program(context, SOURCE).build().flip
