@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import NoReturn
@@ -47,6 +48,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             command.set_defaults(execute=module.execute)
     arguments = parser.parse_args(words or ["--help"])
     final_report.table = None  # BENCHLIB=print means the programs that we run, not us.
+    if words[0] != "run":  # There, warnings are the program's.
+        warnings.formatwarning = lambda message, *_: f"{message}\n"  # type: ignore[assignment]
 
     try:
         outcome: int | Callable[[], None] = arguments.execute(arguments)

@@ -16,7 +16,6 @@ from benchlib.analysis.critical_path.replay import unknown
 from benchlib.cli.inputs import load_merged
 from benchlib.integrations.final_report import final_report, seconds
 from benchlib.model.errors import BenchlibError
-from benchlib.render.table import show
 from benchlib.render.text import emit, visible
 from benchlib.render.units import count
 from benchlib.runtime import compiled
@@ -71,11 +70,11 @@ def execute(arguments: argparse.Namespace) -> int:
             status = capture.run(program, arguments.kernel)
             status = 128 - status if status < 0 else status
             if not capture.saved_runs():
-                tell("nothing was tuned, since the program left no profile")
+                if status != 2:  # `benchlib run` has said why it could not start.
+                    tell("nothing was tuned, since the program left no profile")
                 return status or 2
             profile = Profile(load_merged(capture.saved_runs()))
-            print(file=sys.stderr)  # The program may have left a line unfinished.
-            show(profile.to_print(), sys.stderr)
+            profile.show(sys.stderr)
             folders = []
             for name in _chosen(profile, arguments.kernel):
                 try:

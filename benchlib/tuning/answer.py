@@ -7,13 +7,14 @@ from math import isfinite
 from pathlib import Path
 
 from benchlib.render.text import place
-from benchlib.render.units import count, duration
+from benchlib.render.units import count, duration, share
 from benchlib.tuning.launch import RESULT, Choice, Launch, write_json
 from benchlib.tuning.profile import Profile
-from benchlib.tuning.replayer import Baseline, Trial
+from benchlib.tuning.replayer import Baseline, Trial, is_unfit
 from benchlib.tuning.search import Findings, Gain
 
 MAX_FAILURES_SHOWN = 3
+MOST = 0.9
 
 
 def times(ratio: float) -> str:
@@ -38,57 +39,65 @@ def subject(launch: Launch, profile: Profile) -> str:
     return f"{launch.name} at {place(line)}" if line else launch.name
 
 
-def sentences(
-    launch: Launch, baseline: Baseline, found: Findings, profile: Profile
-) -> Iterator[str]:
+def sentences(launch: Launch, baseline: Baseline, found: Findings, profile: Profile) -> list[str]:
     """The answer, and then the notes on it."""
-    original, limits = launch.original, baseline.limits
+    gains = [f"{words} {_worth(launch, gain, profile)}" for words, gain in _gains(launch, found)]
+    if found.best.speedup == 1:
+        gains.append(f"{_why_no_gain(launch, baseline, found)}.")
+    first, *others = *gains, *_failures(launch, found), *_caveats(launch, baseline, found, profile)
+    return [f"{subject(launch, profile)}: {first}", *(s[0].upper() + s[1:] for s in others)]
 
-    def worth(gain: Gain) -> str:
-        now, then = profile.run_ns(launch, 1), profile.run_ns(launch, gain.speedup)
-        if now is None or then is None:
-            own_ns = profile.device_ns(launch)
-            return f"These launches: {duration(own_ns)} → about {duration(own_ns / gain.speedup)}."
-        return f"The run: {duration(now)} → about {duration(then)}."
 
-    if (best := found.best).speedup > 1:
-        edit = f"{change(original, best.choice)} is {times(best.speedup)} as fast"
-        yield f"{subject(launch, profile)}: {edit}, with equal results. {worth(best)}"
-    else:
-        yield f"{subject(launch, profile)}: {_why_no_gain(launch, baseline, found)}."
+def _gains(launch: Launch, found: Findings) -> Iterator[tuple[str, Gain]]:
+    def faster(gain: Gain) -> str:
+        return f"{change(launch.original, gain.choice)} is {times(gain.speedup)} as fast"
 
+    if found.best.speedup > 1:
+        yield f"{faster(found.best)}, with equal results.", found.best
     if gain := found.padded:
-        yield (
-            f"Padding the global size from {original.global_size} to {gain.choice.padded_size}, "
-            f"with local size {gain.choice.local_size}, would be {times(gain.speedup)} as fast. "
-            f"The kernel must then return at once for the added work items. {worth(gain)}"
-        )
+        guard = "The kernel must then return at once for the added work items."
+        yield f"padding to {faster(gain)}. {guard}", gain
     if gain := found.smaller:
-        yield (
-            f"Most work items changed nothing in this launch, or are not needed: "
-            f"{change(original, gain.choice)} gave equal results, {times(gain.speedup)} as fast. "
-            f"Check what size the work needs. {worth(gain)}"
-        )
+        doubt = "Check whether the other work items ever do anything."
+        yield f"{faster(gain)}, with equal results. {doubt}", gain
     for gain in found.inexact:
-        yield (
-            f"With other results: {change(original, gain.choice)} is {times(gain.speedup)} as "
-            f"fast, but {gain.difference}. {worth(gain)}"
-        )
+        yield f"{faster(gain)}, but changes the results: {gain.difference}.", gain
 
-    failed = [t for t in found.trials if t.failure and "INVALID_WORK_" not in t.failure]
+
+def _worth(launch: Launch, gain: Gain, profile: Profile) -> str:
+    now, then = profile.run_ns(launch, 1), profile.run_ns(launch, gain.speedup)
+    if now is None or then is None:
+        own_ns = profile.device_ns(launch)
+        return f"These launches: {duration(own_ns)} → about {duration(own_ns / gain.speedup)}."
+    return f"The run: {duration(now)} → about {duration(then)}."
+
+
+def _failures(launch: Launch, found: Findings) -> Iterator[str]:
+    failed = [trial for trial in found.trials if trial.failure and not is_unfit(trial.failure)]
     for trial in failed[:MAX_FAILURES_SHOWN]:
         cause = (trial.failure or "").partition("\n")[0].rstrip(":")
-        yield f"With {change(original, trial.choice) or 'no change'}, {cause}."
-    if failed[MAX_FAILURES_SHOWN:]:
-        yield f"{RESULT} has {count(len(failed) - MAX_FAILURES_SHOWN, 'more failure')}."
-    if found.sizes_left and best.speedup > 1:
-        yield f"It is the best of {found.sizes_tried} sizes; {found.sizes_left} were not tried."
+        yield f"with {change(launch.original, trial.choice) or 'no change'}, {cause}."
+    if others := failed[MAX_FAILURES_SHOWN:]:
+        yield f"see {RESULT} for {count(len(others), 'more failure')}."
+
+
+def _caveats(
+    launch: Launch, baseline: Baseline, found: Findings, profile: Profile
+) -> Iterator[str]:
+    own_ns, whole_ns = profile.device_ns(launch), profile.kernels[launch.name].device_ns
+    if own_ns < MOST * whole_ns:
+        like = f"launches with global size {launch.global_size} of this build"
+        yield f"this is about {like}, which take {share(own_ns, whole_ns)} of the kernel's time."
+    if found.best.speedup == 1 and not found.padded and not found.smaller:
+        return
+    if found.sizes_left:
+        yield f"it tried {found.sizes_tried} sizes, and left {found.sizes_left} less likely ones."
     if baseline.noise:
-        yield f"Equal means as equal as two runs of the original, where {baseline.noise}."
-    if best.speedup > 1 or found.padded or found.smaller:
-        uses = "uses local memory" if limits.uses_local_memory else "may use its group's ids"
-        care = f", least of all for a kernel that {uses}" if limits.may_use_groups else ""
-        yield f"Equal results on one input are no proof{care}."
+        yield f"equal means as equal as two runs of the original, where {baseline.noise}."
+    limits = baseline.limits
+    uses = "uses local memory" if limits.uses_local_memory else "may use group ids"
+    care = f", least of all for a kernel that {uses}" if limits.may_use_groups else ""
+    yield f"equal results on one input are no proof{care}."
 
 
 def _why_no_gain(launch: Launch, baseline: Baseline, found: Findings) -> str:

@@ -57,7 +57,7 @@ class Capture:
         cost = {folder: profile.device_ns(launch) for folder, launch in staged.items()}
         refusal = self._refusal(name)
         if not staged or (refusal and 10 * max(cost.values()) < profile.kernels[name].device_ns):
-            why = refusal or f"only other kernels were kept. Try --kernel {name}"
+            why = refusal or f"none of its launches was kept. Try --kernel {name}"
             raise BenchlibError(f"{name} was not captured: {why}.")
         folder = max(staged, key=cost.__getitem__)
         trust.vouch_for(folder, staged[folder])

@@ -25,6 +25,7 @@ PATIENCE_S = 120.0
 SLACK_BYTES = 64 << 20
 """Room after a buffer, at most, so that a trial which overruns it is merely wrong."""
 
+_cl: Any = cl._cl
 _GROUPS = re.compile(r"\b(get_(local_|group_id|num_groups)|(work|sub)_group_(?!size\b))")
 _IMAGE_CODES = {0x10DE: "f", 0x10DD: "e", 0x10D2: "B", 0x10D3: "H"}
 _IMAGE_CODES |= dict(zip(range(0x10D7, 0x10DD), "bhiBHI", strict=True))
@@ -91,17 +92,21 @@ class Device:
             return memory
         return memory.get_sub_region(argument.offset, argument.size)
 
-    def _copy(self, index: int, target: Any, source: Any) -> None:
-        image = self._launch.memories[index].image
-        box: Any = {"origin": (0,) * len(image.shape), "region": image.shape} if image else {}
-        cl.enqueue_copy(self._queue, target, source, **box)
+    # `enqueue_copy` takes only some types of image, so these call what it would.
 
     def upload(self, index: int, data: bytes) -> None:
-        self._copy(index, self._memories[index], data)
+        memory, image = self._memories[index], self._launch.memories[index].image
+        if image:
+            _cl._enqueue_write_image(self._queue, memory, (0,), image.shape, data)
+        else:
+            cl.enqueue_copy(self._queue, memory, data)
 
-    def download(self, index: int, data: bytearray) -> bytearray:
-        self._copy(index, data, self._memories[index])
-        return data
+    def download(self, index: int, data: bytearray) -> None:
+        memory, image = self._memories[index], self._launch.memories[index].image
+        if image:
+            _cl._enqueue_read_image(self._queue, memory, (0,), image.shape, data)
+        else:
+            cl.enqueue_copy(self._queue, data, memory)
 
     # ---- Kernels
 

@@ -6,6 +6,7 @@ import warnings
 from collections import Counter
 from collections.abc import Mapping
 from math import inf
+from typing import TextIO
 
 import attrs
 
@@ -15,6 +16,9 @@ from benchlib.model.errors import BenchlibError, BenchlibWarning
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.source import Source, whole_line
 from benchlib.model.timeline import Timeline
+from benchlib.render.table import show
+from benchlib.render.text import emit
+from benchlib.render.units import duration
 from benchlib.tuning.launch import Launch
 from benchlib.tuning.tap import ACCOUNT
 
@@ -29,12 +33,16 @@ class Profile:
         self.kernels: Mapping[str, Operation] = {kernel.name: kernel for kernel in kernels}
         """The dearest first."""
 
-    def to_print(self) -> Snapshot:
-        """Without its timeline if capturing took long, since the verdict would be about that."""
+    def show(self, file: TextIO) -> None:
+        """If capturing took long, advice from the timeline would be about that."""
         snapshot = self._snapshot
         spent_ns = (snapshot[ACCOUNT].total_ns or 0) if ACCOUNT in snapshot else 0
-        is_distorted = spent_ns > DISTORTING_SHARE * (snapshot.elapsed_ns or 0)
-        return attrs.evolve(snapshot, timeline=Timeline()) if is_distorted else snapshot
+        emit("", file)  # The program may have left a line unfinished.
+        if spent_ns <= DISTORTING_SHARE * (snapshot.elapsed_ns or 0):
+            show(snapshot, file)
+        else:
+            show(attrs.evolve(snapshot, timeline=Timeline()), file)
+            emit(f"Of this host time, {duration(spent_ns)} went on capturing launches.", file)
 
     def device_ns(self, launch: Launch) -> int:
         """Of all launches of that program's kernel at those sizes."""

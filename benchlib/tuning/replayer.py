@@ -60,6 +60,11 @@ class Trial(NamedTuple):
         return self.difference is None and self.failure is None
 
 
+def is_unfit(failure: str) -> bool:
+    """Whether the driver only refused the size, as it does for a kernel with many registers."""
+    return "INVALID_WORK_" in failure or "NDRangeKernel failed: OUT_OF_RESOURCES" in failure
+
+
 def speedup(old: list[int], new: list[int]) -> float:
     """From times that were taken in turns. It is 1 if a sign test at 1% finds no difference."""
     ratios = sorted(a / b for a, b in zip(old, new, strict=True))
@@ -138,7 +143,7 @@ class Replayer:
         except (EOFError, BrokenPipeError):
             answer = Failure(self._cause_of_death(self._process.wait()))
         if isinstance(answer, Failure):
-            if "INVALID_WORK_" not in str(answer):  # After a fault, a GPU's context is useless.
+            if not is_unfit(str(answer)):  # After a fault, a GPU's context is useless.
                 self.stop()
             raise answer
         return answer

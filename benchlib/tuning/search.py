@@ -65,11 +65,11 @@ class Search:
 
     def run(self) -> Findings:
         self._try(self._original)
-        self._local_sizes(until=0.6)
-        self._padding(until=0.7)
+        self._local_sizes(until=0.55)
+        self._padding(until=0.65)
+        self._smaller_global_size(until=0.8)
         if self._replayer.launch.has_source:
-            self._options(until=0.85)
-        self._smaller_global_size(until=0.93)
+            self._options(until=0.92)
         return self._found
 
     def _has_time(self, share: float) -> bool:
@@ -150,6 +150,20 @@ class Search:
             trials = self._sweep(base, untried, MAX_PADDED_SIZES, until)
             found.padded = self._confirm(trials, found.best.choice, WORTH_AN_EDIT)
 
+    def _smaller_global_size(self, until: float) -> None:
+        best = self._found.best.choice
+        smallest = self._trial_of(best)
+        for axis, group in enumerate(best.local_size or (1,) * len(best.global_size)):
+            while smallest.choice.global_size[axis] >= 2 * group and self._has_time(until):
+                halved = list(smallest.choice.global_size)
+                halved[axis] = ceil(halved[axis] / (2 * group)) * group
+                trial = self._try(attrs.evolve(best, global_size=tuple(halved)))
+                if trial.duration_ns > LUCK * smallest.duration_ns:  # Wrong, or no less work.
+                    break
+                smallest = trial
+        if smallest.choice != best:
+            self._found.smaller = self._confirm([smallest], best, WORTH_AN_EDIT)
+
     def _options(self, until: float) -> None:
         found, base = self._found, self._found.best.choice
         for added in OPTIONS:
@@ -164,17 +178,3 @@ class Search:
                 else:
                     found.best = gain
         found.inexact = [gain for gain in found.inexact if gain.speedup > found.best.speedup]
-
-    def _smaller_global_size(self, until: float) -> None:
-        best = self._found.best.choice
-        smallest = self._trial_of(best)
-        for axis, group in enumerate(best.local_size or (1,) * len(best.global_size)):
-            while smallest.choice.global_size[axis] >= 2 * group and self._has_time(until):
-                halved = list(smallest.choice.global_size)
-                halved[axis] = ceil(halved[axis] / (2 * group)) * group
-                trial = self._try(attrs.evolve(best, global_size=tuple(halved)))
-                if trial.duration_ns > LUCK * smallest.duration_ns:  # Wrong, or no less work.
-                    break
-                smallest = trial
-        if smallest.choice != best:
-            self._found.smaller = self._confirm([smallest], best, WORTH_AN_EDIT)

@@ -37,16 +37,15 @@ class Worker:
         self._parameters = [self._device.parameter(index) for index in self._all]
         self._inputs = [(folder / data_file(index, "before")).read_bytes() for index in self._all]
         self._results = [bytearray(memory.size) for memory in launch.memories]
+        self._allowed = [0.0 for _ in self._all]
 
         self._run(launch.original, self._all)
         self._expect_results()
-        noise = self._measure_noise()
         in_program = [
-            (folder / data_file(index, "after")).read_bytes() if memory.changed else before
-            for index, (memory, before) in enumerate(
-                zip(launch.memories, self._inputs, strict=True)
-            )
+            (folder / data_file(i, "after")).read_bytes() if memory.changed else self._inputs[i]
+            for i, memory in enumerate(launch.memories)
         ]
+        noise = self._measure_noise(in_program if self._device.name == launch.device else None)
         from_program = self._disagreement(in_program, inf)
         if clear and noise is None:
             self._clear_stale_outputs()
@@ -96,32 +95,37 @@ class Worker:
         pairs = zip(self._results, self._inputs, strict=True)
         self._expected = [before if after == before else bytes(after) for after, before in pairs]
 
-    def _difference(self, index: int, expected: bytes, enough: float) -> Difference | None:
-        name, code, _ = self._parameters[index]
-        return difference(name, code, self._results[index], expected, enough)
+    def _differences(self, expected: list[bytes], enough: float) -> dict[int, Difference]:
+        """Of the latest results, by memory."""
+        found = {}
+        for index, (name, code, _) in enumerate(self._parameters):
+            limit = max(enough, self._allowed[index])
+            if each := difference(name, code, self._results[index], expected[index], limit):
+                found[index] = each
+        return found
 
     def _disagreement(self, expected: list[bytes], enough: float) -> Difference | None:
-        found = {
-            i: self._difference(i, expected[i], max(enough, self._allowed[i])) for i in self._all
-        }
-        beyond = [each for i, each in found.items() if each and each.relative > self._allowed[i]]
+        found = self._differences(expected, enough).items()
+        beyond = [each for index, each in found if each.relative > self._allowed[index]]
         return max(beyond, key=lambda each: each.relative, default=None)
 
-    def _measure_noise(self) -> Difference | None:
+    def _measure_noise(self, in_program: list[bytes] | None) -> Difference | None:
         """Runs the original again. Atomic sums of floats, for one, come out a little different."""
-        self._allowed, worst = [0.0 for _ in self._all], None
+        seen: list[tuple[int, Difference]] = []
+        if in_program:  # That was a run too, but a large difference is the capture's fault.
+            found = self._differences(in_program, ROUNDING).items()
+            seen += [(index, each) for index, each in found if each.relative <= ROUNDING]
         deadline = monotonic() + TRIAL_S
         for _ in range(TRIAL_RUNS):
             self._run(self._launch.original, self._all)
             self._download()
-            for index in self._all:
-                if found := self._difference(index, self._expected[index], ROUNDING):
-                    worst = found if worst is None or found.relative > worst.relative else worst
-                    allowed = NOISE_MARGIN * found.relative if found.relative <= ROUNDING else 0
-                    self._allowed[index] = max(self._allowed[index], allowed)
+            seen += self._differences(self._expected, ROUNDING).items()
             if monotonic() > deadline:
                 break
-        return worst
+        for index, each in seen:
+            if each.relative <= ROUNDING:
+                self._allowed[index] = max(self._allowed[index], NOISE_MARGIN * each.relative)
+        return max((each for _, each in seen), key=lambda each: each.relative, default=None)
 
     def _clear_stale_outputs(self) -> None:
         """In a loop over one input, an output holds the right values before the launch. A kernel

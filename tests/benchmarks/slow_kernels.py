@@ -19,7 +19,7 @@ BODIES = {
     "prime": "int i = get_global_id(0); GUARD out[i] = 2 * in[i] + 1;",
     "literals": """
         float x = in[get_global_id(0)];
-        for (int k = 0; k < 8; k++) x = 0.5 * sqrt(x * 0.3 + 0.7) + 0.1 / (x + 1.5);
+        for (int k = 0; k < 8; k++) x += 0.5 * sqrt(x * 0.3 + 0.7) + 0.1 / (x + 1.5);
         out[get_global_id(0)] = x;""",
     "idle": "int i = get_global_id(0); if (i < n) out[i] = in[i] + 1;",
 }

@@ -58,8 +58,7 @@ def gains(options):
         run_seconds((*program[:3], 1), 1)  # Fills the driver's cache, as a user's `run` would.
         for gain, predicted in tune(name, program, options)[1]:
             edit = json.dumps({key: gain[key] for key in ("local_size", "global_size", "options")})
-            if "Portable" in options.device.platform.name:  # PoCL compiles each local size, once.
-                run_seconds((*program[:3], 1, edit), 1)
+            run_seconds((*program[:3], 1, edit), 1)
             real = run_seconds((*program, edit), options.repeats)
             print(f"  => {edit}: {real:.2f} s, predicted {predicted / real - 1:+.0%} off")
 
@@ -122,6 +121,5 @@ if __name__ == "__main__":
     parser.add_argument("--run-seconds", type=float, default=2, help="of kernel time in a run")
     parser.add_argument("--repeats", type=int, default=3, help="of each edited run")
     options = parser.parse_args()
-    options.device = create_context().devices[0]
-    print(options.device.name)
+    print(create_context().devices[0].name)
     globals()[options.check](options)

@@ -76,6 +76,7 @@ gate.set_status(cl.command_execution_status.COMPLETE)
 assert read(out, "i")[0] == 1
 
 if cl.characterize.has_coarse_grain_buffer_svm(queue.device):
-    program.shared(queue, (1,), None, cl.SVM(cl.csvm_empty(context, 4, np.int32)))
+    pointer = cl.SVM(cl.csvm_empty(context, 4, np.int32))
+    program.shared(queue, (1,), None, pointer)
     queue.finish()
 print("The results are right.")
