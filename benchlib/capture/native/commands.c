@@ -3,6 +3,7 @@
 
 enum {
     MAX_UNFINISHED = 100000, /* As in capture/records.py. */
+    POLL_EVERY = 8,
     /* Between two queries of a status, a thread that used less CPU than this only waited. */
     IDLE_CPU_NS = 100000,
 };
@@ -90,6 +91,11 @@ static word admit(Node *node, word event) {
     return spare;
 }
 
+/* A driver for CPUs is quicker if it gets its events back while they are still in the cache. */
+static bool is_due_for_poll(Queue *queue) {
+    return !queue->gpu && queue->in_order && queue->pending.count % POLL_EVERY == POLL_EVERY - 1;
+}
+
 static word enqueue_unrecorded(Call *call) {
     word result = forward(call);
     word *event = call->spec->event ? (word *)call->arguments[call->spec->event] : NULL;
@@ -122,14 +128,16 @@ static word enqueue_recorded(Call *call, Node *node, Queue *queue) {
 
     pthread_mutex_lock(&lock);
     if (enqueued) note_objects(call, node);
-    if (blocking) leave(node), hold(&queue->label);
+    bool polls = blocking || is_due_for_poll(queue);
+    if (polls) hold(&queue->label);
+    if (blocking) leave(node);
     node->record.returned = returned, node->record.nbytes = nbytes;
     word spare = 0;
     if (enqueued || failed) spare = admit(node, enqueued && event ? *event : 0);
     else free_node(node);
     pthread_mutex_unlock(&lock);
     if (spare) ON_HANDLE(call->driver, clReleaseEvent, spare);
-    bookkeep(blocking ? queue : NULL, blocking);
+    bookkeep(polls ? queue : NULL, blocking);
     return result;
 }
 

@@ -145,7 +145,7 @@ typedef struct Queue {
     Label label;
     word handle, device;
     const Driver *driver;
-    bool profiling, in_order;
+    bool profiling, in_order, gpu;
     bool unflushed; /* The program has not released it since it enqueued, so `handle` is valid. */
     bool abandoned; /* The program has let go of it, and will not wait for it again. */
     List pending;

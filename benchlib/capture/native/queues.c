@@ -22,11 +22,11 @@ static Queue *label_queue(const Driver *driver, word handle, bool profiling_adde
            GET(driver, clGetDeviceInfo, device, CL_DEVICE_PLATFORM, platform) &&
            GET(driver, clGetDeviceInfo, device, CL_DEVICE_MAX_COMPUTE_UNITS, units) &&
            GET(driver, clGetDeviceInfo, device, CL_DEVICE_TYPE, type));
-    queue->device = device;
+    queue->device = device, queue->gpu = type & CL_DEVICE_TYPE_GPU;
 
     Label *label = &queue->label;
     add_field(label, "%ld %d %d %d %lu %u %d", new_number(), queue->profiling, queue->in_order,
-              profiling_added, device, units, !!(type & CL_DEVICE_TYPE_GPU));
+              profiling_added, device, units, queue->gpu);
     add_answer(label, driver, SLOT_clGetDeviceInfo, device, CL_DEVICE_NAME);
     add_answer(label, driver, SLOT_clGetPlatformInfo, platform, CL_PLATFORM_NAME);
     add_answer(label, driver, SLOT_clGetDeviceInfo, device, CL_DRIVER_VERSION);
@@ -92,6 +92,6 @@ word release_queue(Call *call) {
     pthread_mutex_unlock(&lock);
     if (unflushed) ON_HANDLE(call->driver, clFlush, handle);
     word result = release_object(call);
-    if (abandoned) bookkeep(queue, false);
+    if (abandoned) bookkeep(queue, true);
     return result;
 }

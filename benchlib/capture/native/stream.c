@@ -209,7 +209,7 @@ void bookkeep(Queue *awaited, bool waited) {
     if (due) due_at = count + COLLECT_EVERY;
     if ((awaited || waited) && pthread_mutex_trylock(&polling) == 0) {
         if (awaited) due |= poll_queue(awaited, POLLED_BY_CALLER);
-        poll_abandoned_queues();
+        if (waited) poll_abandoned_queues();
         pthread_mutex_unlock(&polling);
     }
     if (awaited) {
