@@ -40,6 +40,7 @@ _CALLS: list[tuple[Any, str, str | None]] = [
 ]
 _OUTCOMES: list[Outcome] = ["timed", "sync", "failed", "pending", "no_profiling", "over_limit"]
 
+_NO_LIMITS = KernelLimits()
 _MEANINGS = dict(enumerate(_CALLS)) | {c: (*classify(t), t) for c, t in COMMAND_TYPES.items()}
 _queues: WeakValueDictionary[bytes, QueueLabel] = WeakValueDictionary()
 _first_builds: WeakValueDictionary[str, ProgramLabel] = WeakValueDictionary()
@@ -88,7 +89,7 @@ def _read(groups: list[tuple[tuple[Any, ...], bytes, bytes]]) -> list[Records]:
 def _site(fields: tuple[Any, ...]) -> Site:
     code, account, caller, queue, subject, whole, local, dimensions, outcome, *flags = fields
     kind, name, type = _MEANINGS.get(code) or ("other", "unknown", "UNKNOWN")
-    program, kernel, limits = None, None, KernelLimits()
+    program, kernel, limits = None, None, _NO_LIMITS
     if subject and kind == "build":
         program = _built(subject)
     elif subject:
@@ -147,6 +148,7 @@ def _queue(text: bytes) -> QueueLabel:
     return label
 
 
+@lru_cache(maxsize=4_096)
 def read_kernel(text: bytes) -> tuple[str, ProgramLabel, KernelLimits]:
     name, said, program = text.split(b"\0", 2)
     limits = KernelLimits(*(None if number < 0 else number for number in map(int, said.split())))

@@ -13,7 +13,7 @@ from benchlib.capture import fold_lock, writer
 from benchlib.capture.records import Batch, QueueLabel, Records
 from benchlib.runtime import background, cells
 from benchlib.runtime.faults import absorb
-from benchlib.runtime.originals import now_ns
+from benchlib.runtime.originals import now_ns, time
 
 
 class RecordSource(Protocol):
@@ -48,7 +48,14 @@ class Settings:
     """Collect on the program's own threads, as soon as a wait ends."""
 
 
-settings = Settings()
+class Spent:
+    """What collecting has taken from the program so far, and for how many records."""
+
+    background_ns = 0
+    records = 0
+
+
+settings, spent = Settings(), Spent()
 on_change: list[Callable[[], None]] = []
 sources: dict[str, RecordSource] = {}
 readers: list[Callable[[Batch], None]] = []
@@ -83,6 +90,7 @@ def take_and_read(pending: bool) -> list[Records]:
             batch.finished.extend(finished)
             batch.unfinished.extend(unfinished)
         batch.finished.extend(writer.take())
+        spent.records += sum(map(len, batch.finished))
         for reader in readers[:]:
             reader(batch)
     except Exception as error:
@@ -116,12 +124,14 @@ def collect_soon() -> None:
 
 
 def collect_in_background() -> None:
+    began = time.thread_time_ns()
     try:
         with background.no_collection():
             if not background.closing:
                 collect()
     finally:
         _collector.clear()
+        spent.background_ns += time.thread_time_ns() - began
 
 
 # A thread that is inside the driver as the interpreter ends can bring the process down.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from weakref import WeakSet
+from weakref import WeakKeyDictionary
 
 from benchlib.accounts.calls import call_site
 from benchlib.accounts.totals import AccountTotals
@@ -30,16 +30,16 @@ class Activity:
         self._lag = max(timeline, SWEEP_LAG)
         self._names: list[tuple[str, bool]] = []
         self._numbers: dict[tuple[str, bool], int] = {}
-        self._queues: dict[object, tuple[int, int]] = {}
-        self._pooled: WeakSet[QueueLabel] = WeakSet()
+        self._queue_count = 0
+        self._places: WeakKeyDictionary[QueueLabel, tuple[int, int]] = WeakKeyDictionary()
+        self._pools: dict[tuple[DeviceLabel, bool], tuple[int, int]] = {}
 
     def group(self, records: Records, account: AccountTotals) -> Group:
         site = records.site
-        name, queue = site.name, self._queues.get(site.queue)
+        name, queue = site.name, self._places.get(site.queue) if site.queue else None
         if site.type and site.queue:
             name = self.totals.name_within_limit(account, name, site.kind)
-        if site.queue and (site.type or site.queue in self._pooled):
-            queue = self.locate(site.queue)
+            queue = queue or self.locate(site.queue)
         return Group(records, account, call_site(site.caller.frames), name, queue)
 
     def add_intervals(self, group: Group, device: int) -> None:
@@ -56,19 +56,26 @@ class Activity:
 
     def locate(self, label: QueueLabel) -> tuple[int, int]:
         """The indices of a queue's device, and of the queue there."""
-        key: object = label
-        name = f"queue {len(self._queues) + 1}"
-        if key not in self._queues and len(self._queues) >= MAX_QUEUES:
+        if (place := self._places.get(label)) is None:
+            self._queue_count += 1
+            if self._queue_count <= MAX_QUEUES:
+                place = self._add_queue(label, f"queue {self._queue_count}")
+            else:
+                place = self._pool(label)
+            self._places[label] = place
+        return place
+
+    def _pool(self, label: QueueLabel) -> tuple[int, int]:
+        self.pooled_queues += 1
+        if (key := (label.device, label.profiling)) not in self._pools:
             warn_once("queues", f"queues past {MAX_QUEUES:,} are pooled as {OTHER}")
-            self.pooled_queues += label not in self._pooled
-            self._pooled.add(label)
-            key, name = (label.device, label.profiling), OTHER
-            label = QueueLabel(label.device, label.profiling, None)
-        if key not in self._queues:
-            device = self._device(label.device)
-            device.queues.append((label, name))
-            self._queues[key] = device.index, len(device.queues) - 1
-        return self._queues[key]
+            self._pools[key] = self._add_queue(QueueLabel(*key, None), OTHER)
+        return self._pools[key]
+
+    def _add_queue(self, label: QueueLabel, name: str) -> tuple[int, int]:
+        device = self._device(label.device)
+        device.queues.append((label, name))
+        return device.index, len(device.queues) - 1
 
     def _device(self, label: DeviceLabel) -> DeviceIntervals:
         for device in self.devices:

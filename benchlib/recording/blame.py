@@ -8,8 +8,6 @@ from collections import defaultdict, deque
 from itertools import chain
 from struct import Struct
 
-import attrs
-
 from benchlib.capture.columns import INTERVAL, claim, column_of, intervals_of, sort_intervals
 from benchlib.capture.records import CALLED, QUEUED, RETURNED, START, Batch
 from benchlib.recording.clock import WINDOW_NS
@@ -79,7 +77,7 @@ def settle(batch: Batch) -> None:
 class _Offsets:
     """Host time less stamp, for one device.
 
-    As in `analysis.clock`: a command is stamped QUEUED no sooner than it is called, and clocks
+    As in clock.py: a command is stamped QUEUED no sooner than it is called, and clocks
     drift, so the offset is found anew for each window.
     """
 
@@ -103,11 +101,10 @@ class _Runs:
     def __init__(self, groups: list[Group], offsets: _Offsets, causes: dict[Cause, int]) -> None:
         parts = []
         for group in groups:
-            parts.append(
-                intervals_of(group.records.values, causes.setdefault(group.cause, len(causes)))
-            )
+            number = causes.setdefault(group.cause, len(causes))
+            parts.append(intervals_of(group.records.values, number))
             if group.warmup_ns:
-                compiling = causes.setdefault(attrs.evolve(group.cause, warmup=True), len(causes))
+                compiling = causes.setdefault(group.cause._replace(warmup=True), len(causes))
                 start = group.records[START][-1]
                 parts.append(INTERVAL.pack(start - group.warmup_ns, start, compiling, 0))
         self.intervals = sort_intervals(b"".join(parts))
@@ -160,9 +157,8 @@ class _Suspects:
             # Of a poll, the gaps are the program's own sleeping.
             in_sight = start >= _forgotten_until and group.site.name not in ("flush", "poll")
             unblamed_ns = end - start - sum(times.values()) if in_sight else 0
-            blames.append(
-                (unexplained_ns(unblamed_ns, 1, len(gaps) // _GAP.size), *chain(*times.items()))
-            )
+            unexplained = unexplained_ns(unblamed_ns, waits=1, gaps=len(gaps) // _GAP.size)
+            blames.append((unexplained, *chain(*times.items())))
         group.causes, group.blames = self._causes, blames
         for cause, ns in sums.items():
             totals.add_blame(group, self._causes[cause], ns, counts[cause])

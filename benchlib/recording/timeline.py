@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import attrs
 
@@ -13,8 +14,7 @@ from benchlib.capture.records import Records, Site
 from benchlib.model.source import Source
 
 
-@attrs.frozen(cache_hash=True)
-class Cause:
+class Cause(NamedTuple):
     """What a wait can be blamed on."""
 
     name: str
@@ -42,10 +42,10 @@ class Group:
     blames: list[tuple[int, ...]] = attrs.Factory(list)
     """For each wait, its unexplained time, and then indices into `causes`, each followed by its
     time. Bare integers, since the garbage collector passes over those."""
+    site: Site = attrs.field(init=False)
 
-    @property
-    def site(self) -> Site:
-        return self.records.site
+    def __attrs_post_init__(self) -> None:
+        self.site = self.records.site
 
     @property
     def cause(self) -> Cause:

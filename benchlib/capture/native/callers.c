@@ -235,7 +235,7 @@ Label *caller_label(Thread *thread) {
 
 /* A node for the call that this thread is making, or NULL if that is not to be recorded. */
 Node *begin(i64 type) {
-    start_other_loaders_now_and_then();
+    notice_libraries_now_and_then();
     i64 account = current_account();
     if (account == UNBILLED && !settings.everything && type != ALLOCATION) return NULL;
     if (current == NULL) return NULL;

@@ -7,6 +7,8 @@
  */
 #include "imports.h"
 
+#include "invoke.h"
+
 #define ROUTES(X) X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11)
 enum { MAX_ROUTES = 12 };
 
@@ -16,44 +18,10 @@ typedef struct {
     _Atomic Duty duty;
 } Route;
 
-pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-struct Settings settings;
-atomic_int loaders;
-
 static Route routes[MAX_ROUTES];
 static atomic_int route_count;
 static atomic_bool imports_in_use;
 static _Thread_local bool layer_reached;
-
-/* EACH_3(F) is F(0), F(1), F(2). */
-#define EACH_1(F) F(0)
-#define EACH_2(F) EACH_1(F), F(1)
-#define EACH_3(F) EACH_2(F), F(2)
-#define EACH_4(F) EACH_3(F), F(3)
-#define EACH_5(F) EACH_4(F), F(4)
-#define EACH_6(F) EACH_5(F), F(5)
-#define EACH_7(F) EACH_6(F), F(6)
-#define EACH_8(F) EACH_7(F), F(7)
-#define EACH_9(F) EACH_8(F), F(8)
-#define EACH_10(F) EACH_9(F), F(9)
-#define EACH_11(F) EACH_10(F), F(10)
-#define EACH_12(F) EACH_11(F), F(11)
-#define EACH_13(F) EACH_12(F), F(12)
-#define EACH_14(F) EACH_13(F), F(13)
-#define PARAMETER(i) word a##i
-#define ARGUMENT(i) a##i
-#define STORED(i) call->arguments[i]
-#define INVOKE(function, arity, F) ((word (*)(EACH_##arity(PARAMETER)))(function))(EACH_##arity(F))
-
-word forward(Call *call) {
-#define CASE(arity) \
-    case arity: return INVOKE(call->driver->slots[call->spec->slot], arity, STORED);
-    switch (call->spec->arity) {
-        CASE(1) CASE(2) CASE(3) CASE(4) CASE(5) CASE(6) CASE(7)
-        CASE(8) CASE(9) CASE(10) CASE(11) CASE(12) CASE(13) CASE(14)
-    }
-    __builtin_unreachable();
-}
 
 bool start_loader(const Driver *exported) {
     layer_reached = false;

@@ -1,7 +1,7 @@
 /* The loader layer: the source of records that sees every OpenCL call of the process.
  *
- * Its files follow, each with what it offers. One uses only those before it. Last come dispatch.c,
- * with the entry points of the hooks, and module.c, which capture/layer.py calls.
+ * Its files follow, each with what it offers. One uses only those before it. dispatch.c, with the
+ * entry points of the hooks, stands before loaders.c. Last is module.c, for capture/layer.py.
  *
  * A hook may run on any thread, with or without the GIL, under a native library's own locks. So it
  * does not take the GIL, but for the two cases in callers.c. `lock` guards all shared state. It is
@@ -49,7 +49,9 @@ extern struct Settings {
 } settings;
 extern atomic_int loaders;                  /* How many have taken the layer. */
 extern const Driver *_Atomic probed_driver; /* For the handles that Python passes in. */
+extern void (*notice_libraries)(void);      /* `start_other_loaders`, for the files before it. */
 
+void notice_libraries_now_and_then(void);
 i64 now_ns(void);
 word forward(Call *call);
 
@@ -99,11 +101,6 @@ void add_answer(Label *label, const Driver *driver, int slot_of_query, word hand
 Label *hold(Label *label);
 void drop(Label *label);
 void drop_word(word label);
-
-/* ---- loaders.c: finds the loaders that have not taken the layer ---- */
-
-void start_other_loaders(void);
-void start_other_loaders_now_and_then(void);
 
 /* ---- nodes.c: a record, from its call until Python takes it. These need `lock`. ---- */
 
@@ -258,6 +255,10 @@ void describe_launch(Node *node, const Driver *driver, word kernel);
 /* ---- commands.c: the hooks that enqueue and wait ---- */
 
 i64 adopt_event(word event);
+
+/* ---- loaders.c: finds the loaders that have not taken the layer ---- */
+
+void start_other_loaders(void);
 
 #define DECLARE_HOOK(name, slot, arity, hook, ...) word hook(Call *);
 HOOKS(DECLARE_HOOK, )

@@ -9,7 +9,7 @@
 
 #include "slot_names.h"
 
-enum { MAX_LOADERS = 8, LOOK_EVERY_NS = 10000000 };
+enum { MAX_LOADERS = 8 };
 
 typedef struct {
     Driver exported;
@@ -83,14 +83,4 @@ void start_other_loaders(void) {
         if (atomic_exchange(&loader->needs_starting, false)) start_loader(&loader->exported);
 }
 
-/* For the libraries that native code loads. */
-void start_other_loaders_now_and_then(void) {
-    static atomic_llong due;
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-    i64 now_ns = now.tv_sec * 1000000000LL + now.tv_nsec;
-    if (now_ns >= due) {
-        due = now_ns + LOOK_EVERY_NS;
-        start_other_loaders();
-    }
-}
+__attribute__((constructor)) static void offer(void) { notice_libraries = start_other_loaders; }

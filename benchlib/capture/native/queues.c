@@ -55,7 +55,7 @@ static word create_queue_trying(Call *call, word with_profiling) {
     if (queue) queue->device = identity_of(&call->arguments[1], sizeof(word));
     submit_making(node, queue);
     pthread_mutex_unlock(&lock);
-    start_other_loaders();
+    notice_libraries();
     bookkeep(NULL, false);
     return handle;
 }
