@@ -64,9 +64,12 @@ class Family:
         family = cls(Path(os.environ[_VARIABLE]))
         family.is_helper = bool(_HELPERS.search(" ".join(sys.orig_argv)))
         family._make_room()
-        if not (family.is_helper or family.is_led_here):
-            family._mark(os.getpid(), ".started")
         return family
+
+    def announce(self) -> None:
+        """From now on, this process is missed if it leaves no figures."""
+        if not (self.is_helper or self.is_led_here):
+            self._mark(os.getpid(), ".started")
 
     @property
     def is_led_here(self) -> bool:
@@ -110,7 +113,7 @@ class Family:
     def forked(self) -> None:
         self.is_helper = False
         if sys._getframe(1).f_globals.get("__name__") != "subprocess":  # That one will `exec`.
-            self._mark(os.getpid(), ".started")
+            self.announce()
 
     def _file(self, pid: int | None, ending: str) -> Path:
         return self._folder / f"{self._host}-{pid}{ending}"

@@ -67,16 +67,15 @@ class Job:
         return self.start(billing, Family.found(json.dumps(attrs.asdict(self))))
 
 
-def _has_gil() -> bool:
-    return getattr(sys, "_is_gil_enabled", lambda: True)()
-
-
 def follow() -> None:
     """In a child, or after an `exec`, before the program loads."""
-    if final_report.benchmark.enabled and (family := Family.join()) and _has_gil():
+    if not (final_report.benchmark.enabled and (family := Family.join())):
+        return
+    if getattr(sys, "_is_gil_enabled", lambda: True)():
         orders = json.loads(family.orders)
         job = Job(**orders | {"run": Run(**orders["run"])})
         if prepare := job.start(Billing(job.bill), family):
             program.prepare_next_module(prepare, only="__mp_main__")
         for folder in {job.path, os.path.dirname(os.path.abspath(sys.argv[0]))}:
             program.forget_shadowed(folder)
+    family.announce()  # Last: a pool may stop a worker that is still starting, and nothing is lost.

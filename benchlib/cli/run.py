@@ -93,7 +93,7 @@ def _run(main: program.Program) -> None:
         program.run(main, on_start=final_report.benchmark.reset)  # Without our own set-up.
         final_report.ended = "exit"
     except SystemExit as leaving:
-        status = leaving.code if isinstance(leaving.code, int) else int(leaving.code is not None)
+        status = int(leaving.code if isinstance(leaving.code, int) else leaving.code is not None)
         final_report.ended = f"exit status {status}" if status else "exit"
         raise
     except BaseException as error:

@@ -114,12 +114,12 @@ class FinalReport:
             self._armed = True
             descriptors.remember_stderr(keep_open=not self.is_child)
             atexit.register(self._at_exit)
+            if hasattr(os, "register_at_fork"):  # Before a signal can find a child in the lead.
+                os.register_at_fork(after_in_child=self._in_child)
             signals.on_termination(self._on_signal)
             endings.before_os_exit(self._at_os_exit)
             endings.round_exec(self._at_exec, lambda e: self.family.follow(e) if self.family else e)
             wiring.on_attach.append(self._claim_outputs)
-            if hasattr(os, "register_at_fork"):
-                os.register_at_fork(after_in_child=self._in_child)
         background.keep_running("checkpoints", self._save_checkpoints, self._wants_checkpoints)
 
     def _claim_outputs(self) -> None:
