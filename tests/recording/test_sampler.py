@@ -266,7 +266,7 @@ buffer, gate = cl.Buffer(queue.context, 0, 4), cl.UserEvent(queue.context)
 copy = cl.enqueue_copy(queue, numpy.zeros(1, "i"), buffer, is_blocking=False, wait_for=[gate])
 threading.Timer(0.1, gate.set_status, [0]).start()
 copy.wait()
-assert not any("drop" in wait.name for wait in benchlib.snapshot().timeline.waits)
+assert benchlib.snapshot().timeline.waits[0].call == "wait"
 """
     python("-c", program, timeout=60)
 
