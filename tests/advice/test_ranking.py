@@ -55,7 +55,7 @@ def test_a_cost_that_is_spread_over_a_function_is_advised_as_one(first_ms, lines
     program.download(40, 0)
     found = program.advice("host work")
     assert (len(found.sources), found.gain_ns) == (lines, max(first_ms, 100) * MS)
-    assert found.cause.endswith("100% of it in scipy's solve (linalg.py:12)")
+    assert found.cause.endswith("100% of it in scipy's solve at linalg.py:12")
     assert ("The function analyse" in found.cause) == (lines > 1)
 
 

@@ -48,7 +48,9 @@ def test_the_change_suits_what_the_kernels_do_to_the_buffer():
 
 def test_a_mistake_inside_a_library_names_its_line():
     program = table(within=LibraryLine("fastlib", "Filter.run", "/lib/fastlib/filter.py", 88))
-    assert "inside fastlib's Filter.run (filter.py:88)" in program.advice("repeated uploads").cause
+    assert (
+        "(inside fastlib's Filter.run at filter.py:88)" in program.advice("repeated uploads").cause
+    )
 
 
 def test_equal_rows_that_go_to_different_places_are_to_be_gathered():

@@ -18,6 +18,7 @@ from benchlib.analysis.advice.trial import Trial
 from benchlib.analysis.critical_path import bounds
 from benchlib.analysis.critical_path.bounds import Verdict
 from benchlib.analysis.critical_path.graph import Graph
+from benchlib.analysis.latest import remembering_the_latest
 from benchlib.model.advice import Advice
 from benchlib.model.errors import BenchlibError
 from benchlib.model.snapshot import Snapshot
@@ -38,6 +39,7 @@ class Assessment:
     run: Graph | None = None
 
 
+@remembering_the_latest
 def assess(snapshot: Snapshot) -> Assessment:
     case, verdict = Case(snapshot), None
     if case.graph or snapshot.coverage.timed:
@@ -48,7 +50,7 @@ def assess(snapshot: Snapshot) -> Assessment:
 
 def advice(snapshot: Snapshot) -> list[Advice]:
     """The changes that the report advises, the best first."""
-    return list(_ranked(Case(snapshot)))
+    return list(assess(snapshot).changes)
 
 
 def findings(snapshot: Snapshot) -> list[Finding]:
@@ -77,15 +79,18 @@ def suggestions(case: Case, before: int = 1 << 30) -> Iterator[tuple[Precedence,
 
 
 def _ranked(case: Case) -> tuple[Advice, ...]:
-    unchanged = Trial(case, case.graph) if case.graph else None
+    unchanged = cache(lambda: Trial(case, case.graph) if case.graph else None)
     found: list[Advice] = []
     for precedence, suggestion in suggestions(case):
+        merely_dear = precedence >= Precedence.TOO_MANY
         # Taking a cost away can let host and device overlap, and so gain more than that cost.
-        is_dear = bool(suggestion.change) and suggestion.finding.cost_ns >= case.floor_ns / 2
-        if precedence >= Precedence.TOO_MANY and len(found) >= MAX_CHANGES:
-            is_dear = is_dear and suggestion.finding.cost_ns / 2 > _worth(found[MAX_CHANGES - 1])
-        is_new = case.cured.isdisjoint(suggestion.cures)
-        if is_dear and is_new and (change := _tried(case, precedence, suggestion, unchanged)):
+        least_ns = case.floor_ns / 2
+        if merely_dear and len(found) >= MAX_CHANGES:
+            least_ns = 2 * _worth(found[MAX_CHANGES - 1])
+        is_new = suggestion.change and case.cured.isdisjoint(suggestion.cures)
+        if is_new and suggestion.finding.cost_ns >= least_ns:
+            if (change := _tried(case, suggestion, unchanged(), merely_dear)) is None:
+                continue
             case.cured.update(suggestion.cures)
             found = sorted([*found, change], key=_worth, reverse=True)
     if len(case.snapshot.processes) > 1:
@@ -98,7 +103,7 @@ def _worth(change: Advice) -> int:
 
 
 def _tried(
-    case: Case, precedence: Precedence, suggestion: Suggestion, unchanged: Trial | None
+    case: Case, suggestion: Suggestion, unchanged: Trial | None, merely_dear: bool
 ) -> Advice | None:
     """None unless it would gain enough. No gain passes the time that it comes off."""
     finding, basis, snapshot = suggestion.finding, suggestion.basis, case.snapshot
@@ -110,15 +115,14 @@ def _tried(
     elif unchanged and suggestion.edit:
         trial = unchanged.edited(suggestion.edit)
         gain_ns, doubt_ns, before_ns = trial.gain_ns(), trial.unexplained_ns, case.covered_ns
-        if precedence >= Precedence.TOO_MANY:
+        if merely_dear and gain_ns >= floor_ns:
             half_gain_ns = trial.halfway(unchanged).gain_ns()
         if doubt_ns > TOLERANCE * gain_ns:
             basis = "at most"
     else:
         gain_ns, doubt_ns, basis = finding.cost_ns, 0, "at most"
-    gain_ns = min(
-        gain_ns, before_ns or (snapshot.elapsed_ns or 0) * len(snapshot.processes) or gain_ns
-    )
+    all_time_ns = before_ns or (snapshot.elapsed_ns or 0) * len(snapshot.processes)
+    gain_ns = min(gain_ns, all_time_ns or gain_ns)
     # Where some commands went unseen, unexplained waiting may have been for those, and would stay.
     if gain_ns - (0 if case.saw_all else doubt_ns) < floor_ns:
         return None

@@ -19,11 +19,12 @@ PROFILING_NS = 6_000
 
 
 class Trial:
-    """It starts from the run as it would have been unobserved, so that a gain holds there."""
+    """It starts from the given lengths of the edges, or else from the run as it would have been
+    unobserved, so that a gain holds there."""
 
-    def __init__(self, case: Case, graph: Graph) -> None:
+    def __init__(self, case: Case, graph: Graph, lengths: list[float] | None = None) -> None:
         self._case, self._graph = case, graph
-        self._lengths = graph.lengths(lambda _: 1)
+        self._lengths = lengths or graph.lengths(lambda _: 1)
         self._awaiting = set(graph.awaiting)
         self._wait_for = {
             id: index
@@ -39,7 +40,8 @@ class Trial:
             if graph.subjects[subject].role == "host" and graph.deciding[node] == index:
                 self._work[graph.subjects[subject].thread].append(index)
                 self._work_before[node] = index
-        self._take_out_own_cost()
+        if lengths is None:
+            self._take_out_own_cost()
         self._unchanged_ns = graph.replay(self._lengths)
         self._at_most_ns = math.inf
         self.unexplained_ns = 0

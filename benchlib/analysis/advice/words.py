@@ -8,24 +8,29 @@ from collections.abc import Collection, Iterable
 
 from benchlib.analysis.advice.case import Call
 from benchlib.model.kinds import DEVICE_COPY, DOWNLOAD, UPLOAD
-from benchlib.model.source import LibraryLine, Source, whole_line
+from benchlib.model.source import LibraryLine, Source
 from benchlib.model.units import count
 from benchlib.runtime.provenance import is_invoker
 
-MAX_NAMED = 3
 
-
-def listed(names: Iterable[str]) -> str:
-    """ "a", "a and b", "a, b and c", and then "a, b, c and 4 more"."""
+def listed(names: Iterable[str], most: int = 3, others: str = "more") -> str:
+    """As in "a", "a and b", "a, b and c", and then "a, b and 4 more"."""
     named = list(dict.fromkeys(names))
-    if len(named) > MAX_NAMED + 1:
-        named[MAX_NAMED:] = [f"{len(named) - MAX_NAMED:,} more"]
+    if len(named) > most:
+        named[most - 1 :] = [f"{len(named) - most + 1:,} {others}"]
     return " and ".join(filter(None, [", ".join(named[:-1]), *named[-1:]]))
 
 
+def kernels(of_programs: Iterable[str]) -> str:
+    return listed(name for names in of_programs for name in names.split(", ") if name)
+
+
 def places(sources: Iterable[Source | None]) -> str:
-    lines = filter(None, map(whole_line, sources))
-    return listed(f"{os.path.basename(line.file)}:{line.line}" for line in lines)
+    return listed((_place(line.file, line.line) for line in sources if line), 2, "other lines")
+
+
+def _place(file: str, line: int) -> str:
+    return f"{os.path.basename(file)}:{line}"
 
 
 def at(*sources: Source | None) -> str:
@@ -41,18 +46,16 @@ def library_place(line: LibraryLine) -> str:
     """pyopencl's functions are the user's own vocabulary, and need no file."""
     if is_invoker(line.file):
         return "pyopencl's launching of kernels"
-    if not line.library:
-        return f"{line.function} ({os.path.basename(line.file)}:{line.line})"
-    if line.library == "pyopencl" or not line.function:
-        return f"{line.library}'s {line.function}" if line.function else line.library
-    return f"{line.library}'s {line.function} ({os.path.basename(line.file)}:{line.line})"
+    name = "'s ".join(filter(None, [line.library, line.function]))
+    is_placed = line.function and line.library != "pyopencl"
+    return f"{name} at {_place(line.file, line.line)}" if is_placed else name
 
 
 def inside(calls: Iterable[Call]) -> str:
     """Says so if a library made most of these calls."""
     for line, _ in Counter(call.within for call in calls).most_common(1):
         if line and line.library != "pyopencl":
-            return f", inside {library_place(line)}"
+            return f" (inside {library_place(line)})"
     return ""
 
 

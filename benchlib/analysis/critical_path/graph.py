@@ -7,7 +7,6 @@ no change gives the run back. Any other has the length that is usual for its kin
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Callable, Iterator, Sequence
 
 import attrs
@@ -16,13 +15,11 @@ from benchlib.analysis.critical_path.builder import Builder
 from benchlib.analysis.critical_path.draft import Edge
 from benchlib.analysis.critical_path.queues import BLOCKED_CALL_NS
 from benchlib.analysis.critical_path.subjects import Subject
+from benchlib.analysis.latest import remembering_the_latest
 from benchlib.model.snapshot import Snapshot
 from benchlib.runtime.background import no_collection
 
 __all__ = ["BLOCKED_CALL_NS", "Edge", "Graph", "Subject", "build", "has_graph", "kept_since"]
-
-_latest: list[tuple[weakref.ref[object], object, Graph]] = []
-"""The latest graph, for as long as its timeline lives, with what else it was built from."""
 
 
 @attrs.frozen
@@ -84,16 +81,13 @@ def has_graph(snapshot: Snapshot) -> bool:
     return len(snapshot.processes) == 1 and bool(snapshot.elapsed_ns) and kept and aligned
 
 
+@remembering_the_latest
 def build(snapshot: Snapshot) -> Graph:
-    """Of the part of the run that the timeline covers. A report's parts all get the same one."""
-    basis = snapshot.devices, snapshot.elapsed_ns, snapshot.processes[0].thread
-    for timeline, its_basis, known in _latest:
-        if timeline() is snapshot.timeline and its_basis == basis:
-            return known
+    """Of the part of the run that the timeline covers."""
     with no_collection():
         builder = Builder(snapshot, kept_since(snapshot))
         builder.run()
-    graph = Graph(
+    return Graph(
         builder.draft.moments,
         builder.draft.edges,
         builder.draft.deciding,
@@ -103,9 +97,6 @@ def build(snapshot: Snapshot) -> Graph:
         builder.call_of_command,
         builder.edges_of_wait,
     )
-    forget = _latest.clear  # The callback may run at exit, when this module's names are gone.
-    _latest[:] = [(weakref.ref(snapshot.timeline, lambda _: forget()), basis, graph)]
-    return graph
 
 
 def kept_since(snapshot: Snapshot) -> int:

@@ -30,7 +30,7 @@ def suggest(case: Case) -> Iterator[Suggestion]:
     for line, own in grouped(families, lambda same: line_of(same[-1])).items():
         builds = [build for same in own for build in same[1:]]
         sources = len({build.program for same in own for build in same})
-        kernels = words.listed(same[0].kernels or "a program" for same in own)
+        kernels = words.kernels(same[0].kernels for same in own) or "a program"
         yield Suggestion(
             Finding("baked constants", kernels, building_ns(case, builds), len(builds), line),
             f"{words.who(line)} builds {kernels} from {sources:,} sources that differ only in "

@@ -7,31 +7,61 @@ from collections.abc import Iterator
 from benchlib.analysis.advice import words
 from benchlib.analysis.advice.case import (
     Case,
+    Cost,
 )
 from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
-from benchlib.analysis.trends import trends
+from benchlib.analysis.trends import MIN_FACTOR, Trend, steps, trend_of, trends
 from benchlib.model import paths
+from benchlib.model.account import Account, Operation
 from benchlib.model.advice import Evidence
 from benchlib.model.units import duration
 
 PRECEDENCE = Precedence.FASTER
 
 
+CHANGE = "Look for something that grows with each step"
+
+
 def suggest(case: Case) -> Iterator[Suggestion]:
     """An account is left out if one under it, or one of its commands, explains its drift."""
     growing = [trend for trend in trends(case.snapshot) if trend.factor > 1]
     for trend in growing:
-        path, operation = trend.account.path, trend.operation
+        path, op = trend.account.path, trend.operation
         inside = (t for t in growing if t is not trend and path in paths.lineage(t.account.path))
-        if not operation and sum(each.excess_ns for each in inside) >= trend.excess_ns / 2:
-            continue
-        name, subject = operation.name if operation else path, operation or trend.account
-        calls = sum(subject.series.counts)
-        yield Suggestion(
-            Finding("drift", name, trend.excess_ns, calls, subject.source, trend.factor),
-            f"{name}{words.at(subject.source)} grows from {duration(trend.early_ns)} to "
-            f"{duration(trend.late_ns)} a call",
-            "Look for something that grows with each step",
-            cures={("kernel", name) if operation else ("host", path)},
-            evidence=Evidence("command", name) if operation else Evidence("block", account=path),
-        )
+        if op is None and sum(each.excess_ns for each in inside) < trend.excess_ns / 2:
+            evidence = Evidence("block", account=path)
+            yield _suggestion(trend, trend.account, path, ("host", path), evidence)
+        elif op and not _changes_variant(op):
+            yield _suggestion(trend, op, op.name, ("kernel", op.name), Evidence("command", op.name))
+
+    if not growing and (loop := steps(case.snapshot)):
+        beat, series = loop
+        if (rise := trend_of(case.snapshot[paths.ROOT], None, series)) and rise.factor > 1:
+            yield Suggestion(
+                Finding("drift", paths.ROOT, rise.excess_ns, beat.count, beat.source, rise.factor),
+                f"The time from one {beat.name}{words.at(beat.source)} to the next {_grows(rise)}",
+                CHANGE,
+            )
+
+
+def _changes_variant(op: Operation) -> bool:
+    """A few variants with many launches each are phases of the program, and no growth."""
+    means_ns = [v.device_ns / v.count for v in op.variants if 10 * v.count > op.count]
+    return bool(means_ns) and max(means_ns) >= MIN_FACTOR * min(means_ns)
+
+
+def _suggestion(
+    trend: Trend, subject: Account | Operation, name: str, cost: Cost, evidence: Evidence
+) -> Suggestion:
+    calls = sum(subject.series.counts)
+    return Suggestion(
+        Finding("drift", name, trend.excess_ns, calls, subject.source, trend.factor),
+        f"A call of {name or 'the program'}{words.at(subject.source)} {_grows(trend)}",
+        CHANGE,
+        cures={cost},
+        evidence=evidence,
+    )
+
+
+def _grows(trend: Trend) -> str:
+    return f"grows from {duration(trend.early_ns)} to {duration(trend.late_ns)} over the run"

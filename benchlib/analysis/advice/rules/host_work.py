@@ -42,6 +42,7 @@ def suggest(case: Case) -> Iterator[Suggestion]:
 def _of_lines(case: Case, lines: list[Line]) -> Suggestion:
     cost_ns, first = sum(line.work_ns for line in lines), lines[0]
     sources = [Source(line.file, line.line) for line in lines]
+    in_libraries_ns = sum(part.host_ns for line in lines for part in line.inside)
     if lines[1:]:
         cause = (
             f"The function {first.function} spends {duration(cost_ns)} on the host, over "
@@ -52,7 +53,7 @@ def _of_lines(case: Case, lines: list[Line]) -> Suggestion:
     return Suggestion(
         Finding("host work", first.function, cost_ns, 0, sources[0]),
         cause + (_making_objects(case, sources, cost_ns) or _mostly_in(lines, cost_ns)),
-        CHANGE,
+        "Call it less often, or on less data" if 2 * in_libraries_ns > cost_ns else CHANGE,
         lambda trial: trial.remove_lines(lines, case.covered(cost_ns)),
         cures={("host", source) for source in sources},
         evidence=Evidence(source=sources[0]),

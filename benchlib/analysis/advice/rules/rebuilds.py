@@ -28,7 +28,11 @@ def suggest(case: Case) -> Iterator[Suggestion]:
         lines = lines_of(builds or programs)
         times = sum(program.repeats for program in programs)
         kernels = ", ".join(program.kernels for program in programs if program.kernels)
-        what = f"the source of {kernels}" if kernels and not programs[1:] else "the same source"
+        what = (
+            f"the source of {words.kernels([kernels])}"
+            if kernels and not programs[1:]
+            else "the same source"
+        )
         what = f"{len(programs):,} sources" if programs[1:] else what
         cost_ns = sum(program.repeat_ns for program in programs)
         yield Suggestion(
