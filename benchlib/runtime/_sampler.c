@@ -248,21 +248,24 @@ static void *sample_until_stopped(void *unused) {
     become_inspector();
     look.own_thread = syscall(SYS_gettid);
     double phase = 0, cost_ns = 0;
+    i64 cpu_ns = cpu_time_ns(look.own_thread);
     pthread_mutex_lock(&sampler.lock);
     while (sampler.wanted) {
         /* The interval varies by the golden ratio, so as not to keep step with a loop. With many
-         * threads it grows, so that sampling takes at most a tenth of a core. */
+         * threads or deep stacks it grows, so that sampling takes 1/40 of a core at most. */
         i64 interval_ns = (sampler.sampled_ns - sampler.began_ns) / sampler.samples;
         interval_ns = Py_MIN(Py_MAX(interval_ns, sampler.shortest_ns), sampler.longest_ns);
         phase += 0.6180339887, phase -= (int)phase;
-        i64 due = now_ns() + Py_MAX(interval_ns, 10 * cost_ns) * (0.5 + phase);
+        i64 due = now_ns() + Py_MAX(interval_ns, 40 * cost_ns) * (0.5 + phase);
         struct timespec until = {due / 1000000000, due % 1000000000};
         if (pthread_cond_timedwait(&sampler.changed, &sampler.lock, &until) == 0) continue;
 
         i64 now = now_ns();
         sample_threads(now);
         sampler.sampled_ns = now;
-        cost_ns += (Py_MIN(now_ns() - now, 2 * cost_ns + interval_ns) - cost_ns) / 64;
+        i64 before_ns = cpu_ns;
+        cpu_ns = cpu_time_ns(look.own_thread);
+        cost_ns += (cpu_ns - before_ns - cost_ns) / 32;
         if (is_full(sampler.batch)) pthread_cond_broadcast(&sampler.changed);
     }
     sampler.running = false;
