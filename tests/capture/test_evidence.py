@@ -140,6 +140,15 @@ def test_each_figure_that_a_hook_notes_is_a_field():
     assert {"after", "buffers"} < {*re.findall(r"NOTE_FIGURE\(\w+, (\w+)", code)} < {*figures.NAMES}
 
 
+def test_a_kernel_that_is_looked_up_at_each_launch_stays_one_site(context, queue, live):
+    program = cl.Program(context, "kernel void nothing() {}").build()
+    kept = [cl.Kernel(program, "nothing") for _ in range(20)]
+    for kernel in kept:
+        kernel(queue, (1,), None)
+    assert benchlib.snapshot().coverage.timed == 20
+    assert len(live._recording.activity.timeline.timed.groups()) < 10
+
+
 def test_code_under_ever_new_file_names_is_pooled(context):
     program = """
         import benchlib, pyopencl as cl

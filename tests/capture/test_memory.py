@@ -1,3 +1,5 @@
+import gc
+
 import numpy as np
 import pyopencl as cl
 import pyopencl.array as cla
@@ -13,6 +15,7 @@ def test_memory_is_unknown_unless_asked_for(context, live):
 
 
 def test_the_peak_follows_the_life_of_buffers(context, queue):
+    gc.collect()  # Earlier tests may have left buffers in cycles.
     benchlib.reset(memory=True)
     before = benchlib.snapshot().peak_bytes
     with bill_to("kept"):

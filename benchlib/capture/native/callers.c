@@ -11,7 +11,8 @@ Thread *threads;
 struct Python python;
 
 static Thread *dead_threads; /* Their Python objects wait for someone with the GIL. */
-static Table callers = {.limit = 4096, .release = drop_word};
+static Table callers_by_address = {.limit = 4096, .release = drop_word};
+static Table callers_by_content = {.limit = 4096, .release = drop_word};
 static _Thread_local Thread *current;
 
 /* ---- Threads ---- */
@@ -146,14 +147,21 @@ i64 current_account(void) {
 
 /* ---- Frames ---- */
 
-/* A string's address may be that of one which has been freed, as when code is made in a loop. */
 static u64 mix_string(u64 hash, PyObject *string) {
     size_t size = PyUnicode_GET_LENGTH(string) * PyUnicode_KIND(string);
+    return mix_bytes(hash, PyUnicode_DATA(string), size);
+}
+
+/* A string's address may be that of one which has been freed, as when code is made in a loop. So
+ * this adds its hash if Python has that, and else its end. */
+static inline u64 identity_of_string(PyObject *string) {
+    Py_hash_t known = __atomic_load_n(&((PyASCIIObject *)string)->hash, __ATOMIC_RELAXED);
+    if (known != -1) return known;
+    size_t size = PyUnicode_GET_LENGTH(string) * PyUnicode_KIND(string);
     u64 tail[2];
-    const char *data = PyUnicode_DATA(string);
-    if (size < sizeof tail) return mix_bytes(hash ^ (word)string, data, size);
-    memcpy(tail, data + size - sizeof tail, sizeof tail);
-    return mix(mix(hash ^ (word)string, tail[0]), tail[1] + size);
+    if (size < sizeof tail) return mix_string(0, string);
+    memcpy(tail, (char *)PyUnicode_DATA(string) + size - sizeof tail, sizeof tail);
+    return mix((word)string + size, tail[0]) + tail[1];
 }
 
 static void add_string(Label *label, PyObject *string) {
@@ -185,33 +193,45 @@ static void add_frame(Label *label, Position position) {
 
 /* Code that is run under ever new file names would make a site of each call. So past a limit, a
  * frame in a new file keeps only whether its name, such as "<string>", marks it as generated. */
-static bool pool_new_files(Position *positions, int depth) {
+static void pool_new_files(Position *positions, int depth) {
     enum { MAX_FILES = 2000 };
     static Table files;
-    bool pooled = false;
     for (Position *at = positions; at < positions + depth; at++) {
         PyObject *file = at->code->co_filename;
-        size_t size = PyUnicode_GET_LENGTH(file) * PyUnicode_KIND(file);
-        u64 key = mix_bytes(1, PyUnicode_DATA(file), size);
+        u64 key = mix_string(1, file);
         if (table_get(&files, key)) continue;
+        bool generated = PyUnicode_GET_LENGTH(file) && PyUnicode_READ_CHAR(file, 0) == '<';
         if (files.used < MAX_FILES) table_set(&files, key, true);
-        else *at = (Position){NULL, size && PyUnicode_READ_CHAR(file, 0) == '<'}, pooled = true;
+        else *at = (Position){NULL, generated};
     }
-    return pooled;
 }
 
 /* Each frame is hashed by itself first, so that the processor can work on several at once. */
-static u64 mix_frames(u64 hash, const Position *positions, int depth) {
+static u64 mix_addresses(u64 hash, const Position *positions, int depth) {
     for (const Position *at = positions; at < positions + depth; at++) {
         PyCodeObject *code = at->code;
-        u64 own = mix((word)code, (u64)(code ? code->co_firstlineno : 0) << 32 ^ at->offset);
-        if (code) own = mix_string(own, code->co_filename) + mix_string(0, code->co_name);
-        hash = mix(hash, own);
+        u64 place = mix((word)code, (u64)code->co_firstlineno << 32 ^ at->offset);
+        u64 names = mix(identity_of_string(code->co_name), identity_of_string(code->co_filename));
+        hash = mix(hash, place + names);
     }
     return hash;
 }
 
-/* The thread's ident and name, then each frame's file, function and place, outermost first. */
+static u64 mix_contents(u64 hash, const Position *positions, int depth) {
+    for (const Position *at = positions; at < positions + depth; at++) {
+        PyCodeObject *code = at->code;
+        hash = mix(hash, at->offset);
+        if (code == NULL) continue;
+        hash = mix_string(mix_string(hash, code->co_filename), function_name(code));
+        hash = mix_bytes(mix(hash, code->co_firstlineno), PyBytes_AS_STRING(code->co_linetable),
+                         PyBytes_GET_SIZE(code->co_linetable));
+    }
+    return hash;
+}
+
+/* The thread's ident and name, then each frame's file, function and place, outermost first.
+ *
+ * pyopencl loads the same code anew for each kernel object, so new addresses need be no new place. */
 Label *caller_label(Thread *thread) {
     PyThreadState *state = python_state();
     Position positions[MAX_FRAMES];
@@ -219,17 +239,21 @@ Label *caller_label(Thread *thread) {
     bool named = owns_cell(thread, state);
 
     u64 seed = mix(mix(thread->ident, named ? thread->python_id : 0), depth);
-    u64 hash = mix_frames(seed, positions, depth);
-    Label *label = hold((Label *)table_get(&callers, hash));
-    if (label == NULL && pool_new_files(positions, depth))
-        label = hold((Label *)table_get(&callers, hash = mix_frames(seed, positions, depth)));
+    u64 addresses = mix_addresses(seed, positions, depth);
+    Label *label = hold((Label *)table_get(&callers_by_address, addresses));
+    if (label) return label;
+
+    pool_new_files(positions, depth);
+    u64 contents = mix_contents(seed, positions, depth);
+    label = hold((Label *)table_get(&callers_by_content, contents));
     if (label == NULL && (label = new_label(sizeof *label))) {
         add_field(label, "%lu", thread->ident);
         if (named) add_string(label, thread->name);
         else add_field(label, "%s", "");
         for (int i = depth - 1; i >= 0; i--) add_frame(label, positions[i]);
-        table_set(&callers, hash, (word)hold(label));
+        table_set(&callers_by_content, contents, (word)hold(label));
     }
+    table_set(&callers_by_address, addresses, (word)hold(label));
     return label;
 }
 

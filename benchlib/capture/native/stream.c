@@ -9,8 +9,9 @@
 
 enum {
     COLLECT_EVERY = 2048,    /* Calls, since most programs never flush. */
-    LEAST_BATCH = 1024,
-    LARGEST_BATCH = 8192,
+    LEAST_BATCH = 4096,
+    BATCH_PER_THREAD = 1024,
+    LARGEST_BATCH = 32768,
     OBSERVE_EVERY = 256,
     POLLED_BY_CALLER = 1024, /* After a wait, which is held up by a millisecond or two. */
     LEFT_FOR_A_WAIT = 4096,
@@ -141,7 +142,7 @@ static void poll_fully(Queue *queue) {
 static i64 batch_size(void) {
     i64 size = 0;
     pthread_mutex_lock(&lock);
-    for (Thread *thread = threads; thread; thread = thread->next) size += LEAST_BATCH;
+    for (Thread *thread = threads; thread; thread = thread->next) size += BATCH_PER_THREAD;
     pthread_mutex_unlock(&lock);
     return Py_MIN(Py_MAX(size, LEAST_BATCH), LARGEST_BATCH);
 }
