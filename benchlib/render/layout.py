@@ -103,7 +103,7 @@ def with_warmups(row: list[Span[Command]]) -> list[Span[Command | Compilation]]:
         if (command := span.item).warmup_ns >= MIN_WARMUP_NS:
             compilation = Compilation(command.account, command.source, command.name)
             spans.append(Span(span.start_ns - command.warmup_ns, span.start_ns, compilation))
-    return drawing_order(spans)
+    return drawing_order(spans) if len(spans) > len(row) else spans
 
 
 def drawing_order(spans: Iterable[Span[T]]) -> list[Span[T]]:
