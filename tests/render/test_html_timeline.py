@@ -5,6 +5,7 @@ import json
 import attrs
 import pytest
 
+import benchlib
 from benchlib.model.account import Variant
 from benchlib.model.distribution import Distribution
 from benchlib.model.join import Join
@@ -23,7 +24,7 @@ from tests.pictures import (
     with_process,
     with_timeline,
 )
-from tests.support import MS
+from tests.support import MS, cli
 
 BLOCKS, WAITS, COMPUTE, TRANSFER = range(4)
 """The lanes of the small run."""
@@ -316,3 +317,18 @@ def test_thousands_of_tasks_and_accounts_scroll_and_start_folded(show):
     painted(tab)
     tab.click("canvas", position={"x": 500, "y": 545})
     assert details(tab)[0] == "job/Task-1999"
+
+
+@pytest.mark.device
+def test_threads_that_have_ended_go_by_their_names(tmp_path):
+    (tmp_path / "two.py").write_text(
+        "import threading, pyopencl as cl\n"
+        "context = cl.create_some_context(interactive=False)\n"
+        "queue = cl.CommandQueue(context)\n"
+        "for name in 'loader', 'saver':\n"
+        "    thread = threading.Thread(target=lambda: queue.finish(), name=name)\n"
+        "    thread.start(), thread.join()\n"
+    )
+    cli("run", "-o", "two.json", "two.py", cwd=tmp_path)
+    (panel,) = embedded(benchlib.load(tmp_path / "two.json"))["timeline"]["panels"]
+    assert {"loader", "saver"} <= {row["name"] for row in panel["rows"]}

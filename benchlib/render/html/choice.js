@@ -100,7 +100,9 @@ function spanChoice(span) {
 }
 
 const isCause = ({ name, account, warmup }, what) =>
-  what.type === (warmup ? "compiling" : "command") && what.name === name && what.account === account;
+  what.type === (warmup ? "compiling" : "command") &&
+  what.name === name &&
+  what.account === account;
 
 function waitedFor(wait, { start, end, what }) {
   return end > wait.start && start < wait.end && wait.blames.some((one) => isCause(one, what));

@@ -78,7 +78,8 @@ function drawRoofline({ points, memory: [bandwidth, memoryLabel], arithmetic }) 
 }
 
 const boxOf = (node) => node.getBoundingClientRect();
-const overlap = (a, b) => a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
+const overlap = (a, b) =>
+  a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
 
 // At the nearest free place. In a crowd, the tooltip and the table have to do.
 function nameDot(dot, label, taken) {

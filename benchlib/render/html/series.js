@@ -61,14 +61,14 @@ class Series {
     );
     const click = () => choose(row && rowChoice(row));
     const mark = name === null ? [] : [swatch(name)];
-    const scale = `up to ${written(tallest)}${tallest === ranked[0] ? "" : `; ▲ ${written(ranked[0])}`}`;
+    const cut = tallest < ranked[0] ? `; ▲ ${written(ranked[0])}` : "";
     const trend = growth && `grows from ${growth.map(duration).join(" to ")} a call`;
     const caption = element(
       "figcaption",
       {},
       element("button", { class: "plain", title: label, click }, ...mark, label),
       trend ? element("p", { class: "growth" }, trend) : "",
-      element("p", {}, scale),
+      element("p", {}, `up to ${written(tallest)}${cut}`),
     );
     const style = `--fill:${name === null ? "var(--wait)" : coloursOf(name)[0]}`;
     return element("figure", { style }, caption, element("div", { class: "windows" }, ...bars));
