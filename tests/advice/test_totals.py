@@ -8,6 +8,7 @@ import pytest
 from benchlib.analysis import advice, findings
 from benchlib.model.account import Variant
 from benchlib.model.calls import Call, Line
+from benchlib.model.coverage import Coverage
 from benchlib.model.device import Device, Peaks
 from benchlib.model.distribution import Distribution
 from benchlib.model.series import Series
@@ -179,6 +180,16 @@ def test_a_steady_noisy_loop_with_a_slow_first_call_has_no_trend(seed):
     rng = random.Random(seed)
     costs = [500] + [10 * rng.lognormvariate(0, 0.2) * rng.choice([1] * 9 + [4]) for _ in range(40)]
     assert "cost per call" not in said(with_costs(costs))
+
+
+def test_a_kernel_whose_size_grows_is_a_finding_and_no_advice():
+    snap = with_costs(range(20, 60), on_device=True)
+    (kernel,) = snap["step"].operations
+    sizes = tuple(Variant("p", "", (n,), None, Distribution.of([n * MS])) for n in (1, 2))
+    kernel = attrs.evolve(kernel, variants=sizes, coverage=Coverage(2))
+    sweep = run(attrs.evolve(snap["step"], operations=(kernel,)))
+    assert ("drift" in dict(changes(snap)), "drift" in dict(changes(sweep))) == (True, False)
+    assert "drift" in kinds(sweep)
 
 
 def test_a_cost_that_falls_is_shown_and_is_no_finding():

@@ -40,10 +40,13 @@ def sentence(case: Case) -> str | None:
     if len(snapshot.processes) != 1:
         return None
     lines = [case.lines[where] for where in context_lines(case) if where in case.lines]
+    # A driver can compile a first launch while the program goes on.
+    on_path_ns = sum(ns for subject, ns in case.path.items() if subject.role == "compiling")
+    built_ns = min(compiling_ns(case), on_path_ns) if case.graph else compiling_ns(case)
     parts = {
         "imports": sum(line.import_ns for line in snapshot.lines),
         "the first context": sum(line.work_ns + line.asleep_ns for line in lines),
-        "compiling": 0 if any(kind == "builds" for kind, _ in case.cured) else compiling_ns(case),
+        "compiling": 0 if any(kind == "builds" for kind, _ in case.cured) else built_ns,
     }
     whole_ns, elapsed_ns = sum(parts.values()), snapshot.elapsed_ns or 0
     if whole_ns < max(10 * MATERIAL_NS, elapsed_ns / 10):

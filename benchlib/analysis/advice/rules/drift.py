@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+import attrs
+
 from benchlib.analysis.advice import words
 from benchlib.analysis.advice.case import (
     Case,
     Cost,
 )
 from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
-from benchlib.analysis.trends import MIN_FACTOR, Trend, steps, trend_of, trends
+from benchlib.analysis.trends import Trend, steps, trend_of, trends
 from benchlib.model import paths
 from benchlib.model.account import Account, Operation
 from benchlib.model.advice import Evidence
@@ -31,8 +33,11 @@ def suggest(case: Case) -> Iterator[Suggestion]:
         if op is None and sum(each.excess_ns for each in inside) < trend.excess_ns / 2:
             evidence = Evidence("block", account=path)
             yield _suggestion(trend, trend.account, path, ("host", path), evidence)
-        elif op and not _changes_variant(op):
-            yield _suggestion(trend, op, op.name, ("kernel", op.name), Evidence("command", op.name))
+        elif op:
+            found = _suggestion(
+                trend, op, op.name, ("kernel", op.name), Evidence("command", op.name)
+            )
+            yield attrs.evolve(found, change=None) if _changes_variant(op) else found
 
     if not growing and (loop := steps(case.snapshot)):
         beat, series = loop
@@ -45,9 +50,8 @@ def suggest(case: Case) -> Iterator[Suggestion]:
 
 
 def _changes_variant(op: Operation) -> bool:
-    """A few variants with many launches each are phases of the program, and no growth."""
-    means_ns = [v.device_ns / v.count for v in op.variants if 10 * v.count > op.count]
-    return bool(means_ns) and max(means_ns) >= MIN_FACTOR * min(means_ns)
+    """A kernel that is given other sizes or options later on is meant to take longer."""
+    return len(op.variants) > 1 and max(v.count for v in op.variants) < 0.9 * op.count
 
 
 def _suggestion(
