@@ -178,9 +178,10 @@ def ending(commands, *arguments):
     def turn():
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "program.py").write_text(ENDING % commands)
-            command, env = [sys.executable, *arguments, "program.py"], {"PYTHONPATH": os.getcwd()}
-            options = {"cwd": folder, "env": os.environ | env, "stderr": subprocess.DEVNULL}
-            last_line_ns = int(subprocess.check_output(command, **options))
+            path = os.pathsep.join([os.getcwd(), *sys.path])
+            options = {"env": os.environ | {"PYTHONPATH": path}, "stderr": subprocess.DEVNULL}
+            command = [sys.executable, *arguments, "program.py"]
+            last_line_ns = int(subprocess.check_output(command, cwd=folder, **options))
             return time.perf_counter_ns() - last_line_ns
 
     return turn
