@@ -60,7 +60,7 @@ class LayerSource:
         self._native.configure(wanted.profiling, wanted.memory, wanted.everything, wanted.eager)
 
     def take(self, pending: bool) -> tuple[list[Records], list[Records]]:
-        finished, unfinished = self._native.take(pending)
+        finished, unfinished, stream.spent.gpu_polling_ns = self._native.take(pending)
         return _read(finished), _read(unfinished)
 
     def flush(self) -> None:

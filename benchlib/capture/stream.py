@@ -52,6 +52,8 @@ class Spent:
     """What collecting has taken from the program so far, and for how many records."""
 
     background_ns = 0
+    gpu_polling_ns = 0
+    """A GPU's driver is slow to give stamps, by an amount that only a clock can tell."""
     records = 0
 
 

@@ -129,7 +129,7 @@ def _check_timeline(snapshot: Snapshot) -> None:
     def fault(table: str, column: str, row: int, complaint: str) -> Fault:
         return Fault(complaint).under("timeline", table, column, row)
 
-    for table in ("commands", "blocks", "waits", "markers", "builds"):
+    for table in ("commands", "blocks", "waits", "markers", "builds", "objects"):
         for i, row in enumerate(getattr(timeline, table)):
             if row.account not in accounts:
                 raise fault(table, "account", i, "is not among the accounts")

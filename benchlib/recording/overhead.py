@@ -2,7 +2,7 @@
 
 Timing the hot path in place would disturb the figures. So its costs are known from
 tests/benchmarks/overhead.py as multiples of an empty Python `with` block, and only that
-yardstick is timed on the machine at hand. Folding, which holds the GIL, is timed as it runs.
+yardstick is timed on the machine at hand. Folding, and polling a GPU, are timed as they run.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from benchlib.runtime.originals import now_ns
 INSIDE, OUTSIDE = (0.35, 0.55) if core else (2.0, 5.0)
 """The parts of a block's cost that go to its own account, and to the enclosing one."""
 CPU_CLOCK = 2.5
-BY_LAYER, BY_WRAPPERS = 4.0, 40.0
+BY_LAYER, BY_WRAPPERS = 5.0, 40.0
 """A command, a wait, or an object's making or release."""
 
 
@@ -33,8 +33,8 @@ def estimate_ns(totals: AccountTotals, calls: int) -> int:
 
 def per_call_ns(tree: AccountTree) -> int:
     units = BY_WRAPPERS if "wrappers" in sources_in_use() else BY_LAYER
-    folding_ns = spent.background_ns / max(spent.records, 1)
-    return round(units * yardstick_ns() + folding_ns) if tree.real_time else 0
+    collecting_ns = (spent.background_ns + spent.gpu_polling_ns) / max(spent.records, 1)
+    return round(units * yardstick_ns() + collecting_ns) if tree.real_time else 0
 
 
 @cache

@@ -374,7 +374,13 @@ def main(chosen):
     print(f"Python {platform.python_version()}, {device.name}, {device.driver_version}", end="")
     print("" if core else ", WITHOUT the compiled core")
     parts = {"blocks": blocks, "commands": commands, "workloads": workloads}
-    parts |= {"fallbacks": fallbacks, "loops": loops, "exit": exits, "calls": calls, "import": imports}
+    parts |= {
+        "fallbacks": fallbacks,
+        "loops": loops,
+        "exit": exits,
+        "calls": calls,
+        "import": imports,
+    }
     for name in chosen or parts:
         parts[name]()
 

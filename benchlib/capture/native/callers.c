@@ -231,7 +231,7 @@ static u64 mix_contents(u64 hash, const Position *positions, int depth) {
 
 /* The thread's ident and name, then each frame's file, function and place, outermost first.
  *
- * pyopencl loads the same code anew for each kernel object, so new addresses need be no new place. */
+ * pyopencl loads the same code anew for each kernel object, so a new address is no new place. */
 Label *caller_label(Thread *thread) {
     PyThreadState *state = python_state();
     Position positions[MAX_FRAMES];

@@ -27,7 +27,8 @@ static PyObject *sum_records(PyObject *self, PyObject *records) {
         submitted += (u64)r->start - handed_over;
         nbytes += Py_MAX(r->nbytes, 0), unsized += r->nbytes < 0;
         false_stamps += !(r->queued > 0 && 0 < r->start && r->start <= r->end);
-        first_called = Py_MIN(first_called, r->called), last_called = Py_MAX(last_called, r->called);
+        first_called = Py_MIN(first_called, r->called);
+        last_called = Py_MAX(last_called, r->called);
         last_returned = Py_MAX(last_returned, r->returned);
         first_start = Py_MIN(first_start, r->start);
     }
@@ -53,8 +54,10 @@ static void merge_sort(Interval *all, size_t count, Interval *spare) {
     size_t half = count / 2;
     merge_sort(all, half, spare), merge_sort(all + half, count - half, spare);
     if (all[half - 1].start <= all[half].start) return;
-    Interval *left = memcpy(spare, all, half * sizeof *all), *right = all + half, *end = all + count;
-    while (left < spare + half) *all++ = right < end && right->start < left->start ? *right++ : *left++;
+    Interval *left = memcpy(spare, all, half * sizeof *all);
+    Interval *right = all + half, *end = all + count;
+    while (left < spare + half)
+        *all++ = right < end && right->start < left->start ? *right++ : *left++;
 }
 
 static PyObject *sort_intervals(PyObject *self, PyObject *intervals) {
@@ -78,7 +81,8 @@ static PyObject *without_lone(PyObject *self, PyObject *arguments) {
     const char *is_kernel;
     Py_ssize_t size, numbers;
     i64 after, lone_ns = 0, kernel_ns = 0;
-    if (!PyArg_ParseTuple(arguments, "y#Ly#", &all, &size, &after, &is_kernel, &numbers)) return NULL;
+    if (!PyArg_ParseTuple(arguments, "y#Ly#", &all, &size, &after, &is_kernel, &numbers))
+        return NULL;
     Interval *rest = malloc(size + 1), *kept = rest, *end = all + size / sizeof *all;
     if (rest == NULL) return PyErr_NoMemory();
     for (Interval *at = all; at < end; at++) {

@@ -53,7 +53,7 @@
     ENQUEUE(X, l, clEnqueueSVMUnmap, 132, 5, SVM_UNMAP, )                                         \
     ENQUEUE(X, l, clEnqueueSVMMigrateMem, 139, 8, SVM_MIGRATE_MEM, )                              \
     HOOK(X, l, clEnqueueMapBuffer, 56, 10, enqueue, .type = CL_COMMAND_MAP_BUFFER,                \
-         .blocking = 2, .size = 5, .wait_list = 7, .event = 8, .status = 9, .memory = 1)            \
+         .blocking = 2, .size = 5, .wait_list = 7, .event = 8, .status = 9, .memory = 1)          \
     HOOK(X, l, clEnqueueMapImage, 57, 12, enqueue, .type = CL_COMMAND_MAP_IMAGE, .blocking = 2,   \
          .region = 5, .image = 1, .wait_list = 9, .event = 10, .status = 11, .memory = 1)         \
     HOOK(X, l, clEnqueueMarker, 62, 2, enqueue, .type = CL_COMMAND_MARKER, .event = 1)            \

@@ -40,7 +40,8 @@ static Code *code_of(const Driver *driver, word kernel, const char *name, word p
 static Object *note_kernel(const Driver *driver, word handle, const char *name, word program) {
     char asked[1024];
     if (handle == 0) return NULL;
-    if (!name) name = GET(driver, clGetKernelInfo, handle, CL_KERNEL_FUNCTION_NAME, asked) ? asked : "";
+    if (name == NULL)
+        name = GET(driver, clGetKernelInfo, handle, CL_KERNEL_FUNCTION_NAME, asked) ? asked : "";
     Code *code = code_of(driver, handle, name, program);
     Object *kernel = new_object(handle, KERNEL, code ? code->parameter_count : 0);
     if (kernel) kernel->code = (Label *)code;
@@ -134,12 +135,13 @@ word set_kernel_argument(Call *call) {
     word result = forward(call), *a = call->arguments;
     if (INT(result) != CL_SUCCESS) return result;
     uint32_t index = a[1];
+    bool to_svm = call->spec->size == 0; /* clSetKernelArgSVMPointer takes no size. */
     pthread_mutex_lock(&lock);
     Object *kernel = kernel_at(call->driver, a[0]);
     Code *code = kernel ? (Code *)kernel->code : NULL;
     if (code && index < code->parameter_count)
-        kernel->arguments[index] = !call->spec->size /* It is an SVM pointer. */
-            ? NO_OBJECT : classify(a[0], &code->parameters[index], a[2], (void *)a[3]);
+        kernel->arguments[index] =
+            to_svm ? NO_OBJECT : classify(a[0], &code->parameters[index], a[2], (void *)a[3]);
     pthread_mutex_unlock(&lock);
     return result;
 }

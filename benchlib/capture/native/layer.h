@@ -104,7 +104,7 @@ void drop_word(word label);
 
 /* ---- nodes.c: a record, from its call until Python takes it. These need `lock`. ---- */
 
-/* capture/layer.py has these two lists in the same order. An object's release follows its making. */
+/* capture/layer.py has these two lists in the same order. A release follows its making. */
 enum {
     FINISH, WAIT, DROP, POLL, BUILD, COMPILE, LINK, ALLOCATION, SVM_UPLOAD, SVM_DOWNLOAD, HOST_COPY,
     BUFFER, BUFFER_RELEASE, KERNEL, KERNEL_RELEASE, QUEUE, QUEUE_RELEASE, CONTEXT, CONTEXT_RELEASE,
@@ -210,6 +210,8 @@ void forget_threads_in_child(void);
 
 /* ---- stream.c: polls the commands, and has Python collect the records ---- */
 
+extern atomic_llong gpu_polling_ns; /* On the program's threads. */
+
 int32_t status_of(const Driver *driver, word event);
 void bookkeep(Queue *awaited, bool waited);
 void count_as_calls(i64 count);
@@ -241,7 +243,7 @@ void submit_making(Node *node, Object *object);
 void record_allocation(i64 nbytes);
 i64 identity_of(const word *devices, size_t size);
 
-/* ---- queues.c, memory.c, programs.c and kernels.c. These need `lock`, but for `forget_svm`. ---- */
+/* ---- queues.c, memory.c, programs.c and kernels.c. All but `forget_svm` need `lock`. ---- */
 
 Queue *queue_of(const Driver *driver, word handle);
 Queue *known_queue(word handle);

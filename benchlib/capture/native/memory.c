@@ -41,7 +41,8 @@ word create_memory(Call *call) {
     if (handle && node) {
         NOTE_FIGURE(node, flags, flags);
         if (copies) node->site.type = HOST_COPY;
-        if (copies && !is_image) note_comparison(node, UPLOADING, call->arguments[spec->host], size);
+        if (copies && !is_image)
+            note_comparison(node, UPLOADING, call->arguments[spec->host], size);
     }
 
     pthread_mutex_lock(&lock);

@@ -12,7 +12,9 @@ static PyObject *text_of(Label *label) {
     return PyBytes_FromStringAndSize(label ? label->text : NULL, label ? label->size : 0);
 }
 
-static PyObject *bytes_of(Bytes *bytes) { return PyBytes_FromStringAndSize(bytes->bytes, bytes->size); }
+static PyObject *bytes_of(Bytes *bytes) {
+    return PyBytes_FromStringAndSize(bytes->bytes, bytes->size);
+}
 
 /* For each group, the fields of its site, its records and their details. It frees the groups. */
 static PyObject *grouped(Groups groups) {
@@ -39,7 +41,7 @@ static PyObject *take(PyObject *self, PyObject *with_pending) {
     Groups taken, unfinished = {0};
     WITHOUT_GIL(taken = take_finished(with_pending == Py_True, &unfinished))
     release_dead_threads();
-    return Py_BuildValue("NN", grouped(taken), grouped(unfinished));
+    return Py_BuildValue("NNL", grouped(taken), grouped(unfinished), (i64)gpu_polling_ns);
 }
 
 /* Under `lock`. */

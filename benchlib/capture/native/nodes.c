@@ -65,7 +65,8 @@ void add_to_group(Groups *groups, Node *node) {
     Record *record = group ? extend(&group->records, sizeof *record) : NULL;
     if (record == NULL) return;
     *record = node->record, groups->count++;
-    i64 *at = node->detail_count ? extend(&group->details, node->detail_count * 3 * sizeof *at) : NULL;
+    if (node->detail_count == 0) return;
+    i64 *at = extend(&group->details, node->detail_count * 3 * sizeof *at);
     for (Detail *each = node->details; at && each < node->details + node->detail_count; each++)
         *at++ = record->id, *at++ = each->figure, *at++ = each->value;
 }

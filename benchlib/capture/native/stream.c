@@ -19,6 +19,8 @@ enum {
     ABANDONED_POLLED = 16,
 };
 
+atomic_llong gpu_polling_ns;
+
 static atomic_llong calls, due_at = COLLECT_EVERY, extra_backlog;
 static atomic_bool collecting;
 static _Thread_local bool is_collector;
@@ -209,7 +211,9 @@ void bookkeep(Queue *awaited, bool waited) {
     bool due = count >= due_at;
     if (due) due_at = count + COLLECT_EVERY;
     if ((awaited || waited) && pthread_mutex_trylock(&polling) == 0) {
+        i64 began = awaited && awaited->gpu ? now_ns() : 0;
         if (awaited) due |= poll_queue(awaited, POLLED_BY_CALLER);
+        if (began) gpu_polling_ns += now_ns() - began;
         if (waited) poll_abandoned_queues();
         pthread_mutex_unlock(&polling);
     }
