@@ -59,7 +59,9 @@ def _timed(cause_of: Callable[[Any, Any], _Cause], original: _Method) -> _Method
         try:
             result = original(self, *args, **kwargs)
         except BaseException as error:
-            error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next  # Not ours.
+            # Without our frame. An exception may be frozen, and refuse an assignment.
+            below = error.__traceback__ and error.__traceback__.tb_next
+            BaseException.with_traceback(error, below)
             raise
         end_ns = now_ns()
         # A join orders two threads even where it takes no time.

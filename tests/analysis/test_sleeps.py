@@ -1,6 +1,7 @@
 """Who waits for whom among threads: on schedules with exact answers, and in real programs."""
 
 import asyncio
+import dataclasses
 import math
 import queue as queues
 import random
@@ -220,3 +221,17 @@ def test_an_error_in_a_wait_shows_no_frame_of_benchlib():
     with pytest.raises(RuntimeError, match="un-acquired") as caught:
         threading.Condition().wait()
     assert "joins.py" not in "".join(traceback.format_tb(caught.tb))
+
+
+def test_a_frozen_exception_passes_through_a_wait():
+    @dataclasses.dataclass(frozen=True)
+    class Late(Exception):
+        pass
+
+    class Interrupted(threading.Condition):
+        def _is_owned(self):
+            raise Late
+
+    benchlib.reset()
+    with pytest.raises(Late):
+        Interrupted().wait()
