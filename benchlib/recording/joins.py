@@ -110,7 +110,7 @@ def _introduced(original: _Method) -> _Method:
 
     def set_ident(self: threading.Thread) -> None:
         original(self)
-        threads.current(self.name)
+        threads.current(str(self._name))  # type: ignore[attr-defined]
 
     return set_ident
 

@@ -62,9 +62,12 @@ def current(name: str | None = None) -> Thread:
 
 
 def name_of(ident: int) -> str:
-    """Without `current_thread`, which would add a native library's thread to `threading`."""
+    """Without `current_thread`, which would add a native library's thread to `threading`.
+
+    A subclass may have given `name` another meaning.
+    """
     listed = getattr(threading, "_active", {}).get(ident)
-    return listed.name if listed else f"thread {ident:#x}"
+    return str(listed._name) if listed is not None else f"thread {ident:#x}"
 
 
 def pack_track(owner: Thread, task: str | None) -> bytes:

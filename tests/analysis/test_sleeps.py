@@ -20,7 +20,7 @@ from benchlib.analysis import verdict, what_if
 from benchlib.analysis.critical_path import bounds
 from benchlib.model.join import Join, Until
 from tests.analysis.made_up import MAIN, Run, ns
-from tests.support import MS
+from tests.support import MS, python
 
 OTHER = 2
 
@@ -235,3 +235,15 @@ def test_a_frozen_exception_passes_through_a_wait():
     benchlib.reset()
     with pytest.raises(Late):
         Interrupted().wait()
+
+
+def test_a_thread_whose_name_is_a_method_starts():
+    program = """
+import threading, benchlib
+class Worker(threading.Thread):
+    def name(self): pass
+    def run(self): print("ran")
+benchlib.reset()
+Worker().start()
+"""
+    assert python("-c", program, timeout=60).stdout == "ran\n"
