@@ -15,6 +15,7 @@ _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 _WAITS_FOR_PROCESSES = tuple(
     os.path.join(_STANDARD_LIBRARY, name) for name in ("multiprocessing", "subprocess.py")
 )
+_WAITS_FOR_THREADS = os.path.join(_STANDARD_LIBRARY, "multiprocessing", "pool.py")
 _POLLS_ITS_WORKERS = os.path.join("joblib", "parallel.py")
 
 _Row = tuple[int, int, int, int | None, "Until"]
@@ -39,7 +40,7 @@ class JoinLog:
     def slept(self, thread: int, start_ns: int, end_ns: int, file: str) -> None:
         """Samples found a thread asleep, with its innermost Python frame in `file`."""
         for_process = file.startswith(_WAITS_FOR_PROCESSES) or file.endswith(_POLLS_ITS_WORKERS)
-        until: Until = "process" if for_process else "unknown"
+        until: Until = "process" if for_process and file != _WAITS_FOR_THREADS else "unknown"
         self._count(thread, end_ns - start_ns, until)
         if earlier := self._growing.get(thread):
             _, began_ns, ended_ns, _, was_until = earlier

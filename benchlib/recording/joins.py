@@ -7,9 +7,12 @@ object as the original. Sleeps in C, such as `time.sleep` and locks, are left to
 from __future__ import annotations
 
 import functools
+import sys
 import threading
 from collections.abc import Callable
+from types import FunctionType
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 from benchlib.accounts.stack import active
 from benchlib.runtime import originals, threads
@@ -24,11 +27,12 @@ _Cause = tuple[int | None, "Until"]
 
 _SHORTEST_NS = 500_000
 _MAX_NOTIFIERS = 1_000
-_RELAYS = ("multiprocessing.pool", "concurrent.futures.process")
-"""The threads of these modules only pass on what other processes have done."""
+_RELAYING = {"Pool._handle_workers", "Pool._handle_results", "_ExecutorManagerThread.run"}
+"""The threads that run these only pass on what a pool's workers have done."""
 
 _notifiers: dict[int, _Cause] = {}
 """By the `id` of a condition, who last woke its waiters. Events, queues and futures have one."""
+_relays: WeakKeyDictionary[threading.Thread, Until] = WeakKeyDictionary()
 _pool_thread = originals.thread._local()
 
 
@@ -37,6 +41,8 @@ def install() -> None:
     _wrap(threading.Condition, "wait", functools.partial(_timed, _after_wait))
     _wrap(threading.Condition, "notify", _signed)
     _wrap(threading.Thread, "_set_ident", _introduced)
+    for thread in threading.enumerate():
+        _note_if_relay(thread)
     selecting = functools.partial(_timed, _after_select)
     when_imported("selectors", lambda module: _wrap(module.DefaultSelector, "select", selecting))
     when_imported("concurrent.futures.thread", lambda module: _wrap(module._WorkItem, "run", _task))
@@ -75,7 +81,7 @@ def _timed(cause_of: Callable[[Any, Any], _Cause], original: _Method) -> _Method
 def _after_join(thread: threading.Thread, _: None) -> _Cause:
     if thread.is_alive():
         return None, "unknown"
-    return (None, "process") if _is_relay(thread) else (thread.ident, "thread")
+    return (None, _relays[thread]) if thread in _relays else (thread.ident, "thread")
 
 
 def _after_wait(condition: threading.Condition, woken: bool) -> _Cause:
@@ -102,7 +108,7 @@ def _this_thread_as_cause() -> _Cause:
     thread = getattr(threading, "_active", {}).get(get_ident())
     if thread is None or isinstance(thread, threading._DummyThread):
         return None, "woken"
-    return (None, "process") if _is_relay(thread) else (thread.ident, "woken")
+    return (None, _relays[thread]) if thread in _relays else (thread.ident, "woken")
 
 
 def _introduced(original: _Method) -> _Method:
@@ -111,12 +117,17 @@ def _introduced(original: _Method) -> _Method:
     def set_ident(self: threading.Thread) -> None:
         original(self)
         threads.current(str(self._name))  # type: ignore[attr-defined]
+        _note_if_relay(self)
 
     return set_ident
 
 
-def _is_relay(thread: threading.Thread) -> bool:
-    return getattr(getattr(thread, "_target", None) or thread, "__module__", "") in _RELAYS
+def _note_if_relay(thread: threading.Thread) -> None:
+    """A thread forgets its target as it ends. The workers of a `ThreadPool` are no processes."""
+    for work in (vars(thread).get("_target"), type(thread).run):
+        if type(work) is FunctionType and work.__qualname__ in _RELAYING:
+            children = getattr(sys.modules.get("multiprocessing.process"), "_children", None)
+            _relays[thread] = "process" if children else "woken"
 
 
 def _task(original: _Method) -> _Method:

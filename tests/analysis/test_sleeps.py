@@ -247,3 +247,35 @@ benchlib.reset()
 Worker().start()
 """
     assert python("-c", program, timeout=60).stdout == "ran\n"
+
+
+@pytest.mark.parametrize(("pool", "waited_for_processes"), [("Pool", True), ("ThreadPool", False)])
+def test_only_a_pool_of_processes_makes_its_parent_idle(pool, waited_for_processes):
+    program = f"""
+import time, benchlib
+from multiprocessing.pool import {pool} as Pool
+benchlib.reset()
+pool = Pool(1)
+pool.apply(time.sleep, [0.05])
+before_ns = benchlib.snapshot().processes[0].idle_ns
+pool.apply_async(time.sleep, [0.3]), pool.close(), pool.join()
+print(before_ns > 0, benchlib.snapshot().processes[0].idle_ns > before_ns)
+"""
+    assert python("-c", program).stdout.split() == [str(waited_for_processes)] * 2
+
+
+def test_a_thread_s_target_is_not_asked_for_its_truth():
+    done = threading.Event()
+
+    class Work:
+        def __bool__(self):
+            raise ValueError("ambiguous, as for an array")
+
+        def __call__(self):
+            while not done._cond._waiters:
+                time.sleep(0.001)
+            done.set()
+
+    benchlib.reset()
+    threading.Thread(target=Work()).start()
+    assert done.wait(30)
