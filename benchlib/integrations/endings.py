@@ -67,13 +67,21 @@ def _leads_to_python(argv: Sequence[Any]) -> bool:
     return is_script or any(map(PYTHON.fullmatch, names))
 
 
+class _Builtin(staticmethod):  # type: ignore[type-arg]
+    """As a function of C, it becomes no method in a class, and is pickled by its name."""
+
+    def __reduce__(self) -> str:
+        return self.__name__
+
+
 def _replace(function: Callable[..., object]) -> None:
-    """So that `pickle` finds it, and a test such as `os.execve in os.supports_fd` holds."""
+    """So that a test such as `os.execve in os.supports_fd` holds."""
     original = getattr(os, function.__name__)
-    functools.update_wrapper(function, original).__module__ = "os"
+    replacement = _Builtin(functools.wraps(original)(function))
+    replacement.__module__ = "os"
     if original in os.supports_fd:
-        os.supports_fd.add(function)
-    setattr(os, function.__name__, function)
+        os.supports_fd.add(replacement)
+    setattr(os, function.__name__, replacement)
 
 
 def describe(error: BaseException) -> dict[str, Any]:

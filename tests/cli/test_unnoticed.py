@@ -16,6 +16,9 @@ LOOKS_AROUND = """
 import os, pickle, signal, subprocess, sys, tempfile, threading, warnings
 print(os.open(os.devnull, os.O_RDONLY), os.execve in os.supports_fd)
 print([pickle.loads(pickle.dumps(f)) is f for f in (os._exit, os.execv, os.execve)])
+class Child:
+    leave = os._exit
+print(os.waitpid(os.fork() or Child().leave(3), 0)[1])
 os.environ["TMPDIR"] = os.getcwd()
 print(tempfile.gettempdir())
 with warnings.catch_warnings(record=True) as caught:
