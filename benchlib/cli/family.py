@@ -160,10 +160,8 @@ class Family:
 
 
 def _runs_python(command: object) -> bool:
-    if not isinstance(command, list | tuple) or not all(
-        isinstance(w, str | os.PathLike) for w in command
-    ):
+    if not isinstance(command, list | tuple):
         return False
-    words = [os.path.basename(word) for word in command[:3]]
+    words = [os.path.basename(os.fsdecode(word)) for word in command[:3]]
     passes_through = {"-V", "--version", "-h", "--help"} & set(words[1:2]) or "benchlib" in words
     return bool(words and PYTHON.fullmatch(words[0]) and not passes_through)

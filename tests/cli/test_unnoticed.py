@@ -22,6 +22,7 @@ print(os.waitpid(os.fork() or Child().leave(3), 0)[1])
 os.environ["TMPDIR"] = os.getcwd()
 print(tempfile.gettempdir())
 with warnings.catch_warnings(record=True) as caught:
+    subprocess.run([next(e for e in os.scandir(b"/bin") if e.name == b"true")])
     subprocess.run(["true"], stdin=subprocess.PIPE, bufsize=1)
     os.waitpid(os.fork() or os._exit(0), 0)
 print([(each.category, each.filename) for each in caught])
