@@ -152,3 +152,13 @@ def test_a_subinterpreter_is_no_child():
     inside = "import sys; print('benchlib' in sys.modules, flush=True)"
     child = [sys.executable, "-c", f"import _testcapi; _testcapi.run_in_subinterp({inside!r})"]
     assert cli("run", "-c", f"import subprocess; subprocess.run({child!r})").stdout == "False\n"
+
+
+def test_a_child_with_another_release_of_benchlib_says_nothing(tmp_path):
+    (tmp_path / "benchlib" / "cli").mkdir(parents=True)
+    (tmp_path / "benchlib" / "__init__.py").touch()
+    (tmp_path / "benchlib" / "cli" / "job.py").write_text("def follow(): raise TypeError")
+    options = f"env={{'PYTHONPATH': '{tmp_path}'}}, cwd='/', stderr=1"
+    program = f"import subprocess, sys; subprocess.run([sys.executable, '-c', ''], {options})"
+    result = cli("run", "-c", program)
+    assert (result.stdout, "No figures from 1 child" in result.stderr) == ("", True)

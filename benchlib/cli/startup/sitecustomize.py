@@ -21,7 +21,7 @@ def _follow():  # type: () -> None
         try:
             _import_benchlib(os.path.dirname(os.path.dirname(os.path.dirname(here))))
             __import__("benchlib.cli.job", fromlist=["follow"]).follow()
-        except (ImportError, OSError):  # The parent will say that a child left no figures.
+        except Exception:  # Even another release may be there. The parent will miss this child.
             pass
 
 
