@@ -15,23 +15,31 @@ _marked: set[Path] = set()
 
 def mark(path: str) -> None:
     if os.path.isfile(path):
+        unmark(path)
         _marked.add(note := _note_of(path))
-        with suppress(OSError):
-            note.write_bytes(os.fsencode(f"{os.path.basename(path)} {_NOTE}\n"))
+        with suppress(OSError), note.open("xb") as file:
+            file.write(os.fsencode(f"{os.path.basename(path)} {_NOTE}\n"))
 
 
 def unmark(path: str) -> None:
     with suppress(OSError):
-        _note_of(path).unlink()
+        if _is_ours(note := _note_of(path)):
+            note.unlink()
 
 
 def warn_if_marked(path: str) -> None:
     """A program may well read its previous run, so its own mark does not count."""
     with suppress(OSError):
         note = _note_of(path)
-        if note.stat().st_mtime_ns >= os.stat(path).st_mtime_ns and note not in _marked:
+        is_newer = note.stat().st_mtime_ns >= os.stat(path).st_mtime_ns
+        if is_newer and note not in _marked and _is_ours(note):
             warn_once(str(note), f"{path} {_NOTE}")
 
 
 def _note_of(path: str) -> Path:
     return Path(f"{os.path.realpath(path)}.stale")
+
+
+def _is_ours(note: Path) -> bool:
+    """A user may have put an old run aside under that very name."""
+    return note.is_file() and note.read_bytes().rstrip().endswith(_NOTE.encode())

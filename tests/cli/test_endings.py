@@ -316,3 +316,10 @@ def test_after_a_crash_the_old_run_is_kept_and_marked_until_the_next_clears_up(t
     alive.touch()
     python(*RUN, "-c", "pass", **options)
     assert set(tmp_path.iterdir()) == {alive, tmp_path / "run.json"}
+
+
+def test_a_users_file_with_the_name_of_the_mark_is_left_alone(tmp_path):
+    (tmp_path / "run.json").touch()
+    (tmp_path / "run.json.stale").write_text("mine")
+    python(*RUN, "-c", "pass", cwd=tmp_path)
+    assert (tmp_path / "run.json.stale").read_text() == "mine"
