@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchlib.runtime.faults import warn_once
 
-_NOTE = "is from an earlier run. A later one has not saved: it crashed, was killed or still runs."
+_NOTE = "is from an earlier run. A later one has not saved: it failed, was killed or still runs."
 
 _marked: set[Path] = set()
 

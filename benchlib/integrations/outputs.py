@@ -52,8 +52,7 @@ class Output:
         except Exception as error:
             cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
             return f"the run was not saved to {path}: {cause}"
-        finally:
-            stale.unmark(path)
+        stale.unmark(path)
         return None
 
     def _path(self, child: bool = False, suffix: str = "") -> str:

@@ -323,3 +323,10 @@ def test_a_users_file_with_the_name_of_the_mark_is_left_alone(tmp_path):
     (tmp_path / "run.json.stale").write_text("mine")
     python(*RUN, "-c", "pass", cwd=tmp_path)
     assert (tmp_path / "run.json.stale").read_text() == "mine"
+
+
+def test_the_old_run_stays_marked_after_a_save_that_failed(tmp_path):
+    python(*RUN, "-c", "pass", cwd=tmp_path)
+    python(*RUN, "-c", "import os; os.fsync = lambda _: 1 / 0", cwd=tmp_path, status=120)
+    with pytest.warns(benchlib.BenchlibWarning, match="run.json is from an earlier run"):
+        saved(tmp_path)
