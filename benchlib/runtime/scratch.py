@@ -17,13 +17,23 @@ def prefix() -> str:
 
 def clear_abandoned(folder: str) -> None:
     """Only on this machine can we tell that a process is gone."""
-    ours = re.compile(rf"\.?benchlib-{_machine()}-(\d+)-\w+(\.tmp)?")
+    ours = re.compile(rf"\.?benchlib-{_machine()}-(\d{{1,9}})-\w+(\.tmp)?")
     with suppress(OSError):
         for found in filter(None, map(ours.fullmatch, os.listdir(folder))):
-            if os.path.exists("/proc/self") and not os.path.exists(f"/proc/{found[1]}"):
+            if _has_ended(int(found[1])):
                 remove = os.unlink if found[2] else shutil.rmtree
                 with suppress(OSError):
                     remove(os.path.join(folder, found[0]))
+
+
+def _has_ended(pid: int) -> bool:
+    """/proc cannot tell: clusters mount it so that it hides other users' processes."""
+    try:
+        if os.name == "posix":
+            os.kill(pid, 0)
+    except OSError as error:
+        return isinstance(error, ProcessLookupError)
+    return False
 
 
 def _machine() -> str:

@@ -330,3 +330,10 @@ def test_the_old_run_stays_marked_after_a_save_that_failed(tmp_path):
     python(*RUN, "-c", "import os; os.fsync = lambda _: 1 / 0", cwd=tmp_path, status=120)
     with pytest.warns(benchlib.BenchlibWarning, match="run.json is from an earlier run"):
         saved(tmp_path)
+
+
+def test_a_live_run_that_proc_hides_keeps_its_scratch_file(tmp_path, monkeypatch):
+    (alive := tmp_path / f".{scratch.prefix()}1.tmp").touch()
+    monkeypatch.setattr(os.path, "exists", lambda path: path != f"/proc/{os.getpid()}")
+    scratch.clear_abandoned(str(tmp_path))
+    assert alive.is_file()
