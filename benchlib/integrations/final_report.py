@@ -231,7 +231,10 @@ class FinalReport:
         elapsed_ns = max((snapshot.elapsed_ns or 0) - own_ns, 0)
         snapshot = self._with(snapshot, ended=ended, elapsed_ns=elapsed_ns)
         if self.outputs or self.family:
-            snapshot = ready_to_merge(snapshot)
+            try:
+                snapshot = ready_to_merge(snapshot)
+            except Exception as error:  # The figures are worth saving without it.
+                tell(f"the run is saved without advice, after {type(error).__name__}: {error}")
         return with_workers(snapshot, self.benchmark._recording)
 
     def _with(self, snapshot: Snapshot, **facts: Any) -> Snapshot:

@@ -337,3 +337,14 @@ def test_a_live_run_that_proc_hides_keeps_its_scratch_file(tmp_path, monkeypatch
     monkeypatch.setattr(os.path, "exists", lambda path: path != f"/proc/{os.getpid()}")
     scratch.clear_abandoned(str(tmp_path))
     assert alive.is_file()
+
+
+def test_a_fault_in_the_advice_does_not_cost_the_saved_run(tmp_path, context):
+    program = """
+import pyopencl as cl, benchlib.analysis.advice.ranking as ranking
+context = cl.create_some_context(interactive=False)
+cl.enqueue_copy(cl.CommandQueue(context), cl.Buffer(context, 1, 4), bytes(4))
+ranking.advice = lambda _: 1 / 0
+"""
+    assert "without advice" in python(*RUN, "-c", program, cwd=tmp_path).stderr
+    assert saved(tmp_path).coverage.total == 1
