@@ -234,7 +234,7 @@ def test_a_frozen_exception_passes_through_a_wait():
 
     benchlib.reset()
     with pytest.raises(Late):
-        Interrupted().wait()
+        Interrupted(threading.Lock()).wait()
 
 
 def test_a_thread_whose_name_is_a_method_starts():
