@@ -341,7 +341,8 @@ def test_a_live_run_that_proc_hides_keeps_its_scratch_file(tmp_path, monkeypatch
 
 def test_a_fault_in_the_advice_does_not_cost_the_saved_run(tmp_path, context):
     program = """
-import pyopencl as cl, benchlib.analysis.advice.ranking as ranking
+import pyopencl as cl
+from benchlib.analysis.advice import ranking
 context = cl.create_some_context(interactive=False)
 cl.enqueue_copy(cl.CommandQueue(context), cl.Buffer(context, 1, 4), bytes(4))
 ranking.advice = lambda _: 1 / 0
