@@ -69,25 +69,33 @@ def no_collection() -> Iterator[None]:
     a large value without cycles is being built, it would walk that again and again for nothing.
     """
     try:
-        gc.callbacks.insert(0, _postpone)  # For after a `gc.collect()` of the program's.
+        gc.callbacks.insert(0, _round_collection)
         _postpone()
         yield
     finally:
         _resume()
 
 
-def _postpone(*_: object) -> None:
+def _round_collection(phase: str, _: object) -> None:
+    """The program's `gc.collect()` must see the true count: an incremental collector adds it to
+    its work to do, and would rest for good."""
+    if watch and phase == "start":
+        watch.resume_collection()
+    elif _round_collection in gc.callbacks:
+        _postpone()
+
+
+def _postpone() -> None:
     if watch:
-        if _postpone in gc.callbacks:
-            watch.postpone_collection()
+        watch.postpone_collection()
     elif (threshold := gc.get_threshold()[0]) < _NEVER:
         gc.set_threshold(threshold + _NEVER)
 
 
 def _resume() -> None:
     with suppress(ValueError):
-        gc.callbacks.remove(_postpone)
-    if _postpone in gc.callbacks:
+        gc.callbacks.remove(_round_collection)
+    if _round_collection in gc.callbacks:
         return
     if watch:
         watch.resume_collection()
@@ -126,7 +134,7 @@ def _thread_name(task: str) -> bytes:
 def _forget_in_child() -> None:
     ours.clear()
     _lasting.clear()
-    while _postpone in gc.callbacks:
+    while _round_collection in gc.callbacks:
         _resume()
 
 

@@ -113,6 +113,17 @@ def test_collection_is_postponed_without_its_switch():
     assert (gc.get_threshold(), gc.callbacks) == before
 
 
+def test_a_collection_that_the_program_asks_for_sees_the_true_count():
+    counts = []
+    gc.callbacks.append(lambda phase, _: phase == "start" and counts.append(gc.get_count()[0]))
+    try:
+        with no_collection():
+            gc.collect(1)
+    finally:
+        gc.callbacks.pop()
+    assert min(counts) >= 0
+
+
 def test_a_child_that_is_forked_while_collection_is_postponed_collects():
     program = """
 import gc, os, threading
