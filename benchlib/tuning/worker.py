@@ -47,12 +47,14 @@ class Worker:
         ]
         noise = self._measure_noise(in_program if self._device.name == launch.device else None)
         from_program = self._disagreement(in_program, inf)
+        # Only these are restored between timed runs, so that caches are as warm as in a loop.
+        self._changed = [i for i in self._all if self._inputs[i] != self._expected[i]]
         if clear and noise is None:
             self._clear_stale_outputs()
-        self._changed = [i for i in self._all if self._inputs[i] != self._expected[i]]
+        has_effect = self._inputs != self._expected
         self._device.patience_s = patience_s + 3 * (monotonic() - began)
         limits = self._device.limits()
-        return Baseline(self._device.name, limits, noise, from_program, bool(self._changed))
+        return Baseline(self._device.name, limits, noise, from_program, has_effect)
 
     def trial(self, choice: Choice, thorough: bool) -> Trial:
         """Unless `thorough`, one with wrong results is neither looked at in full nor timed."""
