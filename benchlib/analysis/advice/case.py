@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
-from functools import cached_property, lru_cache
-from typing import Literal, Protocol, TypeVar
+from functools import cached_property, lru_cache, wraps
+from typing import Any, Literal, Protocol, TypeVar
 
 from benchlib.analysis import limits
 from benchlib.analysis.critical_path import bounds, graph
@@ -95,6 +95,7 @@ class Case:
         self.snapshot, self.timeline = snapshot, snapshot.timeline
         self.cured: set[Cost] = set()
         """What the advice so far is about."""
+        self.shared: dict[object, Any] = {}
 
     @cached_property
     def graph(self) -> Graph | None:
@@ -198,3 +199,16 @@ class Case:
     def covered(self, ns: int) -> int:
         """A sum over the whole run, taken to be spread evenly, in the part that a replay covers."""
         return ns * self.covered_ns // self.graph.moments[-1] if self.graph else ns
+
+
+def shared(view: Callable[[Case], T]) -> Callable[[Case], T]:
+    """Work a view of a case out only once, for all the rules that ask."""
+
+    @wraps(view)
+    def once(case: Case) -> T:
+        if view not in case.shared:
+            case.shared[view] = view(case)
+        result: T = case.shared[view]
+        return result
+
+    return once

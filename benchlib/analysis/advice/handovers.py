@@ -14,6 +14,7 @@ from benchlib.analysis.advice.case import (
     command_costs,
     grouped,
     host_costs,
+    shared,
 )
 from benchlib.analysis.advice.objects import (
     Life,
@@ -31,6 +32,7 @@ Upload = Command | ObjectCall
 LEAST_UNREAD_BYTES = 1 << 18
 
 
+@shared
 def uploads(case: Case) -> list[Upload]:
     """Those whose bytes were compared."""
     writes: list[Upload] = [*case.by_name.get(UPLOAD, ()), *case.timeline.objects]

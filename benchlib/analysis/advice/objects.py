@@ -9,7 +9,9 @@ from benchlib.analysis.advice.case import (
     Case,
     Cost,
     call_ns,
+    grouped,
     host_costs,
+    shared,
 )
 from benchlib.analysis.advice.trial import Trial
 from benchlib.model.source import whole_line
@@ -28,9 +30,15 @@ class Life(NamedTuple):
 
 
 def lives(case: Case, kind: str) -> list[Life]:
-    calls = [call for call in case.timeline.objects if call.kind == kind]
-    released = {call.number: call for call in calls if not call.made}
-    return [Life(call, released.get(call.number)) for call in calls if call.made]
+    return _by_kind(case).get(kind, [])
+
+
+@shared
+def _by_kind(case: Case) -> dict[str, list[Life]]:
+    calls = case.timeline.objects
+    released = {(call.kind, call.number): call for call in calls if not call.made}
+    made = (Life(call, released.get((call.kind, call.number))) for call in calls if call.made)
+    return grouped(made, lambda life: str(life.made.kind))
 
 
 def _calls(objects: Iterable[Life]) -> Iterator[ObjectCall]:

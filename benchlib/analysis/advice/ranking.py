@@ -23,6 +23,7 @@ from benchlib.model.advice import Advice
 from benchlib.model.errors import BenchlibError
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.source import whole_line
+from benchlib.runtime.background import no_collection
 
 MAX_CHANGES = 3
 TOLERANCE = 0.2
@@ -45,7 +46,8 @@ def assess(snapshot: Snapshot) -> Assessment:
     if case.graph or snapshot.coverage.timed:
         with suppress(BenchlibError):
             verdict = bounds.verdict(snapshot)
-    return Assessment(verdict, _ranked(case), startup.sentence(case), case.graph)
+    with no_collection():
+        return Assessment(verdict, _ranked(case), startup.sentence(case), case.graph)
 
 
 def advice(snapshot: Snapshot) -> list[Advice]:

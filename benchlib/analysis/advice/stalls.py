@@ -9,6 +9,7 @@ from benchlib.analysis.advice.case import (
     Case,
     grouped,
     line_of,
+    shared,
 )
 from benchlib.analysis.advice.objects import ALLOC_HOST_PTR, USE_HOST_PTR
 from benchlib.model.source import Source
@@ -31,12 +32,13 @@ class Stall(NamedTuple):
         return self.wait.end_ns - self.wait.start_ns - sum(b.wait_ns for b in self.wait.blames)
 
 
+@shared
 def stalls(case: Case) -> dict[Source | None, list[Stall]]:
     """By line. A wait is needed if the host could see a result of anything that it waited for."""
     timeline, found = case.timeline, []
     if all(wait.call not in ("finish", "wait", "poll") for wait in timeline.waits):
         return {}
-    shared = {call.number for call in timeline.objects if call.flags & _IN_HOST_MEMORY}
+    in_sight = {call.number for call in timeline.objects if call.flags & _IN_HOST_MEMORY}
     other_calls = [build.start_ns for build in timeline.builds]
     other_calls += (call.start_ns for call in timeline.objects if call.kind == "buffer")
     commands = grouped(case.commands, lambda command: command.track and command.track.thread)
@@ -48,7 +50,7 @@ def stalls(case: Case) -> dict[Source | None, list[Stall]]:
             before, seen = seen, bisect_left(called, wait.end_ns)
             following = bisect_left(stops, wait.end_ns)
             awaited = own[before:seen]
-            if awaited and following < len(stops) and all(_stays(c, shared) for c in awaited):
+            if awaited and following < len(stops) and all(_stays(c, in_sight) for c in awaited):
                 found.append(Stall(position, wait, stops[following] - wait.end_ns, len(awaited)))
     # Of two waits in a row, the host work follows the second.
     starts = {at: wait.start_ns for at, wait in enumerate(timeline.waits, -1)}
@@ -59,8 +61,8 @@ def stalls(case: Case) -> dict[Source | None, list[Stall]]:
     return grouped(found, lambda stall: line_of(stall.wait))
 
 
-def _stays(command: Command, shared: set[int]) -> bool:
+def _stays(command: Command, in_sight: set[int]) -> bool:
     """Whether all that it does stays on the device. Shared virtual memory has the number 0."""
     on_device = command.kind == "kernel" or command.type in ("COPY_BUFFER", "FILL_BUFFER")
-    visible = 0 in command.buffers or not shared.isdisjoint(command.buffers)
+    visible = 0 in command.buffers or not in_sight.isdisjoint(command.buffers)
     return on_device and not visible and not command.warmup_ns

@@ -7,6 +7,7 @@ import math
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
+from typing import NamedTuple
 
 from benchlib.analysis.advice.case import Case, call_ns, grouped, line_of
 from benchlib.analysis.critical_path.graph import Graph
@@ -18,13 +19,21 @@ PROFILING_NS = 6_000
 """What NVIDIA's driver adds to the call of each command on a queue with profiling."""
 
 
+class _HostWork(NamedTuple):
+    """One thread's, in order."""
+
+    edges: list[int]
+    starts: list[int]
+    ends: list[int]
+
+
 class Trial:
     """It starts from the given lengths of the edges, or else from the run as it would have been
     unobserved, so that a gain holds there."""
 
     def __init__(self, case: Case, graph: Graph, lengths: list[float] | None = None) -> None:
         self._case, self._graph = case, graph
-        self._lengths = lengths or graph.lengths(lambda _: 1)
+        self._lengths = lengths or [edge[2] + edge[4] for edge in graph.edges]
         self._awaiting = set(graph.awaiting)
         self._wait_for = {
             id: index
@@ -33,12 +42,16 @@ class Trial:
             if wait.call not in ("wait", "poll")
         }
         """The wait of each blocking transfer."""
-        self._work: defaultdict[int | None, list[int]] = defaultdict(list)
-        """Each thread's edges of host work, in order."""
+        self._work: defaultdict[int | None, _HostWork] = defaultdict(lambda: _HostWork([], [], []))
         self._work_before: dict[int, int] = {}
-        for index, (_, node, _, _, _, subject) in enumerate(graph.edges):
-            if graph.subjects[subject].role == "host" and graph.deciding[node] == index:
-                self._work[graph.subjects[subject].thread].append(index)
+        moments, hosts = graph.moments, [subject.role == "host" for subject in graph.subjects]
+        for node, index in enumerate(graph.deciding[1:], 1):
+            before, _, _, _, _, subject = graph.edges[index]
+            if hosts[subject]:
+                work = self._work[graph.subjects[subject].thread]
+                work.edges.append(index)
+                work.starts.append(moments[before])
+                work.ends.append(moments[node])
                 self._work_before[node] = index
         if lengths is None:
             self._take_out_own_cost()
@@ -145,13 +158,11 @@ class Trial:
     # ---- Host work
 
     def remove_work(self, thread: int, start_ns: int, end_ns: int) -> None:
-        moments, edges, work = self._graph.moments, self._graph.edges, self._work[thread]
-        first = bisect_right(work, start_ns, key=lambda index: moments[edges[index][1]])
-        for at in range(first, len(work)):
-            began, ended = (moments[node] for node in edges[work[at]][:2])
-            if began >= end_ns:
+        edges, starts, ends = self._work[thread]
+        for at in range(bisect_right(ends, start_ns), len(edges)):
+            if starts[at] >= end_ns:
                 break
-            self._shorten(work[at], min(ended, end_ns) - max(began, start_ns))
+            self._shorten(edges[at], min(ends[at], end_ns) - max(starts[at], start_ns))
 
     def save_before(self, commands: Iterable[Command], ns: float) -> None:
         """Host work that was spent on the way to these commands, more where the way was long."""
@@ -186,10 +197,10 @@ class Trial:
             self.remove_work(thread, min(own)[1] - margin_ns, max(own)[1] + margin_ns)
 
     def _node_after(self, thread: int, moment: int) -> int | None:
-        """The end of the host work that a thread was doing, if it then stayed on that thread."""
-        moments, edges, work = self._graph.moments, self._graph.edges, self._work[thread]
-        at = bisect_right(work, moment, key=lambda index: moments[edges[index][1]])
-        return edges[work[at]][1] if at < len(work) else None
+        """The end of the host work that a thread was doing at that moment."""
+        work = self._work[thread]
+        at = bisect_right(work.ends, moment)
+        return self._graph.edges[work.edges[at]][1] if at < len(work.edges) else None
 
     def remove_account(self, path: str) -> None:
         case = self._case
