@@ -49,7 +49,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser.parse_args(words or ["--help"])
     final_report.table = None  # BENCHLIB=print means the programs that we run, not us.
     if words[0] != "run":  # There, warnings are the program's.
-        warnings.formatwarning = lambda message, *_: f"{message}\n"  # type: ignore[assignment]
+        warnings.formatwarning = lambda message, *_: f"{message}\n"
 
     try:
         outcome: int | Callable[[], None] = arguments.execute(arguments)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from math import ceil
+from math import ceil, inf
 from statistics import median
 from time import monotonic
 from typing import NamedTuple
@@ -24,7 +24,7 @@ OPTIONS = (
 )
 MAX_SIZES, MAX_PADDED_SIZES = 128, 12
 FINALISTS = 6
-LUCK = 1.3
+LUCK = 2
 """How far off the time of a single trial may be."""
 WORTH_AN_EDIT = 1.1
 """What a change must gain over the best choice, if it asks more of the user than that does."""
@@ -86,18 +86,34 @@ class Search:
     def _race(self, choices: list[Choice]) -> list[list[int]]:
         return self._replayer.race(choices, min(max(self._seconds, 0) / 40, 1.5))
 
-    def _confirm(self, trials: list[Trial], rival: Choice, margin: float) -> Gain | None:
-        """The fastest, if it beats `rival` when timed afresh. The best of many trials was partly
-        lucky, so its own time does not count."""
-        ranked = sorted(trials, key=lambda trial: trial.duration_ns)[:FINALISTS]
-        if not ranked or ranked[0].duration_ns * margin >= LUCK * self._trial_of(rival).duration_ns:
-            return None
-        winner = ranked[0]
-        finalists = [trial for trial in ranked if trial.duration_ns < LUCK * winner.duration_ns]
-        with suppress(Failure):  # One that fails only now and then is no winner.
+    def _play_off(self, trials: list[Trial]) -> Trial:
+        """The fastest of the first few, or of fewer if time is short."""
+        affordable = 0.01 * self._seconds * 1e9 / trials[0].duration_ns
+        finalists = trials[: min(int(affordable), FINALISTS)]
+        with suppress(Failure):
             if len(finalists) > 1:
                 medians = [median(each) for each in self._race([t.choice for t in finalists])]
-                winner = finalists[medians.index(min(medians))]
+                return finalists[medians.index(min(medians))]
+        return trials[0]
+
+    def _fastest_size(self, trials: list[Trial]) -> Trial | None:
+        """A machine's pace drifts from trial to trial. So the leaders are timed in turns, and then
+        their winner with the sizes next to it."""
+        timed = sorted((t for t in trials if t.duration_ns < inf), key=lambda t: t.duration_ns)
+        if not timed:
+            return None
+        leader = self._play_off(timed)
+        if not (centre := leader.choice.local_size):
+            return leader
+        sized = [trial for trial in timed if trial.choice.local_size]
+        sized.sort(key=lambda trial: sizes.distance(trial.choice.local_size or (), centre))
+        return self._play_off(sized)
+
+    def _confirm(self, winner: Trial | None, rival: Choice, margin: float) -> Gain | None:
+        """Its gain, if it beats `rival` when timed afresh. The best of many was partly lucky."""
+        if not winner or winner.duration_ns * margin >= LUCK * self._trial_of(rival).duration_ns:
+            return None
+        with suppress(Failure):  # One that fails only now and then is no winner.
             choices = list(dict.fromkeys([self._original, rival, winner.choice]))
             times = dict(zip(choices, self._race(choices), strict=True))
             gain = speedup(times[self._original], times[winner.choice])
@@ -139,7 +155,8 @@ class Search:
         if trials and self._original.local_size and not self._limits.may_use_groups:
             trials.append(self._try(attrs.evolve(self._original, local_size=None)))
             found.sizes_tried += 1
-        found.best = self._confirm(trials, self._original, LEAST_GAIN) or found.best
+        winner = self._fastest_size(trials)
+        found.best = self._confirm(winner, self._original, LEAST_GAIN) or found.best
 
     def _padding(self, until: float) -> None:
         found = self._found
@@ -148,7 +165,9 @@ class Search:
             untried = sizes.needing_padding(self._original, self._limits)
             base = attrs.evolve(self._original, padded=True)
             trials = self._sweep(base, untried, MAX_PADDED_SIZES, until)
-            found.padded = self._confirm(trials, found.best.choice, WORTH_AN_EDIT)
+            found.padded = self._confirm(
+                self._fastest_size(trials), found.best.choice, WORTH_AN_EDIT
+            )
 
     def _smaller_global_size(self, until: float) -> None:
         best = self._found.best.choice
@@ -162,7 +181,7 @@ class Search:
                     break
                 smallest = trial
         if smallest.choice != best:
-            self._found.smaller = self._confirm([smallest], best, WORTH_AN_EDIT)
+            self._found.smaller = self._confirm(smallest, best, WORTH_AN_EDIT)
 
     def _options(self, until: float) -> None:
         found, base = self._found, self._found.best.choice
@@ -171,7 +190,7 @@ class Search:
                 choice = attrs.evolve(base, options=f"{base.options} {added}".strip())
                 trial = self._try(choice, thorough=True)
                 rival = found.inexact[-1] if found.inexact and trial.difference else found.best
-                if (gain := self._confirm([trial], rival.choice, WORTH_AN_EDIT)) is None:
+                if (gain := self._confirm(trial, rival.choice, WORTH_AN_EDIT)) is None:
                     continue
                 if trial.difference:
                     found.inexact.append(gain)

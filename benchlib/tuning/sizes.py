@@ -59,10 +59,10 @@ def likeliest(untried: Collection[Size], tried: Collection[Size], best: Size | N
     """In turns: a usual number of work items in a shape unlike any so far, and the nearest to the
     best so far. The first finds the right region, and the second the best size in it."""
     if best is not None and len(tried) > 2 * len(best) and len(tried) % 3:
-        return min(untried, key=lambda size: (_distance(size, best), -size[0]))
+        return min(untried, key=lambda size: (distance(size, best), -size[0]))
 
     def promise(size: Size) -> tuple[float, int]:
-        novelty = min((_distance(size, other) for other in tried), default=0)
+        novelty = min((distance(size, other) for other in tried), default=0)
         return novelty - 1.5 * abs(log2(prod(size) / USUAL_GROUP)), size[0]
 
     return max(untried, key=promise)
@@ -70,8 +70,8 @@ def likeliest(untried: Collection[Size], tried: Collection[Size], best: Size | N
 
 def gentlest(untried: Collection[Size], original: Size) -> Size:
     """The first to try on a kernel that may index by its groups, since it overruns least."""
-    return min(untried, key=lambda size: (prod(size) < prod(original), _distance(size, original)))
+    return min(untried, key=lambda size: (prod(size) < prod(original), distance(size, original)))
 
 
-def _distance(a: Size, b: Size) -> float:
+def distance(a: Size, b: Size) -> float:
     return sum(abs(log2(x / y)) for x, y in zip(a, b, strict=True))

@@ -55,7 +55,7 @@ def prepare(name, side, edit):
     buffers = [cl.Buffer(context, flags, hostbuf=array) for array in arrays]
     kernel.set_args(*buffers, n)
 
-    def launch(keep=(context, buffers)):
+    def launch(local=local, keep=(context, buffers)):
         return cl.enqueue_nd_range_kernel(queue, kernel, whole, local and tuple(local))
 
     return launch

@@ -26,8 +26,8 @@ def steps_for(name, options):
     return max(round(options.run_seconds / median(timed(launch) for _ in range(3))), 2)
 
 
-def timed(launch):
-    event = launch()
+def timed(launch, *local):
+    event = launch(*local)
     event.wait()
     return (event.profile.end - event.profile.start) / 1e9
 
@@ -67,10 +67,9 @@ def sweep(options):
     for name in options.names or ("transpose", "swapped"):
         result, _ = tune(name, (slow_kernels.__file__, name, options.side, 4), options)
         theirs, count = kernel_tuners_best(name, options.side)
-        sizes = result["local_size"], theirs
-        launches = [slow_kernels.prepare(name, options.side, {"local_size": s}) for s in sizes]
-        ratio = median(timed(launches[0]) / timed(launches[1]) for _ in range(101))
-        print(f"  => {sizes[0]} takes {ratio:.3f} of the time of {theirs}, the best of {count}")
+        ours, launch = result["local_size"], slow_kernels.prepare(name, options.side, {})
+        ratio = median(timed(launch, ours) / timed(launch, theirs) for _ in range(201))
+        print(f"  => {ours} takes {ratio:.3f} of the time of {theirs}, the best of {count}")
 
 
 def kernel_tuners_best(name, side):

@@ -61,6 +61,17 @@ def test_a_third_of_the_sizes_is_enough_to_come_upon_the_best(best):
     assert best in tried
 
 
+def test_the_best_size_wins_though_its_first_trial_was_disturbed():
+    seen = set()
+
+    def cost(choice):
+        disturbed = choice.local_size == (4, 64) and choice not in seen
+        seen.add(choice)
+        return bowl(choice.local_size) * (3 if disturbed else 1)
+
+    assert search((4096, 4096), None, cost).best.choice.local_size == (4, 64)
+
+
 def test_the_luckiest_of_many_equal_sizes_is_no_gain():
     found = search((4096, 4096), (16, 16), lambda choice: 1, noise=0.3)
     assert found.best == (Choice("", (4096, 4096), (16, 16)), 1, None)
