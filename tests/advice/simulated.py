@@ -58,7 +58,7 @@ class Program:
         self.texts[line] = text
         self.now += ns(ms)
 
-    def _enqueue(self, line, name, kind, ms, blocking=False, call=0, warmup=0, **fields):
+    def enqueue(self, line, name, kind, ms, blocking=False, call=0, warmup=0, **fields):
         called, id = self.now, next(self.ids)
         start = max(called + ns(call), self.idle_from) + ns(warmup)
         self.idle_from = start + ns(ms)
@@ -84,15 +84,15 @@ class Program:
         facts = {"elementwise": fields.pop("elementwise", False), "access": access}
         self.variants[name] = facts | {"preferred_multiple": 32, "largest_group": 256}
         sizes = {"global_size": size, "local_size": local}
-        self._enqueue(line, name, "kernel", ms, buffers=buffers, **sizes, **fields)
+        self.enqueue(line, name, "kernel", ms, buffers=buffers, **sizes, **fields)
 
     def upload(self, line, ms, likeness="new", twin=None, buffer=1, nbytes=64 * MB, **fields):
         fields |= {"likeness": likeness, "twin": twin, "buffers": (buffer,), "nbytes": nbytes}
-        return self._enqueue(line, UPLOAD, "transfer", ms, True, **fields)
+        return self.enqueue(line, UPLOAD, "transfer", ms, True, **fields)
 
     def download(self, line, ms, address=4096, nbytes=64 * MB, blocking=True):
         fields = {"host_address": address, "nbytes": nbytes}
-        return self._enqueue(line, DOWNLOAD, "transfer", ms, blocking, **fields)
+        return self.enqueue(line, DOWNLOAD, "transfer", ms, blocking, **fields)
 
     def finish(self, line, unexplained=0):
         start, self.now = self.now, max(self.now, self.idle_from) + ns(LATENCY)

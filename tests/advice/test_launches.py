@@ -68,10 +68,16 @@ def grid(size, local, **program):
 @pytest.mark.parametrize(
     ("size", "local", "gain_ms", "change"),
     [
-        ((MB,), (1,), 255, "Use a local size of 256"),
-        ((MB,), (8,), 248, "Use a local size of 256"),
-        ((1_000_018,), None, 254, "Round it up to 1,000,192"),
-        ((1031, 1033), None, 255, "Round it up to 1,040×1,040"),
+        ((MB,), (1,), 255, "Use the local size 256"),
+        ((MB,), (8,), 248, "Use the local size 256"),
+        ((1_000_018,), None, 254, "Use the local size 256, round the global size up to 1,000,192"),
+        (
+            (1031, 1033),
+            None,
+            255,
+            "Use the local size 16×16, round the global size up to 1,040×1,040",
+        ),
+        ((50_000,), (2,), 254, "Use the local size 256, round the global size up to 50,176"),
     ],
 )
 def test_work_groups_that_are_far_too_small(size, local, gain_ms, change):
@@ -91,13 +97,14 @@ def test_good_work_groups_leave_a_kernel_to_be_tuned():
     )
 
 
-def chain(links=3, elementwise=True, linked=True, same=False):
+def chain(links=3, elementwise=True, linked=True, same=False, shifted=False):
     program = Program()
     for _ in range(10):
         for link in range(links):
             buffers = (1 + link, 2 + link) if linked else (10 + link, 20 + link)
             name, line = ("k", 3) if same else (f"k{link}", 3 + link)
-            program.launch(line, name, 2, buffers, "rw", elementwise=elementwise)
+            buffers, access = (buffers[:1] + buffers, "rrw") if shifted else (buffers, "rw")
+            program.launch(line, name, 2, buffers, access, elementwise=elementwise)
     program.finish(9)
     return program
 
@@ -107,7 +114,9 @@ def test_a_chain_of_elementwise_launches():
     assert (found.sources, chain().kinds()) == ((at(3), at(4), at(5)), ["fusable launches"])
 
 
-@pytest.mark.parametrize("why", [{"elementwise": False}, {"linked": False}, {"same": True}])
+@pytest.mark.parametrize(
+    "why", [{"elementwise": False}, {"linked": False}, {"same": True}, {"shifted": True}]
+)
 def test_stencils_unrelated_launches_and_steps_of_one_kernel_are_not_to_be_fused(why):
     assert chain(**why).advice("fusable launches") is None
 

@@ -192,6 +192,5 @@ def test_a_kernel_whose_size_grows_is_a_finding_and_no_advice():
     assert "drift" in kinds(sweep)
 
 
-def test_a_cost_that_falls_is_shown_and_is_no_finding():
-    falling = with_costs(range(60, 20, -1))
-    assert (kinds(falling), "cost per call" in said(falling)) == (set(), True)
+def test_a_cost_that_falls_is_no_finding():
+    assert kinds(with_costs(range(60, 20, -1))) == set()

@@ -40,10 +40,26 @@ def test_the_change_suits_what_the_kernels_do_to_the_buffer():
         found = table(**options).advice("repeated uploads")
         return found and found.change
 
-    assert "A kernel overwrites it, so restore" in change(access="w")
+    assert "The device overwrites it, so restore" in change(access="w")
     assert "if a kernel overwrites it" in change(access="?")
     assert change(access="w", gpu=False) is None
     assert "enqueue_fill_buffer" in change(access="w", checks=("uniform",))
+
+
+def test_tables_that_take_turns_in_one_buffer_cannot_just_stay_there():
+    program, twins = Program(), [None, None]
+    for step in range(20):
+        twin = twins[step % 2]
+        twins[step % 2] = program.upload(4, 8, "equal" if twin else "new", twin)
+    assert program.advice("repeated uploads").change.startswith("They take turns")
+
+
+def test_a_buffer_that_a_fill_changes_is_overwritten():
+    program, twin = Program(), None
+    for _ in range(20):
+        twin = program.upload(4, 8, "equal" if twin else "new", twin)
+        program.enqueue(5, "fill", "memory", 0.1, buffers=(1,))
+    assert "The device overwrites it" in program.advice("repeated uploads").change
 
 
 def test_a_mistake_inside_a_library_names_its_line():
@@ -102,7 +118,18 @@ def test_a_round_trip_is_one_edit_on_two_lines():
 
 def test_a_round_trip_that_the_host_reads_loses_only_its_upload():
     found = comes_true(trips(reading=5), trips(reading=5, up=False), "round trips")
-    assert found.change.startswith("Drop the upload")
+    assert found.change.endswith("drop the upload")
+
+
+def test_a_trip_from_one_context_to_another_needs_a_shared_one():
+    program = Program()
+    for line in 1, 2:
+        program.make(line, "context", 0)
+    for _ in range(10):
+        twin = program.download(4, 8)
+        program.make(5, "buffer", 8, flags=32, nbytes=64 * MB, likeness="equal", twin=twin)
+    found = program.advice("round trips")
+    assert (found.change[:30], found.basis) == ("Put both queues in one context", "at most")
 
 
 @pytest.mark.parametrize("likeness", ["changed", "alike"])
@@ -124,6 +151,19 @@ def test_downloads_that_nobody_can_have_read_on_two_lines():
     found = comes_true(frames(), frames(every=20), "unread downloads")
     assert set(found.sources) == {at(4), at(5)}
     assert found.cause.startswith("19 downloads")
+
+
+def test_only_an_upload_that_follows_a_download_reads_it():
+    def program(each_time):
+        program = Program()
+        for step in range(10):
+            if each_time or not step:
+                program.upload(3, 8, host_address=4096)
+            program.download(4, 8, 4096)
+        return program
+
+    assert program(each_time=False).advice("unread downloads").cause.startswith("9 downloads")
+    assert program(each_time=True).advice("unread downloads") is None
 
 
 def test_downloads_that_are_read_or_kept_only_take_their_own_time():

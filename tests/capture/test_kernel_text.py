@@ -17,6 +17,9 @@ def kernel(body, parameters="global float *a, int n, global float *b"):
         ("int i = get_global_id(0); b[(int)a[i]] = 0;", False, "rw"),
         ("int i = n - get_global_id(0); b[i] = a[i];", False, "rw"),
         ("int i = get_global_id(0); *(b + i) = 0; i = n - i; n = a[i];", False, "r?"),
+        ("int i = get_global_id(0); b[i].at[0] += 1; (a[i])++;", True, "?w"),
+        ("int i = get_global_id(0); SWAP(a[i], b[i]);", True, "??"),
+        ("int i = get_global_id(0); b[i] = a[i] + blur(a, i);", False, "?w"),
         ("for (int i = 0; i < n; i++) b[i] = a[i];", False, "rw"),
         ("int i = get_global_id(0); atomic_inc(&b[i]); update(a);", False, "??"),
     ],
@@ -36,4 +39,5 @@ def test_a_template_leaves_out_numbers_and_comments_only():
 
     assert of("0.25f") == of("-1e-07f") == of("0x1F") == of(".5")
     assert of(1, options="-DN=4") == of(1, options="-DN=16") != of(1, options="-DM=4")
+    assert of("1; local float t[8]") != of("1; local float t[16]")
     assert len({of(1), of(1, "float8"), of("x"), of("1 + x")}) == 4

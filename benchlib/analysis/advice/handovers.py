@@ -29,6 +29,8 @@ from benchlib.model.timeline import Command, ObjectCall
 Upload = Command | ObjectCall
 """A write, or the making of a buffer with COPY_HOST_PTR."""
 
+FASTEST_READING = 64
+"""Bytes per ns: more than one core can read, unless they are in its nearest caches."""
 LEAST_UNREAD_BYTES = 1 << 18
 
 

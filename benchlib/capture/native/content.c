@@ -2,8 +2,8 @@
  *
  * A few words of each transfer make its fingerprint, and the latest transfer with the same one is
  * its twin. That can prove two transfers different. Only a hash of both whole ranges shows them to
- * be equal, since one element may be all that changed. So twins are hashed now and then: each
- * caller's less and less often, and only within a budget. Nothing of the bytes leaves this file.
+ * be equal, since one element may be all that changed. So some of each caller's twins are
+ * hashed, as far as a budget allows. Nothing of the bytes leaves this file.
  */
 #include "layer.h"
 
@@ -15,6 +15,7 @@ enum {
     CONTENTS = 8192,
     CALLERS = 1024,
     ARRIVING = 8,
+    LONGEST_GAP = 32,
     BUDGET_PERCENT = 2,
     LEAST_BYTES_PER_NS = 8, /* What a hash is expected to cost. What it did cost is then counted. */
 };
@@ -88,7 +89,9 @@ static Caller *caller_of(u64 key) {
 /* Whether this transfer is one of the caller's to be hashed, at the cost of so many bytes. */
 static bool is_due(Caller *caller, size_t size) {
     if (++caller->transfers < caller->next_check || !affordable(size)) return false;
-    caller->next_check = caller->transfers + caller->transfers / 2 + 1;
+    /* The gaps vary, so as not to keep step with a loop. */
+    i64 longest = caller->transfers < 2 * LONGEST_GAP ? caller->transfers / 2 + 1 : LONGEST_GAP;
+    caller->next_check = caller->transfers + 1 + mix(1, caller->transfers) % longest;
     return true;
 }
 

@@ -35,7 +35,7 @@ def suggest(case: Case) -> Iterator[Suggestion]:
             Finding("baked constants", kernels, building_ns(case, builds), len(builds), line),
             f"{words.who(line)} builds {kernels} from {sources:,} sources that differ only in "
             f"their numbers{words.inside(builds)}",
-            "Pass those values as arguments of the kernel, and build it once",
+            "Pass those values as arguments, unless they size arrays or groups, and build it once",
             partial(without_builds, case, builds),
             "predicted",
             builds_cured(builds) | host_costs(builds),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 from benchlib.analysis.advice import words
@@ -59,7 +60,15 @@ def _continues(case: Case, chain: list[Command], command: Command) -> bool:
         command.global_size == chain[0].global_size
         and all((link.name, link.source) != (command.name, command.source) for link in chain)
         and _is_elementwise(case, command)
+        and not _may_shift(case, chain, command)
     )
+
+
+def _may_shift(case: Case, chain: list[Command], launch: Command) -> bool:
+    """A buffer that is passed twice may be two views, in which an element has different places."""
+    twice = {number for number, times in Counter(launch.buffers).items() if times > 1}
+    uses = (use for link in (*chain, launch) if twice for use in case.access(link))
+    return any(number in twice and how != "r" for number, how in uses)
 
 
 def _linked(case: Case, chain: list[Command]) -> list[Command]:
@@ -93,7 +102,7 @@ def _suggestion(case: Case, chains: list[list[Command]]) -> Suggestion:
 
     names = [launch.name for launch in chains[0]]
     return Suggestion(
-        Finding("fusable launches", ", ".join(names), cost_ns, len(launches), lines[0]),
+        Finding("fusable launches", ", ".join(names), cost_ns, len(launches), lines.first),
         f"{len(names)} elementwise launches{words.at(*lines)}{words.inside(launches)} "
         f"({words.listed(names)}) hand temporaries on, {count(len(chains), 'time')}",
         "Do their work in one kernel, such as an ElementwiseKernel"

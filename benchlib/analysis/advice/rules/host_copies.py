@@ -16,7 +16,7 @@ PRECEDENCE = Precedence.FASTER
 
 def suggest(case: Case) -> Iterator[Suggestion]:
     # Where single buffers are known, the rules on uploads and allocations can say more.
-    change = None if case.timeline.objects else "Make it once, and keep the data on the device"
+    change = None if case.timeline.objects else "Make it once, and refill it only with new data"
     for account in case.snapshot.accounts:
         if account.host_copies > 1:
             cost_ns, number = account.host_copy_ns, account.host_copies

@@ -29,7 +29,9 @@ def suggest(case: Case) -> Iterator[Suggestion]:
     if not case.lines:
         yield from _of_accounts(case)
     taken = startup.context_lines(case) | {where for kind, where in case.cured if kind == "host"}
-    lines = [line for where, line in case.lines.items() if where not in taken]
+    lines = [
+        line for where, line in case.lines.items() if where not in taken and not _is_ours(line)
+    ]
     lines.sort(key=lambda line: -line.work_ns)
     for (_, function), own in grouped(lines, lambda line: (line.file, line.function)).items():
         whole_ns = sum(line.work_ns for line in own)
@@ -37,6 +39,12 @@ def suggest(case: Case) -> Iterator[Suggestion]:
             yield _of_lines(case, own)
         else:
             yield from (_of_lines(case, [line]) for line in own if line.work_ns >= case.floor_ns)
+
+
+def _is_ours(line: Line) -> bool:
+    """Whether it mostly called benchlib, as for a report."""
+    ours = (part for part in line.inside if part.innermost and part.innermost.library == "benchlib")
+    return 2 * sum(part.host_ns for part in ours) > line.work_ns
 
 
 def _of_lines(case: Case, lines: list[Line]) -> Suggestion:

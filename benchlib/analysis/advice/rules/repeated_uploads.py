@@ -23,7 +23,7 @@ from benchlib.analysis.advice.handovers import (
 from benchlib.analysis.advice.objects import READ_ONLY
 from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
 from benchlib.model.advice import Evidence
-from benchlib.model.kinds import UPLOAD
+from benchlib.model.kinds import DEVICE_COPY, UPLOAD
 from benchlib.model.source import Source
 from benchlib.model.timeline import Command
 from benchlib.model.units import count, scaled
@@ -84,11 +84,17 @@ def _suggestion(case: Case, line: Source | None, repeats: list[Upload]) -> Sugge
             change = "Keep each on the device, and upload it only when it changes"
         cause += f" {proof}"
         restore = "restore it with cl.enqueue_copy from a second buffer"
-        if overwritten:
-            change = f"{change}. A kernel overwrites it, so {restore}" if case.on_gpu else None
+        if _take_turns(case, repeats):
+            change = (
+                "They take turns in one buffer: give each its own, if they fit, and upload once"
+            )
+        elif overwritten:
+            change = f"{change}. The device overwrites it, so {restore}" if case.on_gpu else None
         elif overwritten is None:
             change += f" (if a kernel overwrites it, {restore})"
 
+    if (all_there := sum(line_of(upload) == line for upload in uploads(case))) > 1.5 * len(repeats):
+        cause += f", among {all_there:,} uploads there"
     writes = any(isinstance(upload, Command) for upload in repeats)
     return Suggestion(
         Finding("repeated uploads", UPLOAD, sum(map(upload_ns, repeats)), len(repeats), line),
@@ -101,10 +107,29 @@ def _suggestion(case: Case, line: Source | None, repeats: list[Upload]) -> Sugge
     )
 
 
+def _take_turns(case: Case, repeats: list[Upload]) -> bool:
+    """Whether other bytes went to their place since they were last there."""
+    ids, displaced = {upload.id for upload in repeats}, 0
+    latest: dict[object, int | None] = {}
+    for write in case.by_name.get(UPLOAD, ()):
+        place = write.buffers, write.offset
+        displaced += write.id in ids and latest.get(place, write.twin) != write.twin
+        latest[place] = write.id
+    return 2 * displaced > len(repeats)
+
+
 def _is_overwritten(case: Case, repeats: list[Upload]) -> bool | None:
-    """Whether kernels write to the buffers that these go to. None if their sources do not tell."""
+    """Whether commands write to the buffers that these go to. None if that is not known."""
     numbers = {n for u in repeats for n in (u.buffers if isinstance(u, Command) else [u.number])}
-    numbers -= {call.number for call in case.timeline.objects if call.flags & READ_ONLY}
-    launches = (c for c in case.launches if not numbers.isdisjoint(c.buffers))
-    uses = {how for c in launches for number, how in case.access(c) if number in numbers}
+    for_kernels = numbers - {c.number for c in case.timeline.objects if c.flags & READ_ONLY}
+    first_id, uses = min(upload.twin or upload.id or 0 for upload in repeats), set[str]()
+    for command in case.commands:
+        if (command.id or 0) < first_id or numbers.isdisjoint(command.buffers):
+            continue
+        if command.kind == "kernel":
+            uses.update(how for number, how in case.access(command) if number in for_kernels)
+        elif command.name in ("fill", DEVICE_COPY) and command.buffers[-1] in numbers:
+            uses.add("w")
+        elif command.name == "map":
+            uses.add("?")
     return True if "w" in uses else None if "?" in uses else False

@@ -15,6 +15,7 @@ from benchlib.analysis.advice.case import (
     line_of,
 )
 from benchlib.analysis.advice.handovers import (
+    FASTEST_READING,
     Upload,
     checked,
     downloads,
@@ -24,11 +25,11 @@ from benchlib.analysis.advice.handovers import (
     uploads_cured,
     without_uploads,
 )
+from benchlib.analysis.advice.objects import lives
 from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
 from benchlib.analysis.advice.trial import Trial
 from benchlib.model.advice import Evidence
 from benchlib.model.kinds import UPLOAD
-from benchlib.model.source import whole_line
 from benchlib.model.timeline import Command
 from benchlib.model.units import count, scaled
 
@@ -41,30 +42,47 @@ BRISK_READING = 16
 def suggest(case: Case) -> Iterator[Suggestion]:
     came_down = {download.id: download for download in downloads(case)}
     sent_back = (upload for upload in uploads(case) if upload.twin in came_down)
-    routes = grouped(sent_back, lambda u: (came_down[u.twin].source, u.source))
-    never_read = unread(case, line_of, BRISK_READING) if routes else {}
-    for (down, up), back in routes.items():
-        if len(back) < LEAST_TRIPS or not checked(back):
-            continue
-        fetched = [came_down[upload.twin] for upload in back]
-        # The host may have had a use for them, and then only the uploads are needless.
-        both = 2 * sum(download.id in never_read for download in fetched) > len(fetched)
-        needless = fetched if both else []
-        cost_ns = sum(map(upload_ns, [*back, *needless]))
-        size = scaled(median(upload.nbytes or 0 for upload in back), "B")
-        again = "it" if whole_line(up) == whole_line(down) else words.who(up)
-        drop = "Drop both copies" if both else "Drop the upload"
-        yield Suggestion(
-            Finding("round trips", UPLOAD, cost_ns, len(back), up),
-            f"{words.who(down)} downloads {size} and {again} uploads the same bytes, "
-            f"{count(len(back), 'time')} ({checked(back)} checked in full){words.inside(back)}",
-            f"{drop}: pass the buffer to the next kernel, or swap the two buffers",
-            partial(_without_trips, case, back, needless),
-            "predicted",
-            uploads_cured(case, back) | command_costs(needless) | host_costs(needless),
-            Evidence("command"),
-            [source for source in (down, up) if source],
-        )
+    for back in grouped(sent_back, lambda u: (came_down[u.twin].source, u.source)).values():
+        if len(back) >= LEAST_TRIPS and checked(back):
+            yield _suggestion(case, [came_down[upload.twin] for upload in back], back)
+
+
+def _suggestion(case: Case, fetched: list[Command], back: list[Upload]) -> Suggestion:
+    def were_unread(rate: int) -> bool:
+        hurried = unread(case, line_of, rate)
+        return 2 * sum(download.id in hurried for download in fetched) > len(fetched)
+
+    # Where the host had time to read the downloads, only the uploads are taken to be needless.
+    needless = fetched if were_unread(BRISK_READING) else []
+    is_certain = not needless or were_unread(FASTEST_READING)
+    change = "Pass the buffer to the next kernel, or swap the two buffers, and drop the upload"
+    if _cross_contexts(case, fetched[0], back[0]):
+        change, is_certain = "Put both queues in one context, and pass the buffer on", False
+    if needless:
+        change += ". Download only what the host reads"
+
+    down, up = line_of(fetched[0]), line_of(back[0])
+    size = scaled(median(upload.nbytes or 0 for upload in back), "B")
+    return Suggestion(
+        Finding("round trips", UPLOAD, sum(map(upload_ns, [*back, *needless])), len(back), up),
+        f"{words.who(down)} downloads {size}, which {'it' if up == down else words.who(up)} "
+        f"uploads again, {count(len(back), 'time')} (unchanged in the {checked(back):,} "
+        f"checked in full){words.inside(back)}",
+        change,
+        partial(_without_trips, case, back, needless),
+        "predicted" if is_certain else "at most",
+        uploads_cured(case, back) | command_costs(needless) | host_costs(needless),
+        Evidence("command"),
+        [source for source in (down, up) if source],
+    )
+
+
+def _cross_contexts(case: Case, download: Command, upload: Upload) -> bool:
+    """As far as can be told: no record says to which context a queue belongs."""
+    if not isinstance(upload, Command):
+        return len(lives(case, "context")) > 1
+    queues = {(command.device, command.queue) for command in (download, upload)}
+    return len(queues) > 1 and (download.device != upload.device or len(lives(case, "context")) > 1)
 
 
 def _without_trips(case: Case, back: list[Upload], fetched: list[Command], trial: Trial) -> None:

@@ -31,13 +31,11 @@ TINY_BYTES = 16_384
 
 
 def suggest(case: Case) -> Iterator[Suggestion]:
+    # One large transfer would hide many tiny ones in the totals, but not on the timeline.
+    tiny = (command for command in case.transfers if (command.nbytes or TINY_BYTES) < TINY_BYTES)
+    by_account = grouped(tiny, lambda command: command.account)
     for account in case.snapshot.accounts:
-        # One large transfer would hide many tiny ones in the totals, but not on the timeline.
-        single = [
-            command
-            for command in case.transfers
-            if command.account == account.path and (command.nbytes or TINY_BYTES) < TINY_BYTES
-        ]
+        single = by_account.get(account.path, [])
         by_line = grouped(single, line_of)
         commands = [c for same in by_line.values() if len(same) >= MANY / 4 for c in same]
         if len(commands) >= MANY:

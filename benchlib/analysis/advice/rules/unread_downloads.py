@@ -14,32 +14,32 @@ from benchlib.analysis.advice.case import (
     lines_of,
 )
 from benchlib.analysis.advice.handovers import (
+    FASTEST_READING,
     downloads,
     unread,
     uploads,
 )
 from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
 from benchlib.model.advice import Evidence
-from benchlib.model.kinds import DOWNLOAD, UPLOAD
+from benchlib.model.kinds import DOWNLOAD
 from benchlib.model.units import count, duration, scaled
 
 PRECEDENCE = Precedence.NEEDLESS
 LEAST_DOWNLOADS = 3
-FASTEST_READING = 64
-"""Bytes per ns: more than one core can read, unless they are in its nearest caches."""
 
 
 def suggest(case: Case) -> Iterator[Suggestion]:
     reading_ns = unread(case, attrgetter("host_address"), FASTEST_READING)
     # The driver reads what the program uploads again, and that takes no host work.
-    sent_on = {command.host_address for command in case.by_name.get(UPLOAD, ())}
-    sent_on_ids = {upload.twin for upload in uploads(case)} if reading_ns else set()
-    wasted = [
-        download
-        for download in downloads(case)
-        if download.id in reading_ns
-        if download.host_address not in sent_on and download.id not in sent_on_ids
-    ]
+    latest: dict[int | None, int | None] = {}
+    for copy in case.transfers if reading_ns else ():
+        if copy.name == DOWNLOAD:
+            latest[copy.host_address] = copy.id
+        else:
+            reading_ns.pop(latest.get(copy.host_address), None)
+    for upload in uploads(case):
+        reading_ns.pop(upload.twin, None)
+    wasted = [download for download in downloads(case) if download.id in reading_ns]
     if len(wasted) < LEAST_DOWNLOADS:
         return
     lines = lines_of(wasted)

@@ -9,53 +9,60 @@ from math import prod
 from benchlib.analysis.advice import words
 from benchlib.analysis.advice.case import (
     Case,
+    grouped,
     lines_of,
 )
 from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
 from benchlib.analysis.advice.trial import Trial
-from benchlib.model.account import Variant
+from benchlib.model.account import Operation, Variant
 from benchlib.model.advice import Evidence
 
 PRECEDENCE = Precedence.FASTER
 LEAST_ITEMS = 16_384
 GOOD_SIZE = 256
+_SHAPES: dict[int, tuple[int, ...]] = {1: (256,), 2: (16, 16), 3: (16, 4, 4)}
 
 
 def suggest(case: Case) -> Iterator[Suggestion]:
     for op in case.operations:
         small = [v for v in op.variants if _is_far_too_small(v, case.on_gpu)]
-        if not small:
-            continue
-        worst, group = small[0], _group_size(small[0])
-        launches = case.launches_as(op.name, small)
-        lines = lines_of(launches or [op])
-        good = min(GOOD_SIZE, worst.largest_group or GOOD_SIZE)
-        factor, whole = good / group, worst.global_size or (1,)
-        wanted = f"the device wants a multiple of {worst.preferred_multiple}"
-        if worst.local_size:
-            cause = f"runs in work groups of {words.sizes(worst.local_size)}, where {wanted}"
-            change = f"Use a local size of {good} work items, or None"
-        else:
-            cause = (
-                f"has the global size {words.sizes(whole)}, which allows only work groups of "
-                f"{group}, where {wanted}"
-            )
-            side = round(good ** (1 / len(whole)) + 0.5 * (len(whole) > 2))
-            side = side if len(whole) < 3 else 8
-            padded = words.sizes(-(-size // side) * side for size in whole)
-            change = f"Round it up to {padded}, and have the extra work items return at once"
-        cost_ns = round(sum(variant.device_ns for variant in small) * (1 - 1 / factor))
-        yield Suggestion(
-            Finding(
-                "work groups", op.name, cost_ns, sum(v.count for v in small), op.source, factor
-            ),
-            f"{op.name}{words.at(*lines)}{words.inside(launches)} {cause}",
-            change,
-            partial(Trial.run_faster, commands=launches, factor=factor),
-            cures={("kernel", op.name)},
-            evidence=Evidence("command", op.name),
-            sources=lines,
-        )
+        for alike in grouped(small, lambda variant: variant.local_size).values():
+            yield _suggestion(case, op, alike)
+
+
+def _suggestion(case: Case, op: Operation, variants: list[Variant]) -> Suggestion:
+    worst, launches = variants[0], case.launches_as(op.name, variants)
+    lines, whole = lines_of(launches or [op]), worst.global_size or (1,)
+    good = _SHAPES[len(whole)]
+    while prod(good) > (worst.largest_group or GOOD_SIZE):
+        good = (good[0] // 2, *good[1:]) if good[0] > 1 else (1,) * len(good)
+    padded = tuple(-(-size // side) * side for size, side in zip(whole, good, strict=True))
+
+    steps = [f"Use the local size {words.sizes(good)}"]
+    if padded != whole:
+        steps.append(f"round the global size up to {words.sizes(padded)}")
+        steps.append("have the extra work items return at once")
+    if worst.local_bytes:
+        steps.append("adapt its use of local memory")
+    if worst.local_size:
+        cause = f"runs in work groups of {words.sizes(worst.local_size)}"
+    else:
+        cause = f"has the global size {words.sizes(whole)}, which allows only work groups of "
+        cause += str(_group_size(worst))
+
+    factor = max(prod(good) / _group_size(worst), 1)
+    cost_ns = round(sum(variant.device_ns for variant in variants) * (1 - 1 / factor))
+    number = sum(variant.count for variant in variants)
+    return Suggestion(
+        Finding("work groups", op.name, cost_ns, number, lines.first, factor),
+        f"{op.name}{words.at(*lines)}{words.inside(launches)} {cause}, where the device wants a "
+        f"multiple of {worst.preferred_multiple}",
+        words.listed(steps, most=len(steps)),
+        partial(Trial.run_faster, commands=launches, factor=factor),
+        cures={("kernel", op.name)},
+        evidence=Evidence("command", op.name),
+        sources=lines,
+    )
 
 
 def _is_far_too_small(variant: Variant, on_gpu: bool) -> bool:
