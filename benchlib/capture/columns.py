@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from array import array
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Callable
 from itertools import accumulate, chain, repeat
 from operator import itemgetter, le, sub
@@ -108,19 +109,22 @@ def without_lone(intervals: bytes, after: int, is_kernel: bytes) -> tuple[bytes,
 def claim(intervals: bytes, offset: int, gaps: bytes, times: dict[int, int]) -> bytes:
     """Adds to `times`, by number, what each sorted interval covers of the gaps, and returns what is
     left of them. Those are rising pairs of a start and an end, later by `offset`."""
-    starts, ends, numbers, reach = (column_of(intervals, field) for field in range(4))
-    left, bounds, count = array("q"), iter(memoryview(gaps).cast("q")), len(starts)
+    reach, left, bounds = column_of(intervals, 3), list[int](), iter(array("q", gaps))
+    rows, at, covered = memoryview(intervals), 0, defaultdict[int, int](int)
     for low, high in zip(bounds, bounds, strict=True):
         low, high = low - offset, high - offset
-        at = bisect_right(reach, low)
-        while at < count and low < high and (start := starts[at]) < high:
+        at = bisect_right(reach, low, at)
+        for start, end, number, _ in INTERVAL.iter_unpack(rows[at * INTERVAL.size :]):
+            if start >= high or low >= high:
+                break
             if start > low:
-                left.extend((low + offset, start + offset))
+                left += low + offset, start + offset
                 low = start
-            if (end := min(ends[at], high)) > low:
-                times[numbers[at]] = times.get(numbers[at], 0) + end - low
+            if end > low:
+                end = end if end < high else high
+                covered[number] += end - low
                 low = end
-            at += 1
         if low < high:
-            left.extend((low + offset, high + offset))
-    return left.tobytes()
+            left += low + offset, high + offset
+    times.update((number, times.get(number, 0) + ns) for number, ns in covered.items())
+    return array("q", left).tobytes()
