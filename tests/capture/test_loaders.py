@@ -128,6 +128,15 @@ cl.enqueue_copy(queue, buffer, bytes(64))
     assert output(IMPORT + QUEUE + program) == "1 1 layer\n"
 
 
+def test_a_look_up_that_goes_by_its_caller_finds_the_same():
+    program = """
+import ctypes
+RTLD_NEXT = ctypes.CDLL("", handle=-1)
+print([hasattr(RTLD_NEXT, name) for name in ("ffi_call", "malloc", "clInitLayer")])
+"""
+    assert python("-c", IMPORT + program).stdout == python("-c", program).stdout
+
+
 def loader_file(library):
     """That of the loader which this library is, or links to."""
     function = ctypes.cast(ctypes.CDLL(library).clFinish, ctypes.c_void_p)

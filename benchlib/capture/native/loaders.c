@@ -50,11 +50,19 @@ static Function hook_for(const char *name, Function target) {
     return NULL;
 }
 
-/* Python and ctypes look up a function in each library that they load, before they call it. */
+/* Python and ctypes look up a function in each library that they load, before they call it.
+ * RTLD_NEXT and RTLD_DEFAULT go by the caller's address, so the last call must be a jump, at any
+ * level of optimisation. */
+#ifdef __clang__
+#define JUMP __attribute__((musttail)) return
+#else
+#define JUMP return
+__attribute__((optimize("O2")))
+#endif
 static void *notice_then_dlsym(void *handle, const char *name) {
     start_other_loaders();
     dlerror(); /* Our own failed look-ups are not the caller's. */
-    return dlsym(handle, name);
+    JUMP dlsym(handle, name);
 }
 
 static Function hook_for_dlsym(const char *name, Function target) {
