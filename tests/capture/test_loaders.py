@@ -137,6 +137,20 @@ print([hasattr(RTLD_NEXT, name) for name in ("ffi_call", "malloc", "clInitLayer"
     assert python("-c", IMPORT + program).stdout == python("-c", program).stdout
 
 
+@pytest.mark.peer
+def test_a_pointer_that_a_library_has_pointed_at_its_own_function_stays(tmp_path):
+    source = """
+#include <CL/cl.h>
+static int own(cl_command_queue queue) { return 7; }
+int (*finish)(cl_command_queue) = clFinish;
+void choose(void) { finish = own; }
+int call(void) { return finish(0); }
+"""
+    path = compile_c(tmp_path, source, "-shared", "-fPIC", "-l:libOpenCL.so.1")
+    before = f"import ctypes; library = ctypes.CDLL('{path}'); library.choose()\n"
+    assert python("-c", before + IMPORT + "print(library.call())").stdout == "7\n"
+
+
 def loader_file(library):
     """That of the loader which this library is, or links to."""
     function = ctypes.cast(ctypes.CDLL(library).clFinish, ctypes.c_void_p)

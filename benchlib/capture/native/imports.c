@@ -134,7 +134,9 @@ void redirect_imports(const Library *library, const char *name_prefix,
             const char *name = strings + symbol->st_name;
             if (symbol->st_shndx != SHN_UNDEF || !starts_with(name, name_prefix)) continue;
             Function *place = (Function *)(library->base + relocations[i].r_offset);
-            Function target = target_of(library, place, name);
+            /* The other table also fills variables, which the library may have changed since. */
+            bool may_be_lazy = tables[table][0] == DT_JMPREL;
+            Function target = may_be_lazy ? target_of(library, place, name) : *place;
             if (target && (target = choose(name, target))) write_import(library, place, target);
         }
     }
