@@ -129,7 +129,7 @@ def test_a_fault_in_one_format_costs_neither_the_other_files_nor_the_table(tmp_p
     program = "import benchlib.render.html as html; html.page = lambda *_, **__: 1 / 0"
     done = cli("run", "-o", "run.html", "-o", "run.json", "-c", program, cwd=tmp_path, status=120)
     assert "run.html: division by zero" in done.stderr
-    assert "(unbilled)" in done.stderr
+    assert "elapsed" in done.stderr
     assert saved(tmp_path).processes[0].ended == "exit"
 
 
