@@ -4,13 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from benchlib.analysis.advice.case import (
-    Case,
-    Cost,
-    grouped,
-    line_of,
-    lines_of,
-)
+from benchlib.analysis.advice.case import Case, Cost, grouped, line_of, lines_of
 from benchlib.analysis.advice.trial import Trial
 from benchlib.model.timeline import Command, Wait
 

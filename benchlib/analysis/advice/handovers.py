@@ -16,12 +16,7 @@ from benchlib.analysis.advice.case import (
     host_costs,
     shared,
 )
-from benchlib.analysis.advice.objects import (
-    Life,
-    lives,
-    objects_cured,
-    without_buffers,
-)
+from benchlib.analysis.advice.objects import Life, lives, objects_cured, without_buffers
 from benchlib.analysis.advice.trial import Trial
 from benchlib.model.kinds import DOWNLOAD, UPLOAD
 from benchlib.model.timeline import Command, ObjectCall
@@ -43,10 +38,6 @@ def uploads(case: Case) -> list[Upload]:
 
 def downloads(case: Case) -> list[Command]:
     return [command for command in case.by_name.get(DOWNLOAD, ()) if command.host_address]
-
-
-def is_repeat(upload: Upload) -> bool:
-    return upload.likeness in ("alike", "equal", "uniform")
 
 
 def checked(same: Collection[Upload]) -> int:

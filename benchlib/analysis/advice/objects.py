@@ -5,14 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
-from benchlib.analysis.advice.case import (
-    Case,
-    Cost,
-    call_ns,
-    grouped,
-    host_costs,
-    shared,
-)
+from benchlib.analysis.advice.case import Case, Cost, call_ns, grouped, host_costs, shared
 from benchlib.analysis.advice.trial import Trial
 from benchlib.model.source import whole_line
 from benchlib.model.timeline import Command, ObjectCall

@@ -5,12 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from typing import NamedTuple
 
-from benchlib.analysis.advice.case import (
-    Case,
-    grouped,
-    line_of,
-    shared,
-)
+from benchlib.analysis.advice.case import Case, grouped, line_of, shared
 from benchlib.analysis.advice.objects import ALLOC_HOST_PTR, USE_HOST_PTR
 from benchlib.model.source import Source
 from benchlib.model.timeline import Command, Wait

@@ -5,11 +5,7 @@ from __future__ import annotations
 import re
 
 from benchlib.analysis.advice import words
-from benchlib.analysis.advice.case import (
-    MATERIAL_NS,
-    Case,
-    lines_of,
-)
+from benchlib.analysis.advice.case import MATERIAL_NS, Case, lines_of
 from benchlib.analysis.advice.objects import lives
 from benchlib.model.source import Source
 from benchlib.model.units import duration

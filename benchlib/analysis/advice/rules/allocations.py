@@ -7,12 +7,7 @@ from functools import partial
 from statistics import median
 
 from benchlib.analysis.advice import words
-from benchlib.analysis.advice.case import (
-    Case,
-    grouped,
-    line_of,
-    lines_of,
-)
+from benchlib.analysis.advice.case import Case, grouped, line_of, lines_of
 from benchlib.analysis.advice.objects import (
     COPY_HOST_PTR,
     USE_HOST_PTR,

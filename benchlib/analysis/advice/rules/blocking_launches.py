@@ -5,11 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from benchlib.analysis.advice import words
-from benchlib.analysis.advice.case import (
-    MANY,
-    Case,
-    lines_of,
-)
+from benchlib.analysis.advice.case import MANY, Case, lines_of
 from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
 from benchlib.analysis.advice.stalls import stalls
 from benchlib.analysis.advice.trial import Trial

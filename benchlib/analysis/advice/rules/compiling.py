@@ -8,12 +8,7 @@ from functools import partial
 
 from benchlib.analysis.advice import startup, words
 from benchlib.analysis.advice.builds import building_ns, builds_cured, without_builds
-from benchlib.analysis.advice.case import (
-    Case,
-    Lines,
-    line_of,
-    lines_of,
-)
+from benchlib.analysis.advice.case import Case, Lines, line_of, lines_of
 from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
 from benchlib.model.advice import Evidence
 from benchlib.model.source import Source

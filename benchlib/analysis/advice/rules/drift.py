@@ -7,10 +7,7 @@ from collections.abc import Iterator
 import attrs
 
 from benchlib.analysis.advice import words
-from benchlib.analysis.advice.case import (
-    Case,
-    Cost,
-)
+from benchlib.analysis.advice.case import Case, Cost
 from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
 from benchlib.analysis.trends import Trend, steps, trend_of, trends
 from benchlib.model import paths

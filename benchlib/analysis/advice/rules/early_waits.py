@@ -6,9 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from benchlib.analysis.advice import words
-from benchlib.analysis.advice.case import (
-    Case,
-)
+from benchlib.analysis.advice.case import Case
 from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
 from benchlib.analysis.advice.stalls import Stall, stalls
 from benchlib.analysis.advice.trial import Trial

@@ -3,17 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 
 from benchlib.analysis.advice import words
-from benchlib.analysis.advice.case import (
-    Case,
-    grouped,
-    host_costs,
-    line_of,
-    lines_of,
-)
+from benchlib.analysis.advice.case import Case, grouped, host_costs, line_of, lines_of
 from benchlib.analysis.advice.objects import lives, without_buffers
 from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
 from benchlib.analysis.advice.trial import Trial
@@ -66,8 +59,9 @@ def _continues(case: Case, chain: list[Command], command: Command) -> bool:
 
 def _may_shift(case: Case, chain: list[Command], launch: Command) -> bool:
     """A buffer that is passed twice may be two views, in which an element has different places."""
-    twice = {number for number, times in Counter(launch.buffers).items() if times > 1}
-    uses = (use for link in (*chain, launch) if twice for use in case.access(link))
+    links = [*chain, launch]
+    twice = {number for link in links for number in link.buffers if link.buffers.count(number) > 1}
+    uses = (use for link in links if twice for use in case.access(link))
     return any(number in twice and how != "r" for number, how in uses)
 
 

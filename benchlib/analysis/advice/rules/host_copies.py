@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from benchlib.analysis.advice.case import (
-    Case,
-)
+from benchlib.analysis.advice.case import Case
 from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
 from benchlib.model.advice import Evidence
 from benchlib.model.units import count

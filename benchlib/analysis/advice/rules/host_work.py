@@ -7,11 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from benchlib.analysis.advice import startup, words
-from benchlib.analysis.advice.case import (
-    Case,
-    grouped,
-    line_of,
-)
+from benchlib.analysis.advice.case import Case, grouped, line_of
 from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
 from benchlib.analysis.advice.trial import Trial
 from benchlib.model.advice import Evidence

@@ -8,9 +8,7 @@ from collections.abc import Iterator
 from math import prod
 
 from benchlib.analysis.advice import words
-from benchlib.analysis.advice.case import (
-    Case,
-)
+from benchlib.analysis.advice.case import Case
 from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
 from benchlib.model.account import Operation
 from benchlib.model.advice import Evidence

@@ -6,11 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from benchlib.analysis.advice import words
-from benchlib.analysis.advice.case import (
-    Case,
-    grouped,
-    lines_of,
-)
+from benchlib.analysis.advice.case import Case, grouped, lines_of
 from benchlib.analysis.advice.objects import calls_ns, lives, objects_cured
 from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
 from benchlib.analysis.advice.trial import Trial

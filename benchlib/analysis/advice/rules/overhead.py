@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from benchlib.analysis.advice import words
-from benchlib.analysis.advice.case import (
-    Case,
-)
+from benchlib.analysis.advice.case import Case
 from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
 from benchlib.model.advice import Evidence
 

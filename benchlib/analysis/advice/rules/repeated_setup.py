@@ -8,13 +8,7 @@ from collections.abc import Iterator
 
 from benchlib.analysis.advice import words
 from benchlib.analysis.advice.builds import building_ns, builds_cured, without_builds
-from benchlib.analysis.advice.case import (
-    Case,
-    Lines,
-    grouped,
-    line_of,
-    lines_of,
-)
+from benchlib.analysis.advice.case import Case, Lines, grouped, line_of, lines_of
 from benchlib.analysis.advice.objects import Life, calls_ns, lives, objects_cured, without_objects
 from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
 from benchlib.analysis.advice.trial import Trial

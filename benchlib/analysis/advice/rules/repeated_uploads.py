@@ -7,11 +7,7 @@ from functools import partial
 from statistics import median
 
 from benchlib.analysis.advice import words
-from benchlib.analysis.advice.case import (
-    Case,
-    grouped,
-    line_of,
-)
+from benchlib.analysis.advice.case import Case, grouped, line_of
 from benchlib.analysis.advice.handovers import (
     Upload,
     checked,

@@ -7,13 +7,7 @@ from functools import partial
 from statistics import median
 
 from benchlib.analysis.advice import words
-from benchlib.analysis.advice.case import (
-    Case,
-    command_costs,
-    grouped,
-    host_costs,
-    line_of,
-)
+from benchlib.analysis.advice.case import Case, command_costs, grouped, host_costs, line_of
 from benchlib.analysis.advice.handovers import (
     FASTEST_READING,
     Upload,

@@ -6,11 +6,7 @@ from collections.abc import Iterator
 
 from benchlib.analysis import limits
 from benchlib.analysis.advice import words
-from benchlib.analysis.advice.case import (
-    Case,
-    command_costs,
-    lines_of,
-)
+from benchlib.analysis.advice.case import Case, command_costs, lines_of
 from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
 from benchlib.model.account import Operation
 from benchlib.model.advice import Evidence

@@ -7,10 +7,7 @@ from math import prod
 
 from benchlib.analysis import limits
 from benchlib.analysis.advice import words
-from benchlib.analysis.advice.case import (
-    Case,
-    lines_of,
-)
+from benchlib.analysis.advice.case import Case, lines_of
 from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
 from benchlib.model.account import Operation, Variant
 from benchlib.model.advice import Evidence

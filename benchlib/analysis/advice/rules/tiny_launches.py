@@ -7,13 +7,7 @@ from functools import partial
 from statistics import median_low
 
 from benchlib.analysis.advice import words
-from benchlib.analysis.advice.case import (
-    MANY,
-    Case,
-    call_ns,
-    host_costs,
-    lines_of,
-)
+from benchlib.analysis.advice.case import MANY, Case, call_ns, host_costs, lines_of
 from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
 from benchlib.analysis.advice.trial import Trial
 from benchlib.model.advice import Evidence

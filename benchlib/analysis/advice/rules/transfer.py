@@ -5,13 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from benchlib.analysis.advice import words
-from benchlib.analysis.advice.case import (
-    Case,
-    command_costs,
-    grouped,
-    line_of,
-    lines_of,
-)
+from benchlib.analysis.advice.case import Case, command_costs, grouped, line_of, lines_of
 from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
 from benchlib.model.advice import Evidence
 from benchlib.model.kinds import DOWNLOAD, UPLOAD

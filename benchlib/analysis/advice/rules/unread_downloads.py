@@ -7,18 +7,8 @@ from operator import attrgetter
 from statistics import median
 
 from benchlib.analysis.advice import words
-from benchlib.analysis.advice.case import (
-    Case,
-    command_costs,
-    host_costs,
-    lines_of,
-)
-from benchlib.analysis.advice.handovers import (
-    FASTEST_READING,
-    downloads,
-    unread,
-    uploads,
-)
+from benchlib.analysis.advice.case import Case, command_costs, host_costs, lines_of
+from benchlib.analysis.advice.handovers import FASTEST_READING, downloads, unread, uploads
 from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
 from benchlib.model.advice import Evidence
 from benchlib.model.kinds import DOWNLOAD

@@ -6,12 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from benchlib.analysis.advice import words
-from benchlib.analysis.advice.case import (
-    Case,
-    call_ns,
-    host_costs,
-    lines_of,
-)
+from benchlib.analysis.advice.case import Case, call_ns, host_costs, lines_of
 from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
 from benchlib.analysis.advice.trial import Trial
 from benchlib.model.advice import Evidence

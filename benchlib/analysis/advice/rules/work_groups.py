@@ -7,11 +7,7 @@ from functools import partial
 from math import prod
 
 from benchlib.analysis.advice import words
-from benchlib.analysis.advice.case import (
-    Case,
-    grouped,
-    lines_of,
-)
+from benchlib.analysis.advice.case import Case, grouped, lines_of
 from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
 from benchlib.analysis.advice.trial import Trial
 from benchlib.model.account import Operation, Variant
