@@ -91,7 +91,7 @@ else:
             "analysis.compare.merge": "merge",
             "formats.reading": "load",
             "integrations.budget": "BudgetExceeded budget",
-            "integrations.ipython": "load_ipython_extension",
+            "integrations.ipython": "load_ipython_extension unload_ipython_extension",
             "integrations.mpi": "gather",
             "integrations.observers": "observe",
             "integrations.workers": "worker",

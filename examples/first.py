@@ -15,8 +15,9 @@ kernel void smooth(global const float *in, global float *out) {
 }
 """
 
+benchlib.capture()  # Queues made from now on time their commands.
 context = create_context()
-queue = cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+queue = cl.CommandQueue(context)
 smooth = cl.Program(context, SOURCE).build().smooth
 signal = np.random.default_rng(0).random(SIZE, np.float32)
 result = np.empty_like(signal)

@@ -9,6 +9,8 @@ import subprocess
 import sys
 from typing import Any, NamedTuple
 
+from benchlib.runtime.drivers import intel_driver
+
 MARK = "benchlib trial: "
 PATIENCE_S = 120
 
@@ -62,9 +64,8 @@ def remedy(failure: str) -> str:
 
 
 def advice_for_no_device() -> str:
-    intel = os.path.join(sys.prefix, "lib", "libintelocl.so")
-    if os.path.exists(intel):
+    if (intel := intel_driver()) and os.environ.get("OCL_ICD_VENDORS") != intel:
         return f"Intel's runtime is installed, but not registered: export OCL_ICD_VENDORS={intel}"
-    if chosen := os.environ.get("OCL_ICD_VENDORS"):
+    if (chosen := os.environ.get("OCL_ICD_VENDORS")) and chosen != intel:
         return f"Only drivers in OCL_ICD_VENDORS={chosen} are tried. Unset it, or correct it."
     return _INSTALL

@@ -7,6 +7,7 @@ import os
 from benchlib.api import get_benchmark, start_afresh
 from benchlib.capture.attach import register_layer
 from benchlib.model.errors import BenchlibError
+from benchlib.runtime.drivers import fall_back_on_intel
 from benchlib.runtime.faults import tell, warn_once
 
 
@@ -19,6 +20,7 @@ def apply_environment() -> None:
         warn_once("BENCHLIB_CORE", f"BENCHLIB_CORE={core!r} is ignored: its one value is python")
     if globs := [g.strip() for g in os.environ.get("BENCHLIB_ONLY", "").split(",") if g.strip()]:
         get_benchmark().enable(globs)
+    fall_back_on_intel()  # Also when off, which must not take a program's only driver away.
     if mode == "off":
         get_benchmark().disable()
         return

@@ -10,23 +10,32 @@ import tokenize
 from typing import Any
 
 from benchlib import api
+from benchlib.runtime.undo import Undo
 
 _USAGE = "usage: %%benchlib [NAME] [-o FILE]"
+_captures: list[Undo] = []
 
 
 def load_ipython_extension(shell: Any) -> None:
+    """Queues made from now on have profiling on, since a later cell may time them."""
+
     def magic(line: str, cell: str) -> object:
         """Profile this cell on a benchmark of its own, and display its table.
 
         %%benchlib [NAME] [-o FILE]
 
         NAME is a variable that receives the snapshot, and FILE is saved as by `benchlib.save`.
-        Queues made in the cell have profiling on. For those of earlier cells, call
-        `benchlib.capture()` before making them.
+        It times the commands of all queues that were made after `%load_ext benchlib`.
         """
         return _profile(shell, cell, *_parse(line))
 
     shell.register_magic_function(magic, "cell", "benchlib")
+    _captures.append(api.capture())
+
+
+def unload_ipython_extension(shell: Any) -> None:
+    while _captures:
+        _captures.pop().undo()
 
 
 def _parse(line: str) -> tuple[str | None, str | None]:

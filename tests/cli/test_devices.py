@@ -5,6 +5,7 @@ import pytest
 import benchlib
 from benchlib.cli import main
 from benchlib.hardware import survey
+from benchlib.runtime import drivers
 from tests.support import cli, python
 
 
@@ -62,3 +63,22 @@ def test_measured_limits_are_remembered_and_runs_carry_them(context, tmp_path):
     for file in tmp_path.glob("benchlib/*.json"):
         file.write_text('{"memory_bytes": "lots"}')
     assert "of limit" not in cli(*run, env=env).stdout
+
+
+@pytest.mark.parametrize("other", [None, "system", "environment", "chosen"])
+def test_the_intel_extra_is_used_where_there_is_no_other_driver(tmp_path, monkeypatch, other):
+    intel, own, system = tmp_path / "lib/libintelocl.so", "etc/OpenCL/vendors", tmp_path / "system"
+    files = {intel: "", tmp_path / own / "intel-cpu.icd": "/wrong/lib/libintelocl.so"}
+    if folder := {"system": system, "environment": tmp_path / own}.get(other):
+        files[folder / "pocl.icd"] = "libpocl.so.2\n"
+    for file, text in files.items():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text)
+    environment = {"OCL_ICD_FILENAMES": "libpocl.so.2"} if other == "chosen" else {}
+    with monkeypatch.context() as patch:
+        patch.setattr("importlib.util.find_spec", lambda name: None)
+        patch.setattr(drivers, "SYSTEM_VENDORS", str(system))
+        patch.setattr("sys.prefix", str(tmp_path))
+        patch.setattr("os.environ", environment)
+        drivers.fall_back_on_intel()
+    assert environment.get("OCL_ICD_VENDORS") == (None if other else str(intel))

@@ -107,14 +107,13 @@ def test_each_run_starts_afresh_and_leaves_the_processs_own_benchmark_alone(kern
 
 
 @pytest.mark.device
-def test_queues_made_in_the_cell_are_timed_and_later_ones_are_as_before(kernel):
-    profiling = "bool(cl.CommandQueue(context).properties)"
-    for _ in range(2):
-        assert "1 command, all timed" in tables(kernel.run(f"%%benchlib{OPENCL}"))[0]
-    assert kernel.value(profiling) == "False"
-    kernel.run("captured = benchlib.capture()")
-    kernel.run("%%benchlib\npass")
-    assert kernel.value(profiling) == "True"
+def test_queues_of_earlier_cells_are_timed_until_the_extension_is_unloaded(kernel):
+    kernel.run(OPENCL)
+    cell = "%%benchlib\ncl.enqueue_copy(queue, buffer, np.zeros(1024, np.float32));"
+    assert "1 command, all timed" in tables(kernel.run(cell))[0]
+    kernel.run("%unload_ext benchlib")
+    assert kernel.value("bool(cl.CommandQueue(context).properties)") == "False"
+    kernel.run("%load_ext benchlib")
 
 
 @pytest.mark.device
