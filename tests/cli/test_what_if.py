@@ -1,8 +1,11 @@
+import attrs
 import pytest
 
 import benchlib
 from benchlib.cli import main
-from tests.analysis.made_up import Run
+from benchlib.model.calls import Call, Line
+from tests.analysis.made_up import MAIN, Run
+from tests.support import MS
 
 
 @pytest.mark.parametrize(
@@ -26,4 +29,44 @@ def test_what_if(tmp_path, capsys, changes, status, said):
     run.block("both", 90, 100)
     benchlib.save(tmp_path / "run.json", run.snapshot(100))
     assert main(["what-if", str(tmp_path / "run.json"), *changes.split()]) == status
+    assert said in "".join(capsys.readouterr())
+
+
+@pytest.mark.parametrize(
+    ("changes", "said"),
+    [
+        ("building=inf", "would take 80.0 ms"),
+        ("download=inf", "would take 90.0 ms"),
+        ("solver.py:1=3", "would take 80.0 ms"),
+        ("solver.py:5=2", "would take 85.0 ms"),
+        ("solver.py:6=inf", "would take 100.0 ms"),
+        ("check=inf", "would take 70.0 ms"),
+        ("(imports)=inf", "would take 90.0 ms"),
+        ("building=2 smooth=inf check=2", "would take 50.0 ms"),
+        ("solver.py:2=inf", "solver.py:2 mostly waits"),
+        ("solver.py:7=2", "Did you mean solver.py:"),
+    ],
+)
+def test_lines_functions_and_phases(tmp_path, capsys, changes, said):
+    """Imports, a build, a kernel beside line 6, a download, and `check`, which calls line 5."""
+    run = Run()
+    run.wait(10, 30, call="build", line=4)
+    run.command("smooth", 30, 30, 60)
+    run.wait(35, 60, queue=0)
+    run.download(60, 60, 70, 70)
+
+    def line(number, function, ms, at=(), **more):
+        moments = tuple((MAIN, moment * MS) for moment in at)
+        return Line("solver.py", number, function, host_ns=ms * MS, moments=moments, **more)
+
+    lines = (
+        line(1, "<module>", 0),
+        line(2, "<module>", 0, wait_ns=25 * MS),
+        line(5, "norm", 30, at=(75, 85, 95)),
+        line(6, "<module>", 5, at=(32,)),
+        line(9, "<module>", 10, import_ns=10 * MS),
+    )
+    calls = (Call(("<module>", "check", "norm"), "", "solver.py", 4, host_ns=30 * MS),)
+    benchlib.save(tmp_path / "run.json", attrs.evolve(run.snapshot(100), lines=lines, calls=calls))
+    main(["what-if", str(tmp_path / "run.json"), *changes.split()])
     assert said in "".join(capsys.readouterr())

@@ -29,6 +29,14 @@ def what_if(
     `operations` speeds up the device time of commands by name, and `accounts` the host work of
     subtrees. Where the timeline was cut, only the part that was kept changes, with a warning.
     """
+    lengths = faster_lengths(snapshot, operations, accounts)
+    return graph.build(snapshot).replay(lengths)
+
+
+def faster_lengths(
+    snapshot: Snapshot, operations: Mapping[str, float] | None, accounts: Mapping[Any, float] | None
+) -> list[float]:
+    """Those of the graph's edges, for `what_if`."""
     faster = dict(operations or {})
     subtrees = {paths.resolve(paths.spell(a)): factor for a, factor in (accounts or {}).items()}
     _check("kernel or transfer", faster, operation_names(snapshot))
@@ -37,13 +45,11 @@ def what_if(
         raise BenchlibError("what-if needs the timeline of one process, and this run has none")
     if graph.kept_since(snapshot) or (subtrees and snapshot.timeline.dropped_blocks):
         message = "the timeline was cut, so only the part of the run that it kept is changed"
-        warnings.warn(message, BenchlibWarning, stacklevel=2)
+        warnings.warn(message, BenchlibWarning, stacklevel=3)
 
     run = graph.build(snapshot)
     lengths = run.lengths(lambda s: 1 / faster.get(s.name, 1) if s.role == "running" else 1)
-    if subtrees:
-        lengths = with_faster_accounts(snapshot, run, lengths, subtrees)
-    return run.replay(lengths)
+    return with_faster_accounts(snapshot, run, lengths, subtrees) if subtrees else lengths
 
 
 def operation_names(snapshot: Snapshot) -> set[str]:
