@@ -82,6 +82,13 @@ class CodeRow:
     host_ns: Change
     wait_ns: Change
     device_ns: Change
+    build_ns: Change = Change(0, 0)
+
+    @property
+    def times(self) -> dict[str, Change]:
+        """By the report's headings."""
+        host = {"host": self.host_ns, "waiting": self.wait_ns, "building": self.build_ns}
+        return host | {"device": self.device_ns}
 
 
 def undecided_times(row: Row, percent: float) -> dict[str, Change]:
@@ -109,6 +116,9 @@ class Diff:
     calls: tuple[CodeRow, ...] = ()
     lines: tuple[CodeRow, ...] = ()
     """Only those that changed materially, the largest real change first. So too `calls`."""
+    builds: Change = Change(0, 0)
+    """How many programs the whole run built."""
+    build_ns: Change = Change(0, 0)
 
     def __getitem__(self, account: paths.AccountLike) -> Row:
         path = paths.resolve(paths.spell(account))

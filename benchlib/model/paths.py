@@ -60,3 +60,8 @@ def lineage(path: str) -> Iterator[str]:
 def label(path: str) -> str:
     """What a report calls this account."""
     return path or ROOT_LABEL
+
+
+def within(name: str, path: str | None) -> str:
+    """What a report calls a kernel or transfer of this account."""
+    return f"{name} in {path}" if path else name

@@ -6,18 +6,19 @@ from collections.abc import Callable, Iterator, Sequence
 
 from benchlib.model import paths
 from benchlib.model.diff import Change, CodeRow, Diff, Row, undecided_times
+from benchlib.model.units import UNKNOWN, count, duration, scaled
 from benchlib.render.code import OUTSIDE
 from benchlib.render.sheet import PLAIN, Sheet, SheetLine
 from benchlib.render.text import place, visible
-from benchlib.render.units import UNKNOWN, count, duration, scaled
 
 MOST_CODE_ROWS = 8
-MOST_DOUBTS = 3
+MOST_DOUBTS = MOST_GAINS = 3
 DOUBT_PERCENT = 25
 """Without a limit to judge by, a smaller growth within the noise only gets its mark."""
 ENOUGH_RUNS = 5
-
-_TIMES = {"host": "host_ns", "waiting": "wait_ns", "device": "device_ns"}
+LEAST_GAIN_PERCENT = 10
+MOST_PERCENT = 1000
+"""A growth from next to nothing says more as a time."""
 
 
 def diff_table(diff: Diff, fail_over: float | None = None, sheet: Sheet = PLAIN) -> str:
@@ -37,6 +38,9 @@ def diff_table(diff: Diff, fail_over: float | None = None, sheet: Sheet = PLAIN)
         ]
     rows = [[title for title, _ in columns]]
     rows += [[cell(row) for _, cell in columns] for row in diff.rows]
+    if diff.builds.old or diff.builds.new:
+        times = [_time(diff.build_ns), _size(diff.build_ns)]
+        rows.append(["(building)", *times, *[""] * (len(columns) - 3)])
     notes = [line for note in _notes(diff, fail_over) for line in sheet.sentence(visible(note))]
     code = [*_code("function", diff.calls, sheet), *_code("line", diff.lines, sheet)]
     return "\n".join([*sheet.table(rows), "", *code, *notes])
@@ -44,15 +48,19 @@ def diff_table(diff: Diff, fail_over: float | None = None, sheet: Sheet = PLAIN)
 
 def _code(title: str, rows: Sequence[CodeRow], sheet: Sheet) -> list[str]:
     shown = rows[:MOST_CODE_ROWS]
-    columns = {heading: [getattr(row, time) for row in shown] for heading, time in _TIMES.items()}
-    columns = {h: changes for h, changes in columns.items() if any(c.old or c.new for c in changes)}
+    if not shown:
+        return []
+    columns = {heading: [row.times[heading] for row in shown] for heading in shown[0].times}
+    # Only the times that changed much, since all four do not fit beside a name.
+    floor = max(abs(c.delta or 0) for changes in columns.values() for c in changes) / 50
+    columns = {h: cs for h, cs in columns.items() if any(abs(c.delta or 0) > floor for c in cs)}
     lines = [SheetLine(title, [cell for heading in columns for cell in (heading, "change")])]
     for row, *changes in zip(shown, *columns.values(), strict=True):
         cells = [cell for change in changes for cell in (_time(change), _code_change(row, change))]
         lines.append(SheetLine(_code_name(row), cells, below=row.text and visible(row.text)))
     if more := len(rows) - len(shown):
         lines.append(SheetLine(f"and {more:,} more", [""] * len(lines[0].cells)))
-    return [*sheet.lay_out(lines), ""] if rows else []
+    return [*sheet.lay_out(lines), ""]
 
 
 def _code_name(row: CodeRow) -> str:
@@ -92,8 +100,12 @@ def _size(change: Change) -> str:
         return UNKNOWN
     if not change.delta:
         return "same"
-    size = f"+{duration(change.delta)}" if change.percent is None else f"{change.percent:+,.0f}%"
+    size = ("+" if change.delta > 0 else "-") + _amount(change.delta, change.percent)
     return f"~{size}" if change.noise else size
+
+
+def _amount(ns: int, percent: float | None) -> str:
+    return duration(ns) if percent is None or percent >= MOST_PERCENT else f"{abs(percent):.0f}%"
 
 
 def _count(change: Change, spell: Callable[[int], str]) -> str:
@@ -112,22 +124,47 @@ def _notes(diff: Diff, fail_over: float | None) -> Iterator[str]:
     elif diff.runs[0] > 1:
         yield f"Figures are the sums of {count(diff.runs[0], 'run')} a side."
     changes = [change for row in diff.rows for change in (row.wall_ns, row.device_ns)]
-    changes += [getattr(row, time) for row in diff.calls + diff.lines for time in _TIMES.values()]
-    if any(change.noise for change in changes):
+    changes += [change for row in diff.calls + diff.lines for change in row.times.values()]
+    if any(change.noise for change in (*changes, diff.build_ns)):
         yield "~ marks a change that is within the noise, or due to first compilations."
     if any(row.host_ns.delta for row in diff.calls + diff.lines):
         yield "The host times of functions and lines are sampled."
     for warning in diff.warnings:
         yield f"Warning: {warning}"
+    if diff.builds.delta:
+        before = f"{count(diff.builds.old or 0, 'build')} in {duration(diff.build_ns.old)} before"
+        now = f"{diff.builds.new:,} in {duration(diff.build_ns.new)}" if diff.builds.new else "none"
+        yield f"Building: {before}, {now} now."
     yield from _verdict(diff, fail_over)
+
+
+def _gains(diff: Diff) -> Iterator[str]:
+    """That of the whole run, and the largest real ones of its parts."""
+    whole = diff[paths.ROOT].wall_ns
+    # One run's wall time proves little alone, but functions and builds were judged one by one.
+    by_code = sum(row.host_ns.real + row.wait_ns.real for row in diff.calls) + diff.build_ns.real
+    if whole.delta and (whole.percent or 0) <= -LEAST_GAIN_PERCENT:
+        doubt = "" if min(whole.real, by_code) < whole.delta / 2 else ", which may be noise"
+        times = f"{duration(whole.old)} → {duration(whole.new)}"
+        gain = _amount(whole.delta, whole.percent)
+        yield f"The whole run takes {gain} less time{doubt}: {times}."
+
+    def faster(row: Row) -> dict[str, Change]:
+        times = {"wall": row.wall_ns, "device": row.device_ns} if row.account or row.name else {}
+        least_ns = (whole.old or 0) / 100
+        return {time: c for time, c in times.items() if c.new and -c.real > least_ns}
+
+    for what, change in sorted(_innermost(diff, faster), key=lambda g: g[1].real)[:MOST_GAINS]:
+        yield f"Faster by {_amount(change.real, change.real_percent)} without noise: {what}"
 
 
 def _verdict(diff: Diff, fail_over: float | None) -> Iterator[str]:
     limit = fail_over or 0
-    slowdowns = _innermost(diff, lambda row: row.slower(limit))
+    gains, slowdowns = list(_gains(diff)), _innermost(diff, lambda row: row.slower(limit))
+    yield from gains
     for what, change in slowdowns:
-        yield f"Slower by {change.real_percent:,.0f}% without noise: {what}"
-    if not slowdowns:
+        yield f"Slower by {_amount(change.real, change.real_percent)} without noise: {what}"
+    if not slowdowns and (fail_over is not None or not gains):
         yield f"No real slowdown over {fail_over:g}%." if fail_over else "No real slowdown."
 
     limit = DOUBT_PERCENT if fail_over is None else fail_over
@@ -155,7 +192,7 @@ def _innermost(diff: Diff, times: Callable[[Row], dict[str, Change]]) -> list[tu
             explained |= {(path, time) for path in (*paths.lineage(row.account), paths.ROOT)}
             subject = row.account or "the whole run"
             if row.name is not None:
-                subject = f"{row.name} in {paths.label(row.account)}"
+                subject = paths.within(row.name, row.account)
             found.append(
                 (f"{subject}, {time} {duration(change.old)} → {duration(change.new)}", change)
             )

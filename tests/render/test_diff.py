@@ -1,3 +1,5 @@
+import re
+
 from benchlib.analysis.compare.diff import diff
 from benchlib.analysis.compare.merge import merge
 from benchlib.model.timeline import Blame
@@ -131,3 +133,30 @@ def test_the_functions_and_lines_that_changed_have_tables():
 def test_only_the_largest_changes_in_code_are_shown():
     old, new = (program(*(line(f"f{n}", "", ms) for n in range(11))) for ms in (100, 300))
     assert "\nand 3 more\n" in str(diff(old, new))
+
+
+def test_fewer_builds_are_shown_and_are_a_real_gain():
+    old, new = (
+        run(account("", [], self_ns=(480 + 10 * n) * MS, builds=n, build_ns=10 * n * MS))
+        for n in (45, 5)
+    )
+    assert re.search(r"\n\(building\) +50.0 ms +-89%\n", str(diff(old, new)))
+    assert notes(old, new)[-2:] == [
+        "Building: 45 builds in 450.0 ms before, 5 in 50.0 ms now.",
+        "The whole run takes 43% less time: 930.0 ms → 530.0 ms.",
+    ]
+
+
+def test_a_gain_says_whether_it_is_more_than_noise():
+    old, new = (run(account("", [], self_ns=ms * MS)) for ms in (100, 80))
+    assert notes(old, new)[-1].startswith("The whole run takes 20% less time, which may be noise")
+    assert notes(launching(*[6] * 5), launching(*[3] * 5), 25)[-2:] == [
+        "Faster by 50% without noise: k in a, device 150.0 ms → 75.0 ms",
+        "No real slowdown over 25%.",
+    ]
+
+
+def test_growth_from_next_to_nothing_is_a_time():
+    text = str(diff(run(account("a", [MS])), run(account("a", [1501 * MS]))))
+    assert "+1.50 s" in text
+    assert "%" not in text

@@ -34,14 +34,24 @@ def diff(old: Snapshot, new: Snapshot) -> Diff:
                 "Read a file with benchlib.load()."
             )
     before, after = sides(old, new)
-    rows = _Comparison(before, after).rows()
+    rows, (builds, build_ns) = _Comparison(before, after).rows(), _building(before, after)
     return Diff(
         rows,
         tuple(_warnings(before, after)),
         (len(before.runs), len(after.runs)),
         after.per_run,
-        *code_rows(before, after, rows),
+        *code_rows(before, after, rows, bool(builds.delta)),
+        builds,
+        build_ns,
     )
+
+
+def _building(*both: Side) -> tuple[Change, Change]:
+    """The number of builds, and their time. A cache decides what the same number costs."""
+    counts = (sum(divided(a.builds, s.divisor(p)) for p, a in s.accounts.items()) for s in both)
+    times = (sum(s.wall(p, a.build_ns) for p, a in s.accounts.items()) for s in both)
+    builds, time = _exact(*counts), _exact(*times)
+    return builds, time if builds.real * time.real > 0 else attrs.evolve(time, real=0)
 
 
 class _Subtree(NamedTuple):

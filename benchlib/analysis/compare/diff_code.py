@@ -29,12 +29,12 @@ class _Code(NamedTuple):
 
 
 def code_rows(
-    before: Side, after: Side, rows: Iterable[Row]
+    before: Side, after: Side, rows: Iterable[Row], builds_differ: bool
 ) -> tuple[tuple[CodeRow, ...], tuple[CodeRow, ...]]:
     """The calls and the lines that changed. `rows` have judged the kernels and transfers."""
     if not (before.snapshot.calls and after.snapshot.calls):
         return (), ()
-    judge = _Judge(before, after, rows)
+    judge = _Judge(before, after, rows, builds_differ)
     olds, news = Names(before.snapshot), Names(after.snapshot)
     shared = (olds.shared() | news.shared()) - {MODULE}  # The two scripts may have two names.
 
@@ -77,6 +77,7 @@ def _mean(figures: Figures, runs: int) -> Figures:
     return Figures(
         host_ns=figures.host_ns and divided(figures.host_ns, runs),
         wait_ns=divided(figures.wait_ns, runs),
+        build_ns=divided(figures.build_ns, runs),
         operations=tuple(
             Enqueued(op.name, op.kind, *(divided(n, runs) for n in attrs.astuple(op)[2:]))
             for op in figures.operations
@@ -85,8 +86,8 @@ def _mean(figures: Figures, runs: int) -> Figures:
 
 
 class _Judge:
-    def __init__(self, before: Side, after: Side, rows: Iterable[Row]) -> None:
-        both = before, after
+    def __init__(self, before: Side, after: Side, rows: Iterable[Row], builds_differ: bool) -> None:
+        both, self._builds_differ = (before, after), builds_differ
         wholes = [_mean(total(list(s.snapshot.calls)), s.divisor(paths.ROOT)) for s in both]
         self.smallest_ns = max(OF_THE_RUN * max(map(cost_ns, wholes)), 1)
         self._absent = [_Code(Figures(host_ns=whole.host_ns and 0)) for whole in wholes]
@@ -111,13 +112,19 @@ class _Judge:
     def _is_material(self, change: Change) -> bool:
         return abs(change.delta or 0) >= max(self.smallest_ns, OF_ITSELF * (change.old or 0))
 
-    def _times(self, old: Figures, new: Figures) -> tuple[Change, Change, Change]:
+    def _times(self, old: Figures, new: Figures) -> tuple[Change, Change, Change, Change]:
         host = Change(old.host_ns, new.host_ns)
         if old.host_ns is not None and new.host_ns is not None:
             error_ns = noise.sampling_error_ns(old.host_ns + new.host_ns, self._elapsed_ns)
             host = attrs.evolve(host, real=noise.lone_change(old.host_ns, new.host_ns, error_ns))
         waited = noise.lone_change(old.wait_ns, new.wait_ns, self._warmups_ns)
-        return host, Change(old.wait_ns, new.wait_ns, waited), self._device(old, new)
+        built = noise.lone_change(old.build_ns, new.build_ns) if self._builds_differ else 0
+        return (
+            host,
+            Change(old.wait_ns, new.wait_ns, waited),
+            self._device(old, new),
+            Change(old.build_ns, new.build_ns, built),
+        )
 
     def _device(self, old: Figures, new: Figures) -> Change:
         """As many commands as before have changed only as far as their own rows say."""
@@ -142,5 +149,5 @@ def _known_device_ns(figures: Figures) -> int | None:
 
 
 def _size(row: CodeRow) -> tuple[int, int]:
-    changes = row.host_ns, row.wait_ns, row.device_ns
+    changes = row.times.values()
     return max(abs(c.real) for c in changes), max(abs(c.delta or 0) for c in changes)
