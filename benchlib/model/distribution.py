@@ -75,7 +75,11 @@ class Distribution:
 
     @property
     def median_ns(self) -> int | None:
-        return self.quantile_ns(0.5)
+        """Of an even number, halfway between the two in the middle."""
+        if not self.count:
+            return None
+        ranks = (self.count + 1) // 2, self.count // 2 + 1
+        return sum(self.quantile_ns(rank / self.count) or 0 for rank in ranks) // 2
 
     @property
     def p95_ns(self) -> int | None:

@@ -14,6 +14,7 @@ from benchlib.model.coverage import Coverage
 from benchlib.model.device import Peaks
 from benchlib.model.distribution import Distribution
 from benchlib.model.snapshot import Snapshot
+from benchlib.model.units import UNKNOWN, share
 from benchlib.render.rows import (
     Cell,
     Table,
@@ -27,15 +28,21 @@ from benchlib.render.rows import (
 )
 from benchlib.render.text import place, visible
 from benchlib.render.tree import Node
-from benchlib.render.units import share
 
 TIMES = ("calls", "wall", "self", "cpu", "waiting", "device")
 AMOUNTS = ("bytes", "rate", "compute", "of limit", "bound by")
+HOST_COPIES = "(COPY_HOST_PTR)"
 MIN_WARMUP_NS = 1_000_000
 """Less than this is a driver's usual latency, not compiling."""
 UNEXPLAINED_NS, UNEXPLAINED_SHARE = 20_000_000, 0.05
 
 _STATISTICS = ("min", "median", "mean", "p95", "max", "stddev")
+_NO_RATE = Cell(UNKNOWN)
+_IN_PLACE = "A rate of ?: the driver may have copied nothing, as with a USE_HOST_PTR buffer."
+_OVER_LIMIT = (
+    "Over 100% of the limit: the data came from a cache, add_work declared more than was done, "
+    "or the device was busy when it was measured."
+)
 _SPANS = (
     "These are times from entry to exit. They include blocks of other accounts that were entered "
     "meanwhile, so a call can take longer than its account's wall time."
@@ -46,10 +53,13 @@ def account_rows(snapshot: Snapshot, nodes: list[Node]) -> list[TableRow]:
     root = snapshot[paths.ROOT]
     peaks = limits.peaks_of(snapshot)
     shown = (n for n in nodes if n.account.path or n.account.self_ns or n.operations)
-    return [row for node in shown for row in _rows(node, root, peaks)]
+    in_place = limits.transfers_in_place(snapshot)
+    return [row for node in shown for row in _rows(node, root, peaks, in_place)]
 
 
-def _rows(node: Node, root: Account, peaks: Peaks | None) -> Iterator[TableRow]:
+def _rows(
+    node: Node, root: Account, peaks: Peaks | None, in_place: set[tuple[str, str]]
+) -> Iterator[TableRow]:
     account = node.account
     entered = account.calls or account.self_ns
     own = cells(
@@ -62,11 +72,12 @@ def _rows(node: Node, root: Account, peaks: Peaks | None) -> Iterator[TableRow]:
     )
     yield _branch(node, own)
     for operation in node.operations:
-        yield _command(node, operation, _operation_cells(operation, root, peaks))
+        copies = (account.path, operation.name) not in in_place
+        yield _command(node, operation, _operation_cells(operation, root, peaks, copies))
     remarks = {
         "(building)": cells(calls=number(account.builds), self=time(account.build_ns or None)),
         "(MPI)": cells(self=time(account.mpi_ns or None)),
-        "(COPY_HOST_PTR)": _host_copies(account),
+        HOST_COPIES: _host_copies(account),
         "(unexplained)": cells(waiting=time(unexplained_ns(account, root) or None)),
         "(errors)": cells(calls=number(account.errors)),
         "(allocated)": cells(bytes=amount(account.allocated_bytes, "B")),
@@ -96,13 +107,16 @@ def _command(node: Node, operation: Operation, figures: dict[str, Cell]) -> Tabl
     return TableRow(label, figures, node.depth + 1, "command", node.account.path, operation.source)
 
 
-def _operation_cells(operation: Operation, root: Account, peaks: Peaks | None) -> dict[str, Cell]:
-    rate, best = operation.bytes_per_second, peaks and limits.best_rate(operation, peaks)
+def _operation_cells(
+    operation: Operation, root: Account, peaks: Peaks | None, copies: bool
+) -> dict[str, Cell]:
+    rate = operation.bytes_per_second if copies else None
+    best = peaks and limits.best_rate(operation, peaks)
     return cells(
         calls=number(operation.count),
         device=device_time(operation.device_ns, operation.coverage, root.device_total_ns),
         bytes=amount(operation.nbytes, "B"),
-        rate=amount(rate, "B/s"),
+        rate=amount(rate, "B/s") if copies else _NO_RATE,
         of_limit=_share(rate / best) if rate and best else None,
     )
 
@@ -137,12 +151,20 @@ def _share(part: float) -> Cell:
 
 def amounts(rows: list[TableRow]) -> Table:
     """What has bytes or work, out of the tree, since both do not fit in 80 columns."""
-    named = (
-        attrs.evolve(row, label=row.label + (f" in {visible(row.account)}" if row.account else ""))
+    named = [
+        attrs.evolve(row, label=visible(paths.within(row.label, row.account)), depth=0, notes=())
         for row in rows
         if row.kind != "branch"
-    )
-    return Table.of("data", AMOUNTS, (attrs.evolve(row, depth=0) for row in named))
+    ]
+    return Table.of("data", AMOUNTS, named, about_rates(named))
+
+
+def about_rates(rows: list[TableRow]) -> str | None:
+    """The explanations that these rows need."""
+    shares = [row.cells["of limit"].value or 0 for row in rows if "of limit" in row.cells]
+    found = [_OVER_LIMIT] if max(shares, default=0) >= 1.005 else []
+    found += [_IN_PLACE] if any(row.cells.get("rate") is _NO_RATE for row in rows) else []
+    return " ".join(found) or None
 
 
 def statistics(nodes: list[Node]) -> Iterator[Table]:
@@ -156,7 +178,7 @@ def statistics(nodes: list[Node]) -> Iterator[Table]:
         for operation in node.operations:
             rows.append(_command(node, operation, figures(operation.durations)))
             if operation.kind == "kernel":
-                label = visible(f"{operation.name} in {paths.label(node.account.path)}")
+                label = visible(paths.within(operation.name, node.account.path))
                 delays.append(TableRow(label, launch_cells(operation), kind="command"))
     nested = any(node.account.spans.total_ns > (node.account.total_ns or 0) for node in nodes)
     yield Table.of("account", _STATISTICS, rows, _SPANS if nested else None)

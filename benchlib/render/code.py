@@ -13,9 +13,9 @@ from benchlib.model.coverage import Coverage
 from benchlib.model.names import Names
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.source import LibraryLine, Source
+from benchlib.model.units import count
 from benchlib.render.rows import Cell, Table, TableRow, cells, device_time, number, time
 from benchlib.render.text import visible
-from benchlib.render.units import count
 from benchlib.runtime.provenance import is_invoker
 
 COLUMNS = ("commands", "host", "asleep", "waiting", "MPI", "building", "device")
@@ -27,6 +27,7 @@ PART_OF_LINE, PART_OF_RUN = 0.1, 0.03
 """What a line was doing has a row if it is both of these shares."""
 
 _ESTIMATE = "Host times are sampled. The others are exact."
+_BRIEF = "Host times are sampled. For more: --view lines, --view calls, or an HTML page."
 _COARSE_CALLS = "Host times are coarse: short functions can lose time to the calls that follow."
 _COARSE_LINES = (
     "Host times are coarse, so their lines can be wrong: a line's time can go to the next call or "
@@ -161,8 +162,8 @@ def lines(
         for part, ns in _parts(line, least_ns).most_common(MOST_PARTS + 1):
             if ns >= least_ns:
                 rows.append(TableRow(visible(part), cells(host=time(ns)), 1, "remark"))
-    method = _method(snapshot, _COARSE_LINES)
-    return Table.of("line", COLUMNS, rows, None if most and method != _COARSE_LINES else method)
+    footer = _method(snapshot, _COARSE_LINES)
+    return Table.of("line", COLUMNS, rows, _BRIEF if most and footer == _ESTIMATE else footer)
 
 
 def _of_the_program(found: Iterable[Line]) -> list[Line]:
@@ -191,12 +192,16 @@ def _parts(line: Line, least_ns: float) -> Counter[str]:
     parts = Counter({COLLECTOR: line.gc_ns, IMPORTS: 0 if line.is_import else line.import_ns})
     for key, ns in sizes.items():
         at = max(functions[key])[1]
+        is_pyopencl = at.library == "pyopencl"
+        if is_pyopencl and f".{at.function}(" in (line.text or "") and ns > 0.9 * line.work_ns:
+            continue  # The line says so itself.
         if is_invoker(at.file):
             parts["pyopencl, setting arguments and launching"] += ns
+        elif key in large and is_pyopencl:
+            parts[f"pyopencl {at.function}"] += ns
         elif key in large:
-            parts[
-                f"{at.library} {at.function} ({os.path.basename(at.file)}:{at.line})".strip()
-            ] += ns
+            function, file = at.function.partition(".<locals>")[0], os.path.basename(at.file)
+            parts[f"{at.library} {function} ({file}:{at.line})".strip()] += ns
         else:
-            parts[f"{at.library or 'generated code'}, in smaller functions"] += ns
+            parts[f"{at.library or 'generated code'} (various functions)"] += ns
     return parts

@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import pairwise
 
+import attrs
+
+from benchlib.analysis.advice.words import sizes
 from benchlib.analysis.compare.spread import at_work_ns, device_ns, waiting_ns
 from benchlib.analysis.trends import trends as find_trends
 from benchlib.model import paths
-from benchlib.model.account import Operation, Variant, pool
+from benchlib.model.account import Operation, Variant, pool, pool_variants
 from benchlib.model.snapshot import Snapshot
+from benchlib.model.units import count
 from benchlib.render.imbalance import process_labels
 from benchlib.render.rows import Cell, Table, TableRow, cells, number, time
 from benchlib.render.text import visible
-from benchlib.render.units import count
 
 MATERIAL_SHARE = 0.05
 VARIANTS_DIFFER = 1.5
@@ -24,30 +27,59 @@ _BARS = "▁▂▃▄▅▆▇█"
 _TREND_CELLS = 16
 
 
-def variants(snapshot: Snapshot, most: int | None = MOST_ROWS) -> Table:
+def with_sizes(snapshot: Snapshot, rows: list[TableRow]) -> list[TableRow]:
+    """The rows of the account tree, in which the dearest kernel has its work sizes."""
+    kernels = [(a.path, op) for a in snapshot.accounts for op in a.operations if op.variants]
+    if not kernels:
+        return rows
+    path, kernel = max(kernels, key=lambda each: each[1].device_ns)
+    dearest, *others = pool_variants(
+        attrs.evolve(v, program=None, options=None) for v in kernel.variants
+    )
+    if not dearest.global_size:
+        return rows
+    local = sizes(dearest.local_size) if dearest.local_size else "None"
+    note = f"{'mostly ' * bool(others)}global size {sizes(dearest.global_size)}, local size {local}"
+    its_row = "command", path, visible(kernel.name)
+    return [
+        attrs.evolve(row, notes=(note,)) if (row.kind, row.account, row.label) == its_row else row
+        for row in rows
+    ]
+
+
+def variants(snapshot: Snapshot, most: int | None) -> Table:
+    """Without `most`, all of them. With it, those that repeat and that a reader can tell apart."""
     floor = MATERIAL_SHARE * snapshot[paths.ROOT].device_total_ns
     operations = pool(op for account in snapshot.accounts for op in account.operations)
     rows: list[TableRow] = []
     for operation in sorted(operations, key=lambda op: -op.device_ns):
-        medians = [variant.durations.median_ns or 0 for variant in operation.variants]
-        if operation.device_ns >= floor and max(medians, default=0) > VARIANTS_DIFFER * min(
-            medians or [0]
+        everyone = shown = operation.variants
+        if most:
+            everyone = pool_variants(attrs.evolve(v, program=None) for v in everyone)
+            shown = tuple(v for v in everyone if v.count > 1)[: max(most - len(rows), 0)]
+        medians = [variant.durations.median_ns or 0 for variant in shown]
+        if (
+            medians
+            and operation.device_ns >= floor
+            and max(medians) > VARIANTS_DIFFER * min(medians)
         ):
-            rows += _variant_rows(operation, most)
+            rows += _variant_rows(operation, shown, everyone)
     return Table.of("kernel, by variant", ("calls", "median", "device"), rows)
 
 
-def _variant_rows(operation: Operation, most: int | None) -> Iterator[TableRow]:
+def _variant_rows(
+    operation: Operation, shown: tuple[Variant, ...], everyone: tuple[Variant, ...]
+) -> Iterator[TableRow]:
     yield TableRow(visible(operation.name), {}, source=operation.source)
-    for variant in operation.variants[:most]:
+    for variant in shown:
         figures = cells(
             calls=number(variant.count),
             median=time(variant.durations.median_ns),
             device=time(variant.device_ns),
         )
-        label = visible(_variant_label(variant, operation.variants))
+        label = visible(_variant_label(variant, everyone))
         yield TableRow(label, figures, 1, "remark", variant=variant)
-    if rest := operation.variants[most:] if most else ():
+    if rest := [variant for variant in everyone if variant not in shown]:
         figures = cells(
             calls=number(sum(v.count for v in rest)), device=time(sum(v.device_ns for v in rest))
         )
@@ -70,20 +102,20 @@ def _variant_label(variant: Variant, everyone: tuple[Variant, ...]) -> str:
     return ", ".join(parts)
 
 
-def trends(snapshot: Snapshot) -> Table:
-    """Costs per call that change, of what takes a material share of the run."""
+def trends(snapshot: Snapshot, most: int) -> Table:
+    """Costs per call that grow, by a material share of the run."""
     floor, rows = MATERIAL_SHARE * (snapshot.elapsed_ns or 0), []
     for trend in sorted(find_trends(snapshot), key=lambda trend: -trend.excess_ns):
-        subject, account = trend.operation or trend.account, paths.label(trend.account.path)
-        if sum(subject.series.totals_ns) >= floor:
-            label = f"{subject.name} in {account}" if trend.operation else account
+        if trend.factor > 1 and trend.excess_ns >= floor:
+            path, operation = trend.account.path, trend.operation
+            label = paths.within(operation.name, path) if operation else paths.label(path)
             figures = cells(
                 trend=Cell(sparkline(trend.costs_ns)),
                 early=time(trend.early_ns),
                 late=time(trend.late_ns),
             )
-            rows.append(TableRow(visible(label), figures, account=trend.account.path))
-    return Table.of("cost per call", ("trend", "early", "late"), rows[:MOST_ROWS])
+            rows.append(TableRow(visible(label), figures, account=path))
+    return Table.of("cost per call", ("trend", "early", "late"), rows[:most])
 
 
 def sparkline(values: tuple[float, ...]) -> str:

@@ -48,6 +48,7 @@ def markup(table: Table) -> str:
 def _row(row: TableRow, columns: tuple[str, ...]) -> str:
     label = escape(row.label) if row.kind == "branch" else f"<i>{escape(row.label)}</i>"
     label += f" <code>{escape(row.code)}</code>" if row.code else ""
+    label += "".join(f"<br>&emsp;<i>{escape(note)}</i>" for note in row.notes)
     texts = (row.cells[column].text if column in row.cells else "" for column in columns)
     cells = "".join(f"<td>{escape(text)}</td>" for text in texts)
     return f'<tr><td style="text-align:left">{"&emsp;" * row.depth}{label}</td>{cells}</tr>'

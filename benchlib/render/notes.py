@@ -9,17 +9,18 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from benchlib.analysis.advice.case import MATERIAL_SHARE
 from benchlib.analysis.advice.ranking import Assessment, assess
 from benchlib.model import paths
 from benchlib.model.advice import Advice
 from benchlib.model.device import Device
 from benchlib.model.process import Process
 from benchlib.model.snapshot import Snapshot
-from benchlib.model.source import Source
+from benchlib.model.source import Source, whole_line
 from benchlib.model.timeline import Blame, LineBlame
+from benchlib.model.units import count, duration, scaled, share
 from benchlib.render.accounts import unexplained_ns
 from benchlib.render.text import place, visible
-from benchlib.render.units import count, duration, scaled, share
 from benchlib.render.verdict import verdict_sentences
 
 MAX_NAMED = 3
@@ -52,8 +53,11 @@ def notes(snapshot: Snapshot, assessment: Assessment | None = None) -> list[Note
 def endings(snapshot: Snapshot) -> Iterator[str]:
     """How the processes ended that did not simply finish."""
     alike: defaultdict[object, list[Process]] = defaultdict(list)
+    finished = {p.pid for p in snapshot.processes if p.ended == "exit"}
     for process in snapshot.processes:
-        alike[process.ended, process.error_at].append(process)
+        # Leaving `with Pool()` stops the idle workers in this way.
+        if not (process.ended == "SIGTERM" and process.parent_pid in finished):
+            alike[process.ended, process.error_at].append(process)
     for first, *others in alike.values():
         who = "The program" if len(snapshot.processes) == 1 else count(1 + len(others), "process")
         if first.ended == "running":
@@ -70,7 +74,7 @@ def blind_spots(snapshot: Snapshot) -> Iterator[str]:
     """What benchlib may not have seen, or has slowed down."""
     recorded = [process for process in snapshot.processes if process.sources is not None]
     wrapped = any("wrappers" in (process.sources or ()) for process in recorded)
-    plain = [process for process in recorded if process.compiled is False]
+    plain = [process for process in recorded if process.compiled is False and process.sources]
     obstacle = next(filter(None, (process.why_uncompiled for process in plain)), None)
     unseen = None
     if plain or wrapped:
@@ -93,9 +97,11 @@ def blind_spots(snapshot: Snapshot) -> Iterator[str]:
         )
         if snapshot.coverage.missing:
             cause = "They may have been for the commands that were not timed."
-        if unseen:
+        elif unseen:
             cause = unseen if wrapped else f"{cause} {unseen}"
         yield f"Waits of {duration(unexplained)} are unexplained. {cause}"
+        if wrapped and unseen and snapshot.coverage.missing:
+            yield unseen
     elif wrapped and unseen:
         yield unseen
     if plain and not wrapped and sum(a.calls for a in snapshot.accounts) >= MANY_BLOCKS:
@@ -112,6 +118,8 @@ def headline(snapshot: Snapshot) -> list[str]:
         parts.append(f"elapsed {duration(elapsed)}")
     if billed is not None and duration(billed) != duration(elapsed):
         parts.append(f"billed {duration(billed)}")
+    if len(snapshot) == 1 and (cpu_ns := snapshot[paths.ROOT].cpu_ns) is not None:
+        parts.append(f"CPU {duration(cpu_ns)}")  # No table of accounts has it.
     parts += _busy(snapshot)
     if commands := coverage.total - coverage.sync:
         timed = f"{coverage.timed:,}" if coverage.missing else "all"
@@ -179,10 +187,13 @@ def caveats(snapshot: Snapshot) -> Iterator[str]:
                 "with -I, -E or -S, or in a Python that cannot import benchlib or has no GIL."
             )
             continue
-        yield (
-            f"{count(number, noun.removesuffix('s'))} came after the limit on names, and went to "
-            f"{paths.OTHER}. Keep loop counters out of names."
+        late = count(number, noun.removesuffix("s"))
+        remedy = (
+            "Make a few queues, and keep them"
+            if noun == "queues"
+            else "Keep loop counters out of names"
         )
+        yield f"{late} came after the limit on {noun}, and went to {paths.OTHER}. {remedy}."
     yield from dict.fromkeys(note for d in snapshot.devices for note in _device_caveats(d))
 
 
@@ -208,7 +219,7 @@ def timeline_caveat(snapshot: Snapshot) -> str | None:
 
 
 def largest_blames(snapshot: Snapshot) -> list[Blame]:
-    """The few waits worth a sentence. A transfer that waits for itself is no news."""
+    """The few waits worth a sentence: those whose cause is not where the waiting is."""
     transfers = {
         (account.path, op.name)
         for account in snapshot.accounts
@@ -217,11 +228,15 @@ def largest_blames(snapshot: Snapshot) -> list[Blame]:
     }
 
     def is_news(blame: Blame) -> bool:
-        elsewhere = isinstance(blame, LineBlame) and blame.source != blame.enqueued_at
-        own = blame.account == blame.enqueued_in and (blame.account, blame.name) in transfers
-        return blame.wait_ns >= (snapshot.billed_ns or 0) / 100 and (elsewhere or not own)
+        if blame.warmup or blame.account != blame.enqueued_in:
+            return True
+        if isinstance(blame, LineBlame) and blame.source:
+            return whole_line(blame.source) != whole_line(blame.enqueued_at)
+        return bool(blame.account) and (blame.account, blame.name) not in transfers
 
-    return list(filter(is_news, snapshot.line_blames or snapshot.blames))[:MAX_NAMED]
+    floor_ns = MATERIAL_SHARE * (snapshot.billed_ns or 0)
+    blames = snapshot.line_blames or snapshot.blames
+    return [blame for blame in blames if blame.wait_ns >= floor_ns and is_news(blame)][:MAX_NAMED]
 
 
 def waits(snapshot: Snapshot) -> Iterator[str]:
@@ -235,14 +250,13 @@ def blame_sentence(blame: Blame) -> str:
     if isinstance(blame, LineBlame):
         lines = blame.source, blame.enqueued_at
         waited += f" in {count(blame.waits, 'wait')}" if blame.waits > 1 else ""
-    preposition = "at" if lines[1] and not enqueuer else "in"
-    return visible(
-        f"{_where(waiter, lines[0])} waited {waited} for {cause}, "
-        f"enqueued {preposition} {_where(enqueuer, lines[1])}"
-    )
+    who, where = _where(waiter, lines[0]), _where(enqueuer, lines[1])
+    origin = f"in {where}" if enqueuer else f"at {where}" if where else "in no account"
+    origin = "" if where == who else f", enqueued {origin}"
+    return visible(f"{who or 'The program'} waited {waited} for {cause}{origin}")
 
 
 def _where(account: str, line: Source | None) -> str:
     if line is None:
-        return paths.label(account)
+        return account
     return f"{account} ({place(line)})" if account else place(line)

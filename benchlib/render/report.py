@@ -5,7 +5,7 @@ from __future__ import annotations
 from benchlib.model import paths
 from benchlib.model.errors import BenchlibError
 from benchlib.model.snapshot import Snapshot
-from benchlib.render import accounts, code, details
+from benchlib.render import accounts, brief, code, details
 from benchlib.render.imbalance import imbalance
 from benchlib.render.mpi import mpi_lines
 from benchlib.render.rows import Table
@@ -14,9 +14,8 @@ from benchlib.render.tree import arrange
 VIEWS = ("tree", "calls", "lines")
 LARGE_SHARE = 0.2
 """From this share of the run on, `(unbilled)` is broken down by function."""
-SMALLEST_PERCENT = 1
-"""Of the functions and lines that the tree view shows."""
-DEAREST_LINES = 5
+MOST_ROWS = 5
+"""Of the commands, functions, lines and variants that the tree view shows."""
 
 
 def check_view(view: str) -> None:
@@ -33,34 +32,37 @@ def tables(
     threshold: float = 0,
     stats: bool = False,
     sources: bool = False,
+    most: int = MOST_ROWS,
 ) -> list[Table]:
     check_view(view)
     nodes, hidden = arrange(snapshot, sort, depth, threshold)
     if view == "calls":
         return _filled([code.calls(snapshot, sort=sort, depth=depth, threshold=threshold)])
     if view == "lines":
-        return _filled([code.lines(snapshot, sort=sort, threshold=threshold)])
+        lines = code.lines(snapshot, sort=sort, threshold=threshold)
+        return _filled([brief.with_parts_as_notes(lines)])
 
-    rows = shown = accounts.account_rows(snapshot, nodes)
-    of_code, named = [], len(snapshot) > 1
-    if code.is_sampled(snapshot):
-        least = threshold or SMALLEST_PERCENT
-        if not named or (snapshot[paths.ROOT].self_ns or 0) >= LARGE_SHARE * (
-            snapshot.billed_ns or 0
-        ):
-            account = paths.ROOT if named else None
-            of_code.append(
-                code.calls(snapshot, account=account, sort=sort, depth=depth, threshold=least)
-            )
-            shown = [row for row in rows if row.account or row.kind != "command"]
-        of_code.append(code.lines(snapshot, threshold=least, most=DEAREST_LINES))
-
-    found = [
-        Table.of("account", accounts.TIMES, shown, hidden.sentence(depth, threshold)),
-        *of_code,
-        mpi_lines(snapshot),
-    ]
-    found += [accounts.amounts(rows), details.variants(snapshot), details.trends(snapshot)]
+    rows = details.with_sizes(snapshot, accounts.account_rows(snapshot, nodes))
+    footer, found = hidden.sentence(depth, threshold), []
+    named, sampled = len(snapshot) > 1, code.is_sampled(snapshot)
+    lines = brief.lines(snapshot, threshold, most)
+    unbilled_ns = snapshot[paths.ROOT].self_ns or 0
+    if not named or (sampled and unbilled_ns >= LARGE_SHARE * (snapshot.billed_ns or 0)):
+        # An imported run has no calls, and so no other view that lists its commands.
+        room = most if snapshot.calls and not (depth or threshold) else None
+        loose = [row for row in rows if row.kind == "command" and not row.account]
+        rows = [row for row in rows if row.kind != "command" or row.account]
+        found.append(brief.commands(snapshot, loose, room, None if named else footer))
+        if sampled and (named or not room or not brief.explain_the_run(lines, snapshot)):
+            found.append(brief.functions(snapshot, sort, depth, threshold, room))
+    if named:
+        found.insert(0, Table.of("account", accounts.TIMES, rows, footer))
+    else:
+        rows = [row for row in rows if row.label != accounts.HOST_COPIES]  # Its line has its time.
+    if sampled or not named:
+        found.append(lines)
+    found += [mpi_lines(snapshot), accounts.amounts(rows)]
+    found += [details.variants(snapshot, most), details.trends(snapshot, most)]
     if stats:
         found += accounts.statistics(nodes)
     if sources:

@@ -58,6 +58,8 @@ class TableRow:
     code: str | None = None
     """The text of its line."""
     variant: Variant | None = None
+    notes: tuple[str, ...] = ()
+    """Further lines under it."""
 
 
 @attrs.frozen

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 from collections.abc import Sequence
 from typing import NamedTuple, TextIO
@@ -14,6 +15,7 @@ from benchlib.render.text import encodable, pad, width, wrap
 MIN_NAME_CELLS = 12
 """What a table leaves for its names, however wide its figures are."""
 BOLD, DIM, _PLAIN = "\x1b[1m", "\x1b[2m", "\x1b[0m"
+_UNBROKEN = re.compile(r"`[^`]+`|\d ([nµum]?s|[kMGT]?B)\b")
 
 
 class SheetLine(NamedTuple):
@@ -26,6 +28,8 @@ class SheetLine(NamedTuple):
     style: str = ""
     below: str | None = None
     """A further line, which is cut to the width."""
+    notes: Sequence[str] = ()
+    """And others, which are not."""
 
 
 @attrs.frozen
@@ -71,10 +75,19 @@ class Sheet:
             text += [self.styled(part.rstrip(), line.style) for part in (*above, last)]
             if line.below:
                 text.append(self.styled(self._cut(self.safe(f"    {line.below}")), DIM))
+            indent = self.safe(self._indent(line.trunk)).ljust(2) + "  "
+            for note in line.notes:
+                text += wrap(indent + self.safe(note), self.width, indent + "  ")
         return text
 
     def sentence(self, text: str) -> list[str]:
-        return wrap(self.safe(text), self.width)
+        """A figure stays on one line with its unit, and so does a command to copy, if it fits."""
+
+        def tie(match: re.Match[str]) -> str:
+            return match[0].replace(" ", "\0") if len(match[0]) < self.width - 4 else match[0]
+
+        tied = wrap(_UNBROKEN.sub(tie, self.safe(text)), self.width)
+        return [line.replace("\0", " ") for line in tied]
 
     def safe(self, text: str) -> str:
         return encodable(text, self.encoding)

@@ -5,12 +5,20 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import Any, TextIO
 
+from benchlib.analysis.advice.case import MATERIAL_SHARE
+from benchlib.analysis.advice.ranking import assess
 from benchlib.model.snapshot import Snapshot
 from benchlib.render import notes
-from benchlib.render.report import tables
+from benchlib.render.code import is_sampled
+from benchlib.render.notes import Note
+from benchlib.render.report import MOST_ROWS, tables
 from benchlib.render.rows import Cell, Table, TableRow
 from benchlib.render.sheet import BOLD, DIM, PLAIN, Sheet, SheetLine
 from benchlib.render.text import emit
+
+SCREEN_LINES = 40
+_NO_ADVICE = f"No advice: no known change would gain {MATERIAL_SHARE:.0%} of this run."
+_SAMPLE = "To find the host's dear lines, use reset(sample=True), or benchlib run."
 
 
 def show(
@@ -29,26 +37,44 @@ def show(
 
 
 def table(snapshot: Snapshot, sheet: Sheet = PLAIN, **options: Any) -> str:
+    """A program that has no accounts gets as many rows as fit one screen."""
     found = tables(snapshot, **options)
     if not snapshot.accounts:
         return "Nothing was recorded: benchlib was off."
+    assessment = assess(snapshot)
+    said = notes.notes(snapshot, assessment)
+    if assessment.run and not assessment.changes:
+        on_host = assessment.verdict and assessment.verdict.bound == "host"
+        said.append(Note("change", _SAMPLE if on_host and not is_sampled(snapshot) else _NO_ADVICE))
+    text = _page(snapshot, found, said, sheet)
+    if len(snapshot) == 1 and options in ({}, {"view": "tree"}):
+        for most in range(MOST_ROWS - 1, 1, -1):
+            if len(text) <= SCREEN_LINES:
+                break
+            waits = [note for note in said if note.kind == "wait"]
+            said = [note for note in said if note not in waits[1:]]
+            text = _page(snapshot, tables(snapshot, most=most), said, sheet)
+    return "\n".join(text)
+
+
+def _page(snapshot: Snapshot, found: list[Table], said: list[Note], sheet: Sheet) -> list[str]:
     text = [line for each in found for line in (*lines(each, sheet), "")]
     for part in _packed(notes.headline(snapshot), sheet.width):
         text += sheet.sentence(part)
-    for note in notes.notes(snapshot):
+    for note in said:
         if note.kind == "verdict":
             text += ["", *(sheet.styled(line, BOLD) for line in sheet.sentence(note.text))]
         else:
             text += sheet.sentence(note.text)
-    return "\n".join(text)
+    return text
 
 
 def lines(table: Table, sheet: Sheet = PLAIN) -> list[str]:
     laid_out = [SheetLine(table.title, table.columns, style=BOLD)]
     for row, (branch, trunk) in zip(table.rows, _tree_lines(table.rows), strict=True):
         cells = [_text(row.cells.get(column)) for column in table.columns]
-        minor = row.kind != "branch" and row.depth
-        laid_out.append(SheetLine(row.label, cells, branch, trunk, DIM if minor else "", row.code))
+        style = DIM if row.kind != "branch" and row.depth else ""
+        laid_out.append(SheetLine(row.label, cells, branch, trunk, style, row.code, row.notes))
     return sheet.lay_out(laid_out) + (sheet.sentence(table.footer) if table.footer else [])
 
 

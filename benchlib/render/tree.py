@@ -7,11 +7,12 @@ from collections.abc import Callable
 
 import attrs
 
+from benchlib.analysis.limits import with_work_below
 from benchlib.model import paths
 from benchlib.model.account import Account, Operation
 from benchlib.model.coverage import Coverage
 from benchlib.model.snapshot import Snapshot
-from benchlib.render.units import count, duration
+from benchlib.model.units import count, duration
 
 SORT_KEYS: dict[str, Callable[[Account], int]] = {
     "time": lambda account: max(account.total_ns or 0, account.device_total_ns),
@@ -64,7 +65,7 @@ def arrange(
     root, hidden = snapshot[paths.ROOT], Hidden()
     children: dict[str, list[Account]] = defaultdict(list)
     coverage = {account.path: account.coverage for account in snapshot.accounts}
-    for account in reversed(snapshot.accounts[1:]):
+    for account in reversed(with_work_below(snapshot)[1:]):
         above = paths.parent(account.path)
         children[above].append(account)
         if above:

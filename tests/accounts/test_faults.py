@@ -204,8 +204,8 @@ for _ in range(1000):
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
 def test_a_full_disk_is_one_line_after_the_table():
     env = {"BENCHLIB": "print", "BENCHLIB_OUTPUT": "/dev/full"}
-    result = python("-c", PRELUDE + "benchlib.reset()", env=env)
-    assert "(unbilled)" in result.stderr
+    result = python("-c", PRELUDE + "benchlib.reset()", env=env, status=120)
+    assert "elapsed" in result.stderr
     assert result.stderr.endswith("was not saved to /dev/full: No space left on device\n")
 
 

@@ -150,12 +150,12 @@ def test_an_idle_device_is_found_also_when_the_host_work_is_spread_over_accounts
 def test_variants_are_shown_where_they_differ():
     def program(*times_ms):
         variants = tuple(
-            Variant("p", f"-DTILE={n}", (8,), None, Distribution.of([time * MS]))
+            Variant("p", f"-DTILE={n}", (8,), None, Distribution.of([time * MS] * 2))
             for n, time in enumerate(times_ms)
         )
         return run(account("a", 1, attrs.evolve(operation("k", "kernel", 9), variants=variants)))
 
-    assert "-DTILE=0 1 17.0 ms 17.0 ms -DTILE=1 1 1.0 ms" in said(program(17, 1))
+    assert "-DTILE=0 2 17.0 ms 34.0 ms -DTILE=1 2 1.0 ms" in said(program(17, 1))
     assert "TILE" not in said(program(10, 11))
 
 

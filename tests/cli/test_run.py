@@ -1,5 +1,6 @@
 import multiprocessing
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -33,9 +34,10 @@ def same_as_python(folder, *arguments):
     options = {"cwd": folder, "status": None, "input": "typed", "preexec_fn": default_ctrl_c}
     plain, profiled = python(*arguments, **options), cli("run", *arguments, **options)
     assert (profiled.stdout, profiled.returncode) == (plain.stdout, plain.returncode)
-    before, _, table = profiled.stderr.partition("account  ")
-    assert before == plain.stderr + "\n"
-    assert "(unbilled)" in table
+    before, report = profiled.stderr[: len(plain.stderr)], profiled.stderr[len(plain.stderr) :]
+    assert before == plain.stderr
+    assert re.match(r"\n(line |function |elapsed )", report)
+    assert "\nelapsed " in report
 
 
 def default_ctrl_c():
@@ -192,7 +194,7 @@ resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
     (tmp_path / "program.py").write_text(program)
     (tmp_path / "run.json").write_text("old")
     result = cli("run", "-o", "run.json", "program.py", cwd=tmp_path, status=120)
-    assert "(unbilled)" in result.stderr
+    assert "elapsed" in result.stderr
     assert "was not saved" in result.stderr
     assert sorted(path.name for path in tmp_path.iterdir()) == ["program.py", "run.json"]
     assert (tmp_path / "run.json").read_text() == "old"

@@ -52,7 +52,6 @@ def test_working_and_sleeping_are_sampled_in_every_thread(program):
     assert seen >= {("<module>", "main", "spin"), ("<module>", "main", "nap"), ("worker", "nap")}
     on_main = sum(call.host_ns for call in snap.calls if call.path[:1] != ("worker",))
     assert on_main == pytest.approx(snap[""].host_ns, abs=len(snap.lines))
-    assert "<module>" in text
     assert "solver.py:7" in text
     assert "    time.sleep(0.15)\n" in text
 
@@ -226,7 +225,8 @@ def test_namesakes_in_different_files_have_their_own_rows(tmp_path):
         source = "import time\ndef step(): rest()\ndef rest(): time.sleep(0.1)"
         (tmp_path / package / "work.py").write_text(source)
     _, report = lines_of(tmp_path, "import a.work, b.work\na.work.step(); b.work.step()")
-    assert sorted(re.findall(r"─ (step \S+)", report)) == ["step a/work.py", "step b/work.py"]
+    calls = cli("show", "--view", "calls", "run.json", cwd=tmp_path).stdout
+    assert sorted(re.findall(r"─ (step \S+)", calls)) == ["step a/work.py", "step b/work.py"]
     assert "\na/work.py:3 " in report
 
 

@@ -4,19 +4,26 @@ import pty
 import re
 
 import attrs
+import numpy as np
+import pyopencl as cl
 import pytest
 
 import benchlib
 from benchlib import bill_to
-from benchlib.model.account import Account, Operation, grow_tree
+from benchlib.model.account import Account, Operation, Variant, grow_tree
+from benchlib.model.calls import Call, Inside, Line
 from benchlib.model.coverage import Coverage
-from benchlib.model.device import Clock, Device, Queue
+from benchlib.model.device import Clock, Device, Peaks, Queue
 from benchlib.model.distribution import Distribution
 from benchlib.model.process import Process
+from benchlib.model.series import Series
 from benchlib.model.snapshot import Snapshot
-from benchlib.model.timeline import Blame
+from benchlib.model.source import LibraryLine, Source
+from benchlib.model.timeline import Blame, LineBlame
+from benchlib.render import notes
 from benchlib.render.table import show, table
 from benchlib.render.text import width
+from tests.analysis.made_up import Run
 from tests.support import MS
 
 
@@ -118,9 +125,10 @@ def test_sorting(sort, order):
 
 
 def test_a_threshold_and_a_depth_say_what_they_hid():
-    assert "Hidden (under 5%): 1 account and 1 row of commands, with 22.0 ms of wall and 9.0" in (
+    assert "Hidden (under 5%): 1 account and 1 row of commands, with 22.0 ms of wall and\n" in (
         table(JACOBI, threshold=5)
     )
+    assert "\n  9.0 ms of device time." in table(JACOBI, threshold=5), "with its unit"
     shallow = table(JACOBI, depth=1)
     assert names(shallow)[:2] == ["kernel", "(unbilled)"]
     assert "Hidden (below depth 1): 3 accounts" in shallow
@@ -229,3 +237,139 @@ def test_colour_is_for_terminals_only(monkeypatch, no_color, colored):
     piped = io.StringIO()
     show(JACOBI, piped)
     assert "\x1b" not in piped.getvalue()
+
+
+def launches(name, *variants):
+    """Each variant is a program, a global size, and the ms of its launches."""
+    made = [
+        Variant(program, "", (size,), None, Distribution.of(each * MS for each in ms))
+        for program, size, ms in variants
+    ]
+    durations = Distribution.sum(variant.durations for variant in made)
+    return Operation(name, "kernel", Coverage(durations.count), durations, variants=tuple(made))
+
+
+def test_a_large_program_without_accounts_fits_one_screen():
+    kernels = [launches(f"k{n}", ("p", 4096, [n] * 9), ("p", 64, [1, 1])) for n in range(1, 23)]
+    library = LibraryLine("tinygrad", "compile_cached", "/site/tinygrad/device.py", 283)
+    inside = (Inside(90 * MS, library),)
+    lines = [
+        Line("a.py", n, f"f{n}", f"f{n + 1}()", inside, host_ns=100 * MS) for n in range(1, 21)
+    ]
+    calls = [Call(("main", n.function), "", "a.py", n.line, host_ns=n.host_ns) for n in lines]
+    blames = [
+        LineBlame("", f"k{n}", "", False, 200 * MS, Source("a.py", 1), Source("a.py", n), 9)
+        for n in (2, 3, 4)
+    ]
+    snap = run(account("", 2000, *kernels, calls=0), device=Device("GPU", busy_ns=MS))
+    text = table(attrs.evolve(snap, lines=lines, calls=calls, line_blames=blames))
+    assert len(text.splitlines()) <= 40
+    assert max(map(width, text.splitlines())) <= 80
+    assert not re.search("account|unbilled", text)
+    assert re.search(r"\nk22 .*\n    mostly global size 4,096, local size None\n", text)
+    assert "\n    90.0 ms in tinygrad compile_cached (device.py:283)\n" in text
+    counts = re.findall(r"(?m)^(?:k\d+|\d+ others \S+ \S+) +(\d+) ", text.split("\n\n")[0])
+    assert sum(map(int, counts)) == 22 * 11
+
+
+@pytest.mark.parametrize(
+    ("variants", "shown"),
+    [
+        ([("p", 8, [9, 9]), ("p", 4, [1, 1])], True),
+        ([("p", 8, [9]), ("p", 4, [1])], False),
+        ([("p", 8, [9, 9]), ("q", 8, [1, 1])], False),
+    ],
+)
+def test_variants_show_if_they_repeat_and_differ_by_more_than_a_digest(variants, shown):
+    text = table(run(account("a", 20, launches("k", *variants))))
+    assert ("by variant" in text) == shown
+    assert "global size 8, local size None" in text
+
+
+@pytest.mark.parametrize(("step", "shown"), [(1, True), (-1, False)])
+def test_only_a_cost_that_grows_has_a_trend(step, shown):
+    series = Series(MS, (1,) * 20, tuple(range(MS, 21 * MS, MS))[::step])
+    assert ("cost per call" in table(run(account("a", 210, series=series)))) == shown
+
+
+@pytest.mark.parametrize(
+    ("waiter", "enqueuer", "warmup", "said"),
+    [
+        (("", 87), ("", 87), False, []),
+        (("", None), ("", None), False, []),
+        (("", 87), ("", 87), True, ["a.py:87 waited 50.0 ms for the driver to compile k"]),
+        (("", 87), ("", 80), False, ["a.py:87 waited 50.0 ms for k, enqueued at a.py:80"]),
+        (("", None), ("a", None), False, ["The program waited 50.0 ms for k, enqueued in a"]),
+        (("a", None), ("", None), False, ["a waited 50.0 ms for k, enqueued in no account"]),
+    ],
+)
+def test_a_wait_has_a_sentence_if_its_cause_is_elsewhere(waiter, enqueuer, warmup, said):
+    at = [line and Source("a.py", line, n) for n, (_, line) in enumerate((waiter, enqueuer), 1)]
+    blame = LineBlame(waiter[0], "k", enqueuer[0], warmup, 50 * MS, *at, 1)
+    assert list(notes.waits(attrs.evolve(run(account("a", 100)), line_blames=(blame,)))) == said
+
+
+def test_untimed_commands_explain_waits_before_native_libraries_do():
+    snap = run(
+        account("a", 99, operation("k", "kernel", 0, no_profiling=1), unexplained_ns=99 * MS)
+    )
+    snap = attrs.evolve(snap, processes=(Process("p", sources=("wrappers",)),))
+    assert next(notes.blind_spots(snap)).endswith("for the commands that were not timed.")
+
+
+def test_queues_past_the_limit_are_not_blamed_on_their_names():
+    (said,) = notes.caveats(attrs.evolve(JACOBI, left_out={"queues": 9}))
+    assert "name" not in said
+
+
+def test_workers_that_a_finished_program_stopped_are_no_news():
+    def said(ended):
+        child = Process("c", pid=2, parent_pid=1, ended="SIGTERM")
+        family = Process("p", pid=1, ended=ended), child
+        return " ".join(notes.endings(attrs.evolve(JACOBI, processes=family)))
+
+    assert not said("exit")
+    assert "SIGTERM" in said("running")
+
+
+def test_the_median_of_two_calls_lies_between_them():
+    assert Distribution.of([MS, 9 * MS]).median_ns == 5 * MS
+
+
+def test_an_outer_rate_counts_the_work_under_it_and_a_share_over_the_limit_is_explained():
+    snap = run(
+        account("a", 1, operation("k", "kernel", 1), flops=10**9),
+        account("a/b", 1, operation("k", "kernel", 5), flops=5 * 10**9),
+        device=Device("GPU", sum_ns=6 * MS, peaks=Peaks(1e9, 5e11, None, *[1e9] * 4, 1)),
+    )
+    assert re.search(r"\(work\) in a +1.0 TFLOP/s +200%", table(snap))
+    assert "Over 100% of the limit" in table(snap)
+
+
+def test_a_transfer_too_fast_to_have_copied_has_no_rate():
+    text = table(run(account("a", 1, operation("device→host", "transfer", 1, 1, 10**11))))
+    assert re.search(r"100.0 GB +\?\nA rate of \?: .* copied nothing", text)
+
+
+def test_a_download_into_a_buffers_own_memory_has_no_rate(context):
+    with benchlib.capture():
+        queue = cl.CommandQueue(context)
+    host = np.zeros(1000, np.float32)
+    benchlib.reset()
+    cl.enqueue_copy(queue, host, cl.Buffer(context, cl.mem_flags.USE_HOST_PTR, hostbuf=host))
+    snap = benchlib.snapshot()
+    if not snap.timeline.objects:
+        pytest.skip("the wrappers do not see a buffer's flags")
+    assert re.search(r"device→host .* 4.0 kB +\?\n", table(snap))
+
+
+def test_without_accounts_cpu_time_is_in_the_headline():
+    assert table(run(account("", 9, cpu_ns=4 * MS))).startswith("elapsed 9.0 ms · CPU 4.0 ms")
+
+
+@pytest.mark.parametrize(("kernel_ms", "ending"), [(1, "To find the host's"), (3, "No advice")])
+def test_a_report_without_advice_still_ends_with_what_to_do(kernel_ms, ending):
+    short = Run()
+    short.command("k", 0, 0, kernel_ms)
+    short.wait(0, kernel_ms, queue=0)
+    assert table(short.snapshot(4)).splitlines()[-1].startswith(ending)
