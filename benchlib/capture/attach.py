@@ -52,9 +52,12 @@ def sources_in_use() -> tuple[str, ...]:
     """The layer counts once OpenCL is in use. See native/loaders.c for the import tables."""
     if "layer" not in stream.sources:
         return tuple(stream.sources)
-    if _native.records_imports():
-        return "layer", "import tables"
-    return ("layer",) if _native.loaders() else ()
+    facts = {
+        "layer": _native.loaders(),
+        "import tables": _native.records_imports(),
+        "unseen loader": _native.misses_a_loader(),
+    }
+    return tuple(name for name, holds in facts.items() if holds)
 
 
 def is_blind() -> bool:

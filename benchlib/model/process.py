@@ -33,7 +33,8 @@ class Process:
     thread: int | None = optional(None)
     """The ident of its main thread."""
     sources: tuple[str, ...] | None = optional(None)
-    """Those of "layer" and "wrappers" that saw OpenCL in use. None in a run of an older release."""
+    """Those of "layer", "import tables" and "wrappers" that saw OpenCL in use, and "unseen loader"
+    if calls could pass them all by. None in a run of an older release."""
     compiled: bool | None = optional(None)
     """Whether benchlib had its parts in C."""
     ended: str | None = optional(None)

@@ -51,6 +51,25 @@ cl_int clInitLayerWithProperties(cl_uint n, void *t, cl_uint *m, void *ours, voi
 }
 cl_int clDeinitLayer(void) { return 0; }
 """
+LOADER_WITHOUT_LAYERS = """
+#include <CL/cl_icd.h>
+cl_int clGetPlatformIDs(cl_uint n, cl_platform_id *platforms, cl_uint *count) { return -1001; }
+cl_int clFinish(cl_command_queue queue) { return (*(cl_icd_dispatch **)queue)->clFinish(queue); }
+"""
+
+
+@pytest.fixture
+def system_loader_takes_layers(tmp_path):
+    """That of NVIDIA's toolkit may not."""
+    (folder := tmp_path / "probe").mkdir()
+    layer = compile_c(folder, SECOND_LAYER, "-shared", "-fPIC", "-Wl,-Bsymbolic")
+    probe = """
+import ctypes
+ctypes.CDLL("libOpenCL.so.1").clGetPlatformIDs(0, None, ctypes.byref(ctypes.c_uint()))
+print(open("/proc/self/maps").read())
+"""
+    if str(layer) not in python("-c", probe, env={"OPENCL_LAYERS": layer}).stdout:
+        pytest.skip("the system's loader takes no layers")
 
 
 def output(program, layers=""):
@@ -91,6 +110,7 @@ ctypes.CDLL("libOpenCL.so.1").clGetPlatformIDs(0, None, ctypes.byref(ctypes.c_ui
 
 
 @pytest.mark.peer
+@pytest.mark.usefixtures("system_loader_takes_layers")
 def test_the_first_call_of_a_library_with_a_loader_of_its_own_is_seen(context, tmp_path):
     path = compile_c(tmp_path, FILLING_LIBRARY, "-shared", "-fPIC", "-l:libOpenCL.so.1")
     assert output(IMPORT + QUEUE + f"ctypes.CDLL('{path}').fill(*handles)") == "1 1 layer\n"
@@ -106,6 +126,7 @@ def test_the_users_own_layer_goes_on_working(context, tmp_path, late):
 
 
 @pytest.mark.peer
+@pytest.mark.usefixtures("system_loader_takes_layers")
 def test_each_of_several_loaders_gets_both_layers(context, tmp_path):
     theirs = compile_c(tmp_path, SECOND_LAYER, "-shared", "-fPIC", "-Wl,-Bsymbolic")
     program = f"""
@@ -115,6 +136,14 @@ for path in "libOpenCL.so.1", "{shutil.copy(loader_file("libOpenCL.so.1"), tmp_p
     loader.clFinish(handles[0])
 """
     assert output(IMPORT + QUEUE + program, theirs) == "theirs\ntheirs\n2 2 layer\n"
+
+
+@pytest.mark.peer
+def test_a_loader_that_takes_no_layers_is_on_record(context, tmp_path):
+    built = compile_c(tmp_path, LOADER_WITHOUT_LAYERS, "-shared", "-fPIC")
+    path = built.rename(tmp_path / "libOpenCL-old.so")
+    program = f"ctypes.CDLL('{path}').clFinish(handles[0])"
+    assert output(IMPORT + QUEUE + program) == "0 0 layer unseen loader\n"
 
 
 def test_closing_one_loader_ends_nothing(context, tmp_path):

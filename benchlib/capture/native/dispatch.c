@@ -21,6 +21,7 @@ typedef struct {
 static Route routes[MAX_ROUTES];
 static atomic_int route_count;
 static atomic_bool imports_in_use;
+atomic_bool has_unseen_loader;
 static _Thread_local bool layer_reached;
 
 bool start_loader(const Driver *exported) {
@@ -143,6 +144,10 @@ static PyObject *records_imports(PyObject *self, PyObject *unused) {
     return PyBool_FromLong(imports_in_use);
 }
 
+static PyObject *misses_a_loader(PyObject *self, PyObject *unused) {
+    return PyBool_FromLong(has_unseen_loader);
+}
+
 /* For pyopencl's objects that Python hands over. They dispatch by themselves, so any loader does. */
 static PyObject *choose_driver(PyObject *self, PyObject *unused) {
     for (Route *route = routes; !probed_driver && route < routes + MAX_ROUTES; route++)
@@ -152,6 +157,7 @@ static PyObject *choose_driver(PyObject *self, PyObject *unused) {
 
 static PyMethodDef route_functions[] = {
     {"choose_driver", choose_driver, METH_NOARGS, NULL},
+    {"misses_a_loader", misses_a_loader, METH_NOARGS, NULL},
     {"records_imports", records_imports, METH_NOARGS, NULL},
     {"remember_layers", remember_layers, METH_NOARGS, NULL},
     {0},

@@ -33,6 +33,8 @@ void redirect_imports(const Library *library, const char *name_prefix,
 const Driver *hooks_before(const Driver *exported);
 /* Makes a loader's first platform call, if none was made. Says whether it has taken the layer. */
 bool start_loader(const Driver *exported);
+/* Whether one lacks the layer, and is reached through no import table. */
+extern atomic_bool has_unseen_loader;
 
 /* ---- mpi.c ---- */
 

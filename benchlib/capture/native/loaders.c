@@ -88,7 +88,8 @@ void start_other_loaders(void) {
     if (settings.closed) return;
     visit_new_libraries(notice);
     for (Loader *loader = found; loaders && loader < found + found_count; loader++)
-        if (atomic_exchange(&loader->needs_starting, false)) start_loader(&loader->exported);
+        if (atomic_exchange(&loader->needs_starting, false) && !start_loader(&loader->exported))
+            has_unseen_loader = true;
 }
 
 __attribute__((constructor)) static void offer(void) { notice_libraries = start_other_loaders; }
