@@ -8,9 +8,9 @@ from typing import Any
 
 from benchlib.hardware import survey
 from benchlib.model.device import Peaks
+from benchlib.model.units import duration, scaled
 from benchlib.render.sheet import PLAIN
 from benchlib.render.text import emit, visible
-from benchlib.render.units import duration, scaled
 from benchlib.runtime import peaks
 
 _STEPS = {

@@ -5,10 +5,10 @@ from __future__ import annotations
 from html import escape
 
 from benchlib.model.snapshot import Snapshot
+from benchlib.model.units import count
 from benchlib.render import notes
 from benchlib.render.report import tables
 from benchlib.render.rows import MEANINGS, Table, TableRow
-from benchlib.render.units import count
 
 MAX_ROWS = 200
 """A notebook keeps its output, and grows slow with much of it."""

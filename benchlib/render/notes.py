@@ -104,6 +104,11 @@ def blind_spots(snapshot: Snapshot) -> Iterator[str]:
             yield unseen
     elif wrapped and unseen:
         yield unseen
+    if any("unseen loader" in (process.sources or ()) for process in recorded):
+        yield (
+            "One OpenCL loader in this process takes no layers, or started before benchlib. "
+            "Commands sent through it by ctypes or OpenCV are missing."
+        )
     if plain and not wrapped and sum(a.calls for a in snapshot.accounts) >= MANY_BLOCKS:
         yield "Without its compiled core, benchlib made each block about 2 µs slower."
 

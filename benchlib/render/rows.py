@@ -10,7 +10,7 @@ import attrs
 from benchlib.model.account import Variant
 from benchlib.model.coverage import Coverage
 from benchlib.model.source import Source
-from benchlib.render.units import UNKNOWN, duration, scaled, share
+from benchlib.model.units import UNKNOWN, duration, scaled, share
 
 MEANINGS = {
     "calls": "Entries into an account, or commands enqueued",

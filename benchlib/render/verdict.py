@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from benchlib.analysis.advice.words import listed
 from benchlib.analysis.compare import spread
 from benchlib.analysis.critical_path.bounds import MAX_UNEXPLAINED, Verdict, parts
 from benchlib.model.snapshot import Snapshot
+from benchlib.model.units import duration, share
 from benchlib.render.imbalance import process_labels
-from benchlib.render.units import duration, share
 
 _NAMES = {
     "host": "work on the host",
@@ -30,7 +31,7 @@ def verdict_sentences(snapshot: Snapshot, verdict: Verdict) -> Iterator[str]:
         for at, (name, part) in enumerate(ranked)
         if not at or part >= _MENTIONED_SHARE
     )
-    bound = f"bound by {first}" + (f", then {' and '.join(rest)}" if rest else "")
+    bound = f"bound by {first}" + (f", then {listed(rest)}" if rest else "")
     bound += ", as estimated from totals." if verdict.estimated else "."
     if len(snapshot.processes) > 1:
         yield from _of_several(snapshot, verdict, bound)

@@ -373,3 +373,8 @@ def test_a_report_without_advice_still_ends_with_what_to_do(kernel_ms, ending):
     short.command("k", 0, 0, kernel_ms)
     short.wait(0, kernel_ms, queue=0)
     assert table(short.snapshot(4)).splitlines()[-1].startswith(ending)
+
+
+def test_a_loader_that_was_not_watched_is_named():
+    processes = (Process("p", sources=("layer", "unseen loader")),)
+    assert "are missing" in " ".join(notes.blind_spots(attrs.evolve(JACOBI, processes=processes)))
