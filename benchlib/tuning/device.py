@@ -113,7 +113,10 @@ class Device:
     def _kernel(self, choice: Choice) -> Any:
         if (key := (choice.edited, choice.options)) not in self._kernels:
             with watchdog(PATIENCE_S):
-                kernel = cl.Kernel(self._build(choice), self._launch.name)
+                program = self._build(choice)
+            if self._launch.name not in program.get_info(cl.program_info.KERNEL_NAMES).split(";"):
+                raise BenchlibError(f"the source has no kernel called {self._launch.name}")
+            kernel = cl.Kernel(program, self._launch.name)
             if kernel.num_args != len(self._arguments):
                 raise BenchlibError(
                     f"{self._launch.name} takes {kernel.num_args} arguments, and the launch has "
