@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from benchlib.capture import stream
-from benchlib.runtime import background, compiled, threads
+from benchlib.runtime import background, cells, compiled, threads
 from benchlib.runtime.faults import warn_once
 from benchlib.runtime.imports import when_imported
 
@@ -39,6 +39,12 @@ def attach() -> None:
 
     stream.sources["layer"] = layer.LayerSource(_native)
     _native.start_other_loaders()
+
+
+def name_this_thread(name: str) -> None:
+    """For the records of a thread that may never open a block."""
+    if _native is not None:
+        _native.own_thread(cells.cell(cells.DEFAULT), name)
 
 
 def source_of_pyopencl() -> stream.RecordSource | None:

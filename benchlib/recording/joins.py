@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from benchlib.accounts.stack import active
-from benchlib.runtime import originals, threads
+from benchlib.capture.attach import name_this_thread
+from benchlib.runtime import originals
 from benchlib.runtime.imports import when_imported
 from benchlib.runtime.originals import get_ident, now_ns
 
@@ -116,7 +117,7 @@ def _introduced(original: _Method) -> _Method:
 
     def set_ident(self: threading.Thread) -> None:
         original(self)
-        threads.current(str(self._name))  # type: ignore[attr-defined]
+        name_this_thread(str(self._name))  # type: ignore[attr-defined]
         _note_if_relay(self)
 
     return set_ident

@@ -48,13 +48,12 @@ on_first_use: list[Callable[[Thread], None]] = []
 _local = thread._local()
 
 
-def current(name: str | None = None) -> Thread:
-    """`name` is for a thread that is only starting, which `threading` does not list yet."""
+def current() -> Thread:
     found: Thread | None = getattr(_local, "thread", None)
     if found is None:
         ident = get_ident()
         is_main = ident == main.ident
-        found = main if is_main else Thread(ident, thread.get_native_id(), name or name_of(ident))
+        found = main if is_main else Thread(ident, thread.get_native_id(), name_of(ident))
         _local.thread = found
         for callback in on_first_use:
             callback(found)

@@ -19,6 +19,7 @@ import benchlib
 from benchlib.analysis import verdict, what_if
 from benchlib.analysis.critical_path import bounds
 from benchlib.model.join import Join, Until
+from benchlib.runtime import threads
 from tests.analysis.made_up import MAIN, Run, ns
 from tests.support import MS, python
 
@@ -279,3 +280,17 @@ def test_a_thread_s_target_is_not_asked_for_its_truth():
     benchlib.reset()
     threading.Thread(target=Work()).start()
     assert done.wait(30)
+
+
+def test_a_thread_is_followed_only_once_it_bills_and_under_the_name_that_it_has_then():
+    def work():
+        followed.extend(each for each in threads.known() if each.native_id == thread.native_id)
+        threading.current_thread().name = "loader"
+        with benchlib.bill_to("load"):
+            pass
+
+    benchlib.reset()
+    followed, thread = [], threading.Thread(target=work)
+    thread.start(), thread.join()
+    assert [block.track.name for block in benchlib.snapshot().timeline.blocks] == ["loader"]
+    assert followed == []
