@@ -12,7 +12,6 @@ import threading
 from collections.abc import Callable
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
-from weakref import WeakKeyDictionary
 
 from benchlib.accounts.stack import active
 from benchlib.capture.attach import name_this_thread
@@ -33,7 +32,6 @@ _RELAYING = {"Pool._handle_workers", "Pool._handle_results", "_ExecutorManagerTh
 
 _notifiers: dict[int, _Cause] = {}
 """By the `id` of a condition, who last woke its waiters. Events, queues and futures have one."""
-_relays: WeakKeyDictionary[threading.Thread, Until] = WeakKeyDictionary()
 _pool_thread = originals.thread._local()
 
 
@@ -82,7 +80,7 @@ def _timed(cause_of: Callable[[Any, Any], _Cause], original: _Method) -> _Method
 def _after_join(thread: threading.Thread, _: None) -> _Cause:
     if thread.is_alive():
         return None, "unknown"
-    return (None, _relays[thread]) if thread in _relays else (thread.ident, "thread")
+    return _as_cause(thread, "thread")
 
 
 def _after_wait(condition: threading.Condition, woken: bool) -> _Cause:
@@ -109,7 +107,12 @@ def _this_thread_as_cause() -> _Cause:
     thread = getattr(threading, "_active", {}).get(get_ident())
     if thread is None or isinstance(thread, threading._DummyThread):
         return None, "woken"
-    return (None, _relays[thread]) if thread in _relays else (thread.ident, "woken")
+    return _as_cause(thread, "woken")
+
+
+def _as_cause(thread: threading.Thread, until: Until) -> _Cause:
+    relays = vars(thread).get("_benchlib_relays")
+    return (None, relays) if relays else (thread.ident, until)
 
 
 def _introduced(original: _Method) -> _Method:
@@ -128,7 +131,7 @@ def _note_if_relay(thread: threading.Thread) -> None:
     for work in (vars(thread).get("_target"), type(thread).run):
         if type(work) is FunctionType and work.__qualname__ in _RELAYING:
             children = getattr(sys.modules.get("multiprocessing.process"), "_children", None)
-            _relays[thread] = "process" if children else "woken"
+            vars(thread)["_benchlib_relays"] = "process" if children else "woken"
 
 
 def _task(original: _Method) -> _Method:
