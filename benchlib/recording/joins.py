@@ -6,10 +6,10 @@ object as the original. Sleeps in C, such as `time.sleep` and locks, are left to
 
 from __future__ import annotations
 
-import functools
 import sys
 import threading
 from collections.abc import Callable
+from functools import partial, wraps
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
@@ -36,20 +36,22 @@ _pool_thread = originals.thread._local()
 
 
 def install() -> None:
-    _wrap(threading.Thread, "join", functools.partial(_timed, _after_join))
-    _wrap(threading.Condition, "wait", functools.partial(_timed, _after_wait))
-    _wrap(threading.Condition, "notify", _signed)
-    _wrap(threading.Thread, "_set_ident", _introduced)
+    _wrap("Thread", "join", partial(_timed, _after_join), threading)
+    _wrap("Thread", "_set_ident", _introduced, threading)
+    _wrap("Condition", "wait", partial(_timed, _after_wait), threading)
+    _wrap("Condition", "notify", _signed, threading)
     for thread in threading.enumerate():
         _note_if_relay(thread)
-    selecting = functools.partial(_timed, _after_select)
-    when_imported("selectors", lambda module: _wrap(module.DefaultSelector, "select", selecting))
-    when_imported("concurrent.futures.thread", lambda module: _wrap(module._WorkItem, "run", _task))
+    selecting = partial(_timed, _after_select)
+    when_imported("selectors", partial(_wrap, "DefaultSelector", "select", selecting))
+    when_imported("concurrent.futures.thread", partial(_wrap, "_WorkItem", "run", _task))
 
 
-def _wrap(owner: type, name: str, wrapper_of: Callable[[_Method], _Method]) -> None:
-    original = getattr(owner, name)
-    setattr(owner, name, functools.wraps(original)(wrapper_of(original)))
+def _wrap(cls: str, name: str, wrapper_of: Callable[[_Method], _Method], module: object) -> None:
+    """The module may be the program's own, of the same name."""
+    owner = getattr(module, cls, None)
+    if original := getattr(owner, name, None):
+        setattr(owner, name, wraps(original)(wrapper_of(original)))
 
 
 def _note(start_ns: int, end_ns: int, cause: _Cause) -> None:

@@ -294,3 +294,9 @@ def test_a_thread_is_followed_only_once_it_bills_and_under_the_name_that_it_has_
     thread.start(), thread.join()
     assert [block.track.name for block in benchlib.snapshot().timeline.blocks] == ["loader"]
     assert followed == []
+
+
+def test_a_program_may_have_a_module_called_selectors(tmp_path):
+    (tmp_path / "selectors.py").write_text("print('mine')")
+    program = "import benchlib\nwith benchlib.bill_to('load'): import selectors"
+    assert python("-c", program, cwd=tmp_path).stdout == "mine\n"
