@@ -27,7 +27,7 @@ from benchlib.model.snapshot import Snapshot
 from benchlib.recording import wiring
 from benchlib.recording.freeze import checkpoint, freeze, with_workers
 from benchlib.render.table import show
-from benchlib.runtime import background, descriptors, ranks, signals, threads
+from benchlib.runtime import background, descriptors, lineage, ranks, signals, threads
 from benchlib.runtime.faults import absorb, tell
 from benchlib.runtime.originals import get_ident, now_ns, thread, time
 from benchlib.runtime.provenance import USER, origin
@@ -132,8 +132,7 @@ class FinalReport:
 
     def _identify(self) -> Run:
         """A child of `multiprocessing` may have imported benchlib by itself."""
-        parent = getattr(sys.modules.get("multiprocessing"), "parent_process", lambda: None)()
-        self.is_child |= parent is not None
+        self.is_child |= lineage.started_by() is not None
         self.run = self.run or new_run(getattr(sys, "argv", ()), child=self.is_child)
         return self.run
 

@@ -6,7 +6,6 @@ It needs the GIL, so it sees a thread only where that lets go of it: at a call o
 from __future__ import annotations
 
 import sys
-import threading
 from collections.abc import Callable
 from contextlib import suppress
 from types import CodeType
@@ -14,7 +13,7 @@ from types import CodeType
 from benchlib.accounts.stack import Stacks, active
 from benchlib.capture import fold_lock, stream
 from benchlib.recording import samples
-from benchlib.runtime import background
+from benchlib.runtime import background, threads
 from benchlib.runtime.originals import now_ns, time
 from benchlib.runtime.provenance import Frame, definition, ends_of_stack
 
@@ -74,7 +73,7 @@ class CoarseSampler:
 
 def _cpu_ns(thread: int) -> int | None:
     """Without `pthread_getcpuclockid`, which can crash on a thread that has just ended."""
-    native_id = getattr(getattr(threading, "_active", {}).get(thread), "native_id", None)
+    native_id = getattr(threads.listed(thread), "native_id", None)
     if sys.platform == "linux" and native_id is not None:
         with suppress(OSError):
             return time.clock_gettime_ns(~native_id << 3 | 6)

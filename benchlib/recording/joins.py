@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from benchlib.accounts.stack import active
 from benchlib.capture.attach import name_this_thread
-from benchlib.runtime import originals
+from benchlib.runtime import originals, threads
 from benchlib.runtime.imports import when_imported
 from benchlib.runtime.originals import get_ident, now_ns
 
@@ -106,7 +106,7 @@ def _signed(original: _Method) -> _Method:
 
 def _this_thread_as_cause() -> _Cause:
     """An event's callback runs on a thread that Python did not start, and that did no work."""
-    thread = getattr(threading, "_active", {}).get(get_ident())
+    thread = threads.listed(get_ident())
     if thread is None or isinstance(thread, threading._DummyThread):
         return None, "woken"
     return _as_cause(thread, "woken")

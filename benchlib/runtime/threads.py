@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import Callable
 from struct import Struct
+from typing import Any
 from weakref import WeakValueDictionary
 
 from benchlib.runtime import cells
@@ -36,10 +37,10 @@ def known() -> list[Thread]:
 
 
 def _main() -> Thread:
-    listed = threading.main_thread()
-    if threading.current_thread() is listed:
-        return Thread(get_ident(), thread.get_native_id(), listed.name)
-    return Thread(listed.ident or 0, listed.native_id or 0, listed.name)
+    first = threading.main_thread()
+    if threading.current_thread() is first:
+        return Thread(get_ident(), thread.get_native_id(), first.name)
+    return Thread(first.ident or 0, first.native_id or 0, first.name)
 
 
 main = _main()
@@ -60,13 +61,14 @@ def current() -> Thread:
     return found
 
 
-def name_of(ident: int) -> str:
-    """Without `current_thread`, which would add a native library's thread to `threading`.
+def listed(ident: int) -> Any:
+    """Without `current_thread`, which would add a native library's thread to `threading`."""
+    return getattr(threading, "_active", {}).get(ident)
 
-    A subclass may have given `name` another meaning.
-    """
-    listed = getattr(threading, "_active", {}).get(ident)
-    return str(listed._name) if listed is not None else f"thread {ident:#x}"
+
+def name_of(ident: int) -> str:
+    """A subclass may have given `name` another meaning."""
+    return f"thread {ident:#x}" if (found := listed(ident)) is None else str(found._name)
 
 
 def pack_track(owner: Thread, task: str | None) -> bytes:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter
 from collections.abc import Iterable
 from functools import partial
 from operator import attrgetter
 
+from benchlib.analysis.compare.repeats import script_of
 from benchlib.analysis.compare.spread import is_one_job
 from benchlib.model.process import Process
 from benchlib.model.snapshot import Snapshot
@@ -21,7 +21,7 @@ def labels(snapshot: Snapshot) -> dict[str, str]:
     for name_of in (
         _rank if is_one_job(snapshot) else attrgetter("name"),
         _rank,
-        _script,
+        script_of,
         partial(_arguments, common=_common_arguments(everyone)),
         attrgetter("file"),
     ):
@@ -36,21 +36,17 @@ def _rank(process: Process) -> str | None:
     return None if process.rank is None else f"rank {process.rank}"
 
 
-def _script(process: Process) -> str:
-    return os.path.basename("".join(process.argv[:1]))
-
-
 def _common_arguments(processes: Iterable[Process]) -> dict[str, set[tuple[int, str]]]:
     """By script, the arguments that all of its processes have in the same place."""
     common: dict[str, set[tuple[int, str]]] = {}
     for process in processes:
         own = set(enumerate(process.argv[1:]))
-        common[_script(process)] = own & common.get(_script(process), own)
+        common[script_of(process)] = own & common.get(script_of(process), own)
     return common
 
 
 def _arguments(process: Process, common: dict[str, set[tuple[int, str]]]) -> str:
-    script = _script(process)
+    script = script_of(process)
     own = (word for at, word in enumerate(process.argv[1:]) if (at, word) not in common[script])
     return " ".join([script, *own])
 
@@ -65,4 +61,4 @@ def _by_pid(process: Process, hosts: bool) -> str:
         return process.id[:8]
     host = process.host.partition(".")[0][-10:]
     pid = f"{host}:{process.pid}" if hosts else f"pid {process.pid}"
-    return _cut(f"{process.name or _script(process)} {pid}".strip())
+    return _cut(f"{process.name or script_of(process)} {pid}".strip())

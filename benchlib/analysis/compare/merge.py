@@ -22,7 +22,6 @@ from benchlib.model.mpi import Mpi, pool_mpi
 from benchlib.model.process import Build, Process
 from benchlib.model.series import Series
 from benchlib.model.snapshot import Snapshot
-from benchlib.model.source import Source
 from benchlib.model.timeline import Blame, LineBlame, Timeline, pool_blames, pool_line_blames
 
 BATCH = 32
@@ -194,10 +193,5 @@ def _add_builds(a: Build, b: Build) -> Build:
         total_ns=a.total_ns + b.total_ns,
         repeats=a.repeats + b.repeats,
         repeat_ns=a.repeat_ns + b.repeat_ns,
-        source=_either(a.source, b.source),
+        source=min(filter(None, (a.source, b.source)), default=None),
     )
-
-
-def _either(a: Source | None, b: Source | None) -> Source | None:
-    """The same one, whichever comes first."""
-    return min(a, b) if a and b else a or b

@@ -22,8 +22,7 @@ def runs_of(processes: Iterable[Process]) -> list[Run] | None:
         ranks[process.rank].append(process)
     roles = defaultdict[object, list[Run]](list)
     for family in chain.from_iterable(map(_families, ranks.values())):
-        program = os.path.basename("".join(family[0].argv[:1]))
-        roles[family[0].rank, program].append(family)
+        roles[family[0].rank, script_of(family[0])].append(family)
     if len({len(families) for families in roles.values()}) != 1:
         return None
     runs = [list(chain(*families)) for families in zip(*roles.values(), strict=True)]
@@ -56,6 +55,10 @@ def _started_during(later: Process, earlier: Process) -> bool:
 
 def _work(process: Process) -> tuple[object, object]:
     return process.totals.keys(), process.operation_totals.keys()
+
+
+def script_of(process: Process) -> str:
+    return os.path.basename("".join(process.argv[:1]))
 
 
 def start_s(process: Process) -> float | None:
