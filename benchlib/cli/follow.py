@@ -14,11 +14,11 @@ from benchlib.analysis.compare.merge import merge
 from benchlib.cli.inputs import load_totals
 from benchlib.model import paths
 from benchlib.model.snapshot import Snapshot
+from benchlib.model.units import duration, share
 from benchlib.render import table
 from benchlib.render.rows import Cell, Table, TableRow, cells
 from benchlib.render.sheet import Sheet
 from benchlib.render.text import emit, visible
-from benchlib.render.units import duration, share
 from benchlib.runtime.originals import time
 
 POLL_S = 0.25

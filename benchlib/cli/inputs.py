@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 from benchlib.analysis.compare.merge import Merger
 from benchlib.formats.reading import load, read_file
 from benchlib.model.snapshot import Snapshot
+from benchlib.model.units import count
 from benchlib.render.text import visible
-from benchlib.render.units import count
 from benchlib.runtime.background import no_collection
 from benchlib.runtime.faults import tell
 

@@ -11,8 +11,8 @@ from statistics import median
 import attrs
 
 from benchlib.model.errors import BenchlibError
+from benchlib.model.units import duration
 from benchlib.render.text import emit, visible
-from benchlib.render.units import duration
 from benchlib.tuning.answer import obstacle, times
 from benchlib.tuning.launch import Choice, Launch, Size
 from benchlib.tuning.replayer import Failure, Replayer, speedup

@@ -16,8 +16,8 @@ from benchlib.analysis.critical_path.replay import unknown
 from benchlib.cli.inputs import load_merged
 from benchlib.integrations.final_report import final_report, seconds
 from benchlib.model.errors import BenchlibError
+from benchlib.model.units import count
 from benchlib.render.text import emit, visible
-from benchlib.render.units import count
 from benchlib.runtime import compiled
 from benchlib.runtime.faults import tell
 from benchlib.tuning import answer

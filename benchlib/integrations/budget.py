@@ -13,9 +13,9 @@ from benchlib.capture import fold_lock, stream
 from benchlib.capture.attach import is_blind
 from benchlib.capture.records import UNKNOWN_SIZE, Batch, Records
 from benchlib.model.errors import BenchlibError
+from benchlib.model.units import count
 from benchlib.recording import wiring
 from benchlib.render.text import visible
-from benchlib.render.units import count
 from benchlib.runtime.originals import now_ns
 
 MAX_LISTED = 20

@@ -7,9 +7,9 @@ from collections import defaultdict
 from benchlib.model import paths
 from benchlib.model.account import Account
 from benchlib.model.snapshot import Snapshot
+from benchlib.model.units import UNKNOWN
 from benchlib.render.sheet import PLAIN, Sheet
 from benchlib.render.text import visible
-from benchlib.render.units import UNKNOWN
 
 
 def view(snapshot: Snapshot, sheet: Sheet = PLAIN) -> list[str]:

@@ -10,10 +10,10 @@ from benchlib.model.device import Device
 from benchlib.model.errors import BenchlibError
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.timeline import Command
+from benchlib.model.units import UNKNOWN, duration
 from benchlib.peers.cf4ocl import operations
 from benchlib.render.sheet import PLAIN, Sheet
 from benchlib.render.text import visible
-from benchlib.render.units import UNKNOWN, duration
 
 
 @attrs.frozen

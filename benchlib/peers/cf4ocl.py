@@ -13,9 +13,9 @@ from benchlib.model.account import Operation, pool
 from benchlib.model.device import Device
 from benchlib.model.errors import BenchlibError
 from benchlib.model.snapshot import Snapshot
+from benchlib.model.units import duration, share
 from benchlib.render.sheet import PLAIN, Sheet
 from benchlib.render.text import visible
-from benchlib.render.units import duration, share
 
 T = TypeVar("T")
 

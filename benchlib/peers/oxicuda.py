@@ -9,10 +9,10 @@ import attrs
 
 from benchlib.model.account import Operation
 from benchlib.model.snapshot import Snapshot
+from benchlib.model.units import UNKNOWN, duration, share
 from benchlib.peers.cf4ocl import occupancy, operations
 from benchlib.render.sheet import PLAIN, Sheet
 from benchlib.render.text import visible
-from benchlib.render.units import UNKNOWN, duration, share
 
 
 class KernelTotal(NamedTuple):

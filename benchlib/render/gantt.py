@@ -14,10 +14,10 @@ from benchlib.model.account import pool
 from benchlib.model.errors import BenchlibError
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.timeline import Command
+from benchlib.model.units import count, duration
 from benchlib.render import notes, text
 from benchlib.render.layout import Panel, Span, lanes, panels, why_empty
 from benchlib.render.legend import GREY, colours, ink, title
-from benchlib.render.units import count, duration
 
 WIDTH = 900
 MARGIN = 20

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 
 from benchlib.model.account import Operation
 from benchlib.model.snapshot import Snapshot
+from benchlib.model.units import count
 from benchlib.render.text import visible
-from benchlib.render.units import count
 
 # Okabe and Ito's colours for colour-blind readers, with an indigo for their black, cool to warm.
 PALETTE = ("#0072b2", "#009e73", "#56b4e9", "#6b5bb5", "#cc79a7", "#f0e442", "#d55e00", "#e69f00")

@@ -5,10 +5,10 @@ from __future__ import annotations
 from benchlib.analysis.compare.late_ranks import waiting_ns
 from benchlib.model.mpi import MpiLine
 from benchlib.model.snapshot import Snapshot
+from benchlib.model.units import count
 from benchlib.render.code import is_sampled
 from benchlib.render.rows import Table, TableRow, cells, time
 from benchlib.render.text import place, visible
-from benchlib.render.units import count
 
 MOST_LINES = 8
 SMALLEST_SHARE = 0.01

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from math import isfinite
 from pathlib import Path
 
+from benchlib.model.units import count, duration, share
 from benchlib.render.text import place
-from benchlib.render.units import count, duration, share
 from benchlib.tuning.launch import RESULT, Choice, Launch, write_json
 from benchlib.tuning.profile import Profile
 from benchlib.tuning.replayer import Baseline, Trial, is_unfit

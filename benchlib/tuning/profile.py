@@ -16,9 +16,9 @@ from benchlib.model.errors import BenchlibError, BenchlibWarning
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.source import Source, whole_line
 from benchlib.model.timeline import Timeline
+from benchlib.model.units import duration
 from benchlib.render.table import show
 from benchlib.render.text import emit
-from benchlib.render.units import duration
 from benchlib.tuning.launch import Launch
 from benchlib.tuning.tap import ACCOUNT
 

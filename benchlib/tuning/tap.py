@@ -21,7 +21,7 @@ import attrs
 
 from benchlib.accounts.block import bill_to
 from benchlib.capture.layer import read_kernel
-from benchlib.render.units import scaled
+from benchlib.model.units import scaled
 from benchlib.runtime import compiled
 from benchlib.runtime.faults import absorb
 from benchlib.runtime.originals import time

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchlib.analysis.compare.merge import merge
+from benchlib.model import units
 from benchlib.model.account import Variant
 from benchlib.model.calls import Inside
 from benchlib.model.device import Peaks
@@ -18,7 +19,7 @@ from benchlib.model.series import Series
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.source import LibraryLine, Source
 from benchlib.model.timeline import Block, Track
-from benchlib.render import code, notes, units
+from benchlib.render import code, notes
 from tests.pictures import (
     HOSTILE,
     MAIN,

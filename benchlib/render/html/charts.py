@@ -12,11 +12,11 @@ from benchlib.model.account import Operation
 from benchlib.model.buckets import bucket_bounds, bucket_of
 from benchlib.model.distribution import Distribution
 from benchlib.model.snapshot import Snapshot
+from benchlib.model.units import count, duration, scaled
 from benchlib.render import layout
 from benchlib.render.layout import History
 from benchlib.render.rows import Table
 from benchlib.render.text import visible
-from benchlib.render.units import count, duration, scaled
 
 BINS = 40
 

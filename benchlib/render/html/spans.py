@@ -18,13 +18,13 @@ from benchlib.model import paths
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.source import Source
 from benchlib.model.timeline import Block, Command, Wait
+from benchlib.model.units import duration, scaled
 from benchlib.render import layout
 from benchlib.render.accounts import MIN_WARMUP_NS
 from benchlib.render.html.places import Places
 from benchlib.render.html.targets import sampled_lines
 from benchlib.render.layout import Compilation, CriticalPath, Panel, Sleep, Span
 from benchlib.render.text import visible
-from benchlib.render.units import duration, scaled
 
 T = TypeVar("T")
 Item = Block | Wait | Compilation | Command | Sleep | Source

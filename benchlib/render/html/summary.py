@@ -8,11 +8,11 @@ from html import escape
 
 from benchlib.analysis.critical_path.bounds import MAX_UNEXPLAINED, Verdict, parts
 from benchlib.model.snapshot import Snapshot
+from benchlib.model.units import count, share
 from benchlib.render import notes
 from benchlib.render.legend import title
 from benchlib.render.notes import Note
 from benchlib.render.text import visible
-from benchlib.render.units import count, share
 
 
 def summary(snapshot: Snapshot, verdict: Verdict | None, said: list[Note]) -> dict[str, str]:

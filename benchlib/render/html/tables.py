@@ -10,6 +10,7 @@ import attrs
 
 from benchlib.model.account import Account, Operation
 from benchlib.model.snapshot import Snapshot
+from benchlib.model.units import duration
 from benchlib.render import accounts, code, details
 from benchlib.render.html.places import Places
 from benchlib.render.html.spans import sizes
@@ -18,7 +19,6 @@ from benchlib.render.mpi import mpi_lines
 from benchlib.render.rows import MEANINGS, Table, TableRow, cells, time
 from benchlib.render.text import visible
 from benchlib.render.tree import arrange
-from benchlib.render.units import duration
 
 
 def tables(snapshot: Snapshot) -> dict[str, Table]:
