@@ -143,7 +143,8 @@ def test_a_loader_that_takes_no_layers_is_on_record(context, tmp_path):
     built = compile_c(tmp_path, LOADER_WITHOUT_LAYERS, "-shared", "-fPIC")
     path = built.rename(tmp_path / "libOpenCL-old.so")
     program = f"ctypes.CDLL('{path}').clFinish(handles[0])"
-    assert output(IMPORT + QUEUE + program) == "0 0 layer unseen loader\n"
+    check = "\nassert 'takes no layers' in ' '.join(str(benchlib.snapshot()).split())"
+    assert output(IMPORT + QUEUE + program + check) == "0 0 layer unseen loader\n"
 
 
 def test_closing_one_loader_ends_nothing(context, tmp_path):
