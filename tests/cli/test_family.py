@@ -101,5 +101,5 @@ def test_a_child_that_cannot_record_is_missing_and_one_that_is_no_python_is_not(
     child = "subprocess.run(CHILD[:2] + [''], env=OWN | {'PYTHONPATH': 'site'})"
     write(tmp_path, f"{child}; os.spawnlp(os.P_WAIT, 'true', 'true')")
     report = cli("run", "main.py", cwd=tmp_path).stderr
-    assert report.startswith("\naccount")
+    assert report.startswith("\nline ")
     assert "No figures from 1 child process:" in report

@@ -259,7 +259,7 @@ def test_a_command_on_the_path_runs_and_its_package_is_the_program(tmp_path):
     (tmp_path / "solve").write_text(script + "if __name__ == '__main__':\n    sys.exit(main())")
     (tmp_path / "solve").chmod(0o755)
     env = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "PYTHONPATH": site}
-    assert "└─ main" in cli("run", "solve", env=env).stderr
+    assert "└─ main" in cli("run", "--view", "calls", "solve", env=env).stderr
     assert "is not a Python script" in cli("run", "true", status=2).stderr
 
 
