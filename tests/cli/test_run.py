@@ -196,7 +196,11 @@ resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
     result = cli("run", "-o", "run.json", "program.py", cwd=tmp_path, status=120)
     assert "elapsed" in result.stderr
     assert "was not saved" in result.stderr
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["program.py", "run.json"]
+    assert {path.name for path in tmp_path.iterdir()} == {
+        "program.py",
+        "run.json",
+        "run.json.stale",
+    }
     assert (tmp_path / "run.json").read_text() == "old"
 
 
