@@ -10,7 +10,7 @@ import attrs
 
 from benchlib.model.kinds import Kind
 from benchlib.model.optional import optional
-from benchlib.model.source import LibraryLine, blurred
+from benchlib.model.source import LibraryLine, _blurred
 
 T = TypeVar("T")
 
@@ -96,8 +96,8 @@ class Inside:
     innermost: LibraryLine | None = optional(None)
     """The innermost Python frame of all."""
 
-    def blurred(self) -> Inside:
-        return Inside(self.host_ns, blurred(self.library), self.pyopencl, blurred(self.innermost))
+    def _blurred(self) -> Inside:
+        return Inside(self.host_ns, _blurred(self.library), self.pyopencl, _blurred(self.innermost))
 
 
 @attrs.frozen
@@ -165,7 +165,7 @@ def pool_lines(lines: Iterable[Line]) -> tuple[Line, ...]:
 def _pool_line(same: list[Line]) -> Line:
     line = total(sorted(same, key=lambda line: line.text or "")[::-1])
     inside = _pool_inside(part for each in same for part in each.inside)
-    inside = _pool_inside([*inside[:MAX_INSIDE], *map(Inside.blurred, inside[MAX_INSIDE:])])
+    inside = _pool_inside([*inside[:MAX_INSIDE], *map(Inside._blurred, inside[MAX_INSIDE:])])
     return attrs.evolve(line, inside=inside, moments=()) if inside or line.moments else line
 
 
