@@ -10,7 +10,7 @@ import attrs
 
 from benchlib.model.kinds import Kind
 from benchlib.model.optional import optional
-from benchlib.model.source import LibraryLine, _blurred
+from benchlib.model.source import LibraryLine, blurred
 
 T = TypeVar("T")
 
@@ -97,7 +97,7 @@ class Inside:
     """The innermost Python frame of all."""
 
     def _blurred(self) -> Inside:
-        return Inside(self.host_ns, _blurred(self.library), self.pyopencl, _blurred(self.innermost))
+        return Inside(self.host_ns, blurred(self.library), self.pyopencl, blurred(self.innermost))
 
 
 @attrs.frozen
