@@ -224,7 +224,7 @@ QUIET = {
 def test_the_watching_is_out_of_the_programs_sight(tmp_path, module):
     need(module)
     words = "-W", "always", *RUN, "--every", "5", "-c", QUIET[module]
-    assert python(*words, cwd=tmp_path, timeout=60).stderr.startswith("\naccount")
+    assert python(*words, cwd=tmp_path, timeout=60).stderr.startswith(("\nline ", "\nelapsed "))
 
 
 @pytest.mark.skipif(not HAS_LAYER, reason="needs the compiled parts")

@@ -59,7 +59,7 @@ const accountLabel = (path) => path || "(unbilled)";
 const grouped = (number) => number.toLocaleString("en");
 const count = (number, noun) => `${grouped(number)} ${noun}${number === 1 ? "" : "s"}`;
 
-// The same as render/units.py.
+// The same as model/units.py.
 function duration(ns) {
   const size = Math.abs(ns);
   if (size < 999.5) return `${ns.toFixed(0)} ns`;
