@@ -6,6 +6,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from benchlib.formats.writing import write_atomically
 from benchlib.runtime.faults import warn_once
 
 _NOTE = "is from an earlier run. A later one has not saved: it failed, was killed or still runs."
@@ -17,8 +18,9 @@ def mark(path: str) -> None:
     if os.path.isfile(path):
         unmark(path)
         _marked.add(note := _note_of(path))
-        with suppress(OSError), note.open("xb") as file:
-            file.write(os.fsencode(f"{os.path.basename(path)} {_NOTE}\n"))
+        with suppress(OSError):
+            if not os.path.lexists(note):
+                write_atomically(note, os.fsencode(f"{os.path.basename(path)} {_NOTE}\n"))
 
 
 def unmark(path: str) -> None:
