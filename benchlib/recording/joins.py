@@ -42,9 +42,17 @@ def install() -> None:
     _wrap("Condition", "notify", _signed, threading)
     for thread in threading.enumerate():
         _note_if_relay(thread)
-    selecting = partial(_timed, _after_select)
-    when_imported("selectors", partial(_wrap, "DefaultSelector", "select", selecting))
-    when_imported("concurrent.futures.thread", partial(_wrap, "_WorkItem", "run", _task))
+    _wrap_what_is_imported()
+    when_imported("pyopencl", lambda _: _wrap_what_is_imported())
+
+
+def _wrap_what_is_imported() -> None:
+    """These matter once another thread or a driver can end a sleep, so no import is watched."""
+    for name in list(_unwrapped):
+        module = sys.modules.get(name)
+        is_ready = module and not getattr(module.__spec__, "_initializing", False)
+        if is_ready and (method := _unwrapped.pop(name, None)):
+            _wrap(*method, module)
 
 
 def _wrap(cls: str, name: str, wrapper_of: Callable[[_Method], _Method], module: object) -> None:
@@ -124,6 +132,7 @@ def _introduced(original: _Method) -> _Method:
         original(self)
         name_this_thread(str(self._name))  # type: ignore[attr-defined]
         _note_if_relay(self)
+        _wrap_what_is_imported()
 
     return set_ident
 
@@ -149,3 +158,9 @@ def _task(original: _Method) -> _Method:
             _pool_thread.idle_since = now_ns()
 
     return run
+
+
+_unwrapped: dict[str, tuple[str, str, Callable[[_Method], _Method]]] = {
+    "selectors": ("DefaultSelector", "select", partial(_timed, _after_select)),
+    "concurrent.futures.thread": ("_WorkItem", "run", _task),
+}

@@ -100,7 +100,7 @@ def test_constants_in_the_source_cost_builds_and_first_launches():
 def test_a_few_sources_that_really_differ_are_start_up():
     snapshot = sweep(template=str).snapshot()
     assert assess(snapshot).changes == ()
-    assert assess(snapshot).startup == "Start-up takes 900.0 ms: compiling 900.0 ms."
+    assert assess(snapshot).startup == "Start-up takes 900.0 ms: compiling."
 
 
 def operators(rounds):

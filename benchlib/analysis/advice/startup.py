@@ -47,5 +47,6 @@ def sentence(case: Case) -> str | None:
     whole_ns, elapsed_ns = sum(parts.values()), snapshot.elapsed_ns or 0
     if whole_ns < max(10 * MATERIAL_NS, elapsed_ns / 10):
         return None
-    named = [f"{name} {duration(ns)}" for name, ns in parts.items() if ns >= whole_ns / 10]
+    large = {name: ns for name, ns in parts.items() if ns >= whole_ns / 10}
+    named = (f"{name} {duration(ns)}" if len(large) > 1 else name for name, ns in large.items())
     return f"Start-up takes {duration(whole_ns)}: {', '.join(named)}."
