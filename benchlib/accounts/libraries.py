@@ -26,7 +26,8 @@ def libraries(frames: Sequence[Frame]) -> Libraries:
     for frame in frames:
         package = package_of(frame.file)
         if package == "pyopencl":  # What it calls in turn works for it, not for the user.
-            entry = None if is_invoker(frame.file) else frame._replace(line=frame.first_line)
+            launches = is_invoker(frame.file) or frame.function.endswith("kernel_call")  # In 2024.
+            entry = None if launches else frame._replace(line=frame.first_line)
             break
         if origin(frame.file) == LIBRARY and package != "pytools":  # pyopencl's decorators.
             library = library if library and _only_passes_on(frame) else frame

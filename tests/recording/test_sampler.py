@@ -293,8 +293,9 @@ def test_a_call_site_names_the_function_of_pyopencl(context):
     program = """
 import pyopencl as cl, pyopencl.array, benchlib
 benchlib.capture()
-queue = cl.CommandQueue(cl.create_some_context(interactive=False))
-cl.Program(queue.context, "kernel void k() {}").build().k(queue, (1,), None).wait()
+context = cl.create_some_context(interactive=False)
+queue = cl.CommandQueue(context)
+cl.Program(context, "kernel void k() {}").build().k(queue, (1,), None).wait()
 pyopencl.array.empty(queue, 4, "f").get()
 launch, copy = benchlib.snapshot().timeline.commands
 assert launch.within is None
