@@ -146,11 +146,17 @@ def fail():
 
 @pytest.mark.parametrize("work", [nest, fail])
 def test_the_accounts_balance_wherever_ctrl_c_strikes(work):
-    with counting_benchmark():
-        work()
-        for point, interruption in enumerate(each_point(ctrl_c)):
+    def strikes():
+        """A tracer can raise where Python then never ends the handling of an exception. In a
+        generator, that exception does not become the context of all later ones."""
+        for interruption in each_point(ctrl_c):
             with suppress(KeyboardInterrupt, ValueError), interruption:
                 work()
+            yield
+
+    with counting_benchmark():
+        work()
+        for point, _ in enumerate(strikes()):
             assert benchlib.current_account() == "", point
         snap = benchlib.snapshot()
     assert point > (20 if work is nest else 3)

@@ -12,7 +12,8 @@ import traceback
 from concurrent.futures import ThreadPoolExecutor
 from typing import get_args
 
-import attrs
+import attrsimport sys
+
 import pytest
 
 import benchlib
@@ -296,6 +297,7 @@ def test_a_thread_is_followed_only_once_it_bills_and_under_the_name_that_it_has_
     assert followed == []
 
 
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="importing attrs needs the real one there")
 def test_a_program_may_have_a_module_called_selectors(tmp_path):
     (tmp_path / "selectors.py").write_text("print('mine')")
     program = "import benchlib\nwith benchlib.bill_to('load'): import selectors"

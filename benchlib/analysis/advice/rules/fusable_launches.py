@@ -41,11 +41,21 @@ def _chains(case: Case) -> Iterator[list[Command]]:
             yield _linked(case, chain)
 
 
+def _is_arithmetic(launch: Command) -> bool:
+    """Of `Array`, whose source is not seen where pyopencl has the binary in its cache."""
+    within = launch.within
+    return bool(within and within.library == "pyopencl" and _ARITHMETIC.search(within.function))
+
+
 def _is_elementwise(case: Case, launch: Command) -> bool:
-    """The source of a program is not seen where pyopencl has its binary in a cache."""
-    variant, within = case.variant(launch), launch.within
-    of_arrays = within and within.library == "pyopencl" and _ARITHMETIC.search(within.function)
-    return bool(of_arrays or (variant and variant.elementwise))
+    variant = case.variant(launch)
+    return bool(variant and variant.elementwise) or _is_arithmetic(launch)
+
+
+def _written(case: Case, launch: Command) -> set[int]:
+    if _is_arithmetic(launch):
+        return set(launch.buffers[:1])
+    return {number for number, how in case.access(launch) if how != "r"}
 
 
 def _continues(case: Case, chain: list[Command], command: Command) -> bool:
@@ -61,8 +71,7 @@ def _may_shift(case: Case, chain: list[Command], launch: Command) -> bool:
     """A buffer that is passed twice may be two views, in which an element has different places."""
     links = [*chain, launch]
     twice = {number for link in links for number in link.buffers if link.buffers.count(number) > 1}
-    uses = (use for link in links if twice for use in case.access(link))
-    return any(number in twice and how != "r" for number, how in uses)
+    return any(twice & _written(case, link) for link in links if twice)
 
 
 def _linked(case: Case, chain: list[Command]) -> list[Command]:
@@ -72,7 +81,7 @@ def _linked(case: Case, chain: list[Command]) -> list[Command]:
     for position, launch in enumerate(chain):
         for number in set(launch.buffers) & writers.keys():
             linked |= {writers[number], position}
-        writers |= {number: position for number, how in case.access(launch) if how != "r"}
+        writers |= dict.fromkeys(_written(case, launch), position)
     return [chain[position] for position in sorted(linked)]
 
 
