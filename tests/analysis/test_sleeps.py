@@ -12,8 +12,7 @@ import traceback
 from concurrent.futures import ThreadPoolExecutor
 from typing import get_args
 
-import attrsimport sys
-
+import attrs
 import pytest
 
 import benchlib
