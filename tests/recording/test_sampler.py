@@ -241,10 +241,13 @@ benchlib.reset(sample=True)
 source = "def f(n): yield from f(n - 1) if n else range(300)\\nlist(f(20))"
 def churn(n):
     exec(compile(source, f"made{n}", "exec"), {})
-for n in range(600):
-    thread = threading.Thread(target=churn, args=[n]); thread.start(); churn(n); thread.join()
-    assert os.listdir("/proc/self/fd") == before
-calls = [call for call in benchlib.snapshot().calls if call.path[-1:] == ("f",)]
+for start in range(0, 30_000, 600):  # Until there are enough samples, which are rationed.
+    for n in range(start, start + 600):
+        thread = threading.Thread(target=churn, args=[n]); thread.start(); churn(n); thread.join()
+        assert os.listdir("/proc/self/fd") == before
+    calls = [call for call in benchlib.snapshot().calls if call.path[-1:] == ("f",)]
+    if len({call.file for call in calls}) > 10:
+        break
 assert len({call.file for call in calls}) > 10
 assert {call.path[0] for call in calls} <= {"<module>", "churn"}
 """
