@@ -116,7 +116,10 @@ def run(program, form, steps, saved=None):
     """What the program prints. With a file to save it in, it is profiled."""
     profiler = ["-m", "benchlib", "run", "-o", saved] if saved else []
     command = [sys.executable, *profiler, program.path, form, str(steps)]
-    return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    ended = subprocess.run(command, capture_output=True, encoding="utf-8")
+    if ended.returncode or (saved and not saved.exists()):
+        sys.exit(f"{program.name} {form} ended with {ended.returncode}:\n{ended.stderr}")
+    return json.loads(ended.stdout)
 
 
 def time_forms(program, steps, folder, tries):
