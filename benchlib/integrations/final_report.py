@@ -150,8 +150,12 @@ class FinalReport:
         if kind and kind.__name__ == self.ended:
             self._error = endings.describe(sys.last_value)  # type: ignore[arg-type]
         interrupted = kind is KeyboardInterrupt
-        if not self.make(self.ended or "exit", hurry=interrupted):
-            endings.fail_at_exit(status_may_be_0=self.ended in (None, "exit"))
+        saved = self.is_child or not self.outputs  # Python only prints an exit handler's error.
+        try:
+            saved = self.make(self.ended or "exit", hurry=interrupted)
+        finally:
+            if not saved:
+                endings.fail_at_exit(status_may_be_0=self.ended in (None, "exit"))
         # Python dies of SIGINT after an unhandled Ctrl-C, going by a flag that running any string
         # of code resets, as attrs does on import. Raising it from such a string sets it again.
         if interrupted:

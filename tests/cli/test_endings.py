@@ -349,3 +349,9 @@ ranking.advice = lambda _: 1 / 0
 """
     assert "without advice" in python(*RUN, "-c", program, cwd=tmp_path).stderr
     assert saved(tmp_path).coverage.total == 1
+
+
+def test_a_fault_that_loses_the_run_shows_in_the_exit_status(tmp_path):
+    program = "import benchlib.integrations.final_report as report; report.freeze = None"
+    ended = cli("run", "-o", tmp_path / "run.json", "-c", program, status=None)
+    assert ended.returncode and "TypeError" in ended.stderr
