@@ -1,4 +1,7 @@
-"""How accurate the samples are is measured in tests/benchmarks/sampling.py."""
+"""How accurate the samples are is measured in tests/benchmarks/sampling.py.
+
+An overloaded machine can hold the sampler up for 0.1 s, so all that must be seen lasts longer.
+"""
 
 import re
 import sys
@@ -19,10 +22,10 @@ without_gil = pytest.mark.skipif(
 PROGRAM = """
 import threading, time
 def spin():
-    end = time.perf_counter() + 0.15
+    end = time.perf_counter() + 0.4
     while time.perf_counter() < end: pass
 def nap():
-    time.sleep(0.15)
+    time.sleep(0.4)
 def worker():
     nap()
 def main():
@@ -53,7 +56,7 @@ def test_working_and_sleeping_are_sampled_in_every_thread(program):
     on_main = sum(call.host_ns for call in snap.calls if call.path[:1] != ("worker",))
     assert on_main == pytest.approx(snap[""].host_ns, abs=len(snap.lines))
     assert "solver.py:7" in text
-    assert "    time.sleep(0.15)\n" in text
+    assert "    time.sleep(0.4)\n" in text
 
 
 def test_without_sampling_host_time_is_unknown(program):
@@ -157,7 +160,7 @@ def test_a_line_of_operators_keeps_its_time(tmp_path):
 def cheap(): pass
 def größe(depth, seen):
     if depth: return größe(depth - 1, seen)
-    for key in range(60):{gap}
+    for key in range(150):{gap}
         found = -1 in seen{gap}
         cheap()
 größe(250, [0] * 500_000)
@@ -181,11 +184,11 @@ def test_the_coarse_sampler_says_that_it_can_be_wrong(program, monkeypatch):
 def test_a_line_says_what_it_was_doing(tmp_path):
     library = tmp_path / "site-packages" / "tiny"
     library.mkdir(parents=True)
-    (library / "slow.py").write_text("sum(range(8_000_000))")
+    (library / "slow.py").write_text("sum(range(40_000_000))")
     (library / "__init__.py").write_text(
         "def run(): compile()\n"
         "def compile(): wrapper()\n"
-        "def wrapper(): sum(range(12_000_000))\n"
+        "def wrapper(): sum(range(40_000_000))\n"
         "def load(): import tiny.slow\n"
     )
     source = """
@@ -197,16 +200,16 @@ def heartbeat():
 threading.Thread(target=heartbeat, daemon=True).start()
 tiny.run()
 tiny.load()
-time.sleep(0.1)
+time.sleep(0.5)
 kept = [[] for _ in range(200_000)]
-for _ in range(15): gc.collect()
+for _ in range(60): gc.collect()
 """
     lines, report = lines_of(tmp_path, source)
     for text, part in (
         ("tiny.run()", "work_ns"),
         ("tiny.load()", "import_ns"),
-        ("time.sleep(0.1)", "asleep_ns"),
-        ("for _ in range(15): gc.collect()", "gc_ns"),
+        ("time.sleep(0.5)", "asleep_ns"),
+        ("for _ in range(60): gc.collect()", "gc_ns"),
     ):
         assert getattr(lines[text], part) > lines[text].host_ns / 2, text
     inside = lines["tiny.run()"].inside[0]
@@ -222,7 +225,7 @@ for _ in range(15): gc.collect()
 def test_namesakes_in_different_files_have_their_own_rows(tmp_path):
     for package in "ab":
         (tmp_path / package).mkdir()
-        source = "import time\ndef step(): rest()\ndef rest(): time.sleep(0.1)"
+        source = "import time\ndef step(): rest()\ndef rest(): time.sleep(0.5)"
         (tmp_path / package / "work.py").write_text(source)
     _, report = lines_of(tmp_path, "import a.work, b.work\na.work.step(); b.work.step()")
     calls = cli("show", "--view", "calls", "run.json", cwd=tmp_path).stdout
