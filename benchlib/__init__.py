@@ -5,8 +5,6 @@
     benchlib.print()
 
 What is in `__all__` here and in `benchlib.analysis` is public, and so is `print`. All else is not.
-
-PYTEST_DONT_REWRITE: pytest would warn that it cannot rewrite a plugin that is already imported.
 """
 
 from typing import TYPE_CHECKING
@@ -22,6 +20,7 @@ from benchlib.api import (
     enable,
     flush,
     get_benchmark,
+    lap,
     name_queue,
     reset,
     save,
@@ -59,6 +58,7 @@ __all__ = [
     "flush",
     "gather",
     "get_benchmark",
+    "lap",
     "load",
     "merge",
     "name_queue",

@@ -6,16 +6,17 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 from weakref import WeakSet
 
 from benchlib.accounts.filters import Only, as_filter
-from benchlib.accounts.stack import Stacks, activate
+from benchlib.accounts.stacks import Stacks, activate
 from benchlib.capture import stream
 from benchlib.capture.attach import source_of_pyopencl
 from benchlib.model import display
-from benchlib.recording import wiring
+from benchlib.recording import laps, wiring
 from benchlib.recording.drain import drain
 from benchlib.recording.recording import Options, Recording
 from benchlib.runtime.originals import now_ns
@@ -107,6 +108,8 @@ class Benchmark:
         if self._enabled and wiring.attach():
             # What a report needs loads now, before the clock starts, rather than in some account.
             import_module("benchlib.recording.freeze")
+        if calls := sys.modules.get(_CALLS):
+            calls.forget_cell_numbers()
         recording = Recording(options, self._stacks.tree.admits, wiring.attach)
         self._blank, self._was_reset = not self._enabled, True
         old, self._stacks.tree = self._recording, recording.tree
@@ -130,6 +133,10 @@ class Benchmark:
             None if self._blank else freeze(self._stacks, timeline), self._recording
         )
 
+    def lap(self) -> list[dict[str, Any]]:
+        """A dict for each account that has changed since the last lap or reset. It never waits."""
+        return [] if self._blank else laps.lap(self._stacks)
+
     def print(
         self, file: TextIO | None = None, *, timeout: float = TIMEOUT_S, **options: Any
     ) -> None:
@@ -139,6 +146,9 @@ class Benchmark:
                 f"print() writes to an open text file, not to a {type(file).__name__}. "
                 "The builtin print shows a snapshot."
             )
+        from benchlib.render.options import check_names
+
+        check_names(options)
         if self._enabled:
             snapshot = self.snapshot(timeout)
             from benchlib.render.table import show
@@ -154,10 +164,12 @@ class Benchmark:
             stack.charge_cpu()
 
 
-_SAMPLER = "benchlib.recording.sampler"
+_SAMPLER, _CALLS = "benchlib.recording.sampler", "benchlib.accounts.calls"
 _benchmarks: WeakSet[Benchmark] = WeakSet()
 _in_use = [[Benchmark()]]
 """The last is current. Each is boxed, so that a `with` block can take out its own by identity."""
+_captures = [[True]]
+"""Likewise, the default and the calls of `capture` that have not been undone."""
 
 
 def get_benchmark() -> Benchmark:
@@ -183,11 +195,17 @@ def use_benchmark(benchmark: Benchmark) -> Iterator[Benchmark]:
 def _publish() -> None:
     current = get_benchmark()
     activate(current._stacks if current._enabled else None)
-    if current._enabled and current._recording.options.memory and not stream.settings.memory:
-        stream.want("memory", 1)  # For good, since what is allocated now is released later.
+    if current._enabled and current._recording.options.memory:
+        _follow_memory()
     sampling = current._enabled and current._recording.options.sample and wiring.attach()
     if sampling or _SAMPLER in sys.modules:
         import_module(_SAMPLER).follow_options()
+
+
+@cache
+def _follow_memory() -> None:
+    """For good, since what is allocated now is released later."""
+    stream.want("memory", 1)
 
 
 def start_afresh() -> None:
@@ -234,6 +252,15 @@ def snapshot(timeout: float = TIMEOUT_S, *, timeline: bool = True) -> Snapshot:
     return get_benchmark().snapshot(timeout, timeline=timeline)
 
 
+def lap() -> list[dict[str, Any]]:
+    """A dict for each account that has changed since the last lap or reset, with the change.
+
+    Its keys are account, calls, self_ns, total_ns, wait_ns, commands and device_ns. It never waits
+    for the device: a command's time comes in the first lap after it has ended. The totals stay.
+    """
+    return get_benchmark().lap()
+
+
 def print(file: TextIO | None = None, *, timeout: float = TIMEOUT_S, **options: Any) -> None:
     """Show the table on `file` or stdout. Silent while benchlib is off.
 
@@ -243,6 +270,7 @@ def print(file: TextIO | None = None, *, timeout: float = TIMEOUT_S, **options: 
     threshold:  hide rows under this percentage of both wall and device time
     stats:      add min, median, mean, p95, max and deviation for each call and command
     sources:    add the file and line behind each row
+    advice:     False leaves out the verdict and the advice, and shows the tables alone
     width:      the terminal's by default, and 80 elsewhere
     color:      on for a terminal by default, unless NO_COLOR is set
     """
@@ -263,16 +291,23 @@ def save(
     write(chosen, path, format, **options)
 
 
-def capture() -> Undo:
-    """Turn profiling on for every queue made from now on, in libraries too.
+def capture(on: bool = True) -> Undo:
+    """Whether benchlib turns profiling on for queues, as it does by default, in libraries too.
 
-    It holds until every call has been undone, by `.undo()` or by the end of its `with` block.
-    While benchlib is off it does nothing.
+    `capture(False)` leaves them as the program makes them. The latest call holds until it is
+    undone, by `.undo()` or by the end of its `with` block. `capture()` also starts recording.
     """
-    if not (get_benchmark().enabled and wiring.attach()):
+    if on and not (get_benchmark().enabled and wiring.attach()):
         return Undo(lambda: None)
-    stream.want("profiling", 1)
-    return Undo(lambda: stream.want("profiling", -1))
+    box = [bool(on)]
+
+    def undo() -> None:
+        _captures[:] = [other for other in _captures if other is not box]
+        stream.change_to("profiling", _captures[-1][0])
+
+    _captures.append(box)
+    stream.change_to("profiling", box[0])
+    return Undo(undo)
 
 
 def track(event: E, name: str | None = None) -> E:

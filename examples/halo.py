@@ -65,7 +65,6 @@ def main():
     rows = len(grid) - start if comm.rank == comm.size - 1 else share
     result = np.empty((rows, WIDTH), np.float32)
 
-    benchlib.capture()
     devices = create_context().devices[0].platform.get_devices()
     context = cl.Context([devices[comm.rank % len(devices)]])
     queue = cl.CommandQueue(context)

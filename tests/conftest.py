@@ -89,6 +89,15 @@ def queue(context, live):
 
 
 @pytest.fixture
+def plain_queue(context, live):
+    """One without profiling."""
+    import pyopencl as cl
+
+    with benchlib.capture(False):
+        return cl.CommandQueue(context)
+
+
+@pytest.fixture
 def nothing(context):
     """A kernel with no arguments and no work."""
     import pyopencl as cl

@@ -36,7 +36,7 @@ THIRD_PARTY = {
     "tuning/device.py": {"pyopencl"},
     "tuning/worker.py": {"pyopencl"},
     "integrations/ipython.py": {"IPython"},
-    "integrations/pytest_plugin.py": {"pytest", "_pytest"},
+    "integrations/pytest_benchlib/": {"pytest", "_pytest"},
 }
 
 

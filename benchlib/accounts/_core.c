@@ -16,7 +16,9 @@
 #error "This module relies on the GIL, and importing it would turn that on."
 #endif
 #ifdef _MSC_VER
+#include <intrin.h>
 #define _Thread_local __declspec(thread)
+#define __builtin_frame_address(level) _AddressOfReturnAddress()
 #endif
 
 typedef long long i64;
@@ -25,8 +27,8 @@ typedef unsigned long long u64;
 static PyObject *module, *sys_modules, *real_clock, *deque_append;
 
 #define NAMES(X) \
-    X(enter_again) X(exit_again) X(find_stack) X(rebase) X(reduce_block) X(resolve) X(spell) \
-    X(stack) X(thread_time_ns)
+    X(enter_again) X(exit_again) X(find_stack) X(follow_task) X(rebase) X(reduce_block) X(renest) \
+    X(resolve) X(spell) X(stack) X(thread_time_ns)
 #define DECLARE(name) static PyObject *s_##name;
 NAMES(DECLARE)
 
@@ -161,22 +163,30 @@ typedef struct {
 } Tree;
 typedef struct {
     PyObject_HEAD
-    PyObject *resolved_paths, *timeline;
+    PyObject *timeline;
     Histogram *spans;
-    i64 number, calls, errors, ended, nested, self_ns, cpu_ns, window_end;
+    i64 number, calls, errors, ended, nested, window_end;
     char paused;
 } Totals;
 typedef struct {
     PyObject_HEAD
+    Totals *totals;
+    PyObject *resolved_paths;
+    i64 ns, cpu_ns;
+} Nesting;
+typedef struct {
+    PyObject_HEAD
     Entry *top;
     Tree *tree;
-    PyObject *track, *cell;
+    PyObject *track, *cell, *sampled;
     i64 since, cpu_since;
     unsigned long thread;
+    char is_task;
 } Stack;
 struct Entry {
     PyObject_HEAD
     Totals *totals;
+    Nesting *nesting;
     Entry *parent;
     Stack *stack;
     PyObject *block;
@@ -249,21 +259,22 @@ static void fields_dealloc(PyObject *self) {
 FIELDS(Active, "Active", MAYBE(Active, stacks), MAYBE(Active, local), MAYBE(Active, recent),
        OBJECT(Active, schedulers), INT(Active, modules));
 FIELDS(Tree, "TreeFields", OBJECT(Tree, clock), BOOL(Tree, closed), BOOL(Tree, cpu));
-FIELDS(Totals, "TotalsFields", OBJECT(Totals, resolved_paths), OBJECT(Totals, timeline),
-       OBJECT(Totals, spans), INT(Totals, number), INT(Totals, calls), INT(Totals, errors),
-       INT(Totals, ended), INT(Totals, nested), INT(Totals, self_ns), INT(Totals, cpu_ns),
+FIELDS(Totals, "TotalsFields", OBJECT(Totals, timeline), OBJECT(Totals, spans), INT(Totals, number),
+       INT(Totals, calls), INT(Totals, errors), INT(Totals, ended), INT(Totals, nested),
        INT(Totals, window_end), BOOL(Totals, paused));
+FIELDS(Nesting, "NestingFields", OBJECT(Nesting, totals), OBJECT(Nesting, resolved_paths),
+       INT(Nesting, ns), INT(Nesting, cpu_ns));
 FIELDS(Stack, "StackFields", OBJECT(Stack, top), OBJECT(Stack, tree), OBJECT(Stack, track),
-       OBJECT(Stack, cell), INT(Stack, since), INT(Stack, cpu_since),
-       {"thread", T_ULONG, offsetof(Stack, thread), 0, NULL});
-FIELDS(Entry, "Entry", OBJECT(Entry, totals), MAYBE(Entry, parent), MAYBE(Entry, stack),
-       MAYBE(Entry, block), INT(Entry, start), INT(Entry, end));
+       OBJECT(Stack, cell), OBJECT(Stack, sampled), INT(Stack, since), INT(Stack, cpu_since),
+       BOOL(Stack, is_task), {"thread", T_ULONG, offsetof(Stack, thread), 0, NULL});
+FIELDS(Entry, "Entry", OBJECT(Entry, totals), OBJECT(Entry, nesting), MAYBE(Entry, parent),
+       MAYBE(Entry, stack), MAYBE(Entry, block), INT(Entry, start), INT(Entry, end));
 FIELDS(Billed, "BilledFields", OBJECT(Billed, wrapper), OBJECT(Billed, function),
        OBJECT(Billed, raw_path), OBJECT(Billed, source));
 
 static Active *active;
 
-/* ---- stack.py ---- */
+/* ---- stack.py and stacks.py ---- */
 
 static int read_clock(Tree *tree, i64 *now) {
     if (tree->clock != real_clock) {
@@ -288,12 +299,12 @@ static int charge(Stack *stack) {
     if (stack->tree->cpu && stack->thread == PyThread_get_thread_ident()) {
         if (!take_int(CALL(module, thread_time_ns, NULL), &now)) return 0;
         if (0 < stack->cpu_since && stack->cpu_since < now)
-            stack->top->totals->cpu_ns += now - stack->cpu_since;
+            stack->top->nesting->cpu_ns += now - stack->cpu_since;
         stack->cpu_since = now;
     }
     if (!read_clock(stack->tree, &now)) return 0;
     if (now > stack->since) {
-        stack->top->totals->self_ns += now - stack->since;
+        stack->top->nesting->ns += now - stack->since;
         stack->since = now;
     }
     return 1;
@@ -369,8 +380,9 @@ static int entered_again(Block *block) {
     return IS_SET(block->again) && PyList_GET_SIZE(block->again) > 0;
 }
 
-static void write_cell(Stack *stack) {
+static void write_cells(Stack *stack) {
     *(i64 *)PyMemoryView_GET_BUFFER(stack->cell)->buf = stack->top->totals->number;
+    *(i64 *)PyMemoryView_GET_BUFFER(stack->sampled)->buf = stack->top->totals->number;
 }
 
 /* Another thread may have reset during one of our calls. */
@@ -378,31 +390,36 @@ static int follow_reset(Stack *stack) {
     return !stack->tree->closed || ok(CALL(stack, rebase, NULL));
 }
 
+static int follow_task(Stack *stack) {
+    return !stack->is_task || ok(CALL(stack, follow_task, NULL));
+}
+
 static int push(Block *block, Stack *stack) {
-    Totals *current = REF(stack->top->totals);
-    Totals *totals =
-        (Totals *)Py_XNewRef(PyDict_GetItemWithError(current->resolved_paths, block->raw_path));
-    if (totals == NULL && !PyErr_Occurred())
-        totals = (Totals *)CALL(stack->tree, resolve, current, block->raw_path, block->source);
-    Py_DECREF(current);
-    if (!IS_SET(totals)) return ok((PyObject *)totals);
+    Nesting *outer = REF(stack->top->nesting);
+    Nesting *nesting =
+        (Nesting *)Py_XNewRef(PyDict_GetItemWithError(outer->resolved_paths, block->raw_path));
+    if (nesting == NULL && !PyErr_Occurred())
+        nesting = (Nesting *)CALL(stack->tree, resolve, outer, block->raw_path, block->source);
+    Py_DECREF(outer);
+    if (!IS_SET(nesting)) return ok((PyObject *)nesting);
 
     Entry *entry = NEW(Entry);
     if (entry == NULL || !charge(stack)) {
         Py_XDECREF(entry);
-        Py_DECREF(totals);
+        Py_DECREF(nesting);
         return 0;
     }
-    entry->totals = totals;
+    entry->nesting = nesting;
+    entry->totals = REF(nesting->totals);
     entry->stack = REF(stack);
     entry->start = stack->since;
     entry->parent = stack->top;
     entry->parent->totals->nested++;
     stack->top = entry;
-    totals->calls += !block->resume;
+    entry->totals->calls += !block->resume;
     Py_XSETREF(block->entry, REF(entry));
-    write_cell(stack);
-    return follow_reset(stack);
+    write_cells(stack);
+    return follow_reset(stack) && follow_task(stack);
 }
 
 static PyObject *Block_enter(Block *self, PyObject *unused) {
@@ -435,11 +452,12 @@ static int pop(Block *block, Entry *entry, Stack *stack, PyObject *kind) {
     if (!follow_reset(stack) || !charge(stack)) PyErr_Fetch(&error, &value, &trace);
 
     Entry **link = &stack->top;
+    int was_top = *link == entry;
     while (IS_SET(*link) && *link != entry) link = &(*link)->parent;
     if (*link == entry && IS_SET(entry->parent)) Py_SETREF(*link, REF(entry->parent));
     Py_CLEAR(entry->parent);
     Py_CLEAR(entry->stack);
-    write_cell(stack);
+    write_cells(stack);
     entry->end = Py_MAX(stack->since, entry->start);
 
     Totals *totals = REF(entry->totals);
@@ -447,7 +465,8 @@ static int pop(Block *block, Entry *entry, Stack *stack, PyObject *kind) {
     if (!block->resume) totals->errors += kind != Py_None && kind != PyExc_GeneratorExit;
     int done = (block->resume || histogram_add(totals->spans, entry->end - entry->start)) &&
                keep(totals, entry, stack->track);
-    done = done && error == NULL && follow_reset(stack);
+    done = done && follow_reset(stack) && (was_top || ok(CALL(stack, renest, NULL))) &&
+           follow_task(stack) && error == NULL;
     if (done && !block->resume && entry->end >= totals->window_end)
         done = ok(PyObject_CallMethod((PyObject *)totals, "next_window", "LL", entry->end,
                                       entry->end - entry->start));
@@ -537,16 +556,21 @@ static void Entry_dealloc(Entry *self) {
 
 /* ---- functions.py ---- */
 
-/* Each call takes C stack, which before Python 3.12 nothing guards. */
+/* Each call takes C stack, which before Python 3.12 nothing guards. Greenlets take turns on one
+ * stack, so a call that is no deeper there than the latest one is not inside it. */
 enum { MAX_DEPTH = 8000 };
-static _Thread_local int depth;
+typedef struct { int depth; char *frame; } Level;
+static _Thread_local Level latest;
 
 static PyObject *Billed_call(Billed *self, PyObject *args, PyObject *kwargs) {
     if (!self->function || !self->raw_path || !self->source)
         return PyErr_Format(PyExc_TypeError, "this billed function has lost its function");
-    if (depth >= MAX_DEPTH)
+    Level outer = latest;
+    char *frame = __builtin_frame_address(0);
+    int depth = frame < outer.frame ? outer.depth + 1 : 1;
+    if (depth > MAX_DEPTH)
         return PyErr_Format(PyExc_RecursionError, "@billed calls nest %d deep at most", MAX_DEPTH);
-    depth++;
+    latest = (Level){depth, frame};
     Block block = {.raw_path = REF(self->raw_path), .source = REF(self->source)};
     PyObject *function = REF(self->function), *result = NULL;
     Stack *stack = find_stack(Py_True);
@@ -554,7 +578,7 @@ static PyObject *Billed_call(Billed *self, PyObject *args, PyObject *kwargs) {
     Py_XDECREF(stack);
     if (entered && (result = PyObject_Call(function, args, kwargs)) != NULL) {
         if (!leave(&block, Py_None)) Py_CLEAR(result);
-    } else if (entered) {
+    } else { /* A push that Ctrl-C has failed may have opened the block all the same. */
         PyObject *error, *value, *trace;
         PyErr_Fetch(&error, &value, &trace);
         if (leave(&block, error)) PyErr_Restore(error, value, trace);
@@ -563,7 +587,7 @@ static PyObject *Billed_call(Billed *self, PyObject *args, PyObject *kwargs) {
     Py_DECREF(function);
     Py_DECREF(block.raw_path);
     Py_DECREF(block.source);
-    depth--;
+    latest = outer;
     return result;
 }
 
@@ -598,7 +622,7 @@ static int initialise(void) {
     BilledType.tp_call = (ternaryfunc)Billed_call;
     BilledType.tp_init = (initproc)Billed_init;
     BilledType.tp_descr_get = Billed_get;
-    PyTypeObject *types[] = {&HistogramType, &ActiveType, &TreeType,  &TotalsType,
+    PyTypeObject *types[] = {&HistogramType, &ActiveType, &TreeType,  &TotalsType, &NestingType,
                              &StackType,     &EntryType,  &BlockType, &BilledType};
     for (size_t i = 0; i < sizeof types / sizeof *types; i++)
         if (PyModule_AddType(module, types[i]) < 0) return 0;

@@ -7,7 +7,8 @@ from typing import NoReturn
 from weakref import ref
 
 from benchlib.accounts.core import slow_path, twin
-from benchlib.accounts.stack import Entry, active, find_stack, running_tasks
+from benchlib.accounts.stack import Entry
+from benchlib.accounts.stacks import active, find_stack, running_tasks
 from benchlib.accounts.totals import ENDED_BLOCK
 from benchlib.model.paths import AccountLike, spell
 from benchlib.runtime.originals import get_ident
@@ -24,10 +25,10 @@ def push(entry: Entry, raw_path: str, source: Frame | None, resume: bool) -> Non
         return
     tree = stack.tree
     try:
-        totals = stack.top.totals.resolved_paths[raw_path]
+        nesting = stack.top.nesting.resolved_paths[raw_path]
     except KeyError:
-        totals = tree.resolve(stack.top.totals, raw_path, source)
-    if totals is None:
+        nesting = tree.resolve(stack.top.nesting, raw_path, source)
+    if nesting is None:
         return
     if tree.cpu:
         stack.charge_cpu()
@@ -38,16 +39,19 @@ def push(entry: Entry, raw_path: str, source: Frame | None, resume: bool) -> Non
     step = step if step >= 0 else 0
     entry.start = stack.since = stack.since + step
     entry.parent = top = stack.top
-    top.totals.self_ns += step
-    entry.totals = totals
+    top.nesting.ns += step
+    entry.totals = totals = nesting.totals
+    entry.nesting = nesting
     entry.stack = stack
     stack.top = entry
     top.totals.nested += 1
     if not resume:
         totals.calls += 1
-    stack.cell[0] = stack.top.totals.number
+    stack.cell[0] = stack.sampled[0] = stack.top.totals.number
     if tree.closed:  # Another thread has reset meanwhile.
         stack.rebase()
+    if stack.is_task:
+        stack.follow_task()
 
 
 def pop(entry: Entry, kind: type[BaseException] | None, resume: bool) -> None:
@@ -66,14 +70,14 @@ def pop(entry: Entry, kind: type[BaseException] | None, resume: bool) -> None:
     step = step if step >= 0 else 0
     entry.end = stack.since = now = stack.since + step
     top = stack.top
-    top.totals.self_ns += step
+    top.nesting.ns += step
     if top is entry:
         stack.top = entry.parent  # type: ignore[assignment]
     else:
         stack.unlink(entry)
     entry.stack = entry.parent = entry.block = None
 
-    stack.cell[0] = stack.top.totals.number
+    stack.cell[0] = stack.sampled[0] = stack.top.totals.number
     totals = entry.totals
     totals.ended += 1
     if not resume:
@@ -83,6 +87,10 @@ def pop(entry: Entry, kind: type[BaseException] | None, resume: bool) -> None:
     totals.timeline.append(ENDED_BLOCK.pack(totals.number, entry.start, now) + stack.track)
     if tree.closed:
         stack.rebase()
+    if top is not entry:
+        stack.renest()
+    if stack.is_task:
+        stack.follow_task()
     if now >= totals.window_end and not resume:
         totals.next_window(now, now - entry.start)
 

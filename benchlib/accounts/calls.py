@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 from benchlib.accounts.libraries import libraries
 from benchlib.model.source import LibraryLine, Source
-from benchlib.runtime import texts
+from benchlib.runtime import notebook, texts
 from benchlib.runtime.provenance import Frame, program_frames
 
 MAX_DEPTH = 64
+MAX_CALLERS = 4
 
 _INLINE = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
 """Python makes functions of these, more or fewer from version to version."""
@@ -37,6 +38,19 @@ def call_site(frames: tuple[Frame, ...]) -> CallSite:
     return site_of(own)._replace(within=library or pyopencl)
 
 
+@lru_cache(maxsize=4_096)
+def calling_lines(frames: tuple[Frame, ...]) -> tuple[Source, ...]:
+    """The program's innermost line, and then the few that led to it."""
+    return tuple(map(source_of, reversed(program_frames(frames)[-1 - MAX_CALLERS :])))
+
+
+def forget_cell_numbers() -> None:
+    """A cell that is run again keeps its file's name, but gets another number."""
+    if notebook.shell():
+        for cached in call_site, calling_lines, site_of:
+            cached.cache_clear()
+
+
 def split_stack(frames: tuple[Frame, ...]) -> tuple[tuple[Frame, ...], tuple[Frame, ...]]:
     """The program's own frames, and those that the innermost of them has led to."""
     own = tuple(program_frames(frames))
@@ -51,7 +65,7 @@ def site_of(own: tuple[Frame, ...]) -> CallSite:
     del path[MAX_DEPTH // 2 : -MAX_DEPTH // 2]
     names = tuple(frame.function for frame in path)
     texts.keep(own[-1].file)
-    files = tuple(frame.file for frame in path)
+    files = tuple(notebook.shown_as(frame.file) for frame in path)
     return CallSite(names, files[-1], path[-1].first_line, source_of(own[-1]), files=files)
 
 
@@ -65,4 +79,4 @@ def _without_recursion(frames: Sequence[Frame]) -> list[Frame]:
 
 
 def source_of(frame: Frame) -> Source:
-    return Source(frame.file, frame.line, frame.column, frame.end_column)
+    return Source(notebook.shown_as(frame.file), frame.line, frame.column, frame.end_column)

@@ -31,11 +31,13 @@ slow_path(time.thread_time_ns)
 
 if TYPE_CHECKING or core is None:
     BilledFields = object
+    NestingFields = object
     StackFields = object
     TotalsFields = object
     TreeFields = object
 else:
     BilledFields = core.BilledFields
+    NestingFields = core.NestingFields
     StackFields = core.StackFields
     TotalsFields = core.TotalsFields
     TreeFields = core.TreeFields

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from benchlib.accounts.block import BillTo, block_at
-from benchlib.accounts.stack import find_stack
+from benchlib.accounts.stacks import find_stack
 from benchlib.accounts.totals import PAUSE
 from benchlib.model.paths import ROOT
 

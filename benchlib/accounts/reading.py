@@ -2,25 +2,48 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from itertools import chain
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from benchlib.accounts.stack import Stacks
-from benchlib.accounts.totals import ENDED_BLOCK, AccountTotals, AccountTree
+from benchlib.accounts.stacks import Stacks
+from benchlib.accounts.totals import ENDED_BLOCK, AccountTotals, AccountTree, Nesting
+from benchlib.model.paths import TASKS
 from benchlib.runtime.originals import get_ident
 
 
 class Reading(NamedTuple):
     tree: AccountTree
     now: int
-    self_ns: Counter[AccountTotals]
+    charged: dict[Nesting, int]
     """Open blocks included."""
     carried_over: Counter[AccountTotals]
     """Calls that were open at the reset, on stacks that have not moved since."""
     open_blocks: list[bytes]
     """As if they had ended now."""
+
+    def self_ns(self) -> defaultdict[AccountTotals, int]:
+        sums: defaultdict[AccountTotals, int] = defaultdict(int)
+        for nesting, ns in self.charged.items():
+            sums[nesting.totals] += ns
+        return sums
+
+    def cpu_ns(self) -> Counter[AccountTotals]:
+        sums: Counter[AccountTotals] = Counter()
+        for nesting in self.charged:
+            sums[nesting.totals] += nesting.cpu_ns
+        return sums
+
+    def nested_ns(self) -> defaultdict[AccountTotals, Counter[str]]:
+        """For each account, the self time of others while one of its blocks was open."""
+        sums: defaultdict[AccountTotals, Counter[str]] = defaultdict(Counter)
+        for nesting, ns in self.charged.items():
+            inner = nesting.totals
+            for outer in nesting.enclosing:
+                if ns and outer is not inner and not inner.paused:
+                    sums[outer][inner.path if inner.owner is inner else TASKS] += ns
+        return sums
 
 
 def read(stacks: Stacks) -> Reading:
@@ -33,21 +56,24 @@ def read(stacks: Stacks) -> Reading:
 
     # No bytecode runs inside this `list`, so no thread can charge between two of its reads.
     while True:
-        accounts = list(tree.accounts.values())
-        figures = list(
+        nestings = list(tree.nestings.values())
+        figures: list[Any] = list(
             chain(
-                map(attrgetter("self_ns"), accounts),
-                map(attrgetter("tree", "since", "top.totals"), everyone),
+                map(attrgetter("ns"), nestings),
+                map(attrgetter("tree", "since", "top.nesting"), everyone),
             )
         )
-        if len(accounts) == len(tree.accounts):
+        if len(nestings) == len(tree.nestings):
             break
     now = tree.clock()
 
-    reading = Reading(tree, now, Counter(dict(zip(accounts, figures, strict=False))), Counter(), [])
-    for stack, (used, since, top) in zip(everyone, figures[len(accounts) :], strict=True):
+    reading = Reading(tree, now, dict(zip(nestings, figures, strict=False)), Counter(), [])
+    for stack, (used, since, top) in zip(everyone, figures[len(nestings) :], strict=True):
+        if top.totals.tree is not tree:
+            enclosing = tuple(map(tree.counterpart, top.enclosing))
+            top = tree.nesting_within(tree.counterpart(top.totals), enclosing)
         running_ns = now - (since if used is tree else tree.started)
-        reading.self_ns[tree.counterpart(top)] += max(running_ns, 0)
+        reading.charged[top] = reading.charged.get(top, 0) + max(running_ns, 0)
         for entry in stack.entries():
             totals = tree.counterpart(entry.totals)
             reading.carried_over[totals] += totals is not entry.totals

@@ -8,7 +8,8 @@ from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from typing import Any
 
 from benchlib.accounts.block import BillTo, block_at
-from benchlib.accounts.stack import Entry, Stacks, carry_over
+from benchlib.accounts.stack import Entry, carry_over
+from benchlib.accounts.stacks import Stacks
 from benchlib.accounts.totals import AccountTotals
 from benchlib.runtime.provenance import Frame
 
@@ -53,6 +54,7 @@ class Resumes:
                 if inner.stack is not None:
                     carry_over(inner, stack.tree)
                     inner.stack, inner.parent, stack.top = stack, stack.top, inner
+            stack.renest()
             stack.announce()
 
     def __exit__(self, *exception: object) -> None:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 
@@ -14,21 +15,26 @@ class Scheduler(NamedTuple):
     is_running: Callable[[], object]
     """Cheap, and None outside its tasks."""
     current_task: Callable[[], Any]
+    lookup: tuple[Callable[..., object], ...]
+    """`current_task` for the layer, which must run no Python code: see `cells.task_lookups`."""
 
 
 def _greenlet(module: Any) -> Scheduler:
     current = module.getcurrent
-    return Scheduler(lambda: current().parent, current)
+    return Scheduler(lambda: current().parent, current, (current,))
 
 
 def _asyncio(module: Any) -> Scheduler:
-    return Scheduler(module._get_running_loop, module.current_task)
+    loop, current = module._get_running_loop, module.current_task
+    task_of = current if sys.version_info >= (3, 12) else module.tasks._current_tasks.get
+    return Scheduler(loop, current, (loop, task_of))
 
 
 def _trio(module: Any) -> Scheduler:
     current = module.lowlevel.current_task
+    lookup = (partial(getattr, module._core._run.GLOBAL_RUN_CONTEXT, "task", None),)
     if inside := getattr(module.lowlevel, "in_trio_task", None):  # From 0.29 on.
-        return Scheduler(lambda: inside() or None, current)
+        return Scheduler(lambda: inside() or None, current, lookup)
 
     def task() -> object:
         try:
@@ -36,7 +42,7 @@ def _trio(module: Any) -> Scheduler:
         except RuntimeError:
             return None
 
-    return Scheduler(task, task)
+    return Scheduler(task, task, lookup)
 
 
 # The innermost first: SQLAlchemy runs greenlets inside tasks, and trio can be asyncio's guest.
@@ -53,6 +59,10 @@ def imported_schedulers() -> tuple[list[Scheduler], bool]:
             except AttributeError:
                 complete = False
     return found, complete
+
+
+def is_greenlet(task: object) -> bool:
+    return isinstance(task, getattr(sys.modules.get("greenlet"), "greenlet", ()))
 
 
 def name_of(task: Any) -> str:

@@ -9,7 +9,7 @@ from struct import Struct
 from typing import Any
 from weakref import WeakValueDictionary
 
-from benchlib.accounts.core import TotalsFields, TreeFields
+from benchlib.accounts.core import NestingFields, TotalsFields, TreeFields
 from benchlib.accounts.histogram import Histogram
 from benchlib.accounts.series import Windows, window_for
 from benchlib.model import paths
@@ -20,6 +20,7 @@ from benchlib.runtime.provenance import Frame, caller
 
 MAX_ACCOUNTS = 10_000
 MAX_RESOLVED_PATHS = 100_000
+MAX_NESTINGS, MAX_ENCLOSING = 50_000, 32
 
 PAUSE = "\0paused"
 """The raw path by which `paused()` enters its block."""
@@ -53,10 +54,6 @@ class AccountTotals(TotalsFields):
         self.paused = paused
         self.number = UNBILLED if paused else next(_numbers)
         """What records call this account."""
-        self.resolved_paths: dict[str, AccountTotals | None] = (
-            owner.resolved_paths if owner and not paused else {}
-        )
-        """Where each raw path leads from here. None if its block is not billed."""
         self.timeline: deque[bytes] = deque(maxlen=0) if owner else tree.ended_blocks
         self.spans = Histogram()
         self.windows = Windows()
@@ -67,7 +64,7 @@ class AccountTotals(TotalsFields):
         self.source: Frame | None = None
         self.ended = self.nested = 0
         """Blocks of this account that have ended, and blocks that were entered from it."""
-        self.calls = self.errors = self.self_ns = self.cpu_ns = self.flops = self.nbytes = 0
+        self.calls = self.errors = self.flops = self.nbytes = 0
         self._stand_ins: dict[bool, AccountTotals] = {}
         if not paused:
             by_number[self.number] = self
@@ -92,6 +89,21 @@ class AccountTotals(TotalsFields):
         return owner._stand_ins[paused]
 
 
+class Nesting(NestingFields):
+    """An account as the current one, inside the open blocks of certain others.
+
+    Time is charged here. Summed by `totals` that is self time, and summed by `enclosing` it is
+    where an account's blocks spent the rest. Recursion counts once, since each encloses once.
+    """
+
+    def __init__(self, totals: AccountTotals, enclosing: tuple[AccountTotals, ...]) -> None:
+        self.totals = totals
+        self.enclosing = enclosing
+        self.ns = self.cpu_ns = 0
+        self.resolved_paths: dict[str, Nesting | None] = {}
+        """Where each raw path leads from here. None if its block is not billed."""
+
+
 class AccountTree(TreeFields):
     """`reset()` does not wipe a tree. It closes it and opens a new one, which is one step."""
 
@@ -114,7 +126,9 @@ class AccountTree(TreeFields):
         self.ended_blocks: deque[bytes] = deque(maxlen=timeline)
         self.root = AccountTotals(self, paths.ROOT)
         self.accounts = {paths.ROOT: self.root}
+        self.nestings: dict[tuple[AccountTotals, tuple[AccountTotals, ...]], Nesting] = {}
         self.pooled_blocks = 0
+        self.has_tasks = False
         self._on_use = on_use
         """Called before a block is billed. False if none can be."""
         self._resolved = 0
@@ -123,30 +137,44 @@ class AccountTree(TreeFields):
     def filter(self, admits: Filter | None) -> None:
         self.admits = admits
         self._resolved = 0
-        for totals in list(self.accounts.values()):
-            totals.resolved_paths.clear()
+        for nesting in list(self.nestings.values()):
+            nesting.resolved_paths.clear()
 
-    def resolve(
-        self, current: AccountTotals, raw_path: str, source: Frame | None
-    ) -> AccountTotals | None:
-        """The account that a block leads to from `current`. The answer is cached there."""
+    def resolve(self, outer: Nesting, raw_path: str, source: Frame | None) -> Nesting | None:
+        """What a block leads to from `outer`. The answer is cached there."""
+        current = outer.totals
         if not self._on_use() or current.paused:
             return None
-        totals = None
+        nesting = None
         if raw_path == PAUSE:
-            totals = current.stand_in(paused=True)
+            nesting = self.nesting(current.stand_in(paused=True))
         else:
             path = paths.resolve(raw_path, current.path)
             if self.admits is None or self.admits(path):
                 totals = self.account(path, source)
+                nesting = self.nesting(totals, outer)
                 if totals.path != path:
                     self.pooled_blocks += 1
-                    return totals
+                    return nesting
                 totals.source = totals.source or source or caller()
         if self._resolved < MAX_RESOLVED_PATHS:
             self._resolved += 1
-            current.resolved_paths[raw_path] = totals
-        return totals
+            outer.resolved_paths[raw_path] = nesting
+        return nesting
+
+    def nesting(self, totals: AccountTotals, outer: Nesting | None = None) -> Nesting:
+        enclosing = outer.enclosing if outer else ()
+        if outer and (last := outer.totals).owner is last and last.path and last not in enclosing:
+            enclosing = (*enclosing, last)[:MAX_ENCLOSING]
+        return self.nesting_within(totals, enclosing)
+
+    def nesting_within(
+        self, totals: AccountTotals, enclosing: tuple[AccountTotals, ...]
+    ) -> Nesting:
+        key = totals, enclosing
+        if key not in self.nestings and len(self.nestings) >= MAX_NESTINGS:
+            key = totals, ()
+        return self.nestings.get(key) or self.nestings.setdefault(key, Nesting(*key))
 
     def account(self, path: str, source: Frame | None = None) -> AccountTotals:
         if path not in self.accounts and len(self.accounts) > MAX_ACCOUNTS:

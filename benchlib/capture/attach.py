@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import os
 import sys
+from functools import partial
+from importlib import import_module
 from types import ModuleType
 from typing import Any
 
@@ -18,22 +20,38 @@ from benchlib.runtime.imports import when_imported
 _native: Any = None
 
 
-def register_layer() -> None:
-    """Have loaders take the layer. It only passes calls on, until `attach`."""
+def prepare() -> None:
+    """What cannot wait for `attach`: queues get profiling, and programs their labels."""
     global _native
     if (_native := compiled.load("benchlib.capture._layer")) is None:
+        if has_gil():
+            when_imported("pyopencl", partial(_wrap, "profiling"))
+            when_imported("pyopencl", partial(_wrap, "builds"))
         return
     layers = [path for path in os.environ.get("OPENCL_LAYERS", "").split(os.pathsep) if path]
     if _native.__file__ not in layers:
         os.environ["OPENCL_LAYERS"] = os.pathsep.join([*layers, _native.__file__])
     _native.remember_layers()
-    threads.on_first_use.append(lambda thread: _native.own_thread(thread.cell, thread.name))
+    threads.on_first_use.append(lambda new: _native.own_thread(new.cell, new.task_cells, new.name))
+    threads.current()
     background.on_close.append(_native.close)
+    stream.on_change.append(_configure_layer)
+    _configure_layer()
+    _native.start_other_loaders()
+
+
+def _configure_layer() -> None:
+    wanted = stream.settings
+    _native.configure(wanted.profiling, wanted.memory, wanted.everything, wanted.eager)
+
+
+def has_gil() -> bool:
+    return bool(getattr(sys, "_is_gil_enabled", lambda: True)())
 
 
 def attach() -> None:
     if _native is None:
-        when_imported("pyopencl", _wrap)
+        when_imported("pyopencl", partial(_wrap, "install"))
         return
     from benchlib.capture import layer
 
@@ -42,9 +60,9 @@ def attach() -> None:
 
 
 def name_this_thread(name: str) -> None:
-    """For the records of a thread that may never open a block."""
-    if _native is not None:
-        _native.own_thread(cells.cell(cells.DEFAULT), name)
+    """For the records of a thread that may never open a block. One that has keeps its cell."""
+    if _native is not None and not threads.has_used_benchlib():
+        _native.own_thread(cells.cell(cells.DEFAULT), {}, name)
 
 
 def source_of_pyopencl() -> stream.RecordSource | None:
@@ -71,13 +89,11 @@ def is_blind() -> bool:
     return bool(sys.modules.get("pyopencl")) and not stream.sources
 
 
-def _wrap(pyopencl: ModuleType) -> None:
+def _wrap(wrappers: str, pyopencl: ModuleType) -> None:
     if sys.is_finalizing():
         return
     try:
-        from benchlib.capture.wrappers import install
-
-        install.install()
+        import_module(f"benchlib.capture.wrappers.{wrappers}").install()
     except (AttributeError, ImportError, LookupError, TypeError) as error:
         warn_once(
             "internals",

@@ -49,15 +49,10 @@ _first_builds: WeakValueDictionary[str, ProgramLabel] = WeakValueDictionary()
 class LayerSource:
     def __init__(self, native: Any) -> None:
         self._native = native
-        stream.on_change.append(self._follow_settings)
-        self._follow_settings()
-        callbacks = stream.current_account, stream.collect, stream.collect_in_background
+        stream.peek = native.peek
+        callbacks = stream.collect, stream.collect_in_background
         names = "".join(f"{name} " for name in figures.NAMES).encode()
-        native.attach(cells.default, *callbacks, threads.main.ident, names)
-
-    def _follow_settings(self) -> None:
-        wanted = stream.settings
-        self._native.configure(wanted.profiling, wanted.memory, wanted.everything, wanted.eager)
+        native.attach(cells.default, cells.task_lookups, *callbacks, threads.main.ident, names)
 
     def take(self, pending: bool) -> tuple[list[Records], list[Records]]:
         finished, unfinished, stream.spent.gpu_polling_ns = self._native.take(pending)
@@ -89,16 +84,17 @@ def _read(groups: list[tuple[tuple[Any, ...], bytes, bytes]]) -> list[Records]:
 def _site(fields: tuple[Any, ...]) -> Site:
     code, account, caller, queue, subject, whole, local, dimensions, outcome, *flags = fields
     kind, name, type = _MEANINGS.get(code) or ("other", "unknown", "UNKNOWN")
-    program, kernel, limits = None, None, _NO_LIMITS
+    who, program, kernel, limits = caller_of(account, caller), None, None, _NO_LIMITS
     if subject and kind == "build":
         program = _built(subject)
+        program.built_by = who.frames
     elif subject:
         kernel, program, limits = read_kernel(subject)
     if name == "dropped event" and "pyopencl" not in sys.modules:
         name = "wait"
     blocking, alone, adopted = map(bool, flags)
     return Site(
-        caller_of(account, caller),
+        who,
         "making" if kind == "host copy" else kind,
         (kind == "kernel" and kernel) or name,
         type,
@@ -181,8 +177,9 @@ def _built(text: bytes) -> ProgramLabel:
         first = _first_builds.setdefault(program.digest, program)
         if first is program:
             program.template = kernel_text.template(source, program.options or "")
+            program.shape = kernel_text.template(source, "")
             program.texts = kernel_text.describe_kernels(source)
-        program.template, program.texts = first.template, first.texts
+        program.template, program.shape, program.texts = first.template, first.shape, first.texts
     return program
 
 

@@ -80,6 +80,9 @@ class ProgramLabel:
         self.devices = devices
         self.number: int | None = None
         self.template: str | None = None
+        self.shape: str | None = None
+        """Like `template`, but whatever the options. None if the source was not seen."""
+        self.built_by: tuple[Frame, ...] = ()
         self.texts: dict[str, KernelText] = {}
         """What its source says of each kernel."""
         self.launched: dict[tuple[str, DeviceLabel], set[object]] = {}
@@ -131,7 +134,7 @@ class Site(NamedTuple):
     """It came through `track`, so nobody saw the call that enqueued it."""
     limits: KernelLimits = KernelLimits()
     kernel: str | None = None
-    """The name of a kernel that was made or released."""
+    """The name of a kernel that was made or released, or launched and not renamed."""
     copies_host: bool = False
     """It made a buffer with COPY_HOST_PTR."""
 

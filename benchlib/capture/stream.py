@@ -15,6 +15,9 @@ from benchlib.runtime import background, cells
 from benchlib.runtime.faults import absorb
 from benchlib.runtime.originals import now_ns, time
 
+Unfolded = tuple[int, int, int, int]
+"""An account's number, with commands, the time of waits that have ended, and device time."""
+
 
 class RecordSource(Protocol):
     def take(self, pending: bool) -> tuple[list[Records], list[Records]]:
@@ -37,10 +40,10 @@ class RecordSource(Protocol):
 
 
 class Settings:
-    """What the sources are asked to do. Each figure counts those who want it."""
+    """What the sources are asked to do. Each number counts those who want it."""
 
-    profiling = 0
-    """Turn profiling on for new queues."""
+    profiling = True
+    """Turn profiling on for queues."""
     memory = 0
     everything = 0
     """Record while benchlib is paused or off, too."""
@@ -65,13 +68,19 @@ readers: list[Callable[[Batch], None]] = []
 afterwards: list[Callable[[], None]] = []
 """Called once it is free again."""
 current_account: Callable[[], int] = lambda: cells.UNBILLED  # noqa: E731 - `api` replaces it.
+peek: Callable[[], list[Unfolded]] | None = None
+"""The layer's way to `unfolded`."""
 
 _collector: set[int] = set()
 """The process in which a collecting thread is under way."""
 
 
 def want(setting: str, change: int) -> None:
-    setattr(settings, setting, getattr(settings, setting) + change)
+    change_to(setting, getattr(settings, setting) + change)
+
+
+def change_to(setting: str, value: int) -> None:
+    setattr(settings, setting, value)
     for callback in on_change:
         callback()
 
@@ -98,6 +107,18 @@ def take_and_read(pending: bool) -> list[Records]:
     except Exception as error:
         absorb(error)
     return batch.unfinished
+
+
+def unfolded() -> list[Unfolded]:
+    """What the readers have yet to get, for one who holds the fold lock.
+
+    Folding a few records costs many times as much as they do in a batch. So the layer keeps its
+    records, and only adds them up.
+    """
+    if peek is not None and not (writer.finished or settings.eager):
+        return peek()
+    pending = take_and_read(pending=True)
+    return [(each.site.caller.account, len(each), 0, 0) for each in pending if each.site.type]
 
 
 def waiting_threads() -> tuple[set[int], dict[int, int]]:

@@ -6,14 +6,13 @@ import argparse
 import sys
 from typing import Any
 
-from benchlib.cli import table_options
 from benchlib.cli.inputs import load_merged
 from benchlib.formats import chrome, writing
 from benchlib.formats.reading import load
 from benchlib.model.errors import BenchlibError
 from benchlib.model.snapshot import Snapshot
 from benchlib.render.notes import timeline_caveat
-from benchlib.render.report import VIEWS
+from benchlib.render.options import VIEWS, add_no_source
 from benchlib.render.text import visible
 
 
@@ -31,7 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--view", choices=VIEWS, help="of the csv and folded formats (default: tree)"
     )
-    table_options.add_no_source(parser)
+    add_no_source(parser)
     folded = parser.add_argument_group("the folded format")
     folded.add_argument("--time", choices=("wall", "device"), help="default: wall")
     cf4ocl = parser.add_argument_group("the cf4ocl format", r"TEXT may hold \t, \r and \n.")

@@ -10,6 +10,7 @@ from typing import Any
 import attrs
 
 from benchlib.api import capture
+from benchlib.capture.attach import has_gil
 from benchlib.cli import program
 from benchlib.cli.billing import Billing
 from benchlib.cli.family import Family
@@ -71,7 +72,7 @@ def follow() -> None:
     """In a child, or after an `exec`, before the program loads."""
     if not (final_report.benchmark.enabled and (family := Family.join())):
         return
-    if getattr(sys, "_is_gil_enabled", lambda: True)():
+    if has_gil():
         orders = json.loads(family.orders)
         job = Job(**orders | {"run": Run(**orders["run"])})
         if prepare := job.start(Billing(job.bill), family):

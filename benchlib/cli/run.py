@@ -7,12 +7,12 @@ import atexit
 import os
 from collections.abc import Callable
 
-from benchlib.cli import program, table_options
+from benchlib.cli import program
 from benchlib.cli.billing import Billing
 from benchlib.cli.job import Job
 from benchlib.integrations.final_report import final_report, new_run, seconds
 from benchlib.model.errors import BenchlibError
-from benchlib.render.report import VIEWS
+from benchlib.render import options
 from benchlib.runtime.faults import tell
 
 
@@ -37,16 +37,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--cpu", action="store_true", help="also measure CPU time")
     parser.add_argument("--memory", action="store_true", help="also measure device memory")
     parser.add_argument("--no-sample", action="store_true", help="do not sample host time")
-    table_options.add_no_source(parser)
-    parser.add_argument(
-        "--view", choices=VIEWS, help="the tree (the default), all calls or all lines"
-    )
+    options.add_no_source(parser)
+    options.add_view(parser)
     for flag, name, meaning in (("-m", "module", "a module"), ("-c", "code", "a string")):
         parser.add_argument(
             flag, dest=name, nargs=argparse.REMAINDER, help=f"run {meaning}, as python {flag} does"
         )
     parser.add_argument("script", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
-    table_options.add(parser)
+    options.add(parser)
 
 
 def execute(arguments: argparse.Namespace) -> Callable[[], None]:
@@ -67,14 +65,13 @@ def execute(arguments: argparse.Namespace) -> Callable[[], None]:
     main = load(words)
 
     if final_report.benchmark.enabled:
-        view = {"view": arguments.view} if arguments.view else {}
         job = Job(
             main.name,
             main.path,
             main.package,
             arguments.bill,
             {"cpu": arguments.cpu, "memory": arguments.memory, "sample": not arguments.no_sample},
-            table_options.chosen(arguments) | view,
+            options.chosen(arguments),
             [output.template for output in final_report.outputs],
             arguments.source is None,
             final_report.every_s,

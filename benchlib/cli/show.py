@@ -6,7 +6,6 @@ import argparse
 import sys
 from typing import Any
 
-from benchlib.cli import table_options
 from benchlib.cli.follow import follow
 from benchlib.cli.inputs import load_merged
 from benchlib.model.errors import BenchlibError
@@ -15,7 +14,8 @@ from benchlib.peers import agda, aparapi, cf4ocl, oxicuda
 from benchlib.peers.cf4ocl import aggregates, overlaps
 from benchlib.peers.oxicuda import profile_summary
 from benchlib.render import notes, table
-from benchlib.render.report import VIEWS
+from benchlib.render import options as table_options
+from benchlib.render.options import VIEWS
 from benchlib.render.sheet import Sheet
 from benchlib.render.text import emit
 
@@ -48,16 +48,17 @@ def execute(arguments: argparse.Namespace) -> int:
     view, options = arguments.view, table_options.chosen(arguments)
     if view != "queues" and (arguments.sort_aggregates or arguments.sort_overlaps):
         raise BenchlibError("--sort-aggregates and --sort-overlaps go with --view queues")
-    if view not in VIEWS and (misplaced := sorted(options.keys() - {"width"})):
-        raise BenchlibError(f"--{misplaced[0]} goes with --view tree")
+    if view not in VIEWS and (misplaced := sorted(options.keys() - {"view", "width"})):
+        flag = "no-advice" if misplaced[0] == "advice" else misplaced[0]
+        raise BenchlibError(f"--{flag} goes with --view tree")
     if arguments.follow:
         if view not in VIEWS:
             raise BenchlibError(f"--follow goes with --view {', '.join(VIEWS)}")
-        follow(arguments.files, options.pop("width", None), options | {"view": view})
+        follow(arguments.files, options.pop("width", None), options)
         return 0
     snapshot = load_merged(arguments.files)
     if view in VIEWS:
-        table.show(snapshot, sys.stdout, view=view, **options)
+        table.show(snapshot, sys.stdout, **options)
         return 0
 
     sheet = Sheet.suiting(sys.stdout, options.get("width"))

@@ -65,7 +65,7 @@ def _figures(operation: Operation) -> dict[str, Any]:
     timed = operation.coverage.timed
     return {
         "calls": operation.count,
-        "commands": timed,
+        "commands": operation.coverage.commands,
         "source": operation.source and str(operation.source),
         **_pick(operation, "kind", "name", "nbytes", "bytes_per_second"),
         **_pick(operation.coverage, "untimed", "failed", "pending", "sync"),

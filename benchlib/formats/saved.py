@@ -11,6 +11,7 @@ import attrs
 
 from benchlib.formats.schema import from_json, to_json
 from benchlib.model import paths
+from benchlib.model.account import commands_by_subtree
 from benchlib.model.buckets import bucket_of
 from benchlib.model.distribution import Distribution
 from benchlib.model.errors import FormatError
@@ -47,7 +48,9 @@ def read(document: dict[str, Any], timeline: bool = True) -> Snapshot:
     _check_devices(snapshot)
     _check_timeline(snapshot)
     depth_first = sorted(snapshot.accounts, key=lambda account: paths.split(account.path))
-    return attrs.evolve(snapshot, accounts=tuple(depth_first))
+    counts = commands_by_subtree(depth_first)  # Earlier releases did not save these.
+    accounts = (attrs.evolve(each, commands_total=counts[each.path]) for each in depth_first)
+    return attrs.evolve(snapshot, accounts=tuple(accounts))
 
 
 def _all_dropped(timeline: object) -> object:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import linecache
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from numbers import Integral
@@ -16,7 +15,8 @@ from benchlib.model.errors import BenchlibError
 from benchlib.model.units import count
 from benchlib.recording import wiring
 from benchlib.render.text import visible
-from benchlib.runtime.originals import now_ns
+from benchlib.runtime import texts
+from benchlib.runtime.originals import now_ns, time
 
 MAX_LISTED = 20
 
@@ -26,6 +26,7 @@ _NOUNS = {
     "nbytes": "byte",
     "builds": "build",
     "waits": "wait",
+    "allocations": "allocation",
 }
 
 _Line = tuple[str, str, int]
@@ -42,7 +43,8 @@ class budget:
     """A `with` block that raises `BudgetExceeded` as it ends, if it did more than is allowed.
 
     `nbytes` limits the bytes of the transfers. `waits` are those that a snapshot counts.
-    All threads count, also while benchlib is paused or off.
+    `allocations` are of buffers, images and SVM. All threads count, also while benchlib is paused
+    or off.
     """
 
     def __init__(
@@ -53,8 +55,9 @@ class budget:
         nbytes: int | None = None,
         builds: int | None = None,
         waits: int | None = None,
+        allocations: int | None = None,
     ) -> None:
-        given = zip(_NOUNS, (launches, transfers, nbytes, builds, waits), strict=True)
+        given = zip(_NOUNS, (launches, transfers, nbytes, builds, waits, allocations), strict=True)
         self._limits = {name: _checked(name, limit) for name, limit in given if limit is not None}
         if not self._limits:
             raise TypeError(f"a budget needs a limit on at least one of {', '.join(_NOUNS)}")
@@ -70,6 +73,7 @@ class budget:
         self._opened_ns, self._closed_ns = now_ns(), float("inf")
         stream.readers.append(self._read)
         stream.want("everything", 1)
+        stream.want("memory", "allocations" in self._limits)
 
     def __exit__(
         self,
@@ -80,6 +84,7 @@ class budget:
         __tracebackhide__ = True  # pytest then ends the traceback at the user's `with`.
         self._closed_ns = now_ns()
         stream.want("everything", -1)
+        stream.want("memory", -("allocations" in self._limits))
         fold_lock.patiently(self._close)
         stream.deliver()
         if error is not None:
@@ -105,7 +110,10 @@ class budget:
             if not sizes or site.adopted or (site.kind, site.name) == ("wait", "flush"):
                 continue
             source = call_site(site.caller.frames).source
-            line = (site.name, source.file, source.line) if source else (site.name, "?", 0)
+            name = site.name or site.kind
+            line = (name, source.file, source.line) if source else (name, "?", 0)
+            if site.kind == "allocation":
+                self._spent["allocations"][line] += sum(size > 0 for size in sizes)
             if site.kind in _COUNTS_TOWARDS:
                 self._spent[_COUNTS_TOWARDS[site.kind]][line] += len(sizes)
             if site.blocking:
@@ -138,7 +146,7 @@ def _listing(lines: Counter[_Line]) -> Iterator[str]:
     digits = len(f"{largest[0][1]:,}")
     for (name, file, line), amount in largest:
         yield f"  {amount:{digits},}  {name} at {file}:{line}"
-        if code := linecache.getline(file, line).strip():
+        if code := texts.line_at(file, line, time.time()).strip():
             yield f"  {'':{digits}}    {code}"
     if len(lines) > MAX_LISTED:
         yield f"  and {count(len(lines) - MAX_LISTED, 'more line')}"

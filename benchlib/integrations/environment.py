@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from benchlib.api import get_benchmark, start_afresh
-from benchlib.capture.attach import register_layer
+from benchlib.capture.attach import prepare
 from benchlib.model.errors import BenchlibError
 from benchlib.runtime.drivers import fall_back_on_intel
 from benchlib.runtime.faults import tell, warn_once
@@ -24,7 +24,7 @@ def apply_environment() -> None:
     if mode == "off":
         get_benchmark().disable()
         return
-    register_layer()
+    prepare()
     output, every = os.environ.get("BENCHLIB_OUTPUT"), os.environ.get("BENCHLIB_EVERY")
     if mode == "print" or output:
         _arm(mode == "print", output, every)

@@ -2,95 +2,149 @@
 
 from __future__ import annotations
 
+import argparse
 import ast
 import io
 import keyword
 import shlex
 import tokenize
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from inspect import CO_COROUTINE
+from types import CodeType
+from typing import Any, NoReturn
 
 from benchlib import api
-from benchlib.runtime.undo import Undo
+from benchlib.runtime import notebook
 
-_USAGE = "usage: %%benchlib [NAME] [-o FILE]"
-_captures: list[Undo] = []
+_CALL = "get_ipython().run_cell_magic('benchlib', "
+"""How IPython's code for the magic begins."""
+_transformers: dict[object, object] = {}
 
 
 def load_ipython_extension(shell: Any) -> None:
-    """Queues made from now on have profiling on, since a later cell may time them."""
-
     def magic(line: str, cell: str) -> object:
-        """Profile this cell on a benchmark of its own, and display its table.
+        """Profile this cell on a benchmark of its own, and display its report.
 
-        %%benchlib [NAME] [-o FILE]
+        %%benchlib [NAME] [-o FILE] [--view lines] [--no-advice] ...
 
         NAME is a variable that receives the snapshot, and FILE is saved as by `benchlib.save`.
-        It times the commands of all queues that were made after `%load_ext benchlib`.
+        The other flags are those of `benchlib show`.
         """
-        return _profile(shell, cell, *_parse(line))
+        __tracebackhide__ = True
+        arguments, parts = _parse(line), _compile(shell, cell)
+        awaits = any(code.co_flags & CO_COROUTINE for code in parts)
+        return (_profile_awaiting if awaits else _profile)(shell, arguments, parts)
 
     shell.register_magic_function(magic, "cell", "benchlib")
-    _captures.append(api.capture())
+    shell.input_transformers_post.append(_transformers.setdefault(shell, partial(_await, shell)))
 
 
 def unload_ipython_extension(shell: Any) -> None:
-    while _captures:
-        _captures.pop().undo()
+    shell.input_transformers_post.remove(_transformers.pop(shell))
 
 
-def _parse(line: str) -> tuple[str | None, str | None]:
-    from IPython.core.error import UsageError
+def _await(shell: Any, lines: list[str]) -> list[str]:
+    """A magic cannot await. So IPython is made to await the magic, where its cell does."""
+    if len(lines) == 1 and lines[0].startswith(_CALL):
+        with suppress(ValueError, SyntaxError):
+            _, cell = ast.literal_eval("(" + lines[0].removeprefix(_CALL))
+            if shell.should_run_async(cell, transformed_cell=shell.transform_cell(cell)):
+                return [f"await {lines[0]}"]
+    return lines
 
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        from IPython.core.error import UsageError
+
+        raise UsageError(f"{message}. {' '.join(self.format_usage().split())}") from None
+
+
+def _parse(line: str) -> argparse.Namespace:
     from benchlib.formats.writing import check_writable
+    from benchlib.render import options
 
-    output: str | None
+    parser = _Parser(prog="%%%%benchlib", add_help=False)
+    parser.add_argument("name", nargs="?", metavar="NAME")
+    parser.add_argument("-o", dest="output", metavar="FILE")
+    options.add_view(parser)
+    options.add(parser)
     try:
         # Not by POSIX rules, which would take the backslashes out of a Windows path.
-        words = [word.strip("\"'") for word in shlex.split(line, posix=False)]
-        match words:
-            case [*names, "-o", output] | ["-o", output, *names]:
-                check_writable(output)
-            case names:
-                output = None
+        arguments = parser.parse_args([w.strip("\"'") for w in shlex.split(line, posix=False)])
+        if arguments.output is not None:
+            check_writable(arguments.output)
     except (ValueError, OSError) as error:
-        raise UsageError(str(error)) from None
-    if names[1:] or any(not name.isidentifier() or keyword.iskeyword(name) for name in names):
-        raise UsageError(f"cannot read {line!r}; {_USAGE}")
-    return names[0] if names else None, output
+        parser.error(str(error))
+    if (name := arguments.name) and (not name.isidentifier() or keyword.iskeyword(name)):
+        parser.error(f"{name!r} cannot be the name of a variable")
+    return arguments
 
 
-def _profile(shell: Any, cell: str, name: str | None, output: str | None) -> object:
+# runtime/provenance.py knows these two by name: a call path begins below them.
+
+
+def _profile(shell: Any, arguments: argparse.Namespace, parts: list[CodeType]) -> object:
+    __tracebackhide__ = True
+    with _reporting(shell, arguments):
+        for code in parts:
+            value = eval(code, shell.user_global_ns, shell.user_ns)
+    return value
+
+
+async def _profile_awaiting(
+    shell: Any, arguments: argparse.Namespace, parts: list[CodeType]
+) -> object:
+    __tracebackhide__ = True
+    with _reporting(shell, arguments):
+        for code in parts:
+            value = eval(code, shell.user_global_ns, shell.user_ns)
+            value = await value if code.co_flags & CO_COROUTINE else value
+    return value
+
+
+@contextmanager
+def _reporting(shell: Any, arguments: argparse.Namespace) -> Iterator[None]:
     from IPython.display import display
 
-    body, last = _compile(shell, cell)
-    with api.use_benchmark(api.Benchmark(sample=True)), api.capture():
-        api.reset()
-        finished = False
+    from benchlib.render import options
+    from benchlib.render.notebook import html_table
+    from benchlib.render.sheet import Sheet
+    from benchlib.render.table import table
+
+    with api.use_benchmark(api.Benchmark(sample=True)) as benchmark:
+        benchmark.reset()
+        timeout = 0.0  # After Ctrl-C or an error, nobody wants to wait for the device.
         try:
-            exec(body, shell.user_global_ns, shell.user_ns)
-            value = eval(last, shell.user_global_ns, shell.user_ns)
-            finished = True
-            return value
+            yield
+            timeout = api.TIMEOUT_S
         finally:
-            # After Ctrl-C or an error, nobody wants to wait for the device.
-            snapshot = api.snapshot() if finished else api.snapshot(timeout=0)
-            if name:
-                shell.user_ns[name] = snapshot
-            display(snapshot)  # type: ignore[no-untyped-call]
-            if output:
-                api.save(output, snapshot)
+            snapshot, chosen = benchmark.snapshot(timeout), options.chosen(arguments)
+            if arguments.name:
+                shell.user_ns[arguments.name] = snapshot
+            text = table(snapshot, Sheet(chosen.pop("width", Sheet().width)), **chosen)
+            shown = {"text/plain": text, "text/html": html_table(snapshot, **chosen)}
+            display(shown, raw=True)  # type: ignore[no-untyped-call]
+            if arguments.output:
+                api.save(arguments.output, snapshot)
 
 
-def _compile(shell: Any, cell: str) -> tuple[Any, Any]:
+def _compile(shell: Any, cell: str) -> list[CodeType]:
     """The cell's statements, and apart from them the last expression, whose value is shown."""
-    source = shell.transform_cell(cell)
-    filename = shell.compile.cache(source, shell.execution_count, raw_code=cell)
-    tree = shell.transform_ast(shell.compile.ast_parse(source, filename))
+    # IPython drops blank lines at the top, and the magic's own. The notebook counts them.
+    skipped = 1 + cell[: len(cell) - len(cell.lstrip())].count("\n")
+    source, number = "\n" * skipped + shell.transform_cell(cell), len(notebook.history()) - 1
+    file = shell.compile.cache(source, number, raw_code=f"%%benchlib\n{cell}")
+    notebook.magic_cells[file] = number
+    tree = shell.transform_ast(shell.compile.ast_parse(source, file))
     last: ast.expr = ast.Constant(None)
     if tree.body and isinstance(tree.body[-1], ast.Expr) and not _ends_in_semicolon(source):
         last = tree.body.pop().value
     expression = ast.fix_missing_locations(ast.Expression(last))
-    return shell.compile(tree, filename, "exec"), shell.compile(expression, filename, "eval")
+    with shell.compile.extra_flags(ast.PyCF_ALLOW_TOP_LEVEL_AWAIT if shell.autoawait else 0):
+        return [shell.compile(tree, file, "exec"), shell.compile(expression, file, "eval")]
 
 
 def _ends_in_semicolon(source: str) -> bool:

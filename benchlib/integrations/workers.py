@@ -63,7 +63,7 @@ class _Task:
             return partial, (self.function,)
         recording = benchmark._recording
         _recipients[recording.id] = recording
-        capturing, options = bool(stream.settings.profiling), recording.options
+        capturing, options = stream.settings.profiling, recording.options
         only = recording.tree.admits if isinstance(recording.tree.admits, Globs) else None
         parent = _Parent(recording.id, recording.date, options.cpu, options.memory, capturing, only)
         return partial, (_run, parent, self.function)
@@ -110,8 +110,8 @@ def _follow(parent: _Parent) -> None:
         benchmark.enable(parent.only)
     _followed = parent
     attach()
-    if parent.capture and not stream.settings.profiling:
-        capture()
+    if parent.capture != stream.settings.profiling:
+        capture(parent.capture)
 
 
 class _Parcel:

@@ -93,6 +93,8 @@ class Operation:
     """The timed commands and their device time, by when they were enqueued."""
     enqueue_ns: int = optional(0)
     """Host time in the calls that enqueued them and did not block."""
+    callers_ns: FrozenDict[tuple[Source, Source], int] = optional(FrozenDict())
+    """Device time of launches through a helper, by the helper's line and its caller's."""
 
     @property
     def count(self) -> int:
@@ -136,7 +138,9 @@ def _total(parts: list[Operation]) -> Operation:
     if len(parts) == 1:
         return parts[0]
     sources, sources_ns = Counter[Source](), Counter[Source]()
+    callers_ns = Counter[tuple[Source, Source]]()
     for part in parts:
+        callers_ns.update(part.callers_ns)
         sources.update(part.sources)
         sources_ns.update(part.sources_ns)
     return Operation(
@@ -155,6 +159,7 @@ def _total(parts: list[Operation]) -> Operation:
         pool_variants(variant for part in parts for variant in part.variants),
         Series.sum(part.series for part in parts),
         sum(part.enqueue_ns for part in parts),
+        FrozenDict(callers_ns),
     )
 
 
@@ -219,6 +224,10 @@ class Account:
     """Its calls and their spans, by when they ended."""
     mpi_ns: int = optional(0)
     """The part of `self_ns` spent in calls of MPI."""
+    nested_ns: FrozenDict[str, int] = optional(FrozenDict())
+    """By path, the self time of other accounts while a block of this one was open round them."""
+    commands_total: int = optional(0)
+    """`commands` summed over the subtree."""
 
     @property
     def name(self) -> str:
@@ -226,13 +235,18 @@ class Account:
 
     @property
     def commands(self) -> int:
-        """Timed commands enqueued while this was the current account."""
-        return self.coverage.timed
+        """Enqueued while this was the current account, timed or not."""
+        return self.coverage.commands
 
     @property
     def device_ns(self) -> int:
-        """The sum of their END − START. `coverage` says how complete it is."""
+        """The sum of the timed ones' END − START. `coverage` says how complete it is."""
         return sum(operation.device_ns for operation in self.operations)
+
+    @property
+    def open_ns(self) -> int | None:
+        """How long its blocks lasted from entry to exit. Recursion counts once."""
+        return add_known(self.self_ns, sum(self.nested_ns.values()))
 
     @property
     def device_series(self) -> Series:
@@ -258,14 +272,28 @@ def grow_tree(accounts: Iterable[Account]) -> tuple[Account, ...]:
     order = sorted(tree, key=paths.split)
     wall = {path: tree[path].self_ns for path in order}
     device = {path: tree[path].device_ns for path in order}
+    commands = commands_by_subtree(tree.values())
     for path in reversed(order[1:]):
         above = paths.parent(path)
         wall[above] = add_known(wall[above], wall[path])
         device[above] += device[path]
     return tuple(
-        attrs.evolve(tree[path], total_ns=wall[path], device_total_ns=device[path])
+        attrs.evolve(
+            tree[path],
+            total_ns=wall[path],
+            device_total_ns=device[path],
+            commands_total=commands[path],
+        )
         for path in order
     )
+
+
+def commands_by_subtree(accounts: Iterable[Account]) -> Counter[str]:
+    counts = Counter[str]()
+    for account in accounts:
+        if commands := account.commands:
+            counts.update(dict.fromkeys((*paths.lineage(account.path), paths.ROOT), commands))
+    return counts
 
 
 def _ancestor(path: str, descendant: Account) -> Account:

@@ -39,8 +39,13 @@ class Coverage:
         return self.untimed + self.failed + self.pending
 
     @property
+    def commands(self) -> int:
+        """Without markers and barriers, which ask no work of a device."""
+        return self.timed + self.missing
+
+    @property
     def total(self) -> int:
-        return self.timed + self.missing + self.sync
+        return self.commands + self.sync
 
     @classmethod
     def sum(cls, parts: Iterable[Coverage]) -> Coverage:

@@ -37,3 +37,12 @@ def classify(command_type: str) -> tuple[Kind, str]:
         if verb in words:
             return "memory", verb.removeprefix("MEM").lower()
     return "other", command_type.lower()
+
+
+def numbered_kernel(name: str, number: int) -> str:
+    """What a run calls the first, second or later of its kernels of this name."""
+    return name if number == 1 else f"{name}#{number}"
+
+
+def name_in_source(kernel: str) -> str:
+    return kernel.partition("#")[0]

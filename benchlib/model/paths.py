@@ -14,6 +14,8 @@ ROOT = ""
 ROOT_LABEL = "(unbilled)"
 OTHER = "(other)"
 """Stands in for the names of accounts, kernels and queues that came after a limit was met."""
+TASKS = "(tasks)"
+"""Stands for the blocks of the tasks that ran inside a block, which can overlap each other."""
 
 
 def spell(account: AccountLike) -> str:

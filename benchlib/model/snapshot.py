@@ -106,7 +106,7 @@ class Snapshot:
 _FIGURES = (
     *("calls", "errors", "total_ns", "self_ns", "host_ns", "wait_ns", "build_ns", "cpu_ns"),
     *("waits", "builds", "commands", "device_ns", "device_total_ns"),
-    *("flops", "nbytes", "allocated_bytes", "mpi_ns"),
+    *("flops", "nbytes", "allocated_bytes", "mpi_ns", "commands_total"),
 )
 _STATISTICS = ("min_ns", "mean_ns", "max_ns", "stddev_ns", "median_ns", "p95_ns")
 _COUNTS = ("untimed", "failed", "pending", "sync")

@@ -10,6 +10,7 @@ from benchlib.capture.columns import intervals_of
 from benchlib.capture.records import DeviceLabel, QueueLabel, Records
 from benchlib.model.paths import OTHER
 from benchlib.recording.intervals import DeviceIntervals
+from benchlib.recording.namesakes import Namesakes
 from benchlib.recording.timeline import Group, KeptRecords
 from benchlib.recording.totals import Totals
 from benchlib.runtime.faults import warn_once
@@ -30,6 +31,7 @@ class Activity:
         self._lag = max(timeline, SWEEP_LAG)
         self._names: list[tuple[str, bool]] = []
         self._numbers: dict[tuple[str, bool], int] = {}
+        self._namesakes = Namesakes()
         self._queue_count = 0
         self._places: WeakKeyDictionary[QueueLabel, tuple[int, int]] = WeakKeyDictionary()
         self._pools: dict[tuple[DeviceLabel, bool], tuple[int, int]] = {}
@@ -38,6 +40,8 @@ class Activity:
         site = records.site
         name, queue = site.name, self._places.get(site.queue) if site.queue else None
         if site.type and site.queue:
+            if site.kernel and site.program:
+                name = self._namesakes.name(site.kernel, site.program)
             name = self.totals.name_within_limit(account, name, site.kind)
             queue = queue or self.locate(site.queue)
         return Group(records, account, call_site(site.caller.frames), name, queue)

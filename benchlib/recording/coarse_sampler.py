@@ -10,10 +10,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from types import CodeType
 
-from benchlib.accounts.stack import Stacks, active
+from benchlib.accounts.stacks import active
 from benchlib.capture import fold_lock, stream
 from benchlib.recording import samples
-from benchlib.runtime import background, threads
+from benchlib.runtime import background, cells, threads
 from benchlib.runtime.originals import now_ns, time
 from benchlib.runtime.provenance import Frame, definition, ends_of_stack
 
@@ -34,12 +34,12 @@ class CoarseSampler:
             phase = (phase + _GOLDEN_RATIO) % 1
             time.sleep(interval_ns(before - stacks.tree.recording.started_ns) * (0.5 + phase) / 1e9)
             with background.no_collection():
-                self._sample(stacks, before, now := now_ns())
+                self._sample(before, now := now_ns())
             before = now
 
-    def _sample(self, stacks: Stacks, start_ns: int, end_ns: int) -> None:
+    def _sample(self, start_ns: int, end_ns: int) -> None:
         places, (waiting, blocked_ns) = _places(), stream.waiting_threads()
-        accounts = {stack.thread: stack.top.totals for stack in stacks.all() if stack.task is None}
+        accounts = {thread.ident: thread.sampled[0] for thread in threads.known()}
         found: dict[int, samples.Stack] = {}
         stretches = []
         for thread, lines in places.items():
@@ -47,9 +47,10 @@ class CoarseSampler:
             asleep = self._has_slept(thread, frames[-1], end_ns - start_ns)
             if thread in waiting or thread in background.ours:
                 continue
-            account = accounts.get(thread) or stacks.tree.root.stand_in(paused=False)
+            if (account := accounts.get(thread, cells.DEFAULT)) == cells.DEFAULT:
+                account = cells.default[0]
             doing = samples.ASLEEP if asleep else samples.WORKING
-            found[thread] = thread, stacks.tree.counterpart(account).number, doing, frames
+            found[thread] = thread, account, doing, frames
             # A wait that keeps the GIL cannot be caught in the act.
             held_ns = max(blocked_ns.get(thread, 0) - self._blocked_ns.get(thread, 0), 0)
             stretches.append((thread, start_ns + held_ns, end_ns))

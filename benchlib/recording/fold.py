@@ -6,7 +6,7 @@ import os
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 
-from benchlib.accounts.stack import active
+from benchlib.accounts.stacks import active
 from benchlib.accounts.totals import AccountTotals, by_number
 from benchlib.capture.records import (
     CALLED,
@@ -129,9 +129,10 @@ def _renamed(parts: Iterable[Records]) -> Iterator[Records]:
         take = new_names.get if site.outcome == "pending" else new_names.pop
         rows = defaultdict(list)
         for record in records:
-            rows[take(record.id, site.name)].append(PACKED.pack(*record))
+            rows[take(record.id, None)].append(PACKED.pack(*record))
         for name, packed in rows.items():
-            yield Records(site._replace(name=name), packed, records.details)
+            renamed = site if name is None else site._replace(name=name, kernel=None)
+            yield Records(renamed, packed, records.details)
 
 
 def _across_resets(

@@ -14,7 +14,7 @@ from benchlib.accounts.calls import source_of
 from benchlib.accounts.core import core
 from benchlib.accounts.reading import Reading, read
 from benchlib.accounts.series import window_for
-from benchlib.accounts.stack import Stacks
+from benchlib.accounts.stacks import Stacks
 from benchlib.accounts.totals import AccountTotals
 from benchlib.analysis.compare.merge import merge
 from benchlib.capture import fold_lock, stream
@@ -72,6 +72,8 @@ class _Copy:
     def __init__(self, stacks: Stacks, unfinished: list[Records], settle: bool = False) -> None:
         self.reading = read(stacks)
         self.recording: Recording = self.reading.tree.recording
+        self.self_ns, self.cpu_ns = self.reading.self_ns(), self.reading.cpu_ns()
+        self.nested_ns = self.reading.nested_ns()
         self.mpi = MpiTime(self.reading.tree)
         now = self.reading.now if self.reading.tree.real_time else now_ns()
         so_far = Totals(self.recording.started_ns)
@@ -133,7 +135,7 @@ class _Copy:
 
     def _account(self, totals: AccountTotals) -> Account:
         options, figures = self.recording.options, self.totals.accounts[totals]
-        self_ns = self.reading.self_ns[totals]
+        self_ns = self.self_ns[totals]
         wait_ns = min(figures["wait_ns"], self_ns)
         operations = pool(self.totals.operations[totals])
         lost = Coverage(
@@ -153,7 +155,7 @@ class _Copy:
             wait_ns=wait_ns,
             builds=figures["builds"],
             build_ns=min(figures["build_ns"], self_ns - wait_ns),
-            cpu_ns=totals.cpu_ns if options.cpu else None,
+            cpu_ns=self.cpu_ns[totals] if options.cpu else None,
             overhead_ns=min(overhead.estimate_ns(totals, calls), self_ns),
             operations=operations,
             coverage=sum((operation.coverage for operation in operations), lost),
@@ -166,6 +168,7 @@ class _Copy:
             host_copy_ns=figures["host_copy_ns"],
             host_copy_bytes=figures["host_copy_bytes"],
             series=series(totals.windows, window_ns, latest),
+            nested_ns=FrozenDict(sorted(self.nested_ns[totals].items())),
         )
 
     def _timeline(self, wanted: bool, timed: int) -> Timeline:

@@ -34,6 +34,7 @@ class FrozenSamples:
 
     def __init__(self, recording: Recording) -> None:
         self._wanted, self._date = recording.options.sample, recording.date
+        self._has_tasks = recording.tree.has_tasks
         if self._wanted:
             sampler.collect()
         taken = recording.samples or samples.Samples()
@@ -69,7 +70,8 @@ class FrozenSamples:
     def _shared_out(self, accounts: Iterable[Account]) -> Iterator[tuple[samples.Spent, int]]:
         """The samples of an account share out its host time, which is known exactly.
 
-        A thread that is in no block has no such total, so its samples stand as they are.
+        A thread that is in no block has no such total, so its samples stand as they are. So do all
+        where tasks had blocks, since those count the time for which they were suspended.
         """
         exact = {account.path: account.host_ns or 0 for account in accounts}
         sums: Counter[AccountTotals] = Counter()
@@ -77,7 +79,7 @@ class FrozenSamples:
             sums[spent.account] += ns
         for spent, ns in self._ns.items():
             account = spent.account
-            is_billed = account.owner is account
+            is_billed = account.owner is account and not self._has_tasks
             yield spent, ns * exact.get(account.path, 0) // sums[account] if is_billed else ns
 
     def _with_details(self, lines: tuple[Line, ...]) -> Iterator[Line]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import partial
+from itertools import zip_longest
+from typing import Any
 
 import attrs
 
@@ -22,7 +24,7 @@ from benchlib.model.frozen import FrozenDict
 from benchlib.model.kinds import Kind
 from benchlib.model.process import Build
 from benchlib.model.series import Series
-from benchlib.model.source import whole_line
+from benchlib.model.source import Source, whole_line
 from benchlib.model.timeline import LineBlame
 from benchlib.recording.timeline import Group
 from benchlib.recording.totals import CallTotals, OperationTotals, Totals, VariantKey, VariantTotals
@@ -43,10 +45,13 @@ class FrozenTotals:
     def add(self, totals: Totals, timeline: list[Group], window_ns: int) -> None:
         for account, figures in totals.accounts.items():
             self.accounts[account].update(figures)
+        helpers = _helpers(totals)
         for key, operation in totals.operations.items():
             if any(operation.outcomes.values()):
                 kept = partial(_durations, timeline, key)
                 frozen = _operation(key[1], key[2], operation, window_ns, kept)
+                if callers_ns := _callers_ns(operation, helpers):
+                    frozen = attrs.evolve(frozen, callers_ns=callers_ns)
                 self.operations[key[0]].append(frozen)
         self.builds += (
             Build(digest, b.kernels, b.count, b.total_ns, b.repeats, b.repeat_ns, b.source)
@@ -67,6 +72,31 @@ class FrozenTotals:
             if ns
         )
         self.calls += ((*key, _figures(call)) for key, call in totals.calls.items())
+
+
+def _helpers(totals: Totals) -> dict[Source, int]:
+    """The lines that launch several kernels, each with how far out their callers first differ."""
+    kernels: defaultdict[Source, set[str]] = defaultdict(set)
+    stacks: defaultdict[Source, set[tuple[Source, ...]]] = defaultdict(set)
+    for (_, name, _), operation in totals.operations.items():
+        for lines in operation.callers_ns:
+            kernels[lines[0]].add(name)
+            stacks[lines[0]].add(lines)
+    return {
+        line: next(out for out, same in enumerate(zip_longest(*each)) if len(set(same)) > 1)
+        for line, each in stacks.items()
+        if len(each) > 1 and len(kernels[line]) > 1
+    }
+
+
+def _callers_ns(
+    operation: OperationTotals, helpers: dict[Source, int]
+) -> FrozenDict[tuple[Source, Source], int]:
+    sums: Counter[Any] = Counter()
+    for lines, ns in operation.callers_ns.items():
+        if 0 < (out := helpers.get(lines[0], 0)) < len(lines):
+            sums[whole_line(lines[0]), whole_line(lines[out])] += ns
+    return FrozenDict(+sums)
 
 
 def _figures(call: CallTotals) -> Figures:

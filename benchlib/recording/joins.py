@@ -13,7 +13,7 @@ from functools import partial, wraps
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
-from benchlib.accounts.stack import active
+from benchlib.accounts.stacks import active
 from benchlib.capture.attach import name_this_thread
 from benchlib.runtime import originals, threads
 from benchlib.runtime.imports import when_imported

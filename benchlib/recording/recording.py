@@ -48,6 +48,8 @@ class Recording:
         self.joins = JoinLog(options.timeline)
         self.samples: Samples | None = None
         """Opened by the sampler."""
+        self.lapped: dict[str, list[int]] = {}
+        """The totals as of the latest `lap()`."""
         self._printed: tuple[object, int] = None, 0
         self.successor: Recording | None = None
         self.tree = AccountTree(self, options.clock, options.cpu, options.timeline, admits, on_use)

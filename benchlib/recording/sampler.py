@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import struct
 
-from benchlib.accounts.stack import active
+from benchlib.accounts.stacks import active
 from benchlib.capture import fold_lock
 from benchlib.recording import samples
 from benchlib.recording.coarse_sampler import CoarseSampler
@@ -55,7 +55,7 @@ def _collect_full_batches() -> None:
 
 
 def _follow_threads() -> None:
-    known = [(t.native_id, t.cell, t.cell_outside_tasks, t.waiting) for t in threads.known()]
+    known = [(t.native_id, t.sampled, t.waiting) for t in threads.known()]
     _native.follow(cells.default, known, _layer and _layer.is_waiting())
 
 

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from typing import Any
 from weakref import WeakSet
 
-from benchlib.accounts.calls import CallSite
+from benchlib.accounts.calls import CallSite, calling_lines
 from benchlib.accounts.histogram import Histogram
 from benchlib.accounts.series import Windows, window_for
 from benchlib.accounts.totals import AccountTotals
@@ -26,7 +26,7 @@ from benchlib.recording.timeline import Cause, Group
 from benchlib.runtime.faults import warn_once
 
 MAX_NAMES = 20_000
-"""Of operations, their lines, their variants, call sites, blames and built sources, each."""
+"""Of operations, their lines, callers and variants, call sites, blames and built sources, each."""
 MAX_VARIANTS = 32
 """Of one operation."""
 
@@ -57,6 +57,8 @@ class OperationTotals:
         self.figures: Counter[str] = Counter()
         self.lines: Counter[Source] = Counter()
         self.lines_ns: Counter[Source] = Counter()
+        self.callers_ns: Counter[tuple[Source, ...]] = Counter()
+        """Of a kernel, by `calling_lines`."""
         self.variants: defaultdict[VariantKey, VariantTotals] = defaultdict(VariantTotals)
         self.windows = Windows()
 
@@ -84,7 +86,7 @@ class BuildTotals:
 class Totals:
     def __init__(self, started_ns: int) -> None:
         self.accounts: defaultdict[AccountTotals, Counter[str]] = defaultdict(Counter)
-        """Waits, builds and allocations, by their fields of `Account` and `Coverage`."""
+        """Commands, waits, builds and allocations, by their fields of `Account` and `Coverage`."""
         self.operations: dict[tuple[AccountTotals, str, Any], OperationTotals] = {}
         self.calls: defaultdict[tuple[str, CallSite], CallTotals] = defaultdict(CallTotals)
         self.builds: dict[str, BuildTotals] = {}
@@ -94,7 +96,7 @@ class Totals:
         """The timed ones, by kernel, device and thread."""
         self.wait_count = 0
         self._started_ns = started_ns
-        self._lines = self._variants = 0
+        self._lines = self._callers = self._variants = 0
 
     def name_within_limit(self, account: AccountTotals, name: str, kind: str) -> str:
         if len(self.operations) < MAX_NAMES or (account.owner, name, kind) in self.operations:
@@ -109,8 +111,10 @@ class Totals:
     def add_commands(self, group: Group, sign: int = 1) -> None:
         """With a sign of -1, take them out again."""
         sums, site, count = group.records.sums, group.site, len(group.records)
+        account = self.accounts[group.account.owner]
+        account["commands"] += sign * count * (site.outcome != "sync")
         if group.queue is None:  # They were lost before they had a name.
-            self.accounts[group.account.owner][site.outcome] += sign * count
+            account[site.outcome] += sign * count
             return
         operation = self.operation(group)
         if group.first and site.program and site.queue:
@@ -124,6 +128,7 @@ class Totals:
         timed = ran_ns = 0
         if site.outcome == "timed":
             timed, ran_ns = count, sums.device_ns
+            account["device_ns"] += sign * ran_ns
             self._add_timed(operation, group, sign)
             figures["queued_ns"], figures["submitted_ns"] = (
                 sums.queued_ns,
@@ -140,6 +145,11 @@ class Totals:
             self._lines += source not in operation.lines
             operation.lines[source] += sign * count
             operation.lines_ns[source] += sign * ran_ns
+        if site.kind == "kernel" and (lines := calling_lines(site.caller.frames)):
+            is_new = lines not in operation.callers_ns
+            if not is_new or self._callers < MAX_NAMES:
+                self._callers += is_new
+                operation.callers_ns[lines] += sign * ran_ns
         if site.kind != "sync" and site.outcome != "pending":
             call = self._call(group)
             call.nbytes += sign * nbytes

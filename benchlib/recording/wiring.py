@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 
-from benchlib.accounts import stack
+from benchlib.accounts.stacks import current_number
 from benchlib.capture import attach as sources
 from benchlib.capture import fold_lock, stream
 from benchlib.runtime.faults import warn_once
@@ -18,7 +17,7 @@ on_attach: list[Callable[[], None]] = []
 def attach() -> bool:
     """Start the stream of records, and its folding. False where benchlib cannot run."""
     if not attached:
-        if not getattr(sys, "_is_gil_enabled", lambda: True)():
+        if not sources.has_gil():
             warn_once("gil", "nothing is recorded without the GIL. Run Python with -X gil=1.")
             return False
         fold_lock.patiently(_attach)  # No thread may run ahead, or its commands would go unseen.
@@ -31,7 +30,7 @@ def _attach() -> None:
         from benchlib.recording import joins
         from benchlib.recording.fold import fold
 
-        stream.current_account = stack.current_number
+        stream.current_account = current_number
         stream.readers[:] = [fold]
         joins.install()
         try:

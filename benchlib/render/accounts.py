@@ -14,7 +14,7 @@ from benchlib.model.coverage import Coverage
 from benchlib.model.device import Peaks
 from benchlib.model.distribution import Distribution
 from benchlib.model.snapshot import Snapshot
-from benchlib.model.units import UNKNOWN, share
+from benchlib.model.units import UNKNOWN, count, share
 from benchlib.render.rows import (
     Cell,
     Table,
@@ -35,6 +35,9 @@ HOST_COPIES = "(COPY_HOST_PTR)"
 MIN_WARMUP_NS = 1_000_000
 """Less than this is a driver's usual latency, not compiling."""
 UNEXPLAINED_NS, UNEXPLAINED_SHARE = 20_000_000, 0.05
+ELSEWHERE_OF_BLOCK, ELSEWHERE_OF_RUN = 0.05, 0.01
+"""Time in other accounts' blocks, inside those of one, has rows if it is both of these shares."""
+MOST_ELSEWHERE = 3
 
 _STATISTICS = ("min", "median", "mean", "p95", "max", "stddev")
 _NO_RATE = Cell(UNKNOWN)
@@ -54,7 +57,10 @@ def account_rows(snapshot: Snapshot, nodes: list[Node]) -> list[TableRow]:
     peaks = limits.peaks_of(snapshot)
     shown = (n for n in nodes if n.account.path or n.account.self_ns or n.operations)
     in_place = limits.transfers_in_place(snapshot)
-    return [row for node in shown for row in _rows(node, root, peaks, in_place)]
+    rows = [row for node in shown for row in _rows(node, root, peaks, in_place)]
+    if snapshot.coverage.no_profiling:  # That is the explanation, and a sentence gives it.
+        return [row for row in rows if (row.kind, row.label) != ("remark", "(unexplained)")]
+    return rows
 
 
 def _rows(
@@ -82,10 +88,29 @@ def _rows(
         "(errors)": cells(calls=number(account.errors)),
         "(allocated)": cells(bytes=amount(account.allocated_bytes, "B")),
         "(work)": _work(account, node.coverage, peaks),
+        **_entry_to_exit(account, root),
     }
     for label, figures in remarks.items():
         if figures:
             yield TableRow(label, figures, node.depth + 1, "remark", account.path)
+
+
+def _entry_to_exit(account: Account, root: Account) -> dict[str, dict[str, Cell]]:
+    """Paths are absolute, so an account's wall time lacks the other accounts' blocks inside it."""
+    elsewhere = Counter(
+        {p: ns for p, ns in account.nested_ns.items() if account.path not in paths.lineage(p)}
+    )
+    lasted_ns, whole_ns = account.open_ns or 0, root.total_ns or 0
+    if elsewhere.total() <= max(ELSEWHERE_OF_BLOCK * lasted_ns, ELSEWHERE_OF_RUN * whole_ns):
+        return {}
+    times = {"(entry to exit)": lasted_ns}
+    for path, ns in elsewhere.most_common(MOST_ELSEWHERE):
+        name = "tasks' blocks" if path == paths.TASKS else visible(paths.label(path))
+        times[f"(of that, {name})"] = ns
+        del elsewhere[path]
+    if elsewhere:
+        times[f"(of that, {count(len(elsewhere), 'other')})"] = elsewhere.total()
+    return {label: cells(wall=time_of(ns, whole_ns)) for label, ns in times.items()}
 
 
 def unexplained_ns(account: Account, root: Account) -> int:
@@ -123,7 +148,7 @@ def _operation_cells(
 
 def _work(account: Account, coverage: Coverage, peaks: Peaks | None) -> dict[str, Cell]:
     """Declared work over device time if the account enqueued commands, else over wall time."""
-    on_device = coverage.total > coverage.sync
+    on_device = coverage.commands
     ns = (0 if coverage.missing else account.device_total_ns) if on_device else account.total_ns
     use = limits.work_use(account, peaks) if peaks and not coverage.missing else None
     return cells(
@@ -202,7 +227,7 @@ def sources(nodes: list[Node]) -> Table:
             lines: Counter[str] = Counter()
             for source in sorted(operation.sources):
                 lines[place(source)] += operation.sources[source]
-            for line, count in lines.most_common():
-                label = visible(operation.name) + (f" ×{count:,}" if len(lines) > 1 else "")
+            for line, times in lines.most_common():
+                label = visible(operation.name) + (f" ×{times:,}" if len(lines) > 1 else "")
                 rows.append(TableRow(label, {"source": Cell(line)}, node.depth + 1, "command"))
     return Table.of("account", ["source"], rows)

@@ -16,6 +16,7 @@ SMALLEST_PERCENT = 1
 """Of the lines, and of the columns beside them."""
 FUNCTION_PERCENT = 5
 ENOUGH_SHARE = 0.8
+MOST_COMMANDS, POOLED_SHARE = 12, 0.1
 
 _WALL = ("host", "asleep", "waiting", "MPI", "building")
 
@@ -24,7 +25,8 @@ def commands(
     snapshot: Snapshot, rows: list[TableRow], most: int | None, footer: str | None
 ) -> Table:
     """`rows` are those of the commands that are in no account."""
-    root, hidden = snapshot[paths.ROOT], rows[most - 1 :] if most and rows[most:] else []
+    root = snapshot[paths.ROOT]
+    hidden = rows[_room(rows, most, root.device_ns) :] if most else []
     shown = [attrs.evolve(row, depth=0) for row in rows[: len(rows) - len(hidden)]]
     if names := {row.label for row in hidden}:
         rest = [op for op in root.operations if visible(op.name) in names]
@@ -35,6 +37,15 @@ def commands(
     title = "(unbilled) by command" if len(snapshot) > 1 else "command"
     footer = " ".join(filter(None, [footer, accounts.about_rates(shown)]))
     return Table.of(title, ("calls", "device", "bytes", "rate", "of limit"), shown, footer)
+
+
+def _room(rows: list[TableRow], most: int, device_ns: int) -> int:
+    """How many to show. They pass `most` rather than pool much of the device's time in one row."""
+    times = [row.cells["device"].value or 0 if "device" in row.cells else 0 for row in rows]
+    room = most - 1
+    while room < MOST_COMMANDS and sum(times[room:]) > POOLED_SHARE * device_ns:
+        room += 1
+    return room if len(rows) > room + 1 else len(rows)
 
 
 def functions(
@@ -93,7 +104,8 @@ def with_parts_as_notes(table: Table) -> Table:
         if row.kind == "branch":
             rows.append(row)
         else:
-            note = f"{row.cells['host'].text} in {row.label}"
+            (cell,) = row.cells.values()
+            note = f"{cell.text} in {row.label}"
             rows[-1] = attrs.evolve(rows[-1], notes=(*rows[-1].notes, note))
     return attrs.evolve(table, rows=rows)
 

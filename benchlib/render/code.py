@@ -151,7 +151,7 @@ def lines(
 
     shown = [line for line in found if weight_ns(line) >= floor]
     shown.sort(key=lambda line: _order(sort, f"{line.file}{line.line:9}", line, weight_ns(line)))
-    rows = []
+    rows, callers_ns = [], _callers_ns(snapshot)
     for line in shown[:most]:
         source = Source(line.file, line.line) if line.line else None
         label = f"{names.file(line.file)}:{line.line}" if source else line.function or OUTSIDE
@@ -162,8 +162,22 @@ def lines(
         for part, ns in _parts(line, least_ns).most_common(MOST_PARTS + 1):
             if ns >= least_ns:
                 rows.append(TableRow(visible(part), cells(host=time(ns)), 1, "remark"))
+        for caller, ns in callers_ns[source].most_common(MOST_PARTS):
+            if ns >= PART_OF_LINE * line.device_ns:
+                part = f"calls from {names.file(caller.file)}:{caller.line}"
+                rows.append(TableRow(visible(part), cells(device=time(ns)), 1, "remark"))
     footer = _method(snapshot, _COARSE_LINES)
     return Table.of("line", COLUMNS, rows, _BRIEF if most and footer == _ESTIMATE else footer)
+
+
+def _callers_ns(snapshot: Snapshot) -> defaultdict[Source | None, Counter[Source]]:
+    """For each helper's line, the device time of its launches by the line that called it."""
+    found: defaultdict[Source | None, Counter[Source]] = defaultdict(Counter)
+    for account in snapshot.accounts:
+        for operation in account.operations:
+            for (line, caller), ns in operation.callers_ns.items():
+                found[line][caller] += ns
+    return found
 
 
 def _of_the_program(found: Iterable[Line]) -> list[Line]:
@@ -186,6 +200,7 @@ def _parts(line: Line, least_ns: float) -> Counter[str]:
     functions: defaultdict[tuple[str, str, str], list[tuple[int, LibraryLine]]] = defaultdict(list)
     for part in line.inside:
         if at := part.library or part.pyopencl or part.innermost:
+            at = LibraryLine(at.library, "", "", 0) if at.library == "benchlib" else at
             functions[at.library, at.file, at.function].append((part.host_ns, at))
     sizes = Counter({key: sum(ns for ns, _ in places) for key, places in functions.items()})
     large = {key for key, ns in sizes.most_common(MOST_PARTS) if ns >= least_ns and key[2]}

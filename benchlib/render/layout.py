@@ -258,5 +258,5 @@ def why_empty(snapshot: Snapshot) -> str:
     if snapshot.coverage.timed:
         return "it was recorded without a timeline"
     if snapshot.coverage.no_profiling:
-        return "profiling was off on its queues; call benchlib.capture() before making them"
+        return "profiling was off on its queues; import benchlib before making them"
     return "it has no timed command"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from html import escape
+from typing import Any
 
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.units import count
@@ -14,13 +15,16 @@ MAX_ROWS = 200
 """A notebook keeps its output, and grows slow with much of it."""
 
 
-def html_table(snapshot: Snapshot) -> str:
-    sentences = [" · ".join(notes.headline(snapshot)), *(n.text for n in notes.notes(snapshot))]
+def html_table(snapshot: Snapshot, *, advice: bool = True, **options: Any) -> str:
+    if advice:
+        sentences = [" · ".join(notes.headline(snapshot)), *(n.text for n in notes.notes(snapshot))]
+    else:
+        sentences = list(notes.caveats(snapshot))
     return "\n".join(
         [
             # The classes keep MathJax away from dollar signs in names.
             '<div class="benchlib tex2jax_ignore mathjax_ignore">',
-            *map(markup, tables(snapshot) if snapshot.accounts else ()),
+            *map(markup, tables(snapshot, **options) if snapshot.accounts else ()),
             *map(_paragraph, sentences),
             "</div>",
         ]

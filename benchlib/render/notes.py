@@ -90,7 +90,9 @@ def blind_spots(snapshot: Snapshot) -> Iterator[str]:
     if recorded and not snapshot.coverage.total:
         late = "Commands count from the first reset(), capture() or block."
         yield f"No OpenCL command was seen. {unseen or late}"
-    elif unexplained := sum(unexplained_ns(account, root) for account in snapshot.accounts):
+    elif not snapshot.coverage.no_profiling and (
+        unexplained := sum(unexplained_ns(account, root) for account in snapshot.accounts)
+    ):
         cause = (
             "Likely causes are the driver's own work, such as pinning memory, "
             "user events, extension functions, or a busy machine."
@@ -126,7 +128,7 @@ def headline(snapshot: Snapshot) -> list[str]:
     if len(snapshot) == 1 and (cpu_ns := snapshot[paths.ROOT].cpu_ns) is not None:
         parts.append(f"CPU {duration(cpu_ns)}")  # No table of accounts has it.
     parts += _busy(snapshot)
-    if commands := coverage.total - coverage.sync:
+    if commands := coverage.commands:
         timed = f"{coverage.timed:,}" if coverage.missing else "all"
         parts.append(f"{count(commands, 'command')}, {timed} timed")
     if snapshot.peak_bytes is not None:
@@ -167,8 +169,9 @@ def caveats(snapshot: Snapshot) -> Iterator[str]:
     for number, reason in (
         (
             coverage.no_profiling,
-            f"not timed: profiling is off on {queues}. Call benchlib.capture() before making "
-            "queues, or give them properties=cl.command_queue_properties.PROFILING_ENABLE.",
+            f"not timed: profiling is off on {queues}. Make queues after `import benchlib` and "
+            "outside capture(False), or give them "
+            "properties=cl.command_queue_properties.PROFILING_ENABLE.",
         ),
         (coverage.invalid_stamps, "not timed: the driver gave invalid stamps."),
         (coverage.interrupted, "not timed: an exception such as Ctrl-C interrupted benchlib."),

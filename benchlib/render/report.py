@@ -8,10 +8,10 @@ from benchlib.model.snapshot import Snapshot
 from benchlib.render import accounts, brief, code, details
 from benchlib.render.imbalance import imbalance
 from benchlib.render.mpi import mpi_lines
+from benchlib.render.options import VIEWS
 from benchlib.render.rows import Table
 from benchlib.render.tree import arrange
 
-VIEWS = ("tree", "calls", "lines")
 LARGE_SHARE = 0.2
 """From this share of the run on, `(unbilled)` is broken down by function."""
 MOST_ROWS = 5

@@ -18,7 +18,7 @@ from benchlib.render.text import emit
 
 SCREEN_LINES = 40
 _NO_ADVICE = f"No advice: no known change would gain {MATERIAL_SHARE:.0%} of this run."
-_SAMPLE = "To find the host's dear lines, use reset(sample=True), or benchlib run."
+_SAMPLE = "To find the host's costly lines, use reset(sample=True), or benchlib run."
 
 
 def show(
@@ -36,16 +36,20 @@ def show(
         emit(text, file)
 
 
-def table(snapshot: Snapshot, sheet: Sheet = PLAIN, **options: Any) -> str:
+def table(snapshot: Snapshot, sheet: Sheet = PLAIN, *, advice: bool = True, **options: Any) -> str:
     """A program that has no accounts gets as many rows as fit one screen."""
     found = tables(snapshot, **options)
     if not snapshot.accounts:
         return "Nothing was recorded: benchlib was off."
+    if not advice:
+        text = [line for each in found for line in (*lines(each, sheet), "")]
+        text += (line for caveat in notes.caveats(snapshot) for line in sheet.sentence(caveat))
+        return "\n".join(text).rstrip()
     assessment = assess(snapshot)
     said = notes.notes(snapshot, assessment)
-    if assessment.run and not assessment.changes:
-        on_host = assessment.verdict and assessment.verdict.bound == "host"
-        said.append(Note("change", _SAMPLE if on_host and not is_sampled(snapshot) else _NO_ADVICE))
+    if assessment.run and assessment.verdict and not assessment.changes:
+        is_blind = assessment.verdict.bound == "host" and not is_sampled(snapshot)
+        said.append(Note("change", _SAMPLE if is_blind else _NO_ADVICE))
     text = _page(snapshot, found, said, sheet)
     if len(snapshot) == 1 and options in ({}, {"view": "tree"}):
         for most in range(MOST_ROWS - 1, 1, -1):

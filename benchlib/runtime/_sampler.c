@@ -19,7 +19,7 @@
 typedef int64_t i64;
 typedef uint64_t u64;
 
-enum { UNBILLED = 0, DEFAULT = -1, ASK = -2 };       /* As in runtime/cells.py. */
+enum { UNBILLED = 0, DEFAULT = -1 };                 /* As in runtime/cells.py. */
 enum { WORKING, ASLEEP, AWAITING_TURN, COLLECTING }; /* As in recording/samples.py. */
 enum { PLACES = 1 << 15, STACKS = 1 << 12, STRETCHES = 1 << 15 }; /* Half of any is a full batch. */
 enum { MAX_THREADS = 4096, TRAILS = 128, TRIES = 8 };
@@ -50,7 +50,7 @@ typedef struct {
 } Batch;
 
 /* The cells of a thread that has used benchlib: see runtime/threads.py. */
-typedef struct { i64 native_id, *account, *outside_tasks, *waiting; } Cells;
+typedef struct { i64 native_id, *account, *waiting; } Cells;
 
 static struct {
     pthread_mutex_t lock; /* For all of this. Whoever has it never waits for the GIL. */
@@ -153,7 +153,7 @@ static i64 account_of(pid_t id) {
     for (Cells *cells = sampler.cells; cells < sampler.cells + sampler.cell_count; cells++) {
         if (cells->native_id != id) continue;
         if (read_cell(cells->waiting)) return UNBILLED;
-        if ((account = read_cell(cells->account)) == ASK) account = read_cell(cells->outside_tasks);
+        account = read_cell(cells->account);
     }
     return account == DEFAULT ? read_cell(sampler.default_cell) : account;
 }
@@ -328,18 +328,18 @@ static PyObject *wait_until_full(PyObject *self, PyObject *unused) {
 
 static i64 *cell_in(PyObject *view) { return PyMemoryView_GET_BUFFER(view)->buf; }
 
-/* Takes the default cell, a list of (native id, three cells), and the layer's capsule or None. */
+/* Takes the default cell, a list of (native id, two cells), and the layer's capsule or None. */
 static PyObject *follow(PyObject *self, PyObject *arguments) {
-    PyObject *default_cell, *threads, *capsule, *views[3];
+    PyObject *default_cell, *threads, *capsule, *views[2];
     if (!PyArg_ParseTuple(arguments, "OOO", &default_cell, &threads, &capsule)) return NULL;
     int count = PyList_GET_SIZE(threads);
     Cells *cells = calloc(count + 1, sizeof *cells);
     if (cells == NULL) return PyErr_NoMemory();
     for (int i = 0; i < count; i++) {
         i64 id;
-        if (!PyArg_ParseTuple(PyList_GET_ITEM(threads, i), "LOOO", &id, views, views + 1, views + 2))
+        if (!PyArg_ParseTuple(PyList_GET_ITEM(threads, i), "LOO", &id, views, views + 1))
             return free(cells), NULL;
-        cells[i] = (Cells){id, cell_in(views[0]), cell_in(views[1]), cell_in(views[2])};
+        cells[i] = (Cells){id, cell_in(views[0]), cell_in(views[1])};
     }
     pthread_mutex_lock(&sampler.lock);
     free(sampler.cells);

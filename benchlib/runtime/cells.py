@@ -1,15 +1,15 @@
 """A cell is one integer in memory: the number of the account that a thread is in.
 
 Blocks write it and the loader layer reads it, which it can then do without the GIL.
-capture/native/layer.h has the same three special values.
+capture/native/layer.h has the same two special values.
 """
+
+from collections.abc import Callable
 
 UNBILLED = 0
 """The thread is paused, or benchlib is off."""
 DEFAULT = -1
 """The thread has no stack in the current benchmark, so `default` holds its account."""
-ASK = -2
-"""The thread runs tasks, so only Python knows."""
 
 
 def cell(value: int) -> memoryview:
@@ -19,3 +19,9 @@ def cell(value: int) -> memoryview:
 
 
 default = cell(UNBILLED)
+UNREAD = cell(UNBILLED)
+"""For a stack that nobody follows, so that the hot path always has somewhere to write."""
+
+task_lookups: list[tuple[Callable[..., object], ...]] = []
+"""How the layer finds the running task, whose cell is in `Thread.task_cells`. For each scheduler,
+functions written in C: the first takes no argument, and each further one the result so far."""

@@ -20,6 +20,7 @@ _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _STARTERS = {
     "_bootstrap": os.path.join("multiprocessing", "process.py"),
     "_profile": os.path.join(_PACKAGE, "integrations", "ipython.py"),
+    "_profile_awaiting": os.path.join(_PACKAGE, "integrations", "ipython.py"),
     "run": os.path.join(_PACKAGE, "cli", "program.py"),
 }
 _TYPED_BY_USERS = (

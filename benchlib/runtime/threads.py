@@ -21,8 +21,10 @@ class Thread:
         self.native_id = native_id
         self.name = name
         self.cell = cells.cell(cells.DEFAULT)
-        self.cell_outside_tasks = cells.cell(cells.DEFAULT)
-        """While `cell` says ASK, the account of the thread itself. The sampler cannot ask."""
+        self.task_cells: dict[int, memoryview] = {}
+        """Those of its tasks that are in a block, by their `id`."""
+        self.sampled = cells.cell(cells.DEFAULT)
+        """The account that gets its wall time: its own, or that of the only task in a block."""
         self.waiting = cells.cell(0)
         """1 while it is in a wait that Python code records, which is not to be sampled."""
         _known[ident] = self
@@ -47,6 +49,10 @@ main = _main()
 on_first_use: list[Callable[[Thread], None]] = []
 """Each is called on a thread as that first uses benchlib."""
 _local = thread._local()
+
+
+def has_used_benchlib() -> bool:
+    return hasattr(_local, "thread")
 
 
 def current() -> Thread:

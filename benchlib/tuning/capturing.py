@@ -13,6 +13,7 @@ from itertools import count
 from pathlib import Path
 
 from benchlib.model.errors import BenchlibError, FormatError
+from benchlib.model.kinds import name_in_source
 from benchlib.tuning import tap, trust
 from benchlib.tuning.launch import Launch, is_edited, is_ours, read_launch
 from benchlib.tuning.profile import Profile
@@ -33,7 +34,7 @@ class Capture:
 
     def run(self, program: list[str], only: str | None) -> int:
         """Returns the exit status. Ctrl-C ends only the program, so an endless one can be tuned."""
-        orders = json.dumps([only, str(self._staging.absolute())])
+        orders = json.dumps([only and name_in_source(only), str(self._staging.absolute())])
         (self._notes / tap.ORDERS).write_text(orders, encoding="ascii")
         command = [sys.executable, "-m", "benchlib", "run", "-o", str(self._notes / "run.json")]
         environment = {**_NO_BINARY_CACHES, **os.environ, "BENCHLIB_TAP": str(self._notes)}
@@ -52,10 +53,10 @@ class Capture:
         staged: dict[Path, Launch] = {}
         for folder in self._staging.iterdir():
             with suppress(FormatError):  # The program ended while this one was being saved.
-                if (launch := read_launch(folder)).name == name:
+                if profile.name_of(launch := read_launch(folder)) == name:
                     staged[folder] = launch
         cost = {folder: profile.device_ns(launch) for folder, launch in staged.items()}
-        refusal = self._refusal(name)
+        refusal = self._refusal(name_in_source(name))
         if not staged or (refusal and 10 * max(cost.values()) < profile.kernels[name].device_ns):
             why = refusal or f"none of its launches was kept. Try --kernel {name}"
             raise BenchlibError(f"{name} was not captured: {why}.")

@@ -13,6 +13,7 @@ import attrs
 from benchlib.analysis.critical_path.replay import what_if
 from benchlib.model.account import Operation, pool
 from benchlib.model.errors import BenchlibError, BenchlibWarning
+from benchlib.model.kinds import name_in_source
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.source import Source, whole_line
 from benchlib.model.timeline import Timeline
@@ -44,29 +45,37 @@ class Profile:
             show(attrs.evolve(snapshot, timeline=Timeline()), file)
             emit(f"Of this host time, {duration(spent_ns)} went on capturing launches.", file)
 
+    def name_of(self, launch: Launch) -> str:
+        """What the run calls its kernel, which may have namesakes."""
+        for name, kernel in self.kernels.items():
+            programs = (variant.program for variant in kernel.variants)
+            if name_in_source(name) == launch.name and launch.program in programs:
+                return name
+        return launch.name
+
     def device_ns(self, launch: Launch) -> int:
         """Of all launches of that program's kernel at those sizes."""
         sizes = launch.global_size, launch.local_size
         return sum(
             variant.device_ns
-            for variant in self.kernels[launch.name].variants
+            for variant in self.kernels[self.name_of(launch)].variants
             if (variant.global_size, variant.local_size) == sizes
             and variant.program == launch.program
         )
 
     def line(self, launch: Launch) -> Source | None:
         lines = Counter[Source | None]()
-        key = launch.name, launch.global_size, launch.local_size
+        key = self.name_of(launch), launch.global_size, launch.local_size
         for command in self._snapshot.timeline.commands:
             if (command.name, command.global_size, command.local_size) == key:
                 lines[whole_line(command.source)] += command.duration_ns
-        return lines.most_common(1)[0][0] if lines else self.kernels[launch.name].source
+        return lines.most_common(1)[0][0] if lines else self.kernels[self.name_of(launch)].source
 
     def run_ns(self, launch: Launch, speedup: float) -> int | None:
         """The run's time without the capturing. None if its timeline cannot tell."""
-        whole_ns = self.kernels[launch.name].device_ns
+        whole_ns = self.kernels[self.name_of(launch)].device_ns
         saved_ns = self.device_ns(launch) * (1 - 1 / speedup)
-        faster = {launch.name: whole_ns / (whole_ns - saved_ns) if saved_ns else 1}
+        faster = {self.name_of(launch): whole_ns / (whole_ns - saved_ns) if saved_ns else 1}
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("error", BenchlibWarning)

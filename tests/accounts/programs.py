@@ -116,6 +116,7 @@ class Model:
         self.epoch += 1
         self.elapsed = self.paused_ns = 0
         self.self_ns, self.calls, self.errors = Counter(), Counter(), Counter()
+        self.nested_ns = defaultdict(Counter)
         self.spans, self.known = defaultdict(list), {""}
         for frame in (frame for stack in self.stacks.values() for frame in stack):
             frame["start"] = 0
@@ -130,11 +131,17 @@ class Model:
 
     def tick(self, ns):
         self.elapsed += ns
+        in_tasks = any(stack for task, stack in self.stacks.items() if task)
         for task, stack in self.stacks.items():
-            if stack and stack[-1]["paused"]:
+            if task is None and in_tasks:
+                self.nested_ns[stack[-1]["path"]]["(tasks)"] += ns
+            elif stack and stack[-1]["paused"]:
                 self.paused_ns += ns
             elif stack or task is None:
-                self.self_ns[stack[-1]["path"] if stack else ""] += ns
+                current = stack[-1]["path"] if stack else ""
+                self.self_ns[current] += ns
+                for outer in {frame["path"] for frame in stack} - {current, ""}:
+                    self.nested_ns[outer][current] += ns
 
     def _stack(self):
         return self.stacks[asyncio.current_task() if asyncio._get_running_loop() else None]

@@ -233,3 +233,29 @@ def test_the_estimate_of_our_own_cost_falls_on_both_sides_of_a_block(live):
     snap = benchlib.snapshot()
     for name in ("outer", "inner"):
         assert 100 * snap["calm"].overhead_ns < snap[name].overhead_ns <= snap[name].self_ns
+
+
+def test_an_account_knows_how_long_it_was_open_and_where_that_went(clock):
+    def phase(levels):
+        with bill_to("phase"):
+            clock.tick(1)
+            with bill_to("kernel/step"):
+                clock.tick(10)
+                if levels:
+                    phase(levels - 1)
+
+    phase(1)
+    with bill_to("kernel/step"):
+        clock.tick(500)
+    account = benchlib.snapshot()["phase"]
+    assert (account.total_ns, account.open_ns, account.nested_ns) == (2, 22, {"kernel/step": 20})
+
+
+def test_a_block_that_closes_out_of_turn_no_longer_encloses_the_others(clock):
+    first, second = bill_to("first"), bill_to("second")
+    first.__enter__(), second.__enter__()
+    clock.tick(3)
+    first.__exit__(None, None, None)
+    clock.tick(40)
+    second.__exit__(None, None, None)
+    assert benchlib.snapshot()["first"].open_ns == 3

@@ -82,6 +82,50 @@ def test_a_task_in_no_block_is_in_its_threads_account(clock):
         assert asyncio.run(main()) == ("loop", "loop/step", "loop")
 
 
+def test_time_in_a_tasks_block_is_not_also_unbilled(clock):
+    async def cell():
+        clock.tick(1)
+        with bill_to("solve"):
+            clock.tick(20)
+            assert self_times() == {"": 1, "solve": 20}
+        with paused():
+            clock.tick(300)
+        clock.tick(4)
+
+    asyncio.run(cell())
+    assert self_times() == {"": 5, "solve": 20}
+
+
+def test_the_block_round_a_loop_gets_the_time_in_which_no_task_is_in_one(clock):
+    async def work(name, turns):
+        with bill_to(name):
+            for _ in range(turns):
+                await asyncio.sleep(0)
+                clock.tick(10)
+
+    async def main():
+        await asyncio.gather(work("./a", 1), work("./b", 2))
+        clock.tick(3)
+
+    with bill_to("loop"):
+        asyncio.run(main())
+    assert self_times() == {"loop": 3, "loop/a": 10, "loop/b": 30}
+    assert benchlib.snapshot()["loop"].open_ns == 33
+
+
+def test_a_task_that_dies_with_its_block_open_lets_the_clock_go_on(clock):
+    block = bill_to("left open")
+
+    async def work():
+        block.__enter__()
+
+    asyncio.run(work())
+    gc.collect()
+    clock.tick(5)
+    assert self_times()[""] == 5
+    block.__exit__(None, None, None)
+
+
 def test_tasks_can_share_one_block_object(clock):
     shared = bill_to("shared")
 
@@ -124,7 +168,7 @@ def test_no_count_is_lost_between_threads(live):
 def test_threads_and_tasks_that_end_leave_their_totals_and_no_state(clock):
     def stacks():
         gc.collect()
-        return sum(type(thing) is Stack for thing in gc.get_objects())
+        return sum(issubclass(type(thing), Stack) for thing in gc.get_objects())
 
     @benchlib.billed("task")
     async def work():

@@ -24,7 +24,7 @@ def request(name, steps):
             benchlib.add_work(flops=1)
 gevent.joinall([gevent.spawn(request, "a", 10), gevent.spawn(request, "b", 20)])
 snap = benchlib.snapshot()
-print(snap["a"].flops, snap["b"].flops, snap[""].self_ns == snap.elapsed_ns)
+print(snap["a"].flops, snap["b"].flops, snap[""].self_ns + snap["b"].self_ns <= snap.elapsed_ns)
 """
 PATCH = "from gevent import monkey; monkey.patch_all()\n"
 
@@ -224,3 +224,31 @@ def test_without_the_gil_it_says_that_it_cannot_run(monkeypatch, warned, clock):
     monkeypatch.setattr(benchlib.recording.wiring, "attached", False)
     with warned("-X gil=1"), bill_to("a"):
         assert current_account() == ""
+
+
+@pytest.mark.peer
+def test_a_parked_greenlets_block_stops_only_the_unbilled_clock(clock):
+    greenlet = need("greenlet")
+    main = greenlet.getcurrent()
+    with bill_to("main"):
+        parked = greenlet.greenlet(billed("parked")(lambda: main.switch()))
+        parked.switch()
+        clock.tick(5)
+    clock.tick(20)
+    parked.switch()
+    snap = benchlib.snapshot()
+    assert [snap[path].self_ns for path in ("", "main", "parked")] == [0, 5, 25]
+
+
+@pytest.mark.peer
+@pytest.mark.parametrize("on", [True, False])
+def test_any_number_of_greenlets_can_be_inside_one_billed_function(clock, on):
+    greenlet = need("greenlet")
+    main = greenlet.getcurrent()
+    handle = billed("request")(lambda: main.switch() or "done")
+    if not on:
+        benchlib.disable()
+    requests = [greenlet.greenlet(handle) for _ in range(10_000)]
+    for request in requests:
+        request.switch()
+    assert {request.switch() for request in requests} == {"done"}

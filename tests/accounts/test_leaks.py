@@ -59,7 +59,8 @@ def exercise(queues, kernel):
 
 def growth(context):
     """Of allocated blocks and of references to shared objects, over five more rounds."""
-    queues = [cl.CommandQueue(context, properties=flag) for flag in (2, 0)]
+    with benchlib.capture(False):
+        queues = [cl.CommandQueue(context, properties=flag) for flag in (2, 0)]
     kernel = cl.Program(context, "kernel void nothing() {}").build().nothing
 
     def census(rounds):

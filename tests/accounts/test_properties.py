@@ -22,6 +22,7 @@ def test_random_programs_match_the_model(tasks):
                 model.errors[a.path],
                 Distribution.of(model.spans[a.path]),
             ), (seed, a.path)
+            assert a.nested_ns == +model.nested_ns[a.path], (seed, a.path)
         if not tasks:
             assert snap.billed_ns + model.paused_ns == snap.elapsed_ns, seed
 

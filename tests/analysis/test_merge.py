@@ -63,7 +63,7 @@ def test_order_and_grouping_make_no_difference(parts, data):
 
 def test_every_figure_of_an_account_is_added():
     plain = [f.name for f in attrs.fields(type(account(""))) if f.type in ("int", "int | None")]
-    figures = {name: 3 for name in plain if name not in ("total_ns", "device_total_ns")}
+    figures = {name: 3 for name in plain if "total" not in name}
     merged = merge(run(account("a", **figures)) for _ in range(2))["a"]
     assert {name: getattr(merged, name) for name in figures} == dict.fromkeys(figures, 6)
 

@@ -39,7 +39,6 @@ def check(values):
     return sum(value * value for value in values.tolist() * 100)
 
 folder, rounds = sys.argv[1:]
-benchlib.capture()
 context = cl.create_some_context(interactive=False)
 queue, host = cl.CommandQueue(context), np.ones(4096, np.float32)
 for case, launches in {CASES}.items():

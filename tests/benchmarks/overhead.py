@@ -2,7 +2,7 @@
 
     python -m tests.benchmarks.overhead [PART ...]
 
-The parts are blocks, commands, workloads, fallbacks, loops, exit, calls and import.
+The parts are blocks, laps, commands, workloads, fallbacks, loops, exit, calls and import.
 
 Each contender lives in a process of its own, and they take turns, so that the machine's moods
 hit all alike. A ratio is the median over the turns, and the quartiles stand beside it.
@@ -68,12 +68,8 @@ def start(mode):
     context = create_context() if mode == "late" else None
     import benchlib
 
-    if mode == "capture":
-        benchlib.capture()
     if mode not in ("unattached", "plain", "run"):
         benchlib.reset(**({"sample": True} if mode == "sample" else {}))
-    if mode == "sample":
-        benchlib.capture()
     return context or create_context()
 
 
@@ -207,6 +203,32 @@ def workload(name, mode):
     return timed(quietly, 1)
 
 
+def time_steps(how):
+    """The cost of reading a step's figures, where each of 20 accounts has launched a kernel."""
+    context = start("on")
+    import pyopencl as cl
+
+    import benchlib
+
+    queue = cl.CommandQueue(context)
+    tiny = cl.Program(context, "kernel void tiny() {}").build().tiny
+    read = {
+        "lap": benchlib.lap,
+        "snapshot": lambda: (benchlib.snapshot(timeline=False), benchlib.reset()),
+    }[how]
+
+    def step():
+        for number in range(20):
+            with benchlib.bill_to(f"phase {number // 5}/part {number}"):
+                tiny(queue, (1,), None)
+        queue.finish()
+        began = time.perf_counter_ns()
+        read()
+        return time.perf_counter_ns() - began
+
+    return lambda: statistics.median(step() for _ in range(500 if how == "lap" else 50))
+
+
 def python_calls(profiler):
     def add_one(number):
         return number + 1
@@ -288,6 +310,13 @@ def blocks():
     report(times, "Python block, off", "empty")
 
 
+def laps():
+    times = race({how: ({}, "time_steps", how) for how in ("lap", "snapshot")}, turns(21))
+    report(times, "lap", "snapshot")
+    first, last = (statistics.median(part) for part in (times["lap"][:3], times["lap"][-3:]))
+    print(f"{'the last laps / the first':50}{last / first:6.3f}")
+
+
 def turns(default):
     return int(os.environ.get("TURNS", default))
 
@@ -339,7 +368,7 @@ def exits():
 def workloads():
     for name in WORKLOADS:
         contenders = {
-            name: ({}, "workload", name, "capture"),
+            name: ({}, "workload", name, "on"),
             f"{name}, sampled": ({}, "workload", name, "sample"),
             "off": (OFF, "workload", name, "plain"),
         }
@@ -373,7 +402,7 @@ def main(chosen):
     device = create_context().devices[0]
     print(f"Python {platform.python_version()}, {device.name}, {device.driver_version}", end="")
     print("" if core else ", WITHOUT the compiled core")
-    parts = {"blocks": blocks, "commands": commands, "workloads": workloads}
+    parts = {"blocks": blocks, "laps": laps, "commands": commands, "workloads": workloads}
     parts |= {
         "fallbacks": fallbacks,
         "loops": loops,

@@ -25,19 +25,45 @@ KEY = cl.queue_properties.PROPERTIES
     ],
 )
 def test_however_the_properties_are_spelled(context, live, args, kwargs, expected):
-    with benchlib.capture():
-        assert CommandQueue(context, *args, **kwargs).properties == expected
+    assert CommandQueue(context, *args, **kwargs).properties == expected
 
 
-def test_it_holds_until_every_call_is_undone(context, live):
-    first = benchlib.capture()
-    with benchlib.capture() as second:
-        second.undo()
-    assert cl.CommandQueue(context=context).properties == PROFILING
-    first.undo()
+def test_the_latest_call_holds_until_it_is_undone(context, live):
+    first = benchlib.capture(False)
     assert cl.CommandQueue(context).properties == 0
-    with benchlib.capture():
-        assert cl.CommandQueue(context).properties == PROFILING
+    with benchlib.capture() as second:
+        assert cl.CommandQueue(context=context).properties == PROFILING
+        second.undo()
+        assert cl.CommandQueue(context).properties == 0
+    with benchlib.capture(False):
+        first.undo()
+        assert cl.CommandQueue(context).properties == 0
+    assert cl.CommandQueue(context).properties == PROFILING
+
+
+CONTEXT = "import pyopencl as cl\ncontext = cl.create_some_context(interactive=False)\n"
+FILL = """
+queue, buffer = cl.CommandQueue(context), cl.Buffer(context, cl.mem_flags.READ_WRITE, 1 << 20)
+with benchlib.bill_to("fill"):
+    event = cl.enqueue_fill_buffer(queue, buffer, b"0", 0, 1 << 20)
+queue.finish()
+"""
+
+
+@pytest.mark.parametrize("core", ["", "python"])
+@pytest.mark.parametrize("start", ["import benchlib\n" + CONTEXT, CONTEXT + "import benchlib\n"])
+def test_a_queue_made_after_the_import_has_the_drivers_own_times(context, start, core):
+    check = (
+        "assert benchlib.snapshot()['fill'].device_ns == event.profile.end - event.profile.start"
+    )
+    python("-c", start + FILL + check, env={"BENCHLIB_CORE": core})
+
+
+@pytest.mark.parametrize("core", ["", "python"])
+@pytest.mark.parametrize(("mode", "line"), [("off", ""), ("on", "benchlib.capture(False)\n")])
+def test_a_program_can_opt_out(context, core, mode, line):
+    program = f"import benchlib\n{line}{CONTEXT}{FILL}assert queue.properties == 0"
+    python("-c", program, env={"BENCHLIB_CORE": core, "BENCHLIB": mode})
 
 
 def test_the_class_is_still_the_class(kernels, context, live):
@@ -66,7 +92,7 @@ def test_the_class_is_still_the_class(kernels, context, live):
 @pytest.mark.parametrize("args", [(), ("context",), (None, None, "properties")])
 def test_bad_arguments_fail_as_they_would_without_it(context, live, args):
     args = (context, *args[1:]) if args[:1] == (None,) else args
-    with pytest.raises(Exception) as plain:
+    with benchlib.capture(False), pytest.raises(Exception) as plain:
         cl.CommandQueue(*args)
     with benchlib.capture(), pytest.raises(type(plain.value)) as captured:
         cl.CommandQueue(*args)
@@ -86,7 +112,7 @@ queue = cl.CommandQueue(context)
 cl.enqueue_copy(queue, cl.Buffer(context, cl.mem_flags.READ_WRITE, 4), bytes(4))
 print(queue.properties, benchlib.snapshot().coverage.no_profiling)
 """
-    assert python("-c", program).stdout == "0 1\n"
+    assert python("-c", program).stdout == "2 0\n"
 
 
 def test_on_unexpected_internals_it_warns_once_and_wall_time_works():

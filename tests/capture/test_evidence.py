@@ -177,3 +177,12 @@ def test_no_files_of_the_layer_call_each_other_in_a_circle():
     }
     assert "stream.c" in needs["commands.c"]
     graphlib.TopologicalSorter(needs).prepare()
+
+
+def test_uploads_are_compared_again_once_no_user_event_is_unset(context, queue, gate):
+    host = np.random.default_rng().integers(0, 1 << 62, 8)
+    buffer = cl.Buffer(context, FLAGS.COPY_HOST_PTR, hostbuf=host)
+    cl.enqueue_copy(queue, buffer, host, is_blocking=False).wait()
+    gate.set_status(cl.command_execution_status.COMPLETE)
+    cl.enqueue_copy(queue, buffer, host, is_blocking=False).wait()
+    assert [c.likeness for c in benchlib.snapshot().timeline.commands] == ["unknown", "equal"]

@@ -137,14 +137,14 @@ print(len(busy), busy == [event.profile.end - event.profile.start for event in e
         unavailable("a second device")
 
 
-def test_a_queue_without_profiling_gets_a_remedy_and_no_zero(kernels, context, live):
+def test_a_queue_without_profiling_gets_a_remedy_and_no_zero(kernels, plain_queue):
     with bill_to("a"):
-        kernels.bump(cl.CommandQueue(context)).wait()
+        kernels.bump(plain_queue).wait()
     text = io.StringIO()
     benchlib.print(text)
     coverage = benchlib.snapshot()["a"].coverage
     assert (coverage.untimed, coverage.no_profiling, coverage.timed) == (1, 1, 0)
-    assert "benchlib.capture()" in text.getvalue()
+    assert "`import benchlib`" in text.getvalue()
     assert next(line for line in text.getvalue().splitlines() if "bump" in line).endswith("?")
 
 

@@ -147,3 +147,24 @@ def test_a_kernel_outlives_its_program_and_an_event_its_queue(context, queue, ke
     named, orphan = snap[""].operations
     assert (named.name, orphan.name, snap.coverage.timed) == ("named", "orphan", 2)
     assert orphan.build_ns == snap[""].build_ns > 0
+
+
+@pytest.mark.parametrize("held_by", ["wait_for=[gate]", "wait_for=[marker]", "wait_for=None"])
+def test_an_upload_that_is_held_back_is_not_read_yet(context, held_by):
+    program = f"""
+import ctypes, mmap
+size, protect = 1 << 16, ctypes.CDLL(None).mprotect
+frame = np.frombuffer(mmap.mmap(-1, size), np.uint8)
+on_device, gate = cl.Buffer(context, cl.mem_flags.READ_WRITE, size), cl.UserEvent(context)
+marker = cl.enqueue_marker(queue, wait_for=[gate])
+assert protect(ctypes.c_void_p(frame.ctypes.data), size, 0) == 0
+sent = cl.enqueue_copy(queue, on_device, frame, is_blocking=False, {held_by})
+protect(ctypes.c_void_p(frame.ctypes.data), size, mmap.PROT_READ | mmap.PROT_WRITE)
+frame[:] = 7
+gate.set_status(cl.command_execution_status.COMPLETE)
+cl.enqueue_copy(queue, host, on_device)
+print(hex(host[0]))
+"""
+    if "NVIDIA" in context.devices[0].platform.name:
+        pytest.skip("the driver itself copies a small upload at once")
+    assert python("-c", PRELUDE + OPENCL + program).stdout == "0x7070707\n"

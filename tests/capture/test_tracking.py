@@ -59,8 +59,8 @@ def test_track_adds_a_foreign_command_once_although_addresses_are_reused(kernels
     assert figures("a")["bump"][0] == 50
 
 
-def test_track_does_not_count_an_unprofiled_command_again(kernels, context, live):
-    track(kernels.bump(cl.CommandQueue(context)), name="named").wait()
+def test_track_does_not_count_an_unprofiled_command_again(kernels, plain_queue):
+    track(kernels.bump(plain_queue), name="named").wait()
     (op,) = benchlib.snapshot()[""].operations
     assert (op.name, op.coverage.no_profiling, op.count) == ("named", 1, 1)
 

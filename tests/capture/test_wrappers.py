@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchlib.capture.wrappers.profiling import with_profiling
+from benchlib.capture.wrappers.profiling import _with_profiling
 from tests.accounts.test_faults import OPENCL, PRELUDE
 from tests.support import python
 
@@ -13,7 +13,7 @@ def on_the_wrappers(program):
 
 def test_other_keys_stay_and_the_list_is_not_changed():
     given = [0x1096, 0x1093, 0]
-    assert with_profiling(given) == [0x1096, 0x1093, 0x1093, 2, 0]
+    assert _with_profiling(given) == [0x1096, 0x1093, 0x1093, 2, 0]
     assert given == [0x1096, 0x1093, 0]
 
 

@@ -71,8 +71,11 @@ def test_a_file_of_version_1_is_read_for_good():
     assert snapshot.timeline.waits[1].blames[0] == snapshot.blames[0]
 
 
-def test_writing_still_gives_that_file():
-    assert json.loads(saved.dumps(loads(samples.SAVED))) == json.loads(samples.SAVED)
+def test_writing_still_gives_that_file_with_the_counts_of_subtrees():
+    written = json.loads(saved.dumps(loads(samples.SAVED)))
+    counts = {each["path"]: each.pop("commands_total", 0) for each in written["accounts"]}
+    assert written == json.loads(samples.SAVED)
+    assert (counts[""], counts["blur/step"]) == (8, 2)
 
 
 def keys_of(kind):

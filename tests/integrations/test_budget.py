@@ -27,11 +27,10 @@ def buffer(context):
 
 
 @pytest.fixture
-def launch(context, live, bump, buffer):
+def launch(plain_queue, bump, buffer):
     """One launch on a queue without profiling."""
-    queue = cl.CommandQueue(context)
-    yield lambda: bump(queue, (16,), None, buffer)
-    queue.finish()
+    yield lambda: bump(plain_queue, (16,), None, buffer)
+    plain_queue.finish()
 
 
 @contextmanager
@@ -186,3 +185,15 @@ with benchlib.budget(launches=0): pass
 def test_a_limit_that_could_never_fail_or_never_hold_is_refused(limits, error, message):
     with pytest.raises(error, match=message):
         budget(**limits)
+
+
+def test_allocations_count_but_views_and_releases_do_not(context, live):
+    earlier = cl.Buffer(context, cl.mem_flags.READ_WRITE, 4096)
+    with budget(allocations=0):
+        earlier.get_sub_region(0, 64).release()
+        earlier.release()
+    with pytest.raises(BudgetExceeded) as caught, budget(allocations=2):
+        for _ in range(3):
+            cl.Buffer(context, cl.mem_flags.READ_WRITE, 64)
+    assert str(caught.value).startswith("3 allocations, over the budget of 2:\n  3  allocation at ")
+    assert str(caught.value).endswith("cl.Buffer(context, cl.mem_flags.READ_WRITE, 64)")

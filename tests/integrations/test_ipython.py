@@ -1,10 +1,11 @@
 """The magic and the table, in a real IPython kernel and in the terminal."""
 
+import re
 import sys
 
 import pytest
 
-from tests.support import need, python
+from tests.support import REPOSITORY, need, python
 
 OPENCL = """
 import numpy as np, pyopencl as cl
@@ -107,13 +108,10 @@ def test_each_run_starts_afresh_and_leaves_the_processs_own_benchmark_alone(kern
 
 
 @pytest.mark.device
-def test_queues_of_earlier_cells_are_timed_until_the_extension_is_unloaded(kernel):
+def test_queues_of_earlier_cells_are_timed(kernel):
     kernel.run(OPENCL)
     cell = "%%benchlib\ncl.enqueue_copy(queue, buffer, np.zeros(1024, np.float32));"
     assert "1 command, all timed" in tables(kernel.run(cell))[0]
-    kernel.run("%unload_ext benchlib")
-    assert kernel.value("bool(cl.CommandQueue(context).properties)") == "False"
-    kernel.run("%load_ext benchlib")
 
 
 @pytest.mark.device
@@ -150,7 +148,62 @@ def test_the_run_can_be_saved(kernel):
     assert kernel.value("benchlib.load('my run.json') == snap") == "True"
 
 
-@pytest.mark.parametrize("line", ["a b", "-o", "for", "--help", "-o 'open", "-o missing/run.json"])
+@pytest.mark.parametrize(
+    "line", ["a b", "--sort size", "-o", "for", "--help", "-o 'open", "-o missing/run.json"]
+)
 def test_a_bad_line_is_refused_before_the_cell_runs(kernel, line):
     outputs = kernel.run(f"%%benchlib {line}\nprint('ran')", status="error")
     assert [stream["text"].partition(":")[0] for stream in outputs["stream"]] == ["UsageError"]
+
+
+def texts(outputs):
+    return [shown["data"]["text/plain"] for shown in outputs.get("display_data", [])]
+
+
+@pytest.mark.parametrize("first", ["benchlib.reset()", "%%benchlib snap"])
+def test_a_blocks_time_is_not_also_unbilled(kernel, first):
+    last = "" if first.startswith("%%") else "snap = benchlib.snapshot()"
+    kernel.run(f"{first}\nwith benchlib.bill_to('solve'): time.sleep(0.05)\n{last}")
+    assert kernel.value("snap.billed_ns == snap.elapsed_ns") == "True"
+
+
+def test_host_time_in_a_block_is_sampled_in_its_account(kernel):
+    kernel.run("%%benchlib snap\nwith benchlib.bill_to('sum'):\n  sum(range(10_000_000))")
+    assert kernel.value("max(snap.calls, key=lambda call: call.host_ns).account") == "'sum'"
+
+
+@pytest.mark.device
+def test_the_readmes_program_gives_the_drivers_own_times(kernel):
+    readme = (REPOSITORY / "README.md").read_text(encoding="utf-8")
+    program = re.search(r"```python\n(.*?)```", readme, re.DOTALL)[1]
+    kept = program.replace("  halve(queue, host.shape, None, buffer)", "  events.append(\0)")
+    kernel.run("events = []\n" + kept.replace("\0", "halve(queue, host.shape, None, buffer)"))
+    drivers = kernel.value("sum(e.profile.end - e.profile.start for e in events), len(events)")
+    assert drivers == kernel.value("benchlib.snapshot()['solve/steps'].device_ns, 100")
+
+
+def test_a_cell_can_await(kernel):
+    cell = "import asyncio\nwith benchlib.bill_to('nap'):\n  await asyncio.sleep(0.01)\n"
+    outputs = kernel.run(f"%%benchlib\n{cell}await asyncio.sleep(0, 42)")
+    assert outputs["execute_result"][0]["data"]["text/plain"] == "42"
+    assert ">nap<" in tables(outputs)[0]
+    outputs = kernel.run(f"%%benchlib\n{cell}undefined", status="error")
+    assert [error["ename"] for error in outputs["error"]] == ["NameError"]
+    assert "_profile" not in "".join(outputs["error"][0]["traceback"])
+
+
+def test_cells_go_by_their_numbers_and_their_lines_as_the_notebook_shows_them(kernel):
+    for _ in range(2):  # Its file's name stays.
+        kernel.run("def work():\n  return sum(range(5_000_000))")
+        number = int(kernel.value("len(In) - 2"))
+        (text,) = texts(kernel.run("%%benchlib --view lines\n\nwork()\nsum(range(5_000_001));"))
+        assert re.search(rf"In\[{number}\]:2 .*\n +return sum\(range\(5_000_000", text)
+        assert re.search(rf"In\[{number + 2}\]:4 .*\n +sum\(range\(5_000_001", text)
+        assert ".py" not in text
+
+
+def test_the_magic_takes_the_reports_flags(kernel):
+    cell = "%%benchlib --no-advice --depth 1\nwith benchlib.bill_to('outer/inner'): pass"
+    outputs = kernel.run(cell)
+    for shown in *tables(outputs), *texts(outputs):
+        assert "outer" in shown and "inner" not in shown and "elapsed" not in shown

@@ -46,13 +46,26 @@ def test_unused_it_changes_nothing(run_pytest):
 import sys
 def test_untouched(pytestconfig):
     assert pytestconfig.pluginmanager.has_plugin("benchlib")
-    assert "pyopencl" not in sys.modules
+    assert not {"pyopencl", "benchlib"} & sys.modules.keys()
     assert not any("benchlib" in type(finder).__module__ for finder in sys.meta_path)
 """
     # pytest 7 warns of the import hook of any editable install, and names it.
     assert "benchlib" not in run_pytest(
         source, "-Wignore::pytest.PytestAssertRewriteWarning", status=0
     )
+
+
+@pytest.mark.device
+@pytest.mark.parametrize("imports", [False, True])
+def test_queues_are_timed_only_where_the_tests_import_benchlib(run_pytest, imports):
+    source = f"""
+import pyopencl as cl
+{"import benchlib" * imports}
+queue = cl.CommandQueue(cl.create_some_context(interactive=False))
+def test_queue():
+    assert bool(queue.properties) == ({imports} and "NVIDIA" not in queue.device.platform.name)
+"""
+    run_pytest(source, status=0)
 
 
 @pytest.mark.device

@@ -1,6 +1,6 @@
 """Made-up records, fed to the stream as a source would."""
 
-from benchlib.accounts.stack import current_number
+from benchlib.accounts.stacks import current_number
 from benchlib.capture import stream, writer
 from benchlib.capture.records import Caller, DeviceLabel, QueueLabel, Record, Site
 from benchlib.recording import wiring

@@ -310,9 +310,7 @@ def test_a_wait_has_a_sentence_if_its_cause_is_elsewhere(waiter, enqueuer, warmu
 
 
 def test_untimed_commands_explain_waits_before_native_libraries_do():
-    snap = run(
-        account("a", 99, operation("k", "kernel", 0, no_profiling=1), unexplained_ns=99 * MS)
-    )
+    snap = run(account("a", 99, operation("k", "kernel", 0, over_limit=1), unexplained_ns=99 * MS))
     snap = attrs.evolve(snap, processes=(Process("p", sources=("wrappers",)),))
     assert next(notes.blind_spots(snap)).endswith("for the commands that were not timed.")
 
@@ -378,3 +376,68 @@ def test_a_report_without_advice_still_ends_with_what_to_do(kernel_ms, ending):
 def test_a_loader_that_was_not_watched_is_named():
     processes = (Process("p", sources=("layer", "unseen loader")),)
     assert "are missing" in " ".join(notes.blind_spots(attrs.evolve(JACOBI, processes=processes)))
+
+
+def test_a_phase_says_how_long_it_lasted_and_where_that_went(clock):
+    with bill_to("phase"):
+        clock.tick(3 * MS)
+        with bill_to("./own"):
+            clock.tick(7 * MS)
+        for number, ms in enumerate([900, 50, 20, 12, 8]):
+            with bill_to(f"kernel/{number}"):
+                clock.tick(ms * MS)
+    text = table(benchlib.snapshot())
+    assert re.findall(r"\((entry to exit|of that, .*)\) +(\S+ m?s)", text) == [
+        ("entry to exit", "1.00 s"),
+        ("of that, kernel/0", "900.0 ms"),
+        ("of that, kernel/1", "50.0 ms"),
+        ("of that, kernel/2", "20.0 ms"),
+        ("of that, 2 others", "20.0 ms"),
+    ]
+
+
+def test_a_phase_whose_blocks_are_all_below_it_needs_no_such_rows(clock):
+    with bill_to("phase"), bill_to("./step"):
+        clock.tick(MS)
+    assert "entry to exit" not in table(benchlib.snapshot())
+
+
+def test_kernels_that_each_take_a_fair_share_are_not_pooled():
+    big = [operation(f"stage{n}", "kernel", 100 - n) for n in range(9)]
+    small = [operation(f"tiny{n}", "kernel", 1) for n in range(20)]
+    tree = grow_tree([account("", 1000, *big, *small, calls=0)])
+    call = Call(("main",), "", "app.py", 1)
+    text = table(Snapshot((Process("id", elapsed_ns=1000 * MS),), tree, calls=(call,)))
+    assert all(f"stage{n} " in text for n in range(9))
+    assert "20 others" in text
+
+
+def test_without_advice_the_tables_stand_alone(queue, nothing):
+    with bill_to("step"):
+        nothing(queue, (1,), None).wait()
+    whole, tables = io.StringIO(), io.StringIO()
+    benchlib.print(whole)
+    benchlib.print(tables, advice=False)
+    assert "Bound by" in whole.getvalue() and "elapsed" in whole.getvalue()
+    assert "nothing" in tables.getvalue()
+    assert "Bound by" not in tables.getvalue() and "elapsed" not in tables.getvalue()
+
+
+@pytest.mark.parametrize("on", [True, False])
+def test_an_unknown_option_is_told_the_known_ones(clock, on):
+    if not on:
+        benchlib.disable()
+    with pytest.raises(TypeError, match=r"no option 'order'. It has view, sort, .*advice"):
+        benchlib.print(order="wall")
+
+
+def test_unknown_device_times_get_one_remedy_and_no_verdict(plain_queue, nothing):
+    with bill_to("step"):
+        for _ in range(200):
+            nothing(plain_queue, (1,), None).wait()
+    snapshot = benchlib.snapshot()
+    _, remedy = table(snapshot).split("200 commands, 0 timed\n")
+    assert remedy.startswith("200 commands not timed") and "`import benchlib`" in remedy
+    assert not re.search("verdict|advice|Bound|unexplained|→", table(snapshot))
+    with pytest.raises(benchlib.BenchlibError, match="profiling was off"):
+        benchlib.analysis.verdict(snapshot)

@@ -174,6 +174,9 @@ def _drop(dropped: Timeline, more: Timeline) -> Timeline:
 
 def _total(same: list[Account]) -> Account:
     """Subtree totals are left to `grow_tree`."""
+    nested_ns = Counter[str]()
+    for account in same:
+        nested_ns.update(account.nested_ns)
     return Account(
         same[0].path,
         spans=Distribution.sum(account.spans for account in same),
@@ -181,6 +184,7 @@ def _total(same: list[Account]) -> Account:
         coverage=Coverage.sum(account.coverage for account in same),
         source=min((account.source for account in same if account.source), default=None),
         series=Series.sum(account.series for account in same),
+        nested_ns=FrozenDict(sorted(nested_ns.items())),
         **{name: known_sum(map(attrgetter(name), same)) for name in _SUMMED},  # type: ignore[arg-type]
     )
 

@@ -43,6 +43,20 @@ class Verdict:
 
 def verdict(snapshot: Snapshot) -> Verdict:
     """What bounds this run. That of a merged run is its slowest process's."""
+    if lacks_device_times(snapshot):
+        raise BenchlibError("this run has no verdict, since profiling was off on a queue")
+    return _verdict(snapshot)
+
+
+def lacks_device_times(snapshot: Snapshot) -> bool:
+    """Whether its critical path would be a guess. Waits for untimed commands pass for latency."""
+    coverage = snapshot.coverage
+    if not (coverage.no_profiling and coverage.timed and snapshot.billed_ns):
+        return coverage.no_profiling > 0
+    return parts(_verdict(snapshot))["launches"] > MAX_UNEXPLAINED
+
+
+def _verdict(snapshot: Snapshot) -> Verdict:
     if graph.has_graph(snapshot):
         return verdict_of(by_bound(on_path(graph.build(snapshot)), snapshot))
     merged = len(snapshot.processes) > 1

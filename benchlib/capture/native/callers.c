@@ -51,11 +51,12 @@ Thread *this_thread(void) {
     return current;
 }
 
-void adopt_thread(PyObject *cell, PyObject *name) {
+void adopt_thread(PyObject *cell, PyObject *task_cells, PyObject *name) {
     Thread *thread = this_thread();
     if (thread == NULL) return;
     thread->python_id = PyThreadState_Get()->id;
     Py_XSETREF(thread->cell, Py_NewRef(cell));
+    Py_XSETREF(thread->task_cells, Py_NewRef(task_cells));
     Py_XSETREF(thread->name, Py_NewRef(name));
     release_dead_threads();
 }
@@ -68,6 +69,7 @@ void release_dead_threads(void) {
     for (Thread *next; dead; dead = next) {
         next = dead->next;
         Py_DECREF(dead->cell);
+        Py_DECREF(dead->task_cells);
         Py_DECREF(dead->name);
         free(dead);
     }
@@ -85,63 +87,77 @@ static PyThreadState *python_state(void) {
 
 bool holds_gil(void) { return is_running_python(python_state()); }
 
-/* ---- The two calls into Python: for a task's account, and for observers ---- */
+/* ---- Collecting for observers ---- */
 
-static int raise_later(void *error) {
-    PyErr_SetObject((PyObject *)Py_TYPE(error), error);
-    Py_DECREF(error);
-    return -1;
-}
-
-/* An exception, such as Ctrl-C's, cannot pass through the library. It is raised after that. */
-static i64 call_python(PyObject *function) {
-    PyGILState_STATE gil = PyGILState_Ensure();
-    PyObject *kind, *error, *trace;
-    PyErr_Fetch(&kind, &error, &trace);
-    PyObject *result = PyObject_CallNoArgs(function);
-    i64 number = result && PyLong_Check(result) ? PyLong_AsLongLong(result) : UNBILLED;
-    if (result == NULL && !PyErr_ExceptionMatches(PyExc_RecursionError)) {
-        PyObject *new_kind, *new_error, *new_trace;
-        PyErr_Fetch(&new_kind, &new_error, &new_trace);
-        PyErr_NormalizeException(&new_kind, &new_error, &new_trace);
-        if (Py_AddPendingCall(raise_later, new_error) < 0) Py_DECREF(new_error);
-        Py_XDECREF(new_kind), Py_XDECREF(new_trace);
-    }
-    Py_XDECREF(result);
-    PyErr_Restore(kind, error, trace);
-    PyGILState_Release(gil);
-    return number;
-}
-
+/* The main thread does it once the library has returned. */
 static int collect_now(void *unused) {
     PyObject *result = PyObject_CallNoArgs(python.collect);
     Py_XDECREF(result);
     return result ? 0 : -1;
 }
 
-/* The main thread can do it once the library has returned, which is safer. */
+/* False if it cannot be done here. */
 bool collect_on_this_thread(void) {
     if (python_state() == NULL) return false;
-    if (PyThread_get_thread_ident() == python.main) Py_AddPendingCall(collect_now, NULL);
-    else call_python(python.collect);
+    if (PyThread_get_thread_ident() == python.main) return Py_AddPendingCall(collect_now, NULL) == 0;
+    if (holds_gil()) return false;
+    PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject *kind, *error, *trace;
+    PyErr_Fetch(&kind, &error, &trace);
+    if (collect_now(NULL) < 0 && !PyErr_ExceptionMatches(PyExc_RecursionError))
+        PyErr_WriteUnraisable(python.collect);
+    PyErr_Restore(kind, error, trace);
+    PyGILState_Release(gil);
     return true;
 }
 
 /* ---- Accounts ---- */
 
-/* Another thread's `reset()` may be writing it. */
+/* Another thread's `reset()` may be writing what these two read. */
 __attribute__((no_sanitize("thread"))) static i64 read_cell(PyObject *cell) {
     return *(volatile i64 *)PyMemoryView_GET_BUFFER(cell)->buf;
+}
+
+__attribute__((no_sanitize("thread"))) static bool has_tasks_in_blocks(Thread *thread) {
+    return *(volatile Py_ssize_t *)&((PyDictObject *)thread->task_cells)->ma_used > 0;
 }
 
 static bool owns_cell(Thread *thread, PyThreadState *state) {
     return thread && thread->cell && state && state->id == thread->python_id;
 }
 
+/* The cell of the task that one of `task_lookups` finds, or NULL. */
+static PyObject *cell_of_task(Thread *thread, PyObject *lookup) {
+    PyObject *task = PyObject_CallNoArgs(PyTuple_GET_ITEM(lookup, 0));
+    for (Py_ssize_t i = 1; task && task != Py_None && i < PyTuple_GET_SIZE(lookup); i++)
+        Py_SETREF(task, PyObject_CallOneArg(PyTuple_GET_ITEM(lookup, i), task));
+    PyObject *id = task ? PyLong_FromVoidPtr(task) : NULL;
+    PyObject *cell = id ? PyDict_GetItem(thread->task_cells, id) : NULL;
+    Py_XDECREF(id), Py_XDECREF(task);
+    PyErr_Clear();
+    return cell;
+}
+
+/* It calls only C, and keeps the garbage collector from starting. So no other thread gets a turn. */
+static i64 account_among_tasks(Thread *thread) {
+    PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject *kind, *error, *trace, *cell = NULL;
+    PyErr_Fetch(&kind, &error, &trace);
+    int collects = PyGC_Disable();
+    for (Py_ssize_t i = 0; !cell && i < PyList_GET_SIZE(python.task_lookups); i++)
+        cell = cell_of_task(thread, PyList_GET_ITEM(python.task_lookups, i));
+    i64 account = read_cell(cell ? cell : thread->cell);
+    if (collects) PyGC_Enable();
+    PyErr_Restore(kind, error, trace);
+    PyGILState_Release(gil);
+    return account;
+}
+
 i64 current_account(void) {
     Thread *thread = this_thread();
-    i64 account = owns_cell(thread, python_state()) ? read_cell(thread->cell) : DEFAULT;
-    if (account == ASK) return call_python(python.ask);
+    i64 account = DEFAULT;
+    if (owns_cell(thread, python_state()))
+        account = has_tasks_in_blocks(thread) ? account_among_tasks(thread) : read_cell(thread->cell);
     return account == DEFAULT ? read_cell(python.default_cell) : account;
 }
 
@@ -257,12 +273,8 @@ Label *caller_label(Thread *thread) {
     return label;
 }
 
-/* A node for the call that this thread is making, or NULL if that is not to be recorded. */
-Node *begin(i64 type) {
-    notice_libraries_now_and_then();
-    i64 account = current_account();
-    if (account == UNBILLED && !settings.everything && type != ALLOCATION) return NULL;
-    if (current == NULL) return NULL;
+Node *begin_in(i64 account, i64 type) {
+    if (this_thread() == NULL) return NULL;
     pthread_mutex_lock(&lock);
     end_poll(current);
     Node *node = new_node(type);
@@ -271,8 +283,13 @@ Node *begin(i64 type) {
     return node;
 }
 
-static bool is_command(i64 type) {
-    return type >= CL_COMMAND_NDRANGE_KERNEL || type == SVM_UPLOAD || type == SVM_DOWNLOAD;
+/* A node for the call that this thread is making, or NULL if that is not to be recorded. */
+Node *begin(i64 type) {
+    if (!settings.attached) return NULL;
+    notice_libraries_now_and_then();
+    i64 account = current_account();
+    bool wanted = account != UNBILLED || settings.everything || type == ALLOCATION;
+    return wanted ? begin_in(account, type) : NULL;
 }
 
 /* Until `leave`, a snapshot can see that the thread is in this call. */

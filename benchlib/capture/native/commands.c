@@ -10,6 +10,8 @@ enum {
 
 /* Twice the id of the latest command at an address, plus 1 if it blocked. */
 static Table event_ids = {.limit = 200000};
+static Table user_events; /* Those whose status has not been set. */
+atomic_int unset_user_events;
 
 static void note_wait_list(Node *node, const word *events, int count) {
     for (int i = 0; i < count; i++) {
@@ -61,12 +63,22 @@ static void note_objects(Call *call, Node *node) {
         NOTE_FIGURE(node, buffers, memory->number);
 }
 
+/* Whether the program can hold a command back until its host memory is ready: through its wait
+ * list, or through a user event that something before it waits for. */
+static bool may_be_held_back(Call *call) {
+    const word *events = (word *)call->arguments[call->spec->wait_list];
+    for (int i = 0; events && i < INT(call->arguments[call->spec->wait_list - 1]); i++)
+        if (status_of(call->driver, events[i]) != CL_COMPLETE) return true;
+    return unset_user_events > 0;
+}
+
 static void note_host_memory(Call *call, Node *node) {
     const Spec *spec = call->spec;
     word bytes = call->arguments[spec->host];
-    Handover download = node->site.blocking ? DOWNLOADED : DOWNLOADING;
+    bool blocking = node->site.blocking, upload = spec->type == CL_COMMAND_WRITE_BUFFER;
     NOTE_FIGURE(node, host_address, bytes);
-    note_comparison(node, spec->type == CL_COMMAND_WRITE_BUFFER ? UPLOADING : download, bytes,
+    if (upload && !blocking && may_be_held_back(call)) return;
+    note_comparison(node, upload ? UPLOADING : blocking ? DOWNLOADED : DOWNLOADING, bytes,
                     call->arguments[spec->size]);
 }
 
@@ -257,8 +269,22 @@ word wait_for_events(Call *call) {
 
 word create_user_event(Call *call) {
     word event = forward(call);
-    table_set_locked(&event_ids, event, 0);
+    pthread_mutex_lock(&lock);
+    table_set(&event_ids, event, 0);
+    if (event && !table_get(&user_events, event))
+        table_set(&user_events, event, true), unset_user_events++;
+    pthread_mutex_unlock(&lock);
     return event;
+}
+
+/* It may be one from before the import, which was not counted. */
+word set_user_event(Call *call) {
+    word result = forward(call);
+    pthread_mutex_lock(&lock);
+    if (INT(result) == CL_SUCCESS && table_get(&user_events, call->arguments[0]))
+        table_set(&user_events, call->arguments[0], false), unset_user_events--;
+    pthread_mutex_unlock(&lock);
+    return result;
 }
 
 /* ---- Polling: asking for a status again and again, with nothing done in between ---- */

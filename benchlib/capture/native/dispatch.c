@@ -48,10 +48,18 @@ static inline bool records(Route *route) {
     static const Spec name##_spec = {.slot = number, .arity = count, .hook = function, __VA_ARGS__};
 HOOKS(SPEC, )
 
-/* Which pointers are SVM cannot be asked later, so those two hooks never rest. */
+/* What these see or do cannot be made up for once recording begins. */
+static inline bool never_rests(word (*hook)(Call *)) {
+    return hook == create_queue || hook == create_queue_with_properties || hook == allocate_svm ||
+           hook == free_svm || hook == create_user_event || hook == set_user_event ||
+           hook == create_program_with_source || hook == create_program_with_binary ||
+           hook == create_program_with_il || hook == build || hook == create_kernel ||
+           hook == create_kernels || hook == clone_kernel;
+}
+
 #define ENTRY(name, slot, arity, hook, route, ...)                                            \
     static word name##_##route(EACH_##arity(PARAMETER)) {                                     \
-        bool wanted = settings.attached || hook == allocate_svm || hook == free_svm;          \
+        bool wanted = settings.attached || never_rests(hook);                                 \
         if (!wanted || !records(&routes[route]))                                              \
             return INVOKE(routes[route].next.slots[slot], arity, ARGUMENT);                   \
         return run_hook(&(Call){&routes[route].next, &name##_spec, {EACH_##arity(ARGUMENT)}}); \

@@ -66,7 +66,7 @@
     HOOK(X, l, clWaitForEvents, 41, 2, wait_for_events, )                                         \
     HOOK(X, l, clGetEventInfo, 42, 5, get_event_info, )                                           \
     HOOK(X, l, clCreateUserEvent, 84, 2, create_user_event, )                                     \
-    HOOK(X, l, clSetUserEventStatus, 85, 2, forward, )                                            \
+    HOOK(X, l, clSetUserEventStatus, 85, 2, set_user_event, )                                     \
                                                                                                   \
     HOOK(X, l, clCreateContext, 4, 6, create_context, .type = CONTEXT)                            \
     HOOK(X, l, clCreateContextFromType, 5, 5, create_context, .type = CONTEXT)                    \

@@ -3,9 +3,11 @@
  * Its files follow, each with what it offers. One uses only those before it. dispatch.c, with the
  * entry points of the hooks, stands before loaders.c. Last is module.c, for capture/layer.py.
  *
- * A hook may run on any thread, with or without the GIL, under a native library's own locks. So it
- * does not take the GIL, but for the two cases in callers.c. `lock` guards all shared state. It is
- * never held while waiting for the GIL, or in a driver call that can block or call back.
+ * A hook may run on any thread, with or without the GIL, under a native library's own locks. A
+ * caller that holds the GIL may rely on keeping it, as pyopencl's memory pool does. So a hook then
+ * neither runs Python code nor lets go of the GIL, but for tap.c at a launch or a build. Otherwise
+ * it takes the GIL only for the two cases in callers.c. `lock` guards all shared state. It is never
+ * held while waiting for the GIL, or in a driver call that can block or call back.
  */
 #ifndef BENCHLIB_LAYER_H
 #define BENCHLIB_LAYER_H
@@ -135,7 +137,8 @@ typedef struct { Node *first, *last; i64 count; } List;
 
 /* Finished records by site, in the form that Python takes. A detail follows its record's id. */
 typedef struct { char *bytes; size_t size, capacity; } Bytes;
-typedef struct Group { struct Group *next; Site site; Bytes records, details; } Group;
+typedef struct { i64 commands, wait_ns, device_ns; } Tally; /* `Unfolded` of capture/stream.py. */
+typedef struct Group { struct Group *next; Site site; Bytes records, details; Tally tally; } Group;
 typedef struct { Group *first; Table by_site; i64 count; } Groups;
 
 typedef struct Queue {
@@ -156,6 +159,8 @@ extern const char *figure_names; /* Those of capture/figures.py, each followed b
 
 Node *new_node(i64 type);
 void free_node(Node *node);
+bool is_command(i64 type);
+void add_to_tally(Tally *tally, Node *node);
 void add_to_group(Groups *groups, Node *node);
 void free_groups(Groups *groups);
 void submit(Node *node);
@@ -174,12 +179,12 @@ void note_comparison(Node *node, Handover how, word bytes, size_t size); /* With
 
 /* ---- callers.c: the calling thread, its account and its Python frames ---- */
 
-enum { UNBILLED = 0, DEFAULT = -1, ASK = -2 }; /* As in runtime/cells.py. */
+enum { UNBILLED = 0, DEFAULT = -1 }; /* As in runtime/cells.py. */
 
 typedef struct Thread {
     struct Thread *next;
     unsigned long ident;
-    PyObject *cell, *name;
+    PyObject *cell, *task_cells, *name; /* As in runtime/threads.py. */
     u64 python_id;  /* Of the thread state that the cell belongs to. */
     Node *open;     /* The wait or build that it is in. */
     Node *poll;     /* The run of status queries that it is in, as a wait. */
@@ -191,16 +196,17 @@ typedef struct Thread {
 
 extern Thread *threads;
 extern struct Python {
-    PyObject *default_cell, *ask, *collect, *collect_in_background;
+    PyObject *default_cell, *task_lookups, *collect, *collect_in_background;
     unsigned long main;
 } python;
 
 Thread *this_thread(void);
-void adopt_thread(PyObject *cell, PyObject *name);
+void adopt_thread(PyObject *cell, PyObject *task_cells, PyObject *name);
 void release_dead_threads(void);
 bool holds_gil(void);
 i64 current_account(void);
 Label *caller_label(Thread *thread); /* Under `lock`. The caller holds it. */
+Node *begin_in(i64 account, i64 type);
 Node *begin(i64 type);
 void enter(Node *node);
 void leave(Node *node);
@@ -216,6 +222,7 @@ int32_t status_of(const Driver *driver, word event);
 void bookkeep(Queue *awaited, bool waited);
 void count_as_calls(i64 count);
 Groups take_finished(bool with_pending, Groups *unfinished);
+void tally_untaken(Table *tallies);
 void flush_queues(void);
 i64 find_pending(word event);
 void close_stream(void);
@@ -255,6 +262,8 @@ Label *kernel_of(const Driver *driver, word handle);
 void describe_launch(Node *node, const Driver *driver, word kernel);
 
 /* ---- commands.c: the hooks that enqueue and wait ---- */
+
+extern atomic_int unset_user_events;
 
 i64 adopt_event(word event);
 

@@ -44,6 +44,24 @@ static PyObject *take(PyObject *self, PyObject *with_pending) {
     return Py_BuildValue("NNL", grouped(taken), grouped(unfinished), (i64)gpu_polling_ns);
 }
 
+static void free_tally(word tally) { free((Tally *)tally); }
+
+static PyObject *peek(PyObject *self, PyObject *unused) {
+    Table tallies = {.release = free_tally};
+    WITHOUT_GIL(tally_untaken(&tallies))
+    PyObject *list = PyList_New(0);
+    for (size_t at = 0; list && at < tallies.capacity; at++) {
+        Tally *tally = (Tally *)tallies.entries[at].value;
+        if (tally == NULL) continue;
+        PyObject *item = Py_BuildValue("kLLL", tallies.entries[at].key, tally->commands,
+                                       tally->wait_ns, tally->device_ns);
+        if (item == NULL || PyList_Append(list, item) < 0) Py_CLEAR(list);
+        Py_XDECREF(item);
+    }
+    table_clear(&tallies);
+    return list;
+}
+
 /* Under `lock`. */
 static bool waits_or_builds(Thread *thread) {
     enum { POLL_SLACK_NS = 200000 };
@@ -123,9 +141,11 @@ static PyObject *start_loaders(PyObject *self, PyObject *unused) {
 }
 
 static PyObject *own_thread(PyObject *self, PyObject *arguments) {
-    PyObject *cell, *name;
-    if (!PyArg_ParseTuple(arguments, "O!U", &PyMemoryView_Type, &cell, &name)) return NULL;
-    adopt_thread(cell, name);
+    PyObject *cell, *task_cells, *name;
+    if (!PyArg_ParseTuple(arguments, "O!O!U", &PyMemoryView_Type, &cell, &PyDict_Type, &task_cells,
+                          &name))
+        return NULL;
+    adopt_thread(cell, task_cells, name);
     Py_RETURN_NONE;
 }
 
@@ -140,9 +160,9 @@ static PyObject *configure(PyObject *self, PyObject *arguments) {
 }
 
 static PyObject *attach(PyObject *self, PyObject *arguments) {
-    if (!PyArg_ParseTuple(arguments, "O!OOOky", &PyMemoryView_Type, &python.default_cell,
-                          &python.ask, &python.collect, &python.collect_in_background,
-                          &python.main, &figure_names))
+    if (!PyArg_ParseTuple(arguments, "O!O!OOky", &PyMemoryView_Type, &python.default_cell,
+                          &PyList_Type, &python.task_lookups, &python.collect,
+                          &python.collect_in_background, &python.main, &figure_names))
         return NULL;
     Py_INCREF(arguments); /* For good. */
     settings.attached = true;
@@ -173,6 +193,7 @@ static PyMethodDef functions[] = {
     {"flush", flush_all, METH_NOARGS, NULL},
     {"loaders", count_loaders, METH_NOARGS, NULL},
     {"own_thread", own_thread, METH_VARARGS, NULL},
+    {"peek", peek, METH_NOARGS, NULL},
     {"queue_label", queue_label, METH_O, NULL},
     {"start_other_loaders", start_loaders, METH_NOARGS, NULL},
     {"take", take, METH_O, NULL},

@@ -34,6 +34,19 @@ void free_node(Node *node) {
     else free(node);
 }
 
+bool is_command(i64 type) {
+    return type >= CL_COMMAND_NDRANGE_KERNEL || type == SVM_UPLOAD || type == SVM_DOWNLOAD;
+}
+
+/* As folding would count it. See `Sums.false_stamps` in capture/columns.py. */
+void add_to_tally(Tally *tally, Node *node) {
+    Record *record = &node->record;
+    tally->commands += is_command(node->site.type) && node->site.outcome != SYNC;
+    if (node->site.blocking) tally->wait_ns += record->returned - record->called;
+    if (node->site.outcome == TIMED && record->queued > 0 && record->start > 0)
+        tally->device_ns += Py_MAX(record->end - record->start, 0);
+}
+
 /* ---- Groups ---- */
 
 /* Room for so many more bytes, or NULL. */
@@ -65,6 +78,7 @@ void add_to_group(Groups *groups, Node *node) {
     Record *record = group ? extend(&group->records, sizeof *record) : NULL;
     if (record == NULL) return;
     *record = node->record, groups->count++;
+    add_to_tally(&group->tally, node);
     if (node->detail_count == 0) return;
     i64 *at = extend(&group->details, node->detail_count * 3 * sizeof *at);
     for (Detail *each = node->details; at && each < node->details + node->detail_count; each++)

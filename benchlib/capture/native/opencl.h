@@ -23,7 +23,7 @@ enum {
     SLOT_clGetImageInfo = 21, SLOT_clGetProgramInfo = 32, SLOT_clGetKernelInfo = 39,
     SLOT_clGetEventInfo = 42, SLOT_clRetainEvent = 43, SLOT_clReleaseEvent = 44,
     SLOT_clGetEventProfilingInfo = 45, SLOT_clFlush = 46, SLOT_clGetContextInfo = 8,
-    SLOT_clGetKernelWorkGroupInfo = 40,
+    SLOT_clGetKernelWorkGroupInfo = 40, SLOT_clSetCommandQueueProperty = 13,
 };
 
 #define ON_HANDLE(driver, name, handle) ((int32_t(*)(word))(driver)->slots[SLOT_##name])(handle)

@@ -75,9 +75,14 @@ static Label *with_source(Call *call, word program, Label *built) {
     return label;
 }
 
+/* A build before recording begins is in no account, but its record still brings the source. */
+enum { MAX_EARLY_BYTES = 4 << 20 };
+static atomic_llong early_bytes;
+
 word build(Call *call) {
     i64 type = call->spec->type;
     Node *node = begin(type);
+    if (!settings.attached && early_bytes < MAX_EARLY_BYTES) node = begin_in(UNBILLED, type);
     if (node) enter(node);
     word result = forward(call);
 
@@ -85,6 +90,7 @@ word build(Call *call) {
     i64 build_ns = node ? now_ns() - node->record.called : -1;
     Label *label = program && type != COMPILE ? label_build(call, program, build_ns) : NULL;
     Label *subject = node && label ? with_source(call, program, label) : NULL;
+    if (node) early_bytes += sizeof *node + (subject ? subject->size : 0);
     pthread_mutex_lock(&lock);
     if (node) {
         leave(node);

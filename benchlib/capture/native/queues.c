@@ -4,11 +4,29 @@
 enum { MAX_PROPERTIES = 64 };
 
 static Table queues = {.limit = MAX_LABELS, .release = drop_word};
+/* What became of the profiling of a queue that was seen being made. */
+enum { UNDECIDED, ADDED, LEFT_ALONE };
+static Table decisions = {.limit = MAX_LABELS};
+
+/* Only NVIDIA charges much for profiling, and only NVIDIA can switch it on a queue that exists.
+ * Others refuse, or crash in an empty slot of the table with which a handle begins. */
+static bool switch_profiling(const Driver *driver, word handle, bool on) {
+    word device, platform;
+    char name[64];
+    return GET(driver, clGetCommandQueueInfo, handle, CL_QUEUE_DEVICE, device) &&
+           GET(driver, clGetDeviceInfo, device, CL_DEVICE_PLATFORM, platform) &&
+           GET(driver, clGetPlatformInfo, platform, CL_PLATFORM_NAME, name) &&
+           strcmp(name, "NVIDIA CUDA") == 0 &&
+           (*(Driver **)handle)->slots[SLOT_clSetCommandQueueProperty] &&
+           driver->slots[SLOT_clSetCommandQueueProperty] &&
+           ((int32_t (*)(word, word, word, word *))driver->slots[SLOT_clSetCommandQueueProperty])(
+               handle, CL_QUEUE_PROFILING_ENABLE, on, NULL) == CL_SUCCESS;
+}
 
 /* The caller of this, and of `queue_of`, then holds the queue. */
 Queue *known_queue(word handle) { return (Queue *)hold((Label *)table_get(&queues, handle)); }
 
-static Queue *label_queue(const Driver *driver, word handle, bool profiling_added) {
+static Queue *label_queue(const Driver *driver, word handle) {
     Queue *queue;
     word properties, device = 0, platform = 0, type = 0;
     uint32_t units = 0;
@@ -17,6 +35,10 @@ static Queue *label_queue(const Driver *driver, word handle, bool profiling_adde
         return NULL;
     queue->handle = handle, queue->driver = driver;
     queue->profiling = properties & CL_QUEUE_PROFILING_ENABLE;
+    word decision = table_get(&decisions, handle);
+    bool profiling_added = decision == ADDED;
+    if (!queue->profiling && decision == UNDECIDED && settings.profiling)
+        queue->profiling = profiling_added = switch_profiling(driver, handle, true);
     queue->in_order = !(properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE);
     (void)(GET(driver, clGetCommandQueueInfo, handle, CL_QUEUE_DEVICE, device) &&
            GET(driver, clGetDeviceInfo, device, CL_DEVICE_PLATFORM, platform) &&
@@ -36,21 +58,29 @@ static Queue *label_queue(const Driver *driver, word handle, bool profiling_adde
 
 Queue *queue_of(const Driver *driver, word handle) {
     Queue *queue = known_queue(handle);
-    return queue ? queue : (Queue *)hold((Label *)label_queue(driver, handle, false));
+    return queue ? queue : (Queue *)hold((Label *)label_queue(driver, handle));
 }
 
 /* If the driver refuses these properties, the program's own succeed or fail by themselves. */
 static word create_queue_trying(Call *call, word with_profiling) {
     Call profiled = *call;
     profiled.arguments[2] = with_profiling;
+    bool attached = settings.attached;
     Node *node = begin_timed(QUEUE);
     word added = settings.profiling && with_profiling ? forward(&profiled) : 0;
     word handle = added ? added : forward(call);
     if (node) node->record.returned = now_ns();
+    /* A program that never bills need not pay. Had it been made without, it might stay so. */
+    bool postponed = added && !attached && switch_profiling(call->driver, handle, false);
 
     pthread_mutex_lock(&lock);
+    table_set(&decisions, handle, postponed ? UNDECIDED : added ? ADDED : LEFT_ALONE);
     table_set(&queues, handle, 0);
-    if (handle) label_queue(call->driver, handle, added);
+    if (!attached) {
+        pthread_mutex_unlock(&lock);
+        return handle;
+    }
+    if (handle) label_queue(call->driver, handle);
     Object *queue = new_object(handle, QUEUE, 0);
     if (queue) queue->device = identity_of(&call->arguments[1], sizeof(word));
     submit_making(node, queue);

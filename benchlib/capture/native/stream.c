@@ -155,7 +155,7 @@ static void *collect(void *unused) {
     pthread_mutex_lock(&polling);
     for_busy_queues(poll_fully);
     pthread_mutex_unlock(&polling);
-    if (backlog() >= batch_size() && !settings.closed) {
+    if ((settings.eager || backlog() >= batch_size()) && !settings.closed) {
         PyGILState_STATE gil = PyGILState_Ensure();
         PyObject *result = PyObject_CallNoArgs(python.collect_in_background);
         if (result == NULL) PyErr_WriteUnraisable(python.collect_in_background);
@@ -178,11 +178,10 @@ static void collect_soon(void) {
     pthread_sigmask(SIG_SETMASK, &theirs, NULL);
 }
 
-/* Many busy threads leave the collector too little of the GIL, and memory would grow. */
-static void give_way(void) {
-    PyThreadState *state = holds_gil() ? PyEval_SaveThread() : NULL;
-    pause_briefly();
-    if (state) PyEval_RestoreThread(state);
+/* Many busy threads leave the collector too little of the GIL, and memory would grow. So they are
+ * slowed down, the more the further it is behind. One that holds the GIL has to keep it. */
+static void hold_back(void) {
+    for (i64 pauses = backlog() / MAX_BACKLOG; pauses > 0; pauses--) pause_briefly();
 }
 
 /* An event keeps its queue alive, and on Intel's runtime its buffer too. The caller is polling. */
@@ -207,6 +206,7 @@ void count_as_calls(i64 count) {
 
 /* The little bookkeeping that the program's own thread does after a call. It drops `awaited`. */
 void bookkeep(Queue *awaited, bool waited) {
+    if (!settings.attached && !awaited) return;
     i64 count = ++calls;
     bool due = count >= due_at;
     if (due) due_at = count + COLLECT_EVERY;
@@ -222,10 +222,10 @@ void bookkeep(Queue *awaited, bool waited) {
         drop(&awaited->label);
         pthread_mutex_unlock(&lock);
     }
-    if (settings.eager && (due || waited || count % OBSERVE_EVERY == 0) && collect_on_this_thread())
-        return;
-    if (due) collect_soon();
-    if (count % 64 == 0 && collecting && backlog() > MAX_BACKLOG) give_way();
+    bool observed = settings.eager && (due || waited || count % OBSERVE_EVERY == 0);
+    if (observed && collect_on_this_thread()) return;
+    if (due || observed) collect_soon();
+    if (count % 64 == 0 && collecting) hold_back();
 }
 
 /* ---- For Python, which does not hold the GIL in these ---- */
@@ -253,6 +253,30 @@ Groups take_finished(bool with_pending, Groups *unfinished) {
     pthread_mutex_unlock(&lock);
     pthread_mutex_unlock(&polling);
     return taken;
+}
+
+static Tally *tally_of(Table *tallies, i64 account) {
+    if (!table_get(tallies, account)) table_set(tallies, account, (word)calloc(1, sizeof(Tally)));
+    return (Tally *)table_get(tallies, account);
+}
+
+/* Adds up, by account, the records that Python has not taken. They stay where they are. */
+void tally_untaken(Table *tallies) {
+    pthread_mutex_lock(&polling);
+    for_busy_queues(poll_fully);
+    pthread_mutex_lock(&lock);
+    Tally *tally;
+    for (Group *group = finished.first; group; group = group->next) {
+        if (!(tally = tally_of(tallies, group->site.account))) continue;
+        tally->commands += group->tally.commands;
+        tally->wait_ns += group->tally.wait_ns;
+        tally->device_ns += group->tally.device_ns;
+    }
+    for (Queue *queue = busy_queues; queue; queue = queue->next_busy)
+        for (Node *node = queue->pending.first; node; node = node->next)
+            if ((tally = tally_of(tallies, node->site.account))) add_to_tally(tally, node);
+    pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&polling);
 }
 
 static void flush_queue(Queue *queue) {

@@ -32,7 +32,6 @@ static PyObject *listener;
 static Table kernels = {.release = free_kernel};
 static Table kinds;                             /* Tells a handle from a scalar of its size. */
 static Table launches = {.limit = MAX_COUNTED}; /* Of each kernel at each pair of sizes. */
-static atomic_int unset_user_events;
 
 /* ---- Arguments. The caller holds `lock`. ---- */
 
@@ -97,8 +96,6 @@ static void note(int slot, const word *a, word result) {
     case CALL_clCreatePipe: table_set(&kinds, result, (word)"memory"); break;
     case CALL_clCreateSampler:
     case CALL_clCreateSamplerWithProperties: table_set(&kinds, result, (word)"sampler"); break;
-    case CALL_clCreateUserEvent: unset_user_events += result != 0; break;
-    case CALL_clSetUserEventStatus: unset_user_events -= succeeded; break;
     }
 }
 

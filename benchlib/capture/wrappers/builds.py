@@ -14,16 +14,26 @@ from typing import Any
 
 import pyopencl as cl
 
-from benchlib.capture import writer
+from benchlib.capture import kernel_text, writer
 from benchlib.capture.records import ProgramLabel, Record, Site
 from benchlib.capture.wrappers import callers
+from benchlib.capture.wrappers.constructors import wrap_init
 from benchlib.runtime.faults import absorb
+from benchlib.runtime.imports import replace_everywhere
 from benchlib.runtime.originals import now_ns
 
 MAX_PROGRAMS = 4_096
 
 _programs: OrderedDict[int, ProgramLabel] = OrderedDict()
 """By address, the latest last. Any build ends the label of whatever had its address before."""
+
+
+@functools.cache
+def install() -> None:
+    wrap_init(cl.Kernel, _make_kernel)
+    for name, wrap in ("build", _building), ("compile", _building), ("all_kernels", _listing):
+        setattr(cl.Program, name, wrap(getattr(cl.Program, name)))
+    replace_everywhere([(cl.link_program, _building(cl.link_program))])
 
 
 def _register(address: int, label: ProgramLabel) -> ProgramLabel:
@@ -50,13 +60,13 @@ def _label_kernel(kernel: Any, program: Any) -> None:
         absorb(error)
 
 
-def make_kernel(original: Callable[..., None], kernel: Any, *args: Any, **kwargs: Any) -> None:
+def _make_kernel(original: Callable[..., None], kernel: Any, *args: Any, **kwargs: Any) -> None:
     original(kernel, *args, **kwargs)
     if args:
         _label_kernel(kernel, args[0])
 
 
-def listing_kernels(original: Callable[..., Any]) -> Callable[..., Any]:
+def _listing(original: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(original)
     def all_kernels(program: Any) -> Any:
         kernels = original(program)
@@ -67,14 +77,14 @@ def listing_kernels(original: Callable[..., Any]) -> Callable[..., Any]:
     return all_kernels
 
 
-def building(original: Callable[..., Any]) -> Callable[..., Any]:
+def _building(original: Callable[..., Any]) -> Callable[..., Any]:
     """Wraps `Program.build`, `Program.compile` or `link_program`, which all return the program."""
 
     @functools.wraps(original)
     def build(*args: Any, **kwargs: Any) -> Any:
         if (caller := callers.current()) is None:
             program = original(*args, **kwargs)
-            _programs.pop(program.int_ptr, None)
+            label_program(program, None, args, kwargs)
             return program
         site = Site(caller, "build", original.__name__)
         token, called = object(), now_ns()
@@ -87,20 +97,26 @@ def building(original: Callable[..., Any]) -> Callable[..., Any]:
         finally:
             writer.end_wait(token)
         record = Record(writer.new_id(), called, now_ns())
+        label = label_program(program, record.returned - called, args, kwargs)
+        writer.write(site._replace(program=label), record)
+        return program
+
+    def label_program(
+        program: Any, build_ns: int | None, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> ProgramLabel | None:
         try:
-            if site.name != "compile":
-                options = args[1] if site.name == "build" and args[1:] else kwargs.get("options")
-                label = _label(program, record.returned - called, options)
-                site = site._replace(program=_register(program.int_ptr, label))
+            _programs.pop(program.int_ptr, None)
+            if (name := original.__name__) != "compile":
+                options = args[1] if name == "build" and args[1:] else kwargs.get("options")
+                return _register(program.int_ptr, _label(program, build_ns, options))
         except Exception as error:
             absorb(error)
-        writer.write(site, record)
-        return program
+        return None
 
     return build
 
 
-def _label(program: Any, build_ns: int, given: Any) -> ProgramLabel:
+def _label(program: Any, build_ns: int | None, given: Any) -> ProgramLabel:
     words = [given] if isinstance(given, str | bytes) else given or []
     options = " ".join(word.decode() if isinstance(word, bytes) else word for word in words)
     if (source := vars(program).get("_source")) is None:  # It came from a binary, or was linked.
@@ -111,4 +127,6 @@ def _label(program: Any, build_ns: int, given: Any) -> ProgramLabel:
     except (cl.Error, AttributeError):  # OpenCL 1.1 cannot say.
         kernels = ""
     devices = tuple(device.int_ptr for device in program.devices)
-    return ProgramLabel(build_ns, digest, options, kernels, devices)
+    label = ProgramLabel(build_ns, digest, options, kernels, devices)
+    label.shape = kernel_text.template(source, "") if isinstance(source, str) else digest
+    return label

@@ -59,6 +59,9 @@ class _Enqueue:
         self.called = now_ns()
 
     def begin(self) -> None:
+        if isinstance(queue := self.arguments.get("queue"), cl.CommandQueue):
+            with suppress(Exception):  # `record` meets it again.
+                queues.pending_queue(queue)  # It may turn profiling on.
         if self.blocking:
             site = Site(self.caller, "wait", self.spec.default_name, blocking=True)
             writer.begin_wait(self, site, self.called)
@@ -110,7 +113,16 @@ class _Enqueue:
         kind, name, type, *launch = subject
         alone = self.blocking and not queues.busy
         site = _site(
-            self.caller, kind, name, type, outcome, queue.label, *launch, self.blocking, alone
+            self.caller,
+            kind,
+            name,
+            type,
+            outcome,
+            queue.label,
+            *launch,
+            self.blocking,
+            alone,
+            kernel=name if launch[0] else None,
         )
         return site, UNKNOWN_SIZE if nbytes is None else nbytes
 

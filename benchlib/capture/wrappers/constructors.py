@@ -11,8 +11,8 @@ from typing import Any
 _TP_BASES, _TP_MRO, _TP_VECTORCALL = 39, 40, 47
 
 
-def wrap_init(cls: Any, wrapper: Callable[..., None]) -> Callable[[], None]:
-    """Have `wrapper(original, self, *args, **kwargs)` initialise `cls`. Returns the undoing.
+def wrap_init(cls: Any, wrapper: Callable[..., None]) -> None:
+    """Have `wrapper(original, self, *args, **kwargs)` initialise `cls`.
 
     From pyopencl 2026.1.3 on, nanobind gives a class a `tp_vectorcall` that goes straight to the
     C++ constructor and skips a patched `__init__`. With that slot empty, Python takes its usual
@@ -22,17 +22,11 @@ def wrap_init(cls: Any, wrapper: Callable[..., None]) -> Callable[[], None]:
     slots = (ctypes.c_void_p * (_TP_VECTORCALL + 1)).from_address(id(cls) + header)
     if (slots[_TP_BASES], slots[_TP_MRO]) != (id(cls.__bases__), id(cls.__mro__)):
         raise TypeError("this interpreter lays out types in an unknown way")
-    original, shortcut = cls.__init__, slots[_TP_VECTORCALL]
+    original = cls.__init__
 
     @functools.wraps(original)
     def __init__(*args: Any, **kwargs: Any) -> None:
         wrapper(original, *args, **kwargs)
 
-    def undo() -> None:
-        if cls.__init__ is __init__:  # Otherwise someone has wrapped ours, which must stay.
-            cls.__init__ = original
-            slots[_TP_VECTORCALL] = shortcut
-
     cls.__init__ = __init__
     slots[_TP_VECTORCALL] = None
-    return undo

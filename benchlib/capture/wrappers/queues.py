@@ -27,7 +27,7 @@ from benchlib.capture.records import (
     Records,
     Site,
 )
-from benchlib.capture.wrappers import callers
+from benchlib.capture.wrappers import callers, profiling
 from benchlib.model.kinds import COMMAND_TYPES, classify
 from benchlib.runtime.faults import absorb
 from benchlib.runtime.originals import now_ns, time
@@ -54,12 +54,14 @@ class PendingQueue:
     held: deque[Held]
 
     def __init__(self, queue: Any) -> None:
+        added = profiling.has_it_added(queue)
         properties, flags = queue.properties, cl.command_queue_properties
         self.label = QueueLabel(
             _device_label(queue),
             profiling=bool(properties & flags.PROFILING_ENABLE),
             in_order=not properties & flags.OUT_OF_ORDER_EXEC_MODE_ENABLE,
         )
+        self.label.profiling_added = added
         # A handle of our own: the program's must be released when the program drops it, since
         # that flushes, and it cannot be used after `with queue:` has ended.
         self.handle = cl.CommandQueue.from_int_ptr(queue.int_ptr)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
+from collections import Counter
 from collections.abc import Iterator
 from math import prod
 
@@ -27,15 +28,17 @@ def _suggestion(case: Case, op: Operation) -> Suggestion:
     launches = case.by_name.get(op.name, [])
     by_time = sorted(op.sources, key=lambda source: -op.sources_ns.get(source, 0))
     times = count(op.coverage.timed, "launch")
+    callers = [caller for (_, caller), _ in Counter(op.callers_ns).most_common()]
+    called = f", called from {words.places(callers)}," if callers else ""
     return Suggestion(
         Finding("kernel", op.name, op.device_ns, op.count, op.source),
-        f"{op.name}{words.at(*by_time)}{words.inside(launches)} takes {duration(op.device_ns)} in "
-        f"{times}{_sizes(op)}",
+        f"{op.name}{words.at(*by_time)}{words.inside(launches)}{called} takes "
+        f"{duration(op.device_ns)} in {times}{_sizes(op)}",
         f"Try `benchlib tune --kernel {shlex.quote(op.name)} {_program(case)}`",
         lambda trial: trial.run_faster(launches),
         cures={("kernel", op.name)},
         evidence=Evidence("command", op.name),
-        sources=by_time,
+        sources=[*by_time, *callers],
     )
 
 

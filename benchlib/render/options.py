@@ -1,11 +1,25 @@
-"""The flags that shape the table, for every subcommand that prints one."""
+"""The options of a report, and their flags for the command line and the cell magic."""
 
 from __future__ import annotations
 
 import argparse
+from collections.abc import Iterable
 from typing import Any
 
-_NAMES = ("sort", "depth", "threshold", "stats", "sources", "width")
+NAMES = ("view", "sort", "depth", "threshold", "stats", "sources", "advice", "width", "color")
+VIEWS = ("tree", "calls", "lines")
+
+
+def check_names(given: Iterable[str]) -> None:
+    for name in given:
+        if name not in NAMES:
+            raise TypeError(f"print() has no option {name!r}. It has {', '.join(NAMES)}.")
+
+
+def add_view(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--view", choices=VIEWS, help="the tree (the default), all calls or all lines"
+    )
 
 
 def add(parser: argparse.ArgumentParser) -> None:
@@ -24,6 +38,7 @@ def add(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument("--stats", action="store_true", help="add statistics for each call")
     group.add_argument("--sources", action="store_true", help="add the line behind each row")
+    group.add_argument("--no-advice", action="store_true", help="show the tables alone")
     group.add_argument("--width", type=_positive, metavar="COLUMNS", help="default: the terminal's")
 
 
@@ -38,7 +53,8 @@ def add_no_source(parser: argparse.ArgumentParser) -> None:
 
 
 def chosen(arguments: argparse.Namespace) -> dict[str, Any]:
-    return {name: value for name in _NAMES if (value := getattr(arguments, name))}
+    given = {name: value for name in NAMES if (value := getattr(arguments, name, None))}
+    return given | ({"advice": False} if arguments.no_advice else {})
 
 
 def _positive(text: str) -> int:

@@ -1,4 +1,8 @@
-"""The pytest plugin: the `fresh_benchmark` fixture and `--benchlib`. Unused, it does nothing."""
+"""The pytest plugin: the `fresh_benchmark` fixture and `--benchlib`. Unused, it does nothing.
+
+pytest loads it in every run, and importing benchlib would turn profiling on for all queues. So it
+is installed as a package of its own, and imports benchlib only when it is asked to.
+"""
 
 from __future__ import annotations
 
@@ -8,10 +12,10 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from benchlib.api import Benchmark, capture, use_benchmark
-
 if TYPE_CHECKING:
     from _pytest.terminal import TerminalReporter
+
+    from benchlib.api import Benchmark
 
 TIMEOUT_S = 1.0
 """A test may leave commands behind that never finish."""
@@ -30,6 +34,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     if config.getoption("benchlib"):
+        from benchlib.api import capture
+
         config.add_cleanup(capture().undo)
         config.pluginmanager.register(_Tables())
 
@@ -37,6 +43,8 @@ def pytest_configure(config: pytest.Config) -> None:
 @pytest.fixture
 def fresh_benchmark(request: pytest.FixtureRequest) -> Iterator[Benchmark]:
     """An empty benchlib.Benchmark, current for this test. Queues made in it are profiled."""
+    from benchlib.api import Benchmark, capture, use_benchmark
+
     with use_benchmark(Benchmark()) as benchmark, capture():
         benchmark.reset()
         setattr(request.node, _BENCHMARK, benchmark)
@@ -48,12 +56,14 @@ class _Tables:
     """Each table travels as text on its test's report, which pytest-xdist can send."""
 
     def __init__(self) -> None:
-        self._benchmark = Benchmark()
+        self._benchmark: Benchmark
         self._unreported: str | None = None
         self._tables: list[tuple[str, str]] = []
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_protocol(self) -> Iterator[None]:
+        from benchlib.api import Benchmark, use_benchmark
+
         with use_benchmark(Benchmark()) as self._benchmark:
             yield
 
