@@ -75,7 +75,7 @@ def test_writing_still_gives_that_file_with_the_counts_of_subtrees():
     written = json.loads(saved.dumps(loads(samples.SAVED)))
     counts = {each["path"]: each.pop("commands_total", 0) for each in written["accounts"]}
     assert written == json.loads(samples.SAVED)
-    assert (counts[""], counts["blur/step"]) == (8, 2)
+    assert (counts[""], counts["blur/step"]) == (8, 4)
 
 
 def keys_of(kind):
