@@ -135,6 +135,8 @@ class Benchmark:
 
     def lap(self) -> list[dict[str, Any]]:
         """A dict for each account that has changed since the last lap or reset. It never waits."""
+        if self._enabled:
+            wiring.attach()
         return [] if self._blank else laps.lap(self._stacks)
 
     def print(

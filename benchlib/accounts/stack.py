@@ -60,6 +60,8 @@ class Stack(StackFields):
         self.base.parent = self.base.block = None
         self.tasks: dict[Entry, set[Stack]] = {}
         """By entry, the tasks whose open blocks have stopped its clock."""
+        self.latest_task: Stack | None = None
+        """Kept alive, since its task may well enter another block."""
 
     def entries(self) -> list[Entry]:
         """The open blocks, innermost first."""
@@ -120,13 +122,16 @@ class Stack(StackFields):
 
     def renest(self) -> None:
         """Work out each entry's nesting anew, after a change that was no plain push or pop."""
-        tree, nesting = self.stacks.tree, None
         for entry in reversed([*self.entries(), self.base]):
-            totals = tree.counterpart(entry.totals)
-            nesting = tree.nesting(totals, nesting)
-            if entry in self.tasks and not totals.paused:
-                nesting = tree.nesting(totals.stand_in(paused=False), nesting)
-            entry.nesting = nesting
+            self.renest_entry(entry)
+
+    def renest_entry(self, entry: Entry) -> None:
+        tree, parent = self.stacks.tree, entry.parent
+        totals = tree.counterpart(entry.totals)
+        nesting = tree.nesting(totals, parent.nesting if parent else None)
+        if self.tasks.get(entry) and not totals.paused:
+            nesting = tree.nesting(totals.stand_in(paused=False), nesting)
+        entry.nesting = nesting
 
     def follow_task(self) -> None:
         """Called after each push and pop, if `is_task`."""
@@ -153,7 +158,6 @@ class Stack(StackFields):
             entry.stack = entry.parent = None
             entry.totals.errors += 1
             self.announce()
-            self.follow_task()
 
 
 def carry_over(entry: Entry, tree: AccountTree) -> None:

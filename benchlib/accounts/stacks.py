@@ -52,7 +52,8 @@ class Stacks:
             outer = self.of_task(enclosing, outer, False)
         if not entering:
             return outer
-        stack = self._others[ref(task)] = TaskStack(task, outer)
+        if not (isinstance(stack, TaskStack) and stack.stands_on(outer)):
+            stack = self._others[ref(task)] = outer.latest_task = TaskStack(task, outer)
         return stack
 
 

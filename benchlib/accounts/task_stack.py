@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 from weakref import ref
 
@@ -18,36 +19,51 @@ class TaskStack(Stack):
     """
 
     def __init__(self, task: Any, outer: Stack) -> None:
+        self._entered_from = outer.top
         current = outer.top.totals
         outside = current.stand_in(paused=current.paused)
         super().__init__(outer.stacks, outer.owner, outside, tasks.name_of(task))
+        self.tree.has_tasks = True
         self._outer = outer
         self._enclosing = outer.base if tasks.is_greenlet(task) else outer.top
-        self._id, self._task = id(task), ref(task)
+        self._id, self._task = id(task), ref(task, partial(_follow_death, ref(self)))
         self._own_cell = cells.cell(cells.UNBILLED)
-        self._on_death: object = None
+        self._in_block: bool | None = False
+        """As far as `follow_task` has acted on it. None if that was interrupted."""
+
+    def stands_on(self, outer: Stack) -> bool:
+        """Whether it still serves for a block that is entered from there."""
+        return outer is self._outer and outer.top is self._entered_from
+
+    def refresh(self) -> None:
+        super().refresh()
+        self.follow_task()
 
     def follow_task(self) -> None:
-        outer, task = self._outer, self._task()
-        in_block = task is not None and self.top is not self.base
-        peers = outer.tasks.get(self._enclosing, set())
-        if in_block == (self in peers):
+        """Ctrl-C can strike anywhere in here, so each step can be done again by `refresh`."""
+        outer, enclosing, is_alive = self._outer, self._enclosing, self._task() is not None
+        in_block = is_alive and self.top is not self.base
+        if in_block is self._in_block:
             return
-        outer.refresh()
-        outer.charge(self.since if task is not None else None)
+        self._in_block = None
+        if outer.tree.closed:
+            outer.rebase()
+        outer.charge(self.since if is_alive else None)
+        peers = outer.tasks.setdefault(enclosing, set())
         if in_block:
-            self.tree.has_tasks = True
-            self._on_death = ref(task, lambda _: self.follow_task())
-            outer.tasks.setdefault(self._enclosing, peers).add(self)
+            peers.add(self)
         else:
-            self._on_death = None
             self.owner.task_cells.pop(self._id, None)
+            self.sampled = cells.UNREAD
             peers.discard(self)
             if not peers:
-                outer.tasks.pop(self._enclosing, None)
-        outer.renest()
-        self.announce()
-        outer.announce()
+                outer.tasks.pop(enclosing, None)
+        outer.renest_entry(enclosing)
+        if in_block:
+            self.announce()
+        if peers != {self}:
+            outer.announce()
+        self._in_block = in_block
 
     def _take_cells(self) -> None:
         peers = self._outer.tasks.get(self._enclosing, ())
@@ -55,3 +71,9 @@ class TaskStack(Stack):
         self.sampled = self.owner.sampled if self in peers and len(peers) == 1 else cells.UNREAD
         if self in peers:
             self.owner.task_cells[self._id] = self.cell
+
+
+def _follow_death(reference: ref[TaskStack], _: object) -> None:
+    """A task can end with a block open."""
+    if (stack := reference()) is not None:
+        stack.follow_task()

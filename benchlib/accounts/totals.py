@@ -173,6 +173,7 @@ class AccountTree(TreeFields):
     ) -> Nesting:
         key = totals, enclosing
         if key not in self.nestings and len(self.nestings) >= MAX_NESTINGS:
+            warn_once("nestings", f"open_ns leaves out nestings past {MAX_NESTINGS:,}")
             key = totals, ()
         return self.nestings.get(key) or self.nestings.setdefault(key, Nesting(*key))
 

@@ -15,8 +15,9 @@ from benchlib.runtime import background, cells
 from benchlib.runtime.faults import absorb
 from benchlib.runtime.originals import now_ns, time
 
-Unfolded = tuple[int, int, int, int]
-"""An account's number, with commands, the time of waits that have ended, and device time."""
+Unfolded = tuple[int, int, int, int, int]
+"""An account's number, its commands, the time of its waits that have ended, its device time, and
+its commands on queues without profiling."""
 
 
 class RecordSource(Protocol):
@@ -118,7 +119,7 @@ def unfolded() -> list[Unfolded]:
     if peek is not None and not (writer.finished or settings.eager):
         return peek()
     pending = take_and_read(pending=True)
-    return [(each.site.caller.account, len(each), 0, 0) for each in pending if each.site.type]
+    return [(each.site.caller.account, len(each), 0, 0, 0) for each in pending if each.site.type]
 
 
 def waiting_threads() -> tuple[set[int], dict[int, int]]:

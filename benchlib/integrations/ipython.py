@@ -9,7 +9,7 @@ import keyword
 import shlex
 import tokenize
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from inspect import CO_COROUTINE
 from types import CodeType
@@ -42,17 +42,27 @@ def load_ipython_extension(shell: Any) -> None:
 
 
 def unload_ipython_extension(shell: Any) -> None:
+    del shell.magics_manager.magics["cell"]["benchlib"]
     shell.input_transformers_post.remove(_transformers.pop(shell))
 
 
 def _await(shell: Any, lines: list[str]) -> list[str]:
     """A magic cannot await. So IPython is made to await the magic, where its cell does."""
-    if len(lines) == 1 and lines[0].startswith(_CALL):
-        with suppress(ValueError, SyntaxError):
-            _, cell = ast.literal_eval("(" + lines[0].removeprefix(_CALL))
-            if shell.should_run_async(cell, transformed_cell=shell.transform_cell(cell)):
-                return [f"await {lines[0]}"]
-    return lines
+    if not (len(lines) == 1 and lines[0].startswith(_CALL)):
+        return lines
+    _, cell = ast.literal_eval("(" + lines[0].removeprefix(_CALL))
+    source = _source(shell, cell)
+    try:
+        shell.compile.ast_parse(source)
+    except SyntaxError:  # IPython shows that without the magic's frames, if it meets it itself.
+        return source.splitlines(keepends=True)
+    return [f"await {lines[0]}"] if shell.should_run_async(cell, transformed_cell=source) else lines
+
+
+def _source(shell: Any, cell: str) -> str:
+    """IPython drops blank lines at the top, and the magic's own. The notebook counts them."""
+    skipped = 1 + cell[: len(cell) - len(cell.lstrip())].count("\n")
+    return "\n" * skipped + str(shell.transform_cell(cell))
 
 
 class _Parser(argparse.ArgumentParser):
@@ -66,7 +76,7 @@ def _parse(line: str) -> argparse.Namespace:
     from benchlib.formats.writing import check_writable
     from benchlib.render import options
 
-    parser = _Parser(prog="%%%%benchlib", add_help=False)
+    parser = _Parser(prog="%%benchlib", add_help=False)
     parser.add_argument("name", nargs="?", metavar="NAME")
     parser.add_argument("-o", dest="output", metavar="FILE")
     options.add_view(parser)
@@ -133,9 +143,7 @@ def _reporting(shell: Any, arguments: argparse.Namespace) -> Iterator[None]:
 
 def _compile(shell: Any, cell: str) -> list[CodeType]:
     """The cell's statements, and apart from them the last expression, whose value is shown."""
-    # IPython drops blank lines at the top, and the magic's own. The notebook counts them.
-    skipped = 1 + cell[: len(cell) - len(cell.lstrip())].count("\n")
-    source, number = "\n" * skipped + shell.transform_cell(cell), len(notebook.history()) - 1
+    source, number = _source(shell, cell), len(notebook.history()) - 1
     file = shell.compile.cache(source, number, raw_code=f"%%benchlib\n{cell}")
     notebook.magic_cells[file] = number
     tree = shell.transform_ast(shell.compile.ast_parse(source, file))

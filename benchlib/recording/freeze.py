@@ -136,6 +136,8 @@ class _Copy:
     def _account(self, totals: AccountTotals) -> Account:
         options, figures = self.recording.options, self.totals.accounts[totals]
         self_ns = self.self_ns[totals]
+        if totals.tree.has_tasks:  # It may have waited while a task's block had stopped its clock.
+            self_ns = max(self_ns, figures["wait_ns"])
         wait_ns = min(figures["wait_ns"], self_ns)
         operations = pool(self.totals.operations[totals])
         lost = Coverage(

@@ -13,6 +13,7 @@ from benchlib.accounts.totals import AccountTotals, by_number
 from benchlib.capture import fold_lock, stream
 from benchlib.model import paths
 from benchlib.recording.recording import Recording
+from benchlib.runtime.faults import warn_once
 
 _KEYS = ("account", "calls", "self_ns", "total_ns", "wait_ns", "commands", "device_ns")
 _CALLS, _SELF, _TOTAL, _WAIT, _COMMANDS, _DEVICE = range(6)
@@ -39,18 +40,21 @@ def _lap(stacks: Stacks) -> list[dict[str, Any]]:
         figures[path] = [calls, self_ns[totals], 0, 0, 0, 0]
 
     for totals, sums in recording.activity.totals.accounts.items() if recording.activity else ():
-        _add(figures, totals, sums["commands"], sums["wait_ns"], sums["device_ns"])
-    for number, commands, wait_ns, device_ns in unfolded:
+        _add(figures, totals, sums["commands"], sums["wait_ns"], sums["device_ns"], sums["untimed"])
+    for number, *more in unfolded:
         if (account := by_number.get(number)) is not None and account.tree is reading.tree:
-            _add(figures, account, commands, wait_ns, device_ns)
-    for own in figures.values():
-        own[_WAIT] = min(own[_WAIT], own[_SELF])  # As in a snapshot.
+            _add(figures, account, *more)
+    for own in figures.values():  # As in a snapshot.
+        own[_SELF] = max(own[_SELF], own[_WAIT] * reading.tree.has_tasks)
+        own[_WAIT] = min(own[_WAIT], own[_SELF])
     _add_workers(figures, recording)
+    before, recording.lapped = recording.lapped, figures
     for path, own in list(figures.items()):
+        # The last lap may have read another thread's clock just before a task stopped it.
+        own[_SELF] = max(own[_SELF], before.get(path, _NOTHING)[_SELF])
         for above in _with_ancestors(path):
             figures[above][_TOTAL] += own[_SELF]
 
-    before, recording.lapped = recording.lapped, figures
     return [
         dict(zip(_KEYS, (path, *map(sub, figures[path], last)), strict=True))
         for path in sorted(figures, key=paths.split)
@@ -59,9 +63,16 @@ def _lap(stacks: Stacks) -> list[dict[str, Any]]:
 
 
 def _add(
-    figures: _Figures, account: AccountTotals, commands: int, wait_ns: int, device_ns: int
+    figures: _Figures,
+    account: AccountTotals,
+    commands: int,
+    wait_ns: int,
+    device_ns: int,
+    untimed: int,
 ) -> None:
     """A stand-in's commands count, but not its waiting, whose wall time is not billed."""
+    if untimed and stream.settings.profiling:
+        warn_once("lap", "laps lack the device time of queues made before `import benchlib`")
     own = figures[account.path]
     own[_COMMANDS] += commands
     own[_DEVICE] += device_ns

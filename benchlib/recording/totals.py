@@ -113,6 +113,7 @@ class Totals:
         sums, site, count = group.records.sums, group.site, len(group.records)
         account = self.accounts[group.account.owner]
         account["commands"] += sign * count * (site.outcome != "sync")
+        account["untimed"] += sign * count * (site.outcome == "no_profiling")
         if group.queue is None:  # They were lost before they had a name.
             account[site.outcome] += sign * count
             return

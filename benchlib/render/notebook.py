@@ -19,7 +19,7 @@ def html_table(snapshot: Snapshot, *, advice: bool = True, **options: Any) -> st
     if advice:
         sentences = [" · ".join(notes.headline(snapshot)), *(n.text for n in notes.notes(snapshot))]
     else:
-        sentences = list(notes.caveats(snapshot))
+        sentences = notes.lacks(snapshot)
     return "\n".join(
         [
             # The classes keep MathJax away from dollar signs in names.

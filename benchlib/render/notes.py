@@ -38,7 +38,7 @@ def notes(snapshot: Snapshot, assessment: Assessment | None = None) -> list[Note
     assessment = assessment or assess(snapshot)
     found = [
         *(Note("ending", text) for text in endings(snapshot)),
-        *(Note("caveat", text) for text in (*caveats(snapshot), *blind_spots(snapshot))),
+        *(Note("caveat", text) for text in lacks(snapshot)),
         *(Note("wait", text) for text in waits(snapshot)),
     ]
     if assessment.verdict:
@@ -48,6 +48,11 @@ def notes(snapshot: Snapshot, assessment: Assessment | None = None) -> list[Note
     for rank, change in enumerate(assessment.changes, 1):
         found.append(Note("change", f"{rank}. {visible(change.text)}", change))
     return found
+
+
+def lacks(snapshot: Snapshot) -> list[str]:
+    """What the tables are missing."""
+    return [*caveats(snapshot), *blind_spots(snapshot)]
 
 
 def endings(snapshot: Snapshot) -> Iterator[str]:

@@ -43,7 +43,7 @@ def table(snapshot: Snapshot, sheet: Sheet = PLAIN, *, advice: bool = True, **op
         return "Nothing was recorded: benchlib was off."
     if not advice:
         text = [line for each in found for line in (*lines(each, sheet), "")]
-        text += (line for caveat in notes.caveats(snapshot) for line in sheet.sentence(caveat))
+        text += (line for lack in notes.lacks(snapshot) for line in sheet.sentence(lack))
         return "\n".join(text).rstrip()
     assessment = assess(snapshot)
     said = notes.notes(snapshot, assessment)

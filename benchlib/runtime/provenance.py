@@ -23,6 +23,8 @@ _STARTERS = {
     "_profile_awaiting": os.path.join(_PACKAGE, "integrations", "ipython.py"),
     "run": os.path.join(_PACKAGE, "cli", "program.py"),
 }
+_SHELLS = ("IPython", "ipykernel")
+"""These are never the program, even while it awaits something and only they are on the stack."""
 _TYPED_BY_USERS = (
     *("<stdin", "<console>", "<ipython-", "<python-input", "<doctest"),
     "<dynamic-code>",  # A function of the main module, as cloudpickle sends it.
@@ -126,6 +128,8 @@ def program_frames(frames: Iterable[Frame]) -> list[Frame]:
         if _starts_program(frame.file, frame.function):
             found = [[], [], []]
         found[origin(frame.file)].append(frame)
+    if not found[USER] and any(package_of(frame.file) in _SHELLS for frame in found[LIBRARY]):
+        return []
     return found[USER] or found[LIBRARY]
 
 

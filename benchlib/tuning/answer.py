@@ -36,7 +36,7 @@ def obstacle(baseline: Baseline) -> str | None:
 
 def subject(launch: Launch, profile: Profile) -> str:
     line = profile.line(launch)
-    return f"{launch.name} at {place(line)}" if line else launch.name
+    return f"{profile.name_of(launch)} at {place(line)}" if line else profile.name_of(launch)
 
 
 def sentences(launch: Launch, baseline: Baseline, found: Findings, profile: Profile) -> list[str]:
@@ -84,7 +84,7 @@ def _failures(launch: Launch, found: Findings) -> Iterator[str]:
 def _caveats(
     launch: Launch, baseline: Baseline, found: Findings, profile: Profile
 ) -> Iterator[str]:
-    own_ns, whole_ns = profile.device_ns(launch), profile.kernels[launch.name].device_ns
+    own_ns, whole_ns = profile.device_ns(launch), profile.kernels[profile.name_of(launch)].device_ns
     if own_ns < MOST * whole_ns:
         like = f"launches with global size {launch.global_size} of this build"
         yield f"this is about {like}, which take {share(own_ns, whole_ns)} of the kernel's time."

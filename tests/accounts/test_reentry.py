@@ -1,5 +1,6 @@
 """A block entered wherever CPython may run a signal's handler, without waiting for a signal."""
 
+import asyncio
 import dis
 import functools
 import gc
@@ -161,6 +162,23 @@ def test_the_accounts_balance_wherever_ctrl_c_strikes(work):
         snap = benchlib.snapshot()
     assert point > (20 if work is nest else 3)
     assert snap.billed_ns == snap.elapsed_ns
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # In weak callbacks.
+def test_the_accounts_balance_wherever_ctrl_c_strikes_in_a_task():
+    async def strike(interruption):
+        with suppress(KeyboardInterrupt), interruption, bill_to("struck"):
+            pass
+        function()
+        benchlib.reset()  # The block that was struck may have overlapped the root for a moment.
+        function()
+        return benchlib.snapshot()
+
+    with counting_benchmark():
+        for point, interruption in enumerate(each_point(ctrl_c)):
+            snap = asyncio.run(strike(interruption))
+            assert snap.billed_ns == snap.elapsed_ns > snap["function"].total_ns, point
+    assert point > 20
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -129,3 +129,17 @@ def test_no_python_code_runs_inside_a_call_that_keeps_the_gil(context, live, obs
         thread.start(), thread.join()
     assert called == []
     assert {call.account for call in benchlib.snapshot().timeline.objects} == {"pool"}
+
+
+def test_waiting_is_kept_while_another_tasks_block_has_stopped_the_clock(kernels, queue):
+    async def main():
+        idle = asyncio.create_task(benchlib.billed("idle")(asyncio.sleep)(60))
+        await asyncio.sleep(0)
+        kernels.slow(queue).wait()
+        idle.cancel()
+
+    with bill_to("solve"):
+        asyncio.run(main())
+    snap = benchlib.snapshot()
+    (wait,) = snap.timeline.waits
+    assert snap["solve"].self_ns >= snap["solve"].wait_ns == wait.end_ns - wait.start_ns

@@ -58,6 +58,14 @@ def test_it_never_waits_and_a_commands_time_comes_once_it_has_ended(kernels, que
     assert figures(lap(), "commands", "device_ns")["step"] == (0, ran_ns)
 
 
+def test_it_says_once_that_a_queue_has_no_times(kernels, plain_queue, warned):
+    with warned("laps lack the device time"):
+        for _ in range(2):
+            kernels.bump(plain_queue).wait()
+            lap()
+
+
+@pytest.mark.filterwarnings("ignore:.*laps lack the device time")
 @pytest.mark.parametrize("seed", range(3))
 def test_laps_add_up_to_the_totals(kernels, queue, plain_queue, seed):
     rng, sums, host = random.Random(seed), defaultdict(Counter), bytearray(4)

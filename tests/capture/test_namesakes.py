@@ -82,5 +82,7 @@ def test_a_helpers_line_names_its_costly_caller_though_the_builds_came_before_th
 @pytest.mark.device
 @needs_layer
 def test_tune_takes_the_name_that_the_report_shows(tmp_path):
-    cli("tune", "--kernel", "move#2", "-o", tmp_path, "--seconds", 0.01, "-c", PROGRAM)
+    done = cli("tune", "--kernel", "move#2", "-o", tmp_path, "--seconds", 0.01, "-c", PROGRAM)
+    assert "move#2 at <string>:10" in done.stdout
+    assert "<1%" not in done.stdout
     assert "69069" in (tmp_path / "kernel.cl").read_text()

@@ -154,6 +154,13 @@ def test_the_run_can_be_saved(kernel):
 def test_a_bad_line_is_refused_before_the_cell_runs(kernel, line):
     outputs = kernel.run(f"%%benchlib {line}\nprint('ran')", status="error")
     assert [stream["text"].partition(":")[0] for stream in outputs["stream"]] == ["UsageError"]
+    assert "usage: %%benchlib [-o FILE]" in outputs["stream"][0]["text"]
+
+
+def test_a_syntax_error_is_ipythons_own(kernel):
+    (error,) = kernel.run("%%benchlib\nx = 1\ndef (", status="error")["error"]
+    assert "line 3" in "".join(error["traceback"])
+    assert "ipython.py" not in "".join(error["traceback"])
 
 
 def texts(outputs):
@@ -187,6 +194,7 @@ def test_a_cell_can_await(kernel):
     outputs = kernel.run(f"%%benchlib\n{cell}await asyncio.sleep(0, 42)")
     assert outputs["execute_result"][0]["data"]["text/plain"] == "42"
     assert ">nap<" in tables(outputs)[0]
+    assert ".py" not in texts(outputs)[0]
     outputs = kernel.run(f"%%benchlib\n{cell}undefined", status="error")
     assert [error["ename"] for error in outputs["error"]] == ["NameError"]
     assert "_profile" not in "".join(outputs["error"][0]["traceback"])

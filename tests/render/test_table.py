@@ -431,6 +431,13 @@ def test_an_unknown_option_is_told_the_known_ones(clock, on):
         benchlib.print(order="wall")
 
 
+def test_no_time_is_predicted_while_any_queue_is_untimed(queue, plain_queue, nothing):
+    with bill_to("step"):
+        nothing(queue, (1,), None).wait(), nothing(plain_queue, (1,), None)
+        sum(range(5_000_000))
+    assert not re.search("→|No advice", table(benchlib.snapshot()))
+
+
 def test_unknown_device_times_get_one_remedy_and_no_verdict(plain_queue, nothing):
     with bill_to("step"):
         for _ in range(200):

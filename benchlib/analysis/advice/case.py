@@ -101,7 +101,8 @@ class Case:
     def graph(self) -> Graph | None:
         snapshot, timeline = self.snapshot, self.timeline
         replayable = graph.has_graph(snapshot) and not bounds.unplaced_builds_ns(snapshot)
-        replayable = replayable and not bounds.lacks_device_times(snapshot)
+        if snapshot.coverage.no_profiling:  # A replay would take those commands for free.
+            return None
         happened = timeline.commands or timeline.waits or timeline.builds
         is_worker = any(process.name for process in snapshot.processes)  # It may feed a device.
         return graph.build(snapshot) if replayable and (happened or is_worker) else None

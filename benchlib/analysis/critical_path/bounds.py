@@ -43,17 +43,11 @@ class Verdict:
 
 def verdict(snapshot: Snapshot) -> Verdict:
     """What bounds this run. That of a merged run is its slowest process's."""
-    if lacks_device_times(snapshot):
+    found, coverage = _verdict(snapshot), snapshot.coverage
+    # Waits for commands that were not timed pass for latency.
+    if coverage.no_profiling and (not coverage.timed or parts(found)["launches"] > MAX_UNEXPLAINED):
         raise BenchlibError("this run has no verdict, since profiling was off on a queue")
-    return _verdict(snapshot)
-
-
-def lacks_device_times(snapshot: Snapshot) -> bool:
-    """Whether its critical path would be a guess. Waits for untimed commands pass for latency."""
-    coverage = snapshot.coverage
-    if not (coverage.no_profiling and coverage.timed and snapshot.billed_ns):
-        return coverage.no_profiling > 0
-    return parts(_verdict(snapshot))["launches"] > MAX_UNEXPLAINED
+    return found
 
 
 def _verdict(snapshot: Snapshot) -> Verdict:

@@ -138,7 +138,8 @@ static PyObject *cell_of_task(Thread *thread, PyObject *lookup) {
     return cell;
 }
 
-/* It calls only C, and keeps the garbage collector from starting. So no other thread gets a turn. */
+/* It calls only C, and keeps the garbage collector from starting. So no other thread gets a turn,
+ * unless greenlet takes the chance to end a greenlet that another thread has dropped. */
 static i64 account_among_tasks(Thread *thread) {
     PyGILState_STATE gil = PyGILState_Ensure();
     PyObject *kind, *error, *trace, *cell = NULL;

@@ -10,8 +10,37 @@ enum {
 
 /* Twice the id of the latest command at an address, plus 1 if it blocked. */
 static Table event_ids = {.limit = 200000};
-static Table user_events; /* Those whose status has not been set. */
+/* Those whose status has not been set. One holds commands back, perhaps, once it is AWAITED. */
+enum { UNSET = 1, AWAITED };
+static Table user_events;
 atomic_int unset_user_events;
+static atomic_int awaited_user_events;
+
+/* Under `lock`. A state of 0 forgets it. */
+static void note_user_event(word event, word state) {
+    word before = table_get(&user_events, event);
+    unset_user_events += (state != 0) - (before != 0);
+    awaited_user_events += (state == AWAITED) - (before == AWAITED);
+    table_set(&user_events, event, state);
+}
+
+static uint32_t type_of(const Driver *driver, word event) {
+    uint32_t type;
+    return GET(driver, clGetEventInfo, event, CL_EVENT_COMMAND_TYPE, type) ? type : 0;
+}
+
+/* For a call that has succeeded. Only an event that is no command of ours can be a user's. */
+static void note_user_events(Call *call) {
+    const word *events = call->spec->wait_list ? (word *)call->arguments[call->spec->wait_list] : NULL;
+    for (int i = 0; events && i < INT(call->arguments[call->spec->wait_list - 1]); i++) {
+        pthread_mutex_lock(&lock);
+        if (!table_get(&event_ids, events[i]) &&
+            type_of(call->driver, events[i]) == CL_COMMAND_USER &&
+            status_of(call->driver, events[i]) > CL_COMPLETE)
+            note_user_event(events[i], AWAITED);
+        pthread_mutex_unlock(&lock);
+    }
+}
 
 static void note_wait_list(Node *node, const word *events, int count) {
     for (int i = 0; i < count; i++) {
@@ -63,13 +92,17 @@ static void note_objects(Call *call, Node *node) {
         NOTE_FIGURE(node, buffers, memory->number);
 }
 
-/* Whether the program can hold a command back until its host memory is ready: through its wait
- * list, or through a user event that something before it waits for. */
+/* Whether an upload's memory may not be ready yet: a user event holds it or something before it
+ * back, or it waits for a command that fills memory on the host. */
 static bool may_be_held_back(Call *call) {
     const word *events = (word *)call->arguments[call->spec->wait_list];
-    for (int i = 0; events && i < INT(call->arguments[call->spec->wait_list - 1]); i++)
-        if (status_of(call->driver, events[i]) != CL_COMPLETE) return true;
-    return unset_user_events > 0;
+    for (int i = 0; events && i < INT(call->arguments[call->spec->wait_list - 1]); i++) {
+        uint32_t type = type_of(call->driver, events[i]);
+        bool is_on_device = type == CL_COMMAND_NDRANGE_KERNEL || type == CL_COMMAND_WRITE_BUFFER ||
+                            type == CL_COMMAND_COPY_BUFFER || type == CL_COMMAND_FILL_BUFFER;
+        if (!is_on_device && status_of(call->driver, events[i]) != CL_COMPLETE) return true;
+    }
+    return awaited_user_events > 0;
 }
 
 static void note_host_memory(Call *call, Node *node) {
@@ -111,8 +144,9 @@ static bool is_due_for_poll(Queue *queue) {
 static word enqueue_unrecorded(Call *call) {
     word result = forward(call);
     word *event = call->spec->event ? (word *)call->arguments[call->spec->event] : NULL;
-    if (event && (call->spec->status ? result != 0 : INT(result) == CL_SUCCESS))
-        table_set_locked(&event_ids, *event, 0);
+    bool enqueued = call->spec->status ? result != 0 : INT(result) == CL_SUCCESS;
+    if (enqueued) note_user_events(call);
+    if (enqueued && event) table_set_locked(&event_ids, *event, 0);
     return result;
 }
 
@@ -136,6 +170,7 @@ static word enqueue_recorded(Call *call, Node *node, Queue *queue) {
     bool failed = blocking && status == CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
     i64 nbytes = enqueued ? size_of(call) : -1;
     if (enqueued && stamped && event != &our_event) ON_HANDLE(call->driver, clRetainEvent, *event);
+    if (enqueued) note_user_events(call);
     if (enqueued && spec->host) note_host_memory(call, node);
 
     pthread_mutex_lock(&lock);
@@ -240,12 +275,11 @@ word flush(Call *call) { return wait_in(call, NULL, call->arguments[0], NULL, 0)
 word finish(Call *call) { return wait_in(call, begin(FINISH), call->arguments[0], NULL, 0); }
 
 static bool is_host_transfer(const Driver *driver, word event) {
-    uint32_t type = 0;
-    return GET(driver, clGetEventInfo, event, CL_EVENT_COMMAND_TYPE, type) &&
-           (type == CL_COMMAND_READ_BUFFER || type == CL_COMMAND_WRITE_BUFFER ||
-            type == CL_COMMAND_READ_BUFFER_RECT || type == CL_COMMAND_WRITE_BUFFER_RECT ||
-            type == CL_COMMAND_READ_IMAGE || type == CL_COMMAND_WRITE_IMAGE ||
-            type == CL_COMMAND_SVM_MEMCPY);
+    uint32_t type = type_of(driver, event);
+    return type == CL_COMMAND_READ_BUFFER || type == CL_COMMAND_WRITE_BUFFER ||
+           type == CL_COMMAND_READ_BUFFER_RECT || type == CL_COMMAND_WRITE_BUFFER_RECT ||
+           type == CL_COMMAND_READ_IMAGE || type == CL_COMMAND_WRITE_IMAGE ||
+           type == CL_COMMAND_SVM_MEMCPY;
 }
 
 /* The event of a pyopencl copy waits in its destructor, which alone keeps the GIL. That is a wait
@@ -271,18 +305,16 @@ word create_user_event(Call *call) {
     word event = forward(call);
     pthread_mutex_lock(&lock);
     table_set(&event_ids, event, 0);
-    if (event && !table_get(&user_events, event))
-        table_set(&user_events, event, true), unset_user_events++;
+    /* Until recording begins, wait lists go unseen. */
+    if (event) note_user_event(event, settings.attached ? UNSET : AWAITED);
     pthread_mutex_unlock(&lock);
     return event;
 }
 
-/* It may be one from before the import, which was not counted. */
 word set_user_event(Call *call) {
     word result = forward(call);
     pthread_mutex_lock(&lock);
-    if (INT(result) == CL_SUCCESS && table_get(&user_events, call->arguments[0]))
-        table_set(&user_events, call->arguments[0], false), unset_user_events--;
+    if (INT(result) == CL_SUCCESS) note_user_event(call->arguments[0], 0);
     pthread_mutex_unlock(&lock);
     return result;
 }

@@ -137,7 +137,7 @@ typedef struct { Node *first, *last; i64 count; } List;
 
 /* Finished records by site, in the form that Python takes. A detail follows its record's id. */
 typedef struct { char *bytes; size_t size, capacity; } Bytes;
-typedef struct { i64 commands, wait_ns, device_ns; } Tally; /* `Unfolded` of capture/stream.py. */
+typedef struct { i64 commands, wait_ns, device_ns, untimed; } Tally; /* See capture/stream.py. */
 typedef struct Group { struct Group *next; Site site; Bytes records, details; Tally tally; } Group;
 typedef struct { Group *first; Table by_site; i64 count; } Groups;
 

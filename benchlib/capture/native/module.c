@@ -53,8 +53,8 @@ static PyObject *peek(PyObject *self, PyObject *unused) {
     for (size_t at = 0; list && at < tallies.capacity; at++) {
         Tally *tally = (Tally *)tallies.entries[at].value;
         if (tally == NULL) continue;
-        PyObject *item = Py_BuildValue("kLLL", tallies.entries[at].key, tally->commands,
-                                       tally->wait_ns, tally->device_ns);
+        PyObject *item = Py_BuildValue("kLLLL", tallies.entries[at].key, tally->commands,
+                                       tally->wait_ns, tally->device_ns, tally->untimed);
         if (item == NULL || PyList_Append(list, item) < 0) Py_CLEAR(list);
         Py_XDECREF(item);
     }

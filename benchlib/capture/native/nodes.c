@@ -42,6 +42,7 @@ bool is_command(i64 type) {
 void add_to_tally(Tally *tally, Node *node) {
     Record *record = &node->record;
     tally->commands += is_command(node->site.type) && node->site.outcome != SYNC;
+    tally->untimed += node->site.outcome == NO_PROFILING;
     if (node->site.blocking) tally->wait_ns += record->returned - record->called;
     if (node->site.outcome == TIMED && record->queued > 0 && record->start > 0)
         tally->device_ns += Py_MAX(record->end - record->start, 0);

@@ -271,6 +271,7 @@ void tally_untaken(Table *tallies) {
         tally->commands += group->tally.commands;
         tally->wait_ns += group->tally.wait_ns;
         tally->device_ns += group->tally.device_ns;
+        tally->untimed += group->tally.untimed;
     }
     for (Queue *queue = busy_queues; queue; queue = queue->next_busy)
         for (Node *node = queue->pending.first; node; node = node->next)
