@@ -31,13 +31,19 @@ static uint32_t type_of(const Driver *driver, word event) {
 
 /* For a call that has succeeded. Only an event that is no command of ours can be a user's. */
 static void note_user_events(Call *call) {
-    const word *events = call->spec->wait_list ? (word *)call->arguments[call->spec->wait_list] : NULL;
-    for (int i = 0; events && i < INT(call->arguments[call->spec->wait_list - 1]); i++) {
+    int list = call->spec->wait_list;
+    const word *events = list ? (word *)call->arguments[list] : NULL;
+    for (int i = 0; events && i < INT(call->arguments[list - 1]); i++) {
         pthread_mutex_lock(&lock);
-        if (!table_get(&event_ids, events[i]) &&
-            type_of(call->driver, events[i]) == CL_COMMAND_USER &&
-            status_of(call->driver, events[i]) > CL_COMPLETE)
-            note_user_event(events[i], AWAITED);
+        bool is_ours = table_get(&event_ids, events[i]);
+        pthread_mutex_unlock(&lock);
+        if (is_ours || type_of(call->driver, events[i]) != CL_COMMAND_USER) continue;
+        pthread_mutex_lock(&lock);
+        note_user_event(events[i], AWAITED);
+        pthread_mutex_unlock(&lock);
+        if (status_of(call->driver, events[i]) > CL_COMPLETE) continue;
+        pthread_mutex_lock(&lock); /* Asked last, since another thread may set it at any time. */
+        note_user_event(events[i], 0);
         pthread_mutex_unlock(&lock);
     }
 }
