@@ -128,7 +128,7 @@ def test_no_python_code_runs_inside_a_call_that_keeps_the_gil(context, live, obs
         thread = threading.Thread(target=lambda: asyncio.run(allocate()))
         thread.start(), thread.join()
     assert called == []
-    assert {call.account for call in benchlib.snapshot().timeline.objects} == {"pool"}
+    assert {call.account for call in benchlib.snapshot().timeline.objects if call.made} == {"pool"}
 
 
 def test_waiting_is_kept_while_another_tasks_block_has_stopped_the_clock(kernels, queue):

@@ -182,10 +182,11 @@ def test_no_files_of_the_layer_call_each_other_in_a_circle():
 def test_uploads_are_compared_unless_a_user_event_may_hold_them_back(context, kernels, queue, gate):
     host = np.random.default_rng().integers(0, 1 << 62, 8)
     buffer = cl.Buffer(context, FLAGS.COPY_HOST_PTR, hostbuf=host)
-    cl.UserEvent(context)  # Nothing waits for this one.
+    not_awaited = cl.UserEvent(context)
     held_back = cl.enqueue_copy(queue, buffer, host, is_blocking=False, wait_for=[gate])
     gate.set_status(cl.command_execution_status.COMPLETE)
     held_back.wait()
     cl.enqueue_copy(queue, buffer, host, is_blocking=False, wait_for=[kernels.slow(queue)]).wait()
+    not_awaited.set_status(cl.command_execution_status.COMPLETE)  # Or NVIDIA hangs at the exit.
     uploads = [c for c in benchlib.snapshot().timeline.commands if c.kind == "transfer"]
     assert [upload.likeness for upload in uploads] == ["unknown", "equal"]
