@@ -148,11 +148,11 @@ class Benchmark:
                 f"print() writes to an open text file, not to a {type(file).__name__}. "
                 "The builtin print shows a snapshot."
             )
+        snapshot = self.snapshot(timeout) if self._enabled else None
         from benchlib.render.options import check_names
 
         check_names(options)
-        if self._enabled:
-            snapshot = self.snapshot(timeout)
+        if snapshot is not None:
             from benchlib.render.table import show
 
             show(snapshot, file or sys.stdout, **options)

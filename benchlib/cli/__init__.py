@@ -6,11 +6,10 @@ import argparse
 import os
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
-from benchlib.integrations.final_report import final_report
 from benchlib.model import VERSION
 from benchlib.model.errors import BenchlibError
 
@@ -21,7 +20,7 @@ _COMMANDS = {
     "merge": "combine the runs of several processes",
     "diff": "compare two runs",
     "what-if": "predict a run's time if some of it were faster",
-    "tune": "make a program's dearest kernels faster, by experiment",
+    "tune": "make a program's costliest kernels faster, by experiment",
     "replay": "time an edited kernel against the launch that tune captured",
     "devices": "list the OpenCL devices, and try each one out",
 }
@@ -47,12 +46,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             module.configure(command)
             command.set_defaults(execute=module.execute)
     arguments = parser.parse_args(words or ["--help"])
-    final_report.table = None  # BENCHLIB=print means the programs that we run, not us.
-    if words[0] != "run":  # There, warnings are the program's.
-        warnings.formatwarning = lambda message, *_: f"{message}\n"
+    warnings.formatwarning = lambda message, *_: f"{message}\n"
 
     try:
-        outcome: int | Callable[[], None] = arguments.execute(arguments)
+        status: int = arguments.execute(arguments)
     except BrokenPipeError:
         discard_stdout()
         return 0
@@ -63,10 +60,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         cause = f"{error.filename}: {error.strerror}" if named else str(error)  # type: ignore[union-attr]
         print(f"benchlib: {visible(cause)}", file=sys.stderr)
         return 2
-    if callable(outcome):
-        outcome()
-        return 0
-    return outcome
+    return status
 
 
 def discard_stdout() -> None:

@@ -13,6 +13,7 @@ import functools
 import inspect
 import os
 import re
+import runpy
 import sys
 from contextlib import suppress
 from fnmatch import fnmatchcase
@@ -20,9 +21,9 @@ from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from benchlib.accounts.decorators import billed
-from benchlib.cli.program import Prepare
+from benchlib.cli.program import Program
 from benchlib.model.errors import BenchlibError
-from benchlib.runtime.faults import tell
+from benchlib.runtime import texts
 from benchlib.runtime.imports import on_every_import, replace_everywhere
 
 _DECORATOR = "__benchlib_billed__"
@@ -31,23 +32,73 @@ _FUNCTIONS = (FunctionType, BuiltinFunctionType, type(functools.cache(int)))
 _JIT = re.compile("jit|vectorize|overload")
 
 
+_RUN_MAIN = "__import__('benchlib.cli.billing').cli.billing.run_main()"
+
+_started: list[Billing] = []
+
+
+def with_main_billed(main: Program, globs: list[str]) -> Program:
+    """Python offers no way into its compiling of a script, so one that is billed is run by us."""
+    for glob in globs:
+        if "." not in glob.strip("."):
+            raise BenchlibError(f"--bill {glob}: name a module and a function, as in pkg.solve")
+    billing = Billing(globs, main.name)
+    if main.uses_runpy or not (billing.may_hold(main.name) or billing.may_hold("__main__")):
+        return main
+    return main._replace(words=["-c", _RUN_MAIN, *main.words])
+
+
+def start(globs: list[str], main: str) -> set[str]:
+    """In a process of the run. Returns the globs that match something, as they come to."""
+    _started.append(billing := Billing(globs, main))
+    setattr(builtins, _DECORATOR, lambda account: functools.partial(_billed, account))
+    on_every_import(billing.may_hold, billing.bill_module)
+    if main != "__main__":
+        _compile_next_module(billing)
+    return billing.matched
+
+
+def run_main() -> None:
+    """Run the script or the string that follows on the command line."""
+    namespace = vars(sys.modules["__main__"])
+    del sys.argv[: 2 if sys.argv[1] == "--" else 1]
+    if sys.argv[0] == "-c":
+        source, file = os.fsencode(sys.argv.pop(1)), "<string>"
+    else:
+        namespace["__file__"] = file = os.path.abspath(sys.argv[0])
+        sys.path[0] = os.path.dirname(os.path.realpath(file)) if sys.path[0] == "" else sys.path[0]
+        texts.keep(file)
+        with open(file, "rb") as stream:
+            source = stream.read()
+    exec(
+        _started[0].compile(source, file) if _started else compile(source, file, "exec"), namespace
+    )
+
+
+def _compile_next_module(billing: Billing) -> None:
+    """For the program under `python -m`, and for its copy in a spawned child."""
+    private: Any = runpy
+    run_code = private._run_code
+
+    def run_billed(code: CodeType, namespace: Any, given: Any, name: str, *rest: Any) -> Any:
+        private._run_code = run_code
+        imported_as = getattr(rest[0], "name", "").removesuffix(".__main__")
+        is_program = name == "__mp_main__" or imported_as in (billing.main, "__main__")
+        if is_program and os.path.isfile(code.co_filename):
+            with open(code.co_filename, "rb") as stream:
+                code = billing.compile(stream.read(), code.co_filename)
+        return run_code(code, namespace, given, name, *rest)
+
+    private._run_code = run_billed
+
+
 class Billing:
-    def __init__(self, globs: list[str]) -> None:
-        for glob in globs:
-            if "." not in glob.strip("."):
-                raise BenchlibError(f"--bill {glob}: name a module and a function, as in pkg.solve")
-        self._globs = globs
-        self._unmatched = set(globs)
+    def __init__(self, globs: list[str], main: str) -> None:
+        """`main` is what the program would be imported as."""
+        self._globs, self.main = globs, main
+        self.matched: set[str] = set()
 
-    def start(self, main: str) -> Prepare | None:
-        """Returns what must compile the main program, which would be imported as `main`."""
-        if not self._globs:
-            return None
-        setattr(builtins, _DECORATOR, lambda account: functools.partial(_billed, account))
-        on_every_import(self._may_hold, self._bill_module)
-        return lambda source, file: self._compile(source, file, main)
-
-    def _may_hold(self, module: str) -> bool:
+    def may_hold(self, module: str) -> bool:
         """Whether some glob could match a name in this module."""
         prefixes = (re.split(r"[*?\[]", glob)[0] for glob in self._globs)
         return module.partition(".")[0] != "benchlib" and any(
@@ -62,10 +113,10 @@ class Billing:
             for name in names
             if name == glob or (not exactly and fnmatchcase(name, glob))
         }
-        self._unmatched -= globs
+        self.matched |= globs
         return bool(globs)
 
-    def _bill_module(self, module: ModuleType) -> None:
+    def bill_module(self, module: ModuleType) -> None:
         """A glob takes what the module defines. An exact name also takes what it imports."""
         name, replaced = module.__name__, []
         # benchlib itself runs on the standard library.
@@ -91,7 +142,8 @@ class Billing:
                 with suppress(TypeError, AttributeError):  # The class may forbid it.
                     setattr(cls, attribute, _billed(_account(module, qualified), value))
 
-    def _compile(self, source: bytes, file: str, name: str) -> CodeType:
+    def compile(self, source: bytes, file: str) -> CodeType:
+        name = self.main
         tree: Any = compile(source, file, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
         todo: list[tuple[ast.AST, str]] = [(tree, "")]
         jitted = _given_to_a_jit(tree)
@@ -113,10 +165,6 @@ class Billing:
             todo += [(child, inner) for child in ast.iter_child_nodes(node)]
         code: CodeType = compile(ast.fix_missing_locations(tree), file, "exec", dont_inherit=True)
         return code
-
-    def report_unmatched(self, pid: int) -> None:
-        for glob in sorted(self._unmatched) if os.getpid() == pid else ():
-            tell(f"--bill {glob} matched no function that the main process imported")
 
 
 def _account(module: str, qualified: str) -> str:

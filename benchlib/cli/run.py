@@ -1,19 +1,28 @@
-"""`benchlib run`: a program under capture, and otherwise just as under `python`."""
+"""`benchlib run`: starts a program as `python` would, and reports on it once it has ended."""
 
 from __future__ import annotations
 
 import argparse
-import atexit
 import os
-from collections.abc import Callable
+import subprocess
+import sys
+from functools import cache
+from typing import TYPE_CHECKING
 
+from benchlib.api import get_benchmark
 from benchlib.cli import program
-from benchlib.cli.billing import Billing
-from benchlib.cli.job import Job
-from benchlib.integrations.final_report import final_report, new_run, seconds
+from benchlib.cli.family import TAP, Family, Orders
+from benchlib.cli.supervisor import end_with, supervise
 from benchlib.model.errors import BenchlibError
 from benchlib.render import options
 from benchlib.runtime.faults import tell
+
+if TYPE_CHECKING:
+    from benchlib.cli.report import Report
+    from benchlib.integrations.outputs import Output
+
+_OWN_SETTINGS = ("BENCHLIB", "BENCHLIB_OUTPUT", "BENCHLIB_EVERY")
+"""The program would report for itself if it saw these."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -47,52 +56,74 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add(parser)
 
 
-def execute(arguments: argparse.Namespace) -> Callable[[], None]:
-    """Returns the running of the program, whose errors are not the command line's to report."""
+def execute(arguments: argparse.Namespace) -> int:
     words = [*(arguments.module or arguments.code or ()), *arguments.script]
-    load = program.script
+    find = program.script
     if arguments.module is not None or arguments.code is not None:
-        load = program.code if arguments.module is None else program.module
+        find = program.code if arguments.module is None else program.module
     elif words[:1] == ["--"]:
         del words[0]
     if not words:
         raise BenchlibError("run needs a script, a command, -m and a module, or -c and code")
-    billing = Billing(arguments.bill)
-    if arguments.output:
-        final_report.save_to(arguments.output, words)
-    if every := arguments.every or (final_report.outputs and os.environ.get("BENCHLIB_EVERY")):
-        final_report.save_every(seconds(every))
-    main = load(words)
+    outputs, every_s = _outputs(arguments, words)
+    main = find(words)
+    if arguments.bill:
+        from benchlib.cli.billing import with_main_billed
 
-    if final_report.benchmark.enabled:
-        job = Job(
-            main.name,
-            main.path,
-            main.package,
-            arguments.bill,
-            {"cpu": arguments.cpu, "memory": arguments.memory, "sample": not arguments.no_sample},
-            options.chosen(arguments),
-            [output.template for output in final_report.outputs],
-            arguments.source is None,
-            final_report.every_s,
-            os.getcwd(),
-            new_run(words),
+        main = with_main_billed(main, arguments.bill)
+    command = [sys.executable, *_interpreter_flags(), *main.words]
+
+    if not get_benchmark().enabled:
+        if arguments.output:
+            tell(f"BENCHLIB is off, so nothing will be saved to {' or '.join(arguments.output)}")
+        return end_with(supervise(command, os.environ, lambda _: None, lambda _, s: s, ()))
+
+    recording = {
+        "cpu": arguments.cpu,
+        "memory": arguments.memory,
+        "sample": not arguments.no_sample,
+    }
+    orders = Orders(main.name, main.folder, main.package, arguments.bill, recording, every_s)
+    family = Family.create(orders)
+    for output in outputs:
+        output.claim()
+
+    @cache
+    def report() -> Report:
+        """Its code loads while the program starts."""
+        from benchlib.cli.report import Report
+
+        return Report(
+            family, words, outputs, None if TAP in os.environ else options.chosen(arguments)
         )
-        main.prepare = job.lead(billing)
-        atexit.register(billing.report_unmatched, os.getpid())
-    elif arguments.output:
-        tell(f"BENCHLIB is off, so nothing will be saved to {' or '.join(arguments.output)}")
-    return lambda: _run(main)
+
+    inherited = {name: value for name, value in os.environ.items() if name not in _OWN_SETTINGS}
+    status = supervise(
+        command,
+        family.environment(inherited),
+        started=lambda pid: report().started(pid),
+        finish=lambda pid, status: report().finish(pid, status),
+        needed=[output.descriptor for output in outputs if output.descriptor is not None],
+    )
+    return end_with(status)
 
 
-def _run(main: program.Program) -> None:
-    try:
-        program.run(main, on_start=final_report.benchmark.reset)  # Without our own set-up.
-        final_report.ended = "exit"
-    except SystemExit as leaving:
-        status = int(leaving.code if isinstance(leaving.code, int) else leaving.code is not None)
-        final_report.ended = f"exit status {status}" if status else "exit"
-        raise
-    except BaseException as error:
-        final_report.ended = type(error).__name__
-        raise
+def _outputs(arguments: argparse.Namespace, words: list[str]) -> tuple[list[Output], float | None]:
+    """They, and the seconds between their checkpoints."""
+    templates = arguments.output or list(filter(None, [os.environ.get("BENCHLIB_OUTPUT")]))
+    every = arguments.every or (templates and os.environ.get("BENCHLIB_EVERY"))
+    if not (templates or every):
+        return [], None
+    from benchlib.integrations.outputs import Output, checkpoint_interval
+
+    outputs = [Output(template, source=arguments.source is None) for template in templates]
+    for output in outputs:
+        output.check(words)
+    return outputs, checkpoint_interval(every, outputs) if every else None
+
+
+def _interpreter_flags() -> list[str]:
+    """Those of our own Python, but for the ones that would keep benchlib out of the program."""
+    flags: list[str] = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
+    unbuffered = ["-u"] if getattr(sys.stdout, "write_through", False) else []
+    return [*unbuffered, *(flag for flag in flags if flag not in ("-I", "-E", "-S"))]

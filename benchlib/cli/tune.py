@@ -13,8 +13,9 @@ from tempfile import TemporaryDirectory
 from time import monotonic
 
 from benchlib.analysis.critical_path.replay import unknown
+from benchlib.api import get_benchmark
 from benchlib.cli.inputs import load_merged
-from benchlib.integrations.final_report import final_report, seconds
+from benchlib.integrations.outputs import seconds
 from benchlib.model.errors import BenchlibError
 from benchlib.model.units import count
 from benchlib.render.text import emit, visible
@@ -58,7 +59,7 @@ def execute(arguments: argparse.Namespace) -> int:
     is_exact = bool(arguments.kernel and arguments.output)
     if is_exact and is_edited(output):
         raise BenchlibError(f"{output} holds an edited {KERNEL} or launch. Choose another with -o.")
-    if not final_report.benchmark.enabled:
+    if not get_benchmark().enabled:
         raise BenchlibError("BENCHLIB is off, so no kernel can be captured")
 
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # To clear up.

@@ -9,6 +9,7 @@ from benchlib.capture.attach import prepare
 from benchlib.model.errors import BenchlibError
 from benchlib.runtime.drivers import fall_back_on_intel
 from benchlib.runtime.faults import tell, warn_once
+from benchlib.runtime.lineage import is_our_command
 
 
 def apply_environment() -> None:
@@ -26,22 +27,22 @@ def apply_environment() -> None:
         return
     prepare()
     output, every = os.environ.get("BENCHLIB_OUTPUT"), os.environ.get("BENCHLIB_EVERY")
-    if mode == "print" or output:
+    if (mode == "print" or output) and not is_our_command():
         _arm(mode == "print", output, every)
 
 
 def _arm(table: bool, output: str | None, every: str | None) -> None:
-    from benchlib.integrations.final_report import final_report, seconds
+    from benchlib.integrations.ending import ending
+    from benchlib.integrations.final_report import FinalReport
 
-    final_report.table = {} if table else None
     setting = f"BENCHLIB_OUTPUT={output}"
     try:
-        final_report.save_to([output] if output else [])
+        report = FinalReport(table, output)
         if output and every:
             setting = f"BENCHLIB_EVERY={every}"
-            final_report.save_every(seconds(every))
+            report.save_every(every)
     except (OSError, BenchlibError) as error:
         tell(f"{setting}: {getattr(error, 'strerror', None) or error}")
         raise SystemExit(2) from None
-    final_report.arm()
+    ending.add(report)
     start_afresh()  # Loading the report's code is no part of the program's time.

@@ -1,39 +1,45 @@
-"""The files to which a process saves its run."""
+"""The files to which a run is saved, and which process's run is worth one."""
 
 from __future__ import annotations
 
+import math
 import os
+import re
+import shlex
 from collections.abc import Iterable
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
 from benchlib.formats import stale, writing
+from benchlib.model.errors import BenchlibError
+from benchlib.model.process import Process
+from benchlib.model.run import Run
 from benchlib.model.snapshot import Snapshot
-from benchlib.runtime import scratch
-from benchlib.runtime.descriptors import Descriptor
-from benchlib.runtime.ranks import output_path
+from benchlib.runtime import ranks, scratch
+from benchlib.runtime.provenance import USER, origin
 
 
 class Output:
-    def __init__(self, template: str, folder: str, *, source: bool = True) -> None:
-        """`folder` is where the program started, since it may move."""
-        self.template, self._folder = template, folder
+    def __init__(self, template: str, *, source: bool = True) -> None:
+        self.template = template
+        self._folder = os.getcwd()  # The program may move.
         name = writing.format_of(template) or "json"
         self._format = writing.FORMATS[name]
         self._options: dict[str, Any] = {"source": source} if name == "html" else {}
-        number = writing.descriptor_of(path := self._path())
-        self._descriptor = (
-            Descriptor(number) if number is not None and os.path.exists(path) else None
-        )
-        self.is_file = number is None and (os.path.isfile(path) or not os.path.exists(path))
+        self.descriptor = writing.descriptor_of(path := self._path())
+        exists = os.path.exists(path)
+        self._stream = os.stat(path) if self.descriptor is not None and exists else None
+        self.is_file = self.descriptor is None and (os.path.isfile(path) or not exists)
         """Only one process may write to a pipe or a device, and only once."""
         self.takes_checkpoints = self.is_file and not self._format.needs_timeline
         self.holds_family = not (self._format.needs_timeline or (name == "json" and self.is_file))
         """Saved runs stay apart, with their timelines, since `show` and `merge` add them up."""
 
-    def check(self, inputs: Iterable[str]) -> None:
+    def check(self, arguments: Iterable[str] = ()) -> None:
         """Refuse a path now, rather than after the program has run for a week."""
-        writing.check_writable(output_path(self.template), inputs)
+        inputs = [path for word in arguments for path in _paths_in(word)]
+        writing.check_writable(ranks.output_path(self.template), [*inputs, "/dev/stdin"])
         # The program's own modules may hide ones that a format needs.
         import_module(f"benchlib.{self._format.module}")
 
@@ -42,12 +48,14 @@ class Output:
             scratch.clear_abandoned(os.path.dirname(os.path.realpath(self._path())))
             stale.mark(self._path())
 
-    def save(self, snapshot: Snapshot, child: bool, suffix: str) -> str | None:
+    def save(
+        self, snapshot: Snapshot, of: Process, child: bool = False, suffix: str = ""
+    ) -> str | None:
         """Returns what went wrong. Whatever that is, the other files and the table are due."""
-        path = self._path(child, suffix)
+        path = self._path(of=of, child=child, suffix=suffix)
         try:
-            if self._descriptor and not self._descriptor.is_intact():
-                raise OSError("the program has closed or redirected it")
+            if self._stream and not os.path.samestat(os.stat(path), self._stream):
+                raise OSError("the program has redirected it")
             writing.write(snapshot, path, **self._options)
         except Exception as error:
             cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
@@ -55,5 +63,37 @@ class Output:
         stale.unmark(path)
         return None
 
-    def _path(self, child: bool = False, suffix: str = "") -> str:
-        return os.path.join(self._folder, output_path(self.template, child=child, suffix=suffix))
+    def _path(self, **whose: Any) -> str:
+        return os.path.join(self._folder, ranks.output_path(self.template, **whose))
+
+
+def _paths_in(argument: str) -> list[str]:
+    """Such as in `--config=FILE`, `-cFILE`, `@FILE` or `FILE,FILE`."""
+    after_flag = argument[2:] if argument.startswith("-") else ""
+    return [argument, argument.partition("=")[2], after_flag, *re.split("[=,:@]", argument)]
+
+
+def seconds(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < (value := float(text)) < math.inf:
+            return value
+    raise BenchlibError(f"an interval is a number of seconds above 0, not {text!r}")
+
+
+def checkpoint_interval(text: str, outputs: list[Output]) -> float:
+    if not any(output.takes_checkpoints for output in outputs):
+        raise BenchlibError("checkpoints need an output file that holds totals, such as run.json")
+    return seconds(text)
+
+
+def new_run(command: Iterable[str], *, child: bool = False) -> Run:
+    words = shlex.join(map(str, command))
+    return Run(os.urandom(8).hex(), words, ranks.job(), ranks.place(child))
+
+
+def ran_users_code(snapshot: Snapshot) -> bool:
+    """A child that has not is some library's helper, and in no report."""
+    if len(snapshot) > 1 or snapshot.coverage.total:
+        return True
+    files = {line.file for line in snapshot.lines if line.line and line.file[:1] != "<"}
+    return USER in map(origin, files)

@@ -44,6 +44,8 @@ class Process:
     """The first line of the message of the exception that `ended` names."""
     error_at: Source | None = optional(None)
     """The last line of the program's own in that exception's traceback."""
+    cut_short: bool = optional(False)
+    """It ended without a chance to save, so its figures are those of its last checkpoint."""
     bounds: FrozenDict[str, int] = optional(FrozenDict())
     """Its critical path by bound, which a merge keeps in place of the timeline."""
     advice: tuple[Advice, ...] | None = optional(None)

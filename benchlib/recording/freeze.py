@@ -58,7 +58,7 @@ def freeze(stacks: Stacks, timeline: bool, settle: bool = False) -> Snapshot:
 
 def checkpoint(stacks: Stacks) -> Snapshot:
     """The totals so far, without a call that could wait for a device."""
-    return with_workers(freeze(stacks, timeline=False, settle=True), stacks.tree.recording)
+    return freeze(stacks, timeline=False, settle=True)
 
 
 def with_workers(own: Snapshot | None, recording: Recording) -> Snapshot:

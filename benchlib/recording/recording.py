@@ -57,7 +57,7 @@ class Recording:
         """On the clock of the records, which is the real one whatever the accounts use."""
 
     def note_printed(self, snapshot: Snapshot) -> None:
-        self._printed = _counts(snapshot), snapshot.elapsed_ns or 0
+        self._printed = _counts(snapshot), self.tree.clock() - self.tree.started
 
     def was_printed(self, snapshot: Snapshot) -> bool:
         """Whether the program has shown a table that says much the same."""

@@ -73,6 +73,10 @@ def endings(snapshot: Snapshot) -> Iterator[str]:
             where = f" at {place(first.error_at)}" if first.error_at else ""
             message = f": {first.error}" if first.error else "."
             yield visible(f"{who} ended with {first.ended}{where}{message}")
+    if cut := [process for process in snapshot.processes if process.cut_short]:
+        after = f", after {duration(cut[0].elapsed_ns)}" if len(snapshot.processes) == 1 else ""
+        who = "The program" if len(snapshot.processes) == 1 else count(len(cut), "process")
+        yield f"{who} left without saving, so the figures end at the last checkpoint{after}."
 
 
 def blind_spots(snapshot: Snapshot) -> Iterator[str]:
@@ -196,8 +200,9 @@ def caveats(snapshot: Snapshot) -> Iterator[str]:
             continue
         if noun == "children":
             yield (
-                f"No figures from {count(number, 'child process')}: killed, still running, started "
-                "with -I, -E or -S, or in a Python that cannot import benchlib or has no GIL."
+                f"No figures from {count(number, 'child process')}: ended before a checkpoint, "
+                "started with -I, -E or -S, or in a Python that cannot import benchlib or has no "
+                "GIL."
             )
             continue
         late = count(number, noun.removesuffix("s"))

@@ -1,6 +1,7 @@
 /* What watching a process from inside needs, and Python cannot do. */
 #include "cpython.h"
 
+#include <fcntl.h>
 #include <semaphore.h>
 #include <signal.h>
 
@@ -29,18 +30,23 @@ static PyObject *resume_collection(PyObject *self, PyObject *unused) {
     Py_RETURN_NONE;
 }
 
-/* ---- The exit status, which Python does not show to its exit handlers ---- */
+/* ---- Writing from the background ----
+ *
+ * The program may close any descriptor, and get its number for a file of its own. So the GIL is
+ * kept from the opening to the closing.
+ */
 
-#ifdef __GLIBC__
-static void replace_success(int status, void *failure) {
-    if (status == 0) exit((int)(intptr_t)failure); /* glibc goes on with the other handlers. */
+static PyObject *write_file(PyObject *self, PyObject *arguments) {
+    const char *path, *bytes;
+    Py_ssize_t left, written = 0;
+    if (!PyArg_ParseTuple(arguments, "yy#", &path, &bytes, &left)) return NULL;
+    int file = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    if (file < 0) return PyErr_SetFromErrno(PyExc_OSError);
+    while (left > 0 && (written = write(file, bytes, left)) > 0) bytes += written, left -= written;
+    PyObject *result = left ? PyErr_SetFromErrno(PyExc_OSError) : Py_NewRef(Py_None);
+    close(file);
+    return result;
 }
-
-static PyObject *fail_at_exit(PyObject *self, PyObject *status) {
-    on_exit(replace_success, PyLong_AsVoidPtr(status));
-    Py_RETURN_NONE;
-}
-#endif
 
 /* ---- Signals ----
  *
@@ -60,8 +66,10 @@ static struct {
 static PyObject *callback;
 static sem_t arrived;
 static volatile sig_atomic_t latest;
+static volatile time_t arrived_at;
 
 static int call_back(void *unused) {
+    timer_settime(caught[latest].timer, 0, &(struct itimerspec){0}, NULL);
     PyObject *result = PyObject_CallFunction(callback, "i", (int)latest);
     Py_XDECREF(result);
     return result ? 0 : -1;
@@ -75,26 +83,51 @@ static void *await_signal(void *unused) {
     return NULL;
 }
 
-/* Adding a pending call takes a lock. If the signal has struck inside that lock, the timer ends it.
+/* A later signal kills at once. One that follows within a second or two is the same request, sent
+ * both to the process and to its group.
+ *
+ * Adding a pending call takes a lock. If the signal has struck inside that lock, the timer ends it.
  */
 static void wake(int number) {
     int error = errno;
-    if (caught[number].owner != getpid() || !Py_IsInitialized()) {
+    if (caught[number].owner != getpid() || !Py_IsInitialized() ||
+        (latest && time(NULL) > arrived_at + 1)) {
+        signal(number, SIG_DFL);
         raise(number);
-    } else {
+    } else if (!latest) {
         timer_settime(caught[number].timer, 0, &(struct itimerspec){.it_value.tv_sec = GRACE_S},
                       NULL);
-        latest = number;
+        arrived_at = time(NULL), latest = number;
         sem_post(&arrived);
         Py_AddPendingCall(call_back, NULL);
     }
     errno = error;
 }
 
+static bool is_handled_by(int number, void (*handler)(int)) {
+    struct sigaction now;
+    return sigaction(number, NULL, &now) == 0 && now.sa_handler == handler;
+}
+
+static void catch(int number) {
+    struct sigaction action = {.sa_handler = wake, .sa_flags = SA_NODEFER | SA_RESTART | SA_ONSTACK};
+    if (caught[number].owner == getpid() && is_handled_by(number, SIG_DFL))
+        sigaction(number, &action, NULL);
+}
+
+static void make_timer(int number) {
+    struct sigevent again = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = number};
+    if (timer_create(CLOCK_MONOTONIC, &again, &caught[number].timer) == 0)
+        caught[number].owner = getpid();
+}
+
 /* Once in each process. Without a thread to be had, the main one and the timer still serve. */
-static PyObject *listen_for_signals(PyObject *self, PyObject *function) {
+static PyObject *catch_signals(PyObject *self, PyObject *arguments) {
+    PyObject *function;
+    int first, second;
+    if (!PyArg_ParseTuple(arguments, "Oii", &function, &first, &second)) return NULL;
     Py_XSETREF(callback, Py_NewRef(function));
-    sem_init(&arrived, 0, 0);
+    sem_init(&arrived, 0, 0), latest = 0;
     sigset_t all, theirs; /* The program's signals must not land on our thread. */
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &theirs);
@@ -104,44 +137,31 @@ static PyObject *listen_for_signals(PyObject *self, PyObject *function) {
         pthread_detach(thread);
     }
     pthread_sigmask(SIG_SETMASK, &theirs, NULL);
+    make_timer(first), make_timer(second);
+    catch(first), catch(second);
     Py_RETURN_NONE;
 }
 
-static PyObject *catch_once(PyObject *self, PyObject *signal_number) {
-    int number = (int)PyLong_AsLong(signal_number);
-    struct sigevent again = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = number};
-    if (caught[number].owner != getpid() &&
-        timer_create(CLOCK_MONOTONIC, &again, &caught[number].timer) < 0)
-        return PyErr_SetFromErrno(PyExc_OSError);
-    caught[number].owner = getpid();
-    struct sigaction action = {.sa_handler = wake,
-                               .sa_flags = SA_RESETHAND | SA_RESTART | SA_ONSTACK};
-    sigaction(number, &action, NULL);
+/* The number is one that `signal.signal` has accepted. */
+static PyObject *catch_again(PyObject *self, PyObject *number) {
+    catch((int)PyLong_AsLong(number));
     Py_RETURN_NONE;
 }
 
-static PyObject *stop_timers(PyObject *self, PyObject *unused) {
+/* A handler of the program's may have passed the signal on to ours. Then that one goes too. */
+static PyObject *release_signals(PyObject *self, PyObject *unused) {
     for (int number = 1; number < NSIG; number++)
-        if (caught[number].owner == getpid())
-            timer_settime(caught[number].timer, 0, &(struct itimerspec){0}, NULL);
-    Py_RETURN_NONE;
-}
-
-static PyObject *restore_default(PyObject *self, PyObject *number) {
-    signal((int)PyLong_AsLong(number), SIG_DFL);
+        if (number == latest || is_handled_by(number, wake)) signal(number, SIG_DFL);
     Py_RETURN_NONE;
 }
 
 static PyMethodDef functions[] = {
-    {"catch_once", catch_once, METH_O, NULL},
-#ifdef __GLIBC__
-    {"fail_at_exit", fail_at_exit, METH_O, NULL},
-#endif
-    {"listen", listen_for_signals, METH_O, NULL},
+    {"catch_again", catch_again, METH_O, NULL},
+    {"catch_signals", catch_signals, METH_VARARGS, NULL},
     {"postpone_collection", postpone_collection, METH_NOARGS, NULL},
-    {"restore_default", restore_default, METH_O, NULL},
+    {"release_signals", release_signals, METH_NOARGS, NULL},
     {"resume_collection", resume_collection, METH_NOARGS, NULL},
-    {"stop_timers", stop_timers, METH_NOARGS, NULL},
+    {"write_file", write_file, METH_VARARGS, NULL},
     {0},
 };
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 import warnings
 from contextlib import suppress
 
 from benchlib.model.errors import BenchlibWarning
-from benchlib.runtime import descriptors
 from benchlib.runtime.provenance import PLUMBING, origin
 
 _warned: set[str] = set()
@@ -24,8 +24,8 @@ def warn_once(topic: str, message: str) -> None:
 
 def tell(message: str) -> None:
     """One line on stderr, if that is still open."""
-    with suppress(OSError, ValueError), descriptors.stderr() as stream:
-        stream.write(f"benchlib: {message}\n")
+    with suppress(OSError, ValueError, AttributeError):
+        sys.stderr.write(f"benchlib: {message}\n")
 
 
 def absorb(error: Exception) -> None:

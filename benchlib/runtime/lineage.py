@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable
 
 
 def process_name() -> str | None:
@@ -19,3 +20,25 @@ def started_by() -> int | None:
     """The pid of its parent, if `multiprocessing` started it."""
     parent = getattr(sys.modules.get("multiprocessing"), "parent_process", lambda: None)()
     return parent.pid if parent else None
+
+
+def is_our_command() -> bool:
+    """Whether this process is `benchlib ...`, and so no program to report on."""
+    started_as = sys.orig_argv[-len(sys.argv) :][:1] if getattr(sys, "argv", None) else []
+    return any(os.path.basename(word) in ("benchlib", "benchlib.exe") for word in started_as)
+
+
+def at_end_of_worker(callback: Callable[[], None]) -> None:
+    """A forked child of `multiprocessing` leaves by `os._exit`, and runs only its finalizers.
+
+    Call it in such a child, or just after the fork, when it is about to clear them.
+    """
+    if (util := sys.modules.get("multiprocessing.util")) is None:
+        return
+
+    def register(_: object = None) -> None:
+        util.Finalize(None, callback, exitpriority=-1000)
+
+    if started_by() is not None:
+        register()
+    util.register_after_fork(sys.modules[__name__], register)

@@ -19,9 +19,9 @@ _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _STARTERS = {
     "_bootstrap": os.path.join("multiprocessing", "process.py"),
+    "run_main": os.path.join(_PACKAGE, "cli", "billing.py"),
     "_profile": os.path.join(_PACKAGE, "integrations", "ipython.py"),
     "_profile_awaiting": os.path.join(_PACKAGE, "integrations", "ipython.py"),
-    "run": os.path.join(_PACKAGE, "cli", "program.py"),
 }
 _SHELLS = ("IPython", "ipykernel")
 """These are never the program, even while it awaits something and only they are on the stack."""
@@ -134,7 +134,7 @@ def program_frames(frames: Iterable[Frame]) -> list[Frame]:
 
 
 def _starts_program(file: str, function: str) -> bool:
-    """What called such a frame is a forked child's parent, `benchlib run`, or the cell magic."""
+    """What called such a frame is a forked child's parent, `--bill`, or the cell magic."""
     return file.endswith(_STARTERS.get(function.rpartition(".")[2], "\0"))
 
 

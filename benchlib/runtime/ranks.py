@@ -6,8 +6,12 @@ import os
 import re
 from collections.abc import Set
 from string import Formatter
+from typing import TYPE_CHECKING
 
 from benchlib.model.errors import BenchlibError
+
+if TYPE_CHECKING:
+    from benchlib.model.process import Process
 
 # The variables for the rank and for the number of ranks. Slurm comes last: under mpiexec, every
 # rank on a node inherits the SLURM_PROCID of the daemon that started it.
@@ -41,8 +45,10 @@ def job() -> str:
     return next(filter(None, map(os.environ.get, _JOBS)), "").partition("@")[0]
 
 
-def output_path(template: str, *, child: bool = False, suffix: str = "") -> str:
-    """`template` with {rank}, {pid} and {host} filled in.
+def output_path(
+    template: str, *, of: Process | None = None, child: bool = False, suffix: str = ""
+) -> str:
+    """`template` with {rank}, {pid} and {host} filled in: those `of` a process, or of this one.
 
     Where that would not tell this process from the job's others, the name gains "-rank3" before
     its extensions, that of a task of a Slurm array "-task7", that of a pytest-xdist worker "-gw0",
@@ -50,7 +56,8 @@ def output_path(template: str, *, child: bool = False, suffix: str = "") -> str:
     """
     import socket
 
-    values = {"rank": rank() or 0, "pid": os.getpid(), "host": socket.gethostname()}
+    number, pid = (of.rank, of.pid) if of else (rank(), os.getpid())
+    values = {"rank": number or 0, "pid": pid, "host": socket.gethostname()}
     try:
         used = {field for _, field, _, _ in Formatter().parse(template) if field is not None}
         if unknown := used - values.keys():
@@ -63,13 +70,17 @@ def output_path(template: str, *, child: bool = False, suffix: str = "") -> str:
         ) from None
     if path.startswith(_STREAMS) or (os.path.exists(path) and not os.path.isfile(path)):
         return path
-    tag = place(child, template, used) + suffix
+    tag = place(child, template, used, of) + suffix
     return _EXTENSIONS.sub(lambda match: tag + match[0], template, count=1).format_map(values)
 
 
-def place(child: bool, template: str = "", used: Set[str] = frozenset()) -> str:
+def place(
+    child: bool, template: str = "", used: Set[str] = frozenset(), of: Process | None = None
+) -> str:
     """What tells this process from the job's others, beyond a name and the placeholders in it."""
     tag, (number, size) = "", _position()
+    if of and of.rank != number:  # The program has started a job of its own.
+        number, size = of.rank, None
     # Processes on different hosts can have the same pid.
     is_unique = used >= {"pid", "host"}
     # A script may have put the task's number into the name itself.
@@ -82,7 +93,7 @@ def place(child: bool, template: str = "", used: Set[str] = frozenset()) -> str:
         tag += f"-{worker}"
     is_spawned = any(os.environ.get(variable, "0") != "0" for variable in _SPAWNED)
     if (child or is_spawned) and "pid" not in used:
-        tag += f"-pid{os.getpid()}"
+        tag += f"-pid{of.pid if of else os.getpid()}"
     return tag
 
 

@@ -1,7 +1,7 @@
-"""A last word before SIGTERM or SIGHUP ends the process, out of the program's sight.
+"""A last word before SIGTERM or SIGHUP ends the process.
 
-`signal.getsignal` goes on showing the default action, and a handler that the program sets simply
-takes the place of ours. The process still dies of the signal, and runs none of its own clean-up.
+A handler that the program has, or sets later, stays. The process still dies of the signal, and runs
+none of its own clean-up. With `_watch.c`, `signal.getsignal` goes on showing the default action.
 """
 
 from __future__ import annotations
@@ -10,58 +10,54 @@ import functools
 import os
 import signal
 from collections.abc import Callable
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
 from benchlib.runtime import background
-from benchlib.runtime.signal_pipes import SignalPipes
+from benchlib.runtime.background import watch
 
 _SIGNALS = (signal.SIGTERM, signal.SIGHUP) if hasattr(os, "fork") else ()
 _signal: Any = import_module("_signal")
-_catcher = background.watch or SignalPipes(_SIGNALS)
 
 
 def on_termination(callback: Callable[[int], None]) -> None:
     """It gets the signal's number, maybe on two threads, and is to end with `die`."""
+
+    if not watch:
+        _catch_in_python(callback)
+        return
+    watch.catch_signals(callback, *_SIGNALS)
+    os.register_at_fork(after_in_child=lambda: watch.catch_signals(callback, *_SIGNALS))
+    background.on_close.append(watch.release_signals)
     set_handler = _signal.signal
 
     @functools.wraps(set_handler)
     def set_handler_and_catch(number: int, handler: object) -> object:
+        """A handler often restores the default, and then sends the signal again."""
         previous = set_handler(number, handler)
-        _catch(number)  # A handler often restores the default and sends the signal again.
+        if not background.closing:
+            watch.catch_again(number)
         return previous
 
-    def receive(number: int) -> None:
-        _catcher.restore_default(number)  # A second one kills at once.
-        _catcher.stop_timers()
-        callback(number)
+    _signal.signal = set_handler_and_catch
 
-    def start() -> None:
-        _catcher.listen(receive)
-        for number in _SIGNALS:
-            _catch(number)
 
-    if _SIGNALS:
-        start()
-        _signal.signal = set_handler_and_catch
-        background.on_close.append(_stand_down)
-        os.register_at_fork(after_in_child=start)
+def _catch_in_python(callback: Callable[[int], None]) -> None:
+    import ctypes
+
+    get_handler = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int)(
+        ("PyOS_getsig", ctypes.pythonapi)
+    )
+    for number in _SIGNALS:
+        if not get_handler(number):  # `signal.getsignal` knows nothing of one that C has set.
+            with suppress(ValueError):  # This is not the main thread.
+                signal.signal(number, lambda number, _: callback(number))
 
 
 def die(number: int) -> None:
-    _catcher.restore_default(number)
+    if watch:
+        watch.release_signals()
+    else:
+        signal.signal(number, signal.SIG_DFL)
     os.kill(os.getpid(), number)
-
-
-def _is_default(number: int) -> bool:
-    return number in _SIGNALS and _signal.getsignal(number) == signal.SIG_DFL
-
-
-def _catch(number: int) -> None:
-    if _is_default(number) and not background.closing:
-        _catcher.catch_once(number)
-
-
-def _stand_down() -> None:
-    for number in filter(_is_default, _SIGNALS):
-        _catcher.restore_default(number)

@@ -22,6 +22,8 @@ class Copy(NamedTuple):
 
 copies: dict[str, Copy] = {}
 """By path."""
+recorded_by: set[int] = set()
+"""The pids of the children for whose runs `copies` stands too."""
 
 
 def keep(file: str) -> None:

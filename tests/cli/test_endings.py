@@ -23,6 +23,18 @@ for number in range(10**9):
 """
 RUN = ("-m", "benchlib", "run", "-o", "run.json")
 WAYS = {"run": (RUN, {}), "variable": ((), {"BENCHLIB_OUTPUT": "run.json"})}
+DEFAULT_SIGNALS = {
+    "start_new_session": True,
+    "preexec_fn": lambda: [
+        signal.signal(n, signal.SIG_DFL) for n in (signal.SIGHUP, signal.SIGINT)
+    ],
+}
+
+
+def with_a_fault(statement, *words, **options):
+    """`benchlib run`, after this statement has broken it."""
+    launcher = f"import os, sys, benchlib.cli\n{statement}\nsys.exit(benchlib.cli.main())"
+    return python("-c", launcher, "run", *words, **options)
 
 
 @pytest.fixture
@@ -33,7 +45,9 @@ def start(tmp_path):
         (tmp_path / "job.py").write_text(program)
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         command, env = [sys.executable, *words, "job.py"], os.environ | dict(env)
-        processes.append(subprocess.Popen(command, cwd=tmp_path, env=env, **pipes))
+        processes.append(
+            subprocess.Popen(command, cwd=tmp_path, env=env, **pipes, **DEFAULT_SIGNALS)
+        )
         assert processes[-1].stdout.readline() == "ready\n", processes[-1].stderr.read()
         return processes[-1]
 
@@ -50,7 +64,7 @@ def saved(folder):
 @pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP], ids=lambda number: number.name)
 def test_a_signal_saves_the_run_and_still_kills(start, tmp_path, way, number):
-    job = start(LOOP.format(setup="signal.signal(signal.SIGHUP, signal.SIG_DFL)"), *WAYS[way])
+    job = start(LOOP.format(setup=""), *WAYS[way])
     job.send_signal(number)
     assert job.wait(60) == -number
     snap = saved(tmp_path)
@@ -70,6 +84,8 @@ HANDLERS = {
 
 @pytest.mark.parametrize("case", HANDLERS)
 def test_the_programs_own_handler_decides(start, tmp_path, case):
+    if not HAS_LAYER:
+        pytest.skip("without the compiled parts, the program sees a handler of ours")
     handler, status, ended = HANDLERS[case]
     setup = f"assert signal.signal(signal.SIGTERM, {handler}) == signal.SIG_DFL"
     job = start(LOOP.format(setup=setup))
@@ -83,20 +99,123 @@ def test_an_ignored_signal_stays_ignored(tmp_path):
     assert cli("run", "-c", program, **nohup).stdout == "alive\n"
 
 
-def test_a_signal_during_the_last_save_waits_for_it(tmp_path):
+def test_a_handler_that_was_set_from_c_stays():
     program = """
-import os, signal, time
-from benchlib.formats import writing
-write = writing.write
-writing.write = lambda *a: (os.kill(os.getpid(), signal.SIGTERM), time.sleep(0.3), write(*a))
+import faulthandler, os, signal
+faulthandler.register(signal.SIGTERM)
+import benchlib
+os.kill(os.getpid(), signal.SIGTERM)
+print("alive")
 """
-    result = python(*RUN, "-c", program, cwd=tmp_path, status=-signal.SIGTERM)
+    assert python("-c", program, env={"BENCHLIB": "print"}).stdout == "alive\n"
+
+
+@pytest.mark.parametrize("to", ["us", "the group"])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGUSR1], ids=str)
+def test_the_program_gets_each_signal_once(start, monkeypatch, to, number):
+    program = f"""
+import signal, time
+got = []
+signal.signal({number:d}, lambda number, _: got.append(number))
+signal.signal(signal.SIGUSR2, lambda *_: exit(len(got)))
+print("ready", flush=True)
+while not got:
+    time.sleep(0.01)
+print("got", flush=True)
+time.sleep(60)
+"""
+    patient = (
+        "import sys, benchlib.cli.supervisor as s; s.ECHO_S = 2; sys.exit(benchlib.cli.main())"
+    )
+    job = start(program, ("-c", "import benchlib.cli; " + patient, "run"))
+    (os.kill if to == "us" else os.killpg)(job.pid, number)
+    assert job.stdout.readline() == "got\n"
+    job.send_signal(signal.SIGUSR2)
+    assert job.wait(60) == 1
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=str)
+def test_a_signal_during_the_report_waits_for_it(tmp_path, number):
+    statement = f"os.fsync = lambda _: os.kill(os.getpid(), {number:d})"
+    words = "-o", "run.json", "-c", "pass"
+    result = with_a_fault(statement, *words, cwd=tmp_path, status=-number, **DEFAULT_SIGNALS)
     assert (saved(tmp_path).processes[0].ended, "elapsed" in result.stderr) == ("exit", True)
+
+
+def test_ctrl_c_during_the_programs_last_save_leaves_the_totals(tmp_path):
+    program = """
+import benchlib, benchlib.integrations.ending as ending
+def interrupted(*_, **__): raise KeyboardInterrupt
+with benchlib.bill_to("work"):
+    ending.freeze = interrupted
+"""
+    python(*RUN, "-c", program, cwd=tmp_path)
+    assert saved(tmp_path)["work"].calls == 1
+
+
+UNTIL_A_CHECKPOINT = """
+import ctypes, os, pathlib, resource, sys, time, benchlib
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+with benchlib.bill_to("work"):
+    runs = lambda: pathlib.Path(os.environ["BENCHLIB_FAMILY"]).glob("*.run")
+    while not any('"work"' in run.read_text() for run in runs()):
+        time.sleep(0.02)
+"""
 
 
 @pytest.mark.parametrize(
     ("ending", "status", "ended"),
-    [("os._exit(4)", 4, "exit status 4"), ("1 / 0", 1, "ZeroDivisionError"), ("", 0, "exit")],
+    [
+        ("ctypes.string_at(0)", -signal.SIGSEGV, "SIGSEGV"),
+        ("os.kill(os.getpid(), 9)", -signal.SIGKILL, "SIGKILL"),
+        ("os._exit(4)", 4, "exit status 4"),
+        ("ctypes.CDLL(None).exit(0)", 0, "exit"),
+        ("os.execvp('true', ['true'])", 0, "exit"),
+    ],
+)
+def test_a_program_that_cannot_save_is_reported_from_a_checkpoint(tmp_path, ending, status, ended):
+    result = python(*RUN, "-c", UNTIL_A_CHECKPOINT + ending, cwd=tmp_path, status=status)
+    assert "the figures end at the last checkpoint" in " ".join(result.stderr.split())
+    assert (saved(tmp_path)["work"].calls, saved(tmp_path).processes[0].ended) == (1, ended)
+
+
+@pytest.mark.parametrize("kill", [os.kill, os.killpg])
+def test_if_we_are_killed_the_program_is_too_and_still_has_its_report(start, tmp_path, kill):
+    program = UNTIL_A_CHECKPOINT + "print('ready', flush=True), time.sleep(600)"
+    job = start(program, env={"TMPDIR": str(tmp_path)})
+    kill(job.pid, signal.SIGKILL)
+    assert "stopped by SIGKILL" in job.communicate(timeout=60)[1]  # No process holds the pipes.
+    assert saved(tmp_path)["work"].calls == 1
+    assert not list(tmp_path.glob("benchlib-*"))
+
+
+LEAKS = {
+    "OSError": (
+        "resource.setrlimit(resource.RLIMIT_NOFILE, (99, 99)); leak = lambda: open(os.devnull)"
+    ),
+    "MemoryError": (
+        "most = int(open('/proc/self/statm').read().split()[0]) * 4096 + (100 << 20)\n"
+        "resource.setrlimit(resource.RLIMIT_AS, (most, most)); leak = lambda: bytearray(1 << 16)"
+    ),
+}
+
+
+@pytest.mark.parametrize("error", LEAKS)
+@pytest.mark.parametrize("way", WAYS)
+def test_a_program_that_has_used_everything_up_still_saves(tmp_path, way, error):
+    if "asan" in os.environ.get("LD_PRELOAD", ""):
+        pytest.skip("the sanitizer needs room of its own")
+    words, env = WAYS[way]
+    program = f"import os, resource, benchlib\nbenchlib.reset(); kept = []\n{LEAKS[error]}\n"
+    python(
+        *words, "-c", program + "while True: kept.append(leak())", cwd=tmp_path, env=env, status=1
+    )
+    assert saved(tmp_path).processes[0].ended == error
+
+
+@pytest.mark.parametrize(
+    ("ending", "status", "ended"),
+    [("1 / 0", 1, "ZeroDivisionError"), ("", 0, "exit")],
 )
 @pytest.mark.parametrize("way", WAYS)
 def test_a_run_records_how_it_ended(tmp_path, way, ending, status, ended):
@@ -117,17 +236,17 @@ with benchlib.bill_to("work"):
     log.write("whole")
 """
     full = {"cwd": tmp_path, "env": {"BENCHLIB_OUTPUT": "/dev/full"}}
-    assert "work" in python("-c", program, **full, status=120).stderr
-    python("-c", program + "exit(5)", **full, status=5 if HAS_LAYER else 120)
-    cli("run", "-o", "/dev/full", "-c", "import os; os._exit(0)", status=120)
-    cli("run", "-o", "/dev/full", "-c", program, cwd=tmp_path, status=120)
+    assert "work" in python("-c", program, **full).stderr
+    assert "work" in cli("run", "-o", "/dev/full", "-c", program, cwd=tmp_path, status=120).stderr
     assert (tmp_path / "log").read_text() == "whole"
     cli("run", "-o", "/dev/full", "-c", "raise SystemExit(5)", status=5)
 
 
 def test_a_fault_in_one_format_costs_neither_the_other_files_nor_the_table(tmp_path):
-    program = "import benchlib.render.html as html; html.page = lambda *_, **__: 1 / 0"
-    done = cli("run", "-o", "run.html", "-o", "run.json", "-c", program, cwd=tmp_path, status=120)
+    fault = "import benchlib.render.html as html; html.page = lambda *_, **__: 1 / 0"
+    done = with_a_fault(
+        fault, "-o", "run.html", "-o", "run.json", "-c", "", cwd=tmp_path, status=120
+    )
     assert "run.html: division by zero" in done.stderr
     assert "elapsed" in done.stderr
     assert saved(tmp_path).processes[0].ended == "exit"
@@ -163,13 +282,14 @@ def until(condition):
         ((), {"BENCHLIB_OUTPUT": "run.json", "BENCHLIB_EVERY": "0.05"}),
     ],
 )
-def test_a_killed_job_leaves_its_last_checkpoint(start, tmp_path, words, env):
+def test_a_running_or_killed_job_has_its_last_checkpoint(start, tmp_path, words, env):
     job = start(LOOP.format(setup=""), words, env)
     until((tmp_path / "run.json").exists)
     until(lambda: "step" in (snap := saved(tmp_path)) and snap["step"].calls > 100)
-    job.kill()
-    job.wait()
     assert "Partial: the program had not ended" in cli("show", tmp_path / "run.json").stdout
+    job.kill()
+    job.communicate()
+    assert saved(tmp_path)["step"].calls > 100
 
 
 def test_checkpoints_go_on_while_the_program_hangs_in_the_driver(context, start, tmp_path):
@@ -269,52 +389,31 @@ benchlib.Benchmark.flush = lambda *a: (print(time.perf_counter_ns()), late(*a))
     assert max(snap.elapsed_ns, snap.billed_ns) < so_far + wait_began - then + 400_000_000
 
 
-AGAIN = """
-import os, sys, benchlib
-with benchlib.bill_to("again" if sys.argv[1:] else "first"):
-    pass
-if not sys.argv[1:]:
-    os.execve(sys.executable, [sys.executable, *sys.argv, "1"], {**os.environ, "PYTHONPATH": ""})
-"""
-
-
-@pytest.mark.parametrize("way", WAYS)
-def test_a_program_that_executes_itself_again_keeps_both_parts(tmp_path, way):
-    words, env = WAYS[way]
-    (tmp_path / "job.py").write_text(AGAIN)
-    result = python(*words, "job.py", cwd=tmp_path, env=env | {"TMPDIR": tmp_path})
+def test_a_program_that_executes_itself_again_keeps_both_parts(tmp_path):
+    again = (
+        "os.execv(sys.executable, [sys.executable, '-c', 'import benchlib as b; b.billed(dir)()'])"
+    )
+    result = python(*RUN, "-c", UNTIL_A_CHECKPOINT + again, cwd=tmp_path)
     (first,) = map(benchlib.load, tmp_path.glob("run-exec*.json"))
-    assert (list(first), list(saved(tmp_path))) == (["", "first"], ["", "again"])
-    assert "2 processes" in result.stderr or way == "variable"
-    assert not list(tmp_path.glob("benchlib-*"))
-
-
-def test_a_program_that_becomes_another_reports_first_and_goes_on_if_that_fails(tmp_path):
-    program = """
-import contextlib, os, benchlib
-with contextlib.suppress(ValueError):
-    os.execvp("echo", ["echo", "\\0"])
-with benchlib.bill_to("later"):
-    os.execvp("echo", ["echo", "done"])
-"""
-    result = python(*RUN, "-c", program, cwd=tmp_path)
-    assert (result.stdout, saved(tmp_path)["later"].calls) == ("done\n", 1)
+    assert (list(first), list(saved(tmp_path))) == (["", "work"], ["", "dir"])
+    assert "2 processes" in result.stderr
 
 
 def test_after_a_crash_the_old_run_is_kept_and_marked_until_the_next_clears_up(tmp_path):
-    options = {"cwd": tmp_path, "env": {"TMPDIR": tmp_path}}
-    python(*RUN, "-c", "pass", **options)
+    options = {"cwd": tmp_path, "env": {"BENCHLIB_OUTPUT": "run.json"}}
+    program = "import os, benchlib; benchlib.reset()\n"
+    python("-c", program, **options)
     old = (tmp_path / "run.json").read_bytes()
-    killed_while_saving = "import os; os.fsync = lambda _: os.kill(os.getpid(), 9)"
-    python(*RUN, "-c", killed_while_saving, **options, status=-signal.SIGKILL)
+    killed_while_saving = "os.fsync = lambda _: os.kill(os.getpid(), 9)"
+    python("-c", program + killed_while_saving, **options, status=-signal.SIGKILL)
     assert (tmp_path / "run.json").read_bytes() == old
     with pytest.warns(benchlib.BenchlibWarning, match="run.json is from an earlier run"):
         saved(tmp_path)
-    assert len(list(tmp_path.glob("*benchlib-*"))) == 2
+    assert len(list(tmp_path.glob("*benchlib-*"))) == 1
 
     alive = tmp_path / f".{scratch.prefix()}1.tmp"
     alive.touch()
-    python(*RUN, "-c", "pass", **options)
+    python(*RUN, "-c", "pass", cwd=tmp_path)
     assert set(tmp_path.iterdir()) == {alive, tmp_path / "run.json"}
 
 
@@ -327,7 +426,8 @@ def test_a_users_file_with_the_name_of_the_mark_is_left_alone(tmp_path):
 
 def test_the_old_run_stays_marked_after_a_save_that_failed(tmp_path):
     python(*RUN, "-c", "pass", cwd=tmp_path)
-    python(*RUN, "-c", "import os; os.fsync = lambda _: 1 / 0", cwd=tmp_path, status=120)
+    fault = "import benchlib.formats.saved as saved; saved.dumps = lambda _: 1 / 0"
+    with_a_fault(fault, "-o", "run.json", "-c", "", cwd=tmp_path, status=120)
     with pytest.warns(benchlib.BenchlibWarning, match="run.json is from an earlier run"):
         saved(tmp_path)
 
@@ -342,16 +442,16 @@ def test_a_live_run_that_proc_hides_keeps_its_scratch_file(tmp_path, monkeypatch
 def test_a_fault_in_the_advice_does_not_cost_the_saved_run(tmp_path, context):
     program = """
 import pyopencl as cl
-from benchlib.analysis.advice import ranking
 context = cl.create_some_context(interactive=False)
 cl.enqueue_copy(cl.CommandQueue(context), cl.Buffer(context, 1, 4), bytes(4))
-ranking.advice = lambda _: 1 / 0
 """
-    assert "without advice" in python(*RUN, "-c", program, cwd=tmp_path).stderr
+    fault = "import benchlib.analysis.family as f; f.ranking.advice = lambda _: 1 / 0"
+    result = with_a_fault(fault, "-o", "run.json", "-c", program, cwd=tmp_path)
+    assert "without advice" in result.stderr
     assert saved(tmp_path).coverage.total == 1
 
 
-def test_a_fault_that_loses_the_run_shows_in_the_exit_status(tmp_path):
-    program = "import benchlib.integrations.final_report as report; report.freeze = None"
-    ended = cli("run", "-o", tmp_path / "run.json", "-c", program, status=None)
-    assert ended.returncode and "TypeError" in ended.stderr
+def test_a_run_that_is_lost_shows_in_the_exit_status(tmp_path):
+    program = "import os, shutil; shutil.rmtree(os.environ['BENCHLIB_FAMILY'])"
+    ended = cli("run", "-o", tmp_path / "run.json", "-c", program, status=120)
+    assert "there are no figures" in ended.stderr

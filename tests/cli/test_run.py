@@ -9,6 +9,7 @@ import zipfile
 import pytest
 
 import benchlib
+from tests.cli.test_endings import with_a_fault
 from tests.support import cli, need, python
 
 SEES = """
@@ -171,6 +172,8 @@ def test_bill_makes_accounts_of_unedited_functions(tmp_path, target):
         (["-o", "{nope}.json", "program.py"], "{nope}"),
         (["-o", "program.py", "data.json"], "program.py: is source code"),
         (["-o", "./data.json", "program.py", "data.json"], "data.json: is also an input"),
+        (["-o", "data.json", "program.py", "--config=data.json"], "data.json: is also an input"),
+        (["-o", "data.json", "program.py", "-cdata.json"], "data.json: is also an input"),
         (["--depth", "0", "program.py"], "--depth"),
         (["--bill", "solve", "program.py"], "--bill solve"),
         (["missing.py"], "missing.py"),
@@ -186,14 +189,10 @@ def test_bad_input_is_one_line_before_the_program_runs(tmp_path, arguments, name
 
 
 def test_a_failed_save_leaves_the_old_file_and_still_prints_the_table(tmp_path):
-    program = """
-import resource, signal
-signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
-"""
-    (tmp_path / "program.py").write_text(program)
+    (tmp_path / "program.py").touch()
     (tmp_path / "run.json").write_text("old")
-    result = cli("run", "-o", "run.json", "program.py", cwd=tmp_path, status=120)
+    fault = "os.fsync = lambda file: os.fstat(file).st_size > 200 and os.close(-1)"
+    result = with_a_fault(fault, "-o", "run.json", "program.py", cwd=tmp_path, status=120)
     assert "elapsed" in result.stderr
     assert "was not saved" in result.stderr
     assert {path.name for path in tmp_path.iterdir()} == {
@@ -342,3 +341,52 @@ def test_bill_leaves_jitted_functions_working(tmp_path, target):
     need("numba")
     (tmp_path / "solver.py").write_text(JITTED)
     assert cli("run", "--bill", "solver.*", *target, cwd=tmp_path).stdout == "5 6\n"
+
+
+def test_an_output_does_not_replace_the_standard_input_or_a_programs_own_argument(tmp_path):
+    (data := tmp_path / "data.json").write_text("{}")
+    with data.open() as stdin:
+        cli("run", "-o", data, "-c", "", stdin=stdin, status=2)
+    program = "import benchlib; benchlib.reset()"
+    said = python("-c", program, f"--config={data}", env={"BENCHLIB_OUTPUT": data}).stderr
+    assert ("is also an input" in said, "elapsed" in said, data.read_text()) == (True, True, "{}")
+
+
+def test_descriptors_and_the_interpreters_flags_are_passed_on(tmp_path):
+    with open(tmp_path / "side", "w") as side:
+        program = f"import os, sys; os.write({side.fileno()}, b'%d' % sys.flags.optimize)"
+        python("-I", "-O", "-m", "benchlib", "run", "-c", program, pass_fds=[side.fileno()])
+    assert (tmp_path / "side").read_text() == "1"
+
+
+def test_a_reader_sees_the_end_of_the_output_when_the_program_closes_it():
+    program = "import os; os.write(1, b'all'); os.close(1); os.read(0, 1)"
+    command, pipe = [sys.executable, "-m", "benchlib", "run", "-c", program], subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL) as job:
+        assert job.stdout.read() == b"all"
+    assert job.returncode == 0
+
+
+def test_a_debugger_has_the_terminal():
+    ours, theirs = os.openpty()
+    command = [sys.executable, "-m", "benchlib", "run", "-c", "x = 6; breakpoint(); print(x * 7)"]
+    with subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs) as job:
+        os.close(theirs)
+        shown = b""
+        while b"(Pdb)" not in shown:
+            shown += os.read(ours, 4096)
+        os.write(ours, b"p __import__('sys').stdin.isatty()\nc\n")
+        while b"elapsed" not in shown:
+            shown += os.read(ours, 4096)
+    os.close(ours)
+    assert (job.returncode, b"True" in shown, b"42" in shown) == (0, True, True)
+
+
+def test_a_page_shows_the_source_as_it_was_while_the_program_ran(tmp_path):
+    program = (
+        "sum(range(5_000_000))\n# An aside.\nopen(__file__, 'w').write('# Edited ' + 'since.')"
+    )
+    (tmp_path / "program.py").write_text(program)
+    cli("run", "-o", "page.html", "program.py", cwd=tmp_path)
+    page = (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert "An aside" in page and "Edited since" not in page

@@ -16,6 +16,7 @@ LOOKS_AROUND = """
 import os, pickle, signal, subprocess, sys, tempfile, threading, warnings
 print(os.open(os.devnull, os.O_RDONLY), os.execve in os.supports_fd)
 print([pickle.loads(pickle.dumps(f)) is f for f in (os._exit, os.execv, os.execve)])
+print(os._exit is sys.modules["posix"]._exit, os.execv is sys.modules["posix"].execv)
 class Child:
     leave = os._exit
 print(os.waitpid(os.fork() or Child().leave(3), 0)[1])
@@ -168,7 +169,7 @@ def test_a_subinterpreter_is_no_child():
 def test_a_child_with_another_release_of_benchlib_says_nothing(tmp_path):
     (tmp_path / "benchlib" / "cli").mkdir(parents=True)
     (tmp_path / "benchlib" / "__init__.py").touch()
-    (tmp_path / "benchlib" / "cli" / "job.py").write_text("def follow(): raise TypeError")
+    (tmp_path / "benchlib" / "cli" / "member.py").write_text("def join(): raise TypeError")
     options = f"env={{'PYTHONPATH': '{tmp_path}'}}, cwd='/', stderr=1"
     program = f"import subprocess, sys; subprocess.run([sys.executable, '-c', ''], {options})"
     result = cli("run", "-c", program)

@@ -1,4 +1,4 @@
-"""`benchlib run` puts this folder on PYTHONPATH, so each Python child runs this as it starts.
+"""`benchlib run` puts this folder on PYTHONPATH, so each Python of the run does this as it starts.
 
 It must parse and do no harm in any version of Python.
 """
@@ -16,12 +16,11 @@ def _follow():  # type: () -> None
     except ImportError:
         sys.modules[__name__] = ours
 
-    command = [os.path.basename(word) for word in getattr(sys, "orig_argv", ["benchlib"])[:3]]
-    if "benchlib" not in command and _is_main_interpreter():
+    if sys.version_info >= (3, 10) and _is_main_interpreter():
         try:
             _import_benchlib(os.path.dirname(os.path.dirname(os.path.dirname(here))))
-            __import__("benchlib.cli.job", fromlist=["follow"]).follow()
-        except Exception:  # Even another release may be there. The parent will miss this child.
+            __import__("benchlib.cli.member", fromlist=["join"]).join()
+        except Exception:  # Even another release may be there. The parent will miss this one.
             pass
 
 

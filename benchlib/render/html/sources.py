@@ -43,7 +43,8 @@ class Reader:
 
     def __init__(self, snapshot: Snapshot) -> None:
         pids, hosts = {p.pid for p in snapshot.processes}, {p.host for p in snapshot.processes}
-        self._recorded_here = os.getpid() in pids and hosts == {platform.node()}
+        ours = {os.getpid(), *texts.recorded_by}
+        self._recorded_here = not pids.isdisjoint(ours) and hosts == {platform.node()}
         self._bytes_left = MAX_BYTES
 
     def read(self, path: str, saved: dict[int, str]) -> Text:

@@ -1,0 +1,147 @@
+"""What `benchlib run` does inside the program and its Python children: it records and saves."""
+
+from __future__ import annotations
+
+import functools
+import json
+import os
+import re
+import sys
+from contextlib import suppress
+from importlib.machinery import PathFinder
+from os import replace
+from pathlib import Path
+from typing import Any
+
+from benchlib.capture.attach import has_gil
+from benchlib.cli.family import TAP, Family
+from benchlib.formats import saved
+from benchlib.integrations.ending import ending
+from benchlib.model.snapshot import Snapshot
+from benchlib.recording.freeze import with_workers
+from benchlib.runtime import background, lineage, texts
+from benchlib.runtime.imports import when_imported
+from benchlib.runtime.originals import time
+from benchlib.runtime.provenance import claim
+
+FIRST_CHECKPOINT_S, CHECKPOINT_S = 0.1, 1.0
+"""They come often at first, so that a short program that crashes loses little."""
+CHECKPOINT_SHARE = 0.02
+"""Of the time, beyond which they come less often."""
+
+_HELPERS = re.compile(r"\b(resource_tracker|forkserver)\b import main")
+"""These serve `multiprocessing`, and outlive the program."""
+_PYTHON = re.compile(r"python[\d.]*t?")
+_ENVIRONMENT = 5
+"""Its place among the options of `Popen._execute_child`."""
+
+
+def join() -> None:
+    """Called as Python starts, before the program loads."""
+    if lineage.is_our_command() or not ending.benchmark.enabled:
+        return
+    family = Family.of_this_process()
+    orders, is_helper = family.orders, bool(_HELPERS.search(" ".join(sys.orig_argv)))
+    when_imported("subprocess", functools.partial(_follow_subprocesses, family))
+    if has_gil():
+        if orders.package:
+            claim(orders.package)
+        if notes := os.environ.get(TAP):
+            from benchlib.tuning import tap
+
+            tap.start(notes)
+        matched: set[str] = set()
+        if orders.bill:
+            from benchlib.cli import billing
+
+            matched = billing.start(orders.bill, orders.name)
+        texts.keep(os.path.join(os.getcwd(), sys.argv[0]))
+        ending.benchmark.reset(**orders.recording)  # That loads what recording needs.
+        ending.add(_Member(family, matched, is_helper))
+        for folder in {orders.folder, os.path.dirname(os.path.abspath(sys.argv[0]))}:
+            _forget_shadowed(folder)
+        ending.benchmark.reset()
+    if not is_helper:  # Last: a pool may stop a worker that is still starting, and nothing is lost.
+        family.note_start(os.getpid())
+
+
+class _Member:
+    def __init__(self, family: Family, matched: set[str], is_helper: bool) -> None:
+        self._family, self._matched = family, matched
+        self.forked()
+        self._is_helper = is_helper
+
+    def forked(self) -> None:
+        self._name = f"{os.getpid()}-{os.urandom(4).hex()}"
+        self._began_s, self._is_helper = time.monotonic(), False
+
+    def next_checkpoint_s(self, last_took_s: float) -> float | None:
+        if self._is_helper:
+            return None
+        usual_s = min(max((time.monotonic() - self._began_s) / 4, FIRST_CHECKPOINT_S), CHECKPOINT_S)
+        return self._family.orders.every_s or max(usual_s, last_took_s / CHECKPOINT_SHARE)
+
+    def keep_totals(self, snapshot: Snapshot) -> None:
+        self._write(f"{self._name}.run", saved.dumps(snapshot))
+
+    def keep_whole(self, snapshot: Snapshot) -> None:
+        recording = ending.benchmark._recording
+        notes = {
+            "printed": recording.was_printed(with_workers(snapshot, recording)),
+            "matched": sorted(self._matched),
+            "texts": texts.copies.copy(),
+        }
+        self._write(f"{self._name}.notes", json.dumps(notes))
+        for id, worker in list(recording.workers.items()):
+            self._write(f"{id}.worker", saved.dumps(worker))
+        with background.no_collection():
+            self.keep_totals(snapshot)
+
+    def _write(self, name: str, text: str) -> None:
+        """The parent says what is missing. It takes the folder along as it ends."""
+        if not self._is_helper:
+            folder, data = self._family.folder, text.encode()
+            unfinished = os.fsencode(folder / f"{self._name}.tmp")
+            with suppress(OSError):
+                if background.watch:
+                    background.watch.write_file(unfinished, data)
+                else:
+                    Path(os.fsdecode(unfinished)).write_bytes(data)
+                replace(unfinished, os.fsencode(folder / name))
+
+
+def _follow_subprocesses(family: Family, subprocess: Any) -> None:
+    """A child may be given an environment of its own, or flags that keep us out.
+
+    Round `Popen.__init__`, our frame would take the warnings that are meant for its caller.
+    """
+    execute = subprocess.Popen._execute_child
+
+    @functools.wraps(execute)
+    def _execute_child(popen: Any, command: Any, *options: Any) -> None:
+        is_python, given = _runs_python(command), list(options)
+        if is_python and given[_ENVIRONMENT]:  # An empty one is meant to be empty.
+            given[_ENVIRONMENT] = family.environment(given[_ENVIRONMENT])
+        execute(popen, command, *given)
+        if is_python:
+            family.note_start(popen.pid)
+
+    subprocess.Popen._execute_child = _execute_child
+
+
+def _runs_python(command: object) -> bool:
+    if not isinstance(command, list | tuple):
+        return False
+    words = [os.path.basename(os.fsdecode(word)) for word in command[:3]]
+    passes_through = {"-V", "--version", "-h", "--help"} & set(words[1:2]) or "benchlib" in words
+    return bool(words and _PYTHON.fullmatch(words[0]) and not passes_through)
+
+
+def _forget_shadowed(folder: str) -> None:
+    """The program's own `attr.py` or `platform.py` must win over the one that we have loaded."""
+    for name in {name.partition(".")[0] for name in sys.modules} - {"benchlib", "__main__"}:
+        loaded = getattr(sys.modules.get(name), "__spec__", None)
+        own = PathFinder.find_spec(name, [folder]) if loaded and loaded.has_location else None
+        if loaded and own and own.has_location and own.origin != loaded.origin:
+            for module in [module for module in sys.modules if module.partition(".")[0] == name]:
+                del sys.modules[module]

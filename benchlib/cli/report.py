@@ -1,0 +1,191 @@
+"""What `benchlib run` makes of its processes' runs: the advice, the files and the table."""
+
+from __future__ import annotations
+
+import json
+import signal
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from benchlib.analysis.compare.merge import merge
+from benchlib.analysis.family import ready_to_merge
+from benchlib.cli.family import Family
+from benchlib.formats.reading import load
+from benchlib.integrations.outputs import Output, new_run, ran_users_code
+from benchlib.model.errors import BenchlibError
+from benchlib.model.frozen import FrozenDict
+from benchlib.model.snapshot import Snapshot
+from benchlib.model.timeline import Timeline
+from benchlib.render.table import show
+from benchlib.runtime import texts
+from benchlib.runtime.background import no_collection
+from benchlib.runtime.faults import tell
+from benchlib.runtime.provenance import claim
+
+NOT_SAVED = 120
+"""The status of a program that went well, but whose run is lost. Python's, if a flush fails."""
+
+
+class Report:
+    def __init__(
+        self,
+        family: Family,
+        command: list[str],
+        outputs: list[Output],
+        table: dict[str, Any] | None,
+    ) -> None:
+        """`table` has the options of the table, if one is wanted."""
+        self._family, self._outputs, self._table = family, outputs, table
+        self._run = new_run(command)
+        self._ended, self._copying = threading.Event(), threading.Lock()
+        self._failures: dict[str, None] = {}
+        self._others: dict[tuple[Path, int], Snapshot | None] = {}
+        """The totals of each run that is not the program's, by its file and that file's date."""
+        if family.orders.package:
+            claim(family.orders.package)
+
+    def started(self, pid: int) -> None:
+        if self._family.orders.every_s:
+            threading.Thread(target=self._copy_checkpoints, args=[pid], daemon=True).start()
+
+    def _copy_checkpoints(self, pid: int) -> None:
+        told: set[str] = set()
+        outputs = [output for output in self._outputs if output.takes_checkpoints]
+        while not self._ended.wait(self._family.orders.every_s):
+            with self._copying:
+                if not self._ended.is_set():
+                    self._save(pid, None, outputs)
+                for failure in self._failures.keys() - told:
+                    told.add(failure)
+                    tell(failure)
+
+    def finish(self, pid: int, status: int) -> int:
+        self._ended.set()
+        with self._copying, no_collection():
+            try:
+                self._failures.clear()
+                self._others.clear()
+                notes = self._read_notes()
+                snapshot = self._save(pid, status, self._outputs)
+                self._say(snapshot, notes, pid)
+            finally:
+                self._family.remove_folder()
+        is_lost = self._failures or (self._outputs and snapshot is None)
+        return NOT_SAVED if status == 0 and is_lost else status
+
+    def _read_notes(self) -> dict[int, dict[str, Any]]:
+        """By pid. A page then shows the program's source as it was during the run."""
+        found = {}
+        for file in self._family.folder.glob("*.notes"):
+            found[_pid(file)] = notes = json.loads(file.read_bytes())
+            texts.copies.update((path, texts.Copy(*copy)) for path, copy in notes["texts"].items())
+        return found
+
+    def _save(self, pid: int, status: int | None, outputs: list[Output]) -> Snapshot | None:
+        """Returns the run of the whole family. `status` is None while the program runs."""
+        files = sorted(self._family.folder.glob("*.run"), key=lambda file: file.stat().st_mtime_ns)
+        latest = {_pid(file): file for file in files}
+        texts.recorded_by.update(latest)
+        own = self._load(latest[pid], ended=_ending(status)) if pid in latest else None
+        if own is not None:
+            self._write(own, [output for output in outputs if not output.holds_family], own)
+        others = self._save_others(files, latest, pid, outputs)
+        if not (everyone := [own, *others] if own else others):
+            return None
+        whole = merge(everyone)
+        heard_of = {*latest, *(process.pid for process in whole.processes)}
+        if silent := self._family.started() - heard_of - {pid}:
+            left_out = FrozenDict({**whole.left_out, "children": len(silent)})
+            whole = attrs.evolve(whole, left_out=left_out)
+        self._write(whole, [output for output in outputs if output.holds_family], everyone[0])
+        return whole
+
+    def _save_others(
+        self, files: list[Path], latest: dict[int, Path], pid: int, outputs: list[Output]
+    ) -> list[Snapshot]:
+        """Those of children, and of whatever an `exec` has ended. Each gets files of its own."""
+        apart = [output for output in outputs if output.is_file and not output.holds_family]
+        known, self._others = self._others, {}
+        runs: dict[str, Snapshot] = {}
+        for file in [*files, *self._family.folder.glob("*.worker")]:
+            if file == latest.get(pid):
+                continue
+            if (key := (file, file.stat().st_mtime_ns)) not in known:
+                replaced = file.suffix == ".run" and file != latest[_pid(file)]
+                known[key] = self._save_other(file, replaced, pid, apart, runs)
+            if run := self._others.setdefault(key, known[key]):
+                runs[run.processes[0].id] = run
+        return list(runs.values())
+
+    def _save_other(
+        self, file: Path, replaced: bool, pid: int, outputs: list[Output], runs: dict[str, Snapshot]
+    ) -> Snapshot | None:
+        run = self._load(file, ended="exec" if replaced else None)
+        if run is None or not ran_users_code(run):
+            return None
+        process = run.processes[0]
+        if (same := runs.get(process.id)) and (same.elapsed_ns or 0) >= (run.elapsed_ns or 0):
+            return None  # A worker has saved for itself since.
+        suffix = f"-exec{process.id[:6]}" if replaced else ""
+        self._write(run, outputs, run, child=process.pid != pid, suffix=suffix)
+        return attrs.evolve(run, timeline=_dropped(run.timeline))
+
+    def _load(self, file: Path, ended: str | None) -> Snapshot | None:
+        """`ended` is what we know of its end, which can be more than it knew itself."""
+        try:
+            snapshot = load(file)
+        except (BenchlibError, OSError):  # A child may have another release of benchlib.
+            return None
+        process, *workers = snapshot.processes
+        cut_short = bool(ended) and process.ended == "running"
+        if not ended or process.ended not in ("running", "exit"):
+            ended = process.ended
+        process = attrs.evolve(process, run=self._run, ended=ended, cut_short=cut_short)
+        return ready_to_merge(attrs.evolve(snapshot, processes=(process, *workers)))
+
+    def _write(
+        self, snapshot: Snapshot, outputs: list[Output], named_after: Snapshot, **whose: Any
+    ) -> None:
+        for output in outputs:
+            if failure := output.save(snapshot, named_after.processes[0], **whose):
+                self._failures[failure] = None
+
+    def _say(self, snapshot: Snapshot | None, notes: dict[int, dict[str, Any]], pid: int) -> None:
+        is_news = self._table or not notes.get(pid, {}).get("printed") or any(self._others.values())
+        if snapshot is None:
+            tell("there are no figures: the program left neither a run nor a checkpoint")
+        elif self._table is not None and (is_news or self._failures):
+            with suppress(OSError, ValueError, AttributeError):
+                sys.stderr.write("\n")  # The program may have left a line unfinished.
+                show(snapshot, sys.stderr, **self._table)
+        for failure in self._failures:
+            tell(failure)
+        matched = {glob for each in notes.values() for glob in each["matched"]}
+        for glob in sorted({*self._family.orders.bill} - matched) if pid in notes else ():
+            tell(f"--bill {glob} matched no function that the program imported")
+
+
+def _pid(file: Path) -> int:
+    return int(file.name.partition("-")[0])
+
+
+def _ending(status: int | None) -> str | None:
+    if status is None:
+        return None
+    with suppress(ValueError):
+        if status < 0:
+            return signal.Signals(-status).name
+    return f"exit status {status}" if status else "exit"
+
+
+def _dropped(timeline: Timeline) -> Timeline:
+    return Timeline(
+        dropped_commands=timeline.dropped_commands + len(timeline.commands),
+        dropped_blocks=timeline.dropped_blocks + len(timeline.blocks),
+        dropped_waits=timeline.dropped_waits + len(timeline.waits),
+    )
