@@ -5,15 +5,12 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Sequence
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import attrs
 
 from benchlib.tuning.driver import Driver, Uncapturable, Word
 from benchlib.tuning.launch import Argument, Image
-
-Tapped = tuple[str, int, bytes]
-"""An argument as native/tap.c noted it: its kind, its size and its bytes."""
 
 _BUFFER = 0x10F0
 _IMAGES: dict[int, tuple[Any, list[str]]] = {
@@ -26,6 +23,15 @@ _IMAGES: dict[int, tuple[Any, list[str]]] = {
 }
 _SAMPLER = "SAMPLER_NORMALIZED_COORDS", "SAMPLER_ADDRESSING_MODE", "SAMPLER_FILTER_MODE"
 _READ_WRITE, _HOST_WRITE_ONLY, _HOST_NO_ACCESS = 1, 1 << 7, 1 << 9
+
+
+class Tapped(NamedTuple):
+    """An argument as native/kernels.c noted it."""
+
+    kind: Literal["value", "local", "memory", "sampler", "svm"] | None
+    """None if it was not seen to be set. A null pointer is "local", as it is set in that way."""
+    value: bytes
+    """Of local memory, its size."""
 
 
 class View(NamedTuple):
@@ -59,20 +65,18 @@ class Span:
         return data
 
 
-def describe(
-    driver: Driver, tapped: Sequence[Tapped | None]
-) -> tuple[tuple[Argument, ...], list[Span]]:
+def describe(driver: Driver, tapped: Sequence[Tapped]) -> tuple[tuple[Argument, ...], list[Span]]:
     arguments: dict[int, Argument] = {}
     views: dict[int, View] = {}
-    for index, (kind, size, value) in enumerate(each or ("unseen", 0, b"") for each in tapped):
-        handle = int.from_bytes(value[:8], "little")
+    for index, (kind, value) in enumerate(tapped):
+        word = int.from_bytes(value[:8], "little")
         if kind == "memory":
-            views[index] = _view(driver, handle)
+            views[index] = _view(driver, word)
         elif kind == "sampler":
-            modes = tuple(driver.number(handle, key) for key in _SAMPLER)
+            modes = tuple(driver.number(word, key) for key in _SAMPLER)
             arguments[index] = Argument("sampler", sampler=modes)
         elif kind == "local":
-            arguments[index] = Argument("local", size)
+            arguments[index] = Argument("local", word)
         elif kind == "value":
             arguments[index] = Argument("value", hex=value.hex())
         else:

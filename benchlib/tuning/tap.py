@@ -27,6 +27,7 @@ from benchlib.runtime.faults import absorb
 from benchlib.runtime.originals import time
 from benchlib.tuning import arguments
 from benchlib.tuning import launch as files
+from benchlib.tuning.arguments import Tapped
 from benchlib.tuning.driver import Driver, Uncapturable, Word, words_at
 from benchlib.tuning.launch import Choice, Launch, Memory, Size
 from benchlib.tuning.programs import Program, Programs
@@ -129,7 +130,7 @@ class Tap:
             if (built := self._programs.built.get(program)) is None:
                 raise Uncapturable("benchlib did not see its program being built")
             indices = range(driver.number(call.kernel, "KERNEL_NUM_ARGS"))
-            tapped = [self._native.tapped_argument(call.kernel, index) for index in indices]
+            tapped = [Tapped(*self._native.tapped_argument(call.kernel, at)) for at in indices]
             given, spans = arguments.describe(driver, tapped)
             check_room(sum(span.size for span in spans), self._staging)
             if call.awaited:

@@ -31,6 +31,7 @@ kernel void twice(global const int *in, global int *out)
     out[get_global_id(0)] = 2 * in[get_global_id(0)];
 }
 
+kernel void cloned(global int *a, int value) { a[0] = value; }
 kernel void shared(global int *a) {}
 kernel void gated(global int *a) { a[0] = 1; }
 """
@@ -69,6 +70,14 @@ for step in range(9):
         cl.enqueue_copy(queue, given, np.arange(64, dtype="i"))
     twice(queue, (64,), None, given, out)
 assert (read(out, "i") == 2 * np.arange(64)).all()
+
+first, cell = program.cloned, buffer(np.zeros(1, "i"))
+first.set_args(cell, np.int32(5))
+second = first.clone()
+first.set_arg(1, np.int32(6))
+del first
+cl.enqueue_nd_range_kernel(queue, second, (1,), None)
+assert read(cell, "i")[0] == 5
 
 gate = cl.UserEvent(context)
 program.gated(queue, (1,), None, out, wait_for=[gate])

@@ -60,6 +60,11 @@ def test_every_kind_of_argument_replays_to_the_programs_own_results(captured):
     assert list(after) == [3 * i + 1547.5 for i in range(16)]
 
 
+def test_a_clone_keeps_the_arguments_that_its_original_had(captured):
+    memory, value = read_launch(captured("cloned")).arguments
+    assert (memory.kind, memory.size, value.kind, value.hex) == ("memory", 4, "value", "05000000")
+
+
 def test_the_launch_is_a_late_one_and_not_the_warm_up(twice):
     assert read_launch(twice).number == 8
     assert list(array("i", (twice / "memory0.before.bin").read_bytes())) == list(range(64))

@@ -99,7 +99,7 @@
     HOOK(X, l, clCreateImageWithProperties, 147, 7, create_memory, .type = BUFFER, .flags = 2)    \
     HOOK(X, l, clCreateImage2D, 15, 8, create_memory, .type = BUFFER, .flags = 1)                 \
     HOOK(X, l, clCreateImage3D, 16, 10, create_memory, .type = BUFFER, .flags = 1)                \
-    HOOK(X, l, clCreatePipe, 124, 6, forward, )                                                   \
+    HOOK(X, l, clCreatePipe, 124, 6, create_sub_buffer, )                                         \
     HOOK(X, l, clCreateSampler, 22, 5, create_sampler, )                                          \
     HOOK(X, l, clCreateSamplerWithProperties, 133, 3, create_sampler, )                           \
     HOOK(X, l, clRetainMemObject, 17, 1, retain_object, .type = BUFFER)                           \

@@ -3,7 +3,7 @@
 
 #include <sys/uio.h>
 
-/* An argument is one of these, or the number of a memory object. */
+/* The `number` of an argument that is no memory object. */
 enum { UNSET = 0, NO_OBJECT = -1, SCALAR = -2, LOCAL = -3 };
 /* What a parameter has been seen to take. */
 enum { UNSEEN, TAKES_MEMORY, TAKES_VALUES };
@@ -44,21 +44,16 @@ static Object *note_kernel(const Driver *driver, word handle, const char *name, 
         name = GET(driver, clGetKernelInfo, handle, CL_KERNEL_FUNCTION_NAME, asked) ? asked : "";
     Code *code = code_of(driver, handle, name, program);
     Object *kernel = new_object(handle, KERNEL, code ? code->parameter_count : 0);
-    if (kernel) kernel->code = (Label *)code;
+    if (kernel) kernel->code = (Label *)code, kernel->program = program;
     else drop((Label *)code);
     return kernel;
 }
 
 /* NULL unless it has its `code`. */
-static Object *kernel_at(const Driver *driver, word handle) {
+Object *kernel_at(const Driver *driver, word handle) {
     Object *kernel = find_object(handle, KERNEL);
     if (kernel == NULL) kernel = note_kernel(driver, handle, NULL, 0);
     return kernel && kernel->code ? kernel : NULL;
-}
-
-Label *kernel_of(const Driver *driver, word handle) {
-    Object *kernel = kernel_at(driver, handle);
-    return kernel ? hold(kernel->code) : NULL;
 }
 
 /* ---- Making ---- */
@@ -98,11 +93,13 @@ word clone_kernel(Call *call) {
     word handle = forward_making(call, &node);
     pthread_mutex_lock(&lock);
     Object *original = handle ? kernel_at(call->driver, call->arguments[0]) : NULL;
-    uint32_t count = original ? ((Code *)original->code)->parameter_count : 0;
-    Object *clone = new_object(handle, KERNEL, count);
+    Object *clone = new_object(handle, KERNEL, original ? original->argument_count : 0);
     if (original && clone) {
-        clone->code = hold(original->code);
-        memcpy(clone->arguments, original->arguments, count * sizeof *clone->arguments);
+        clone->code = hold(original->code), clone->program = original->program;
+        for (uint32_t i = 0; i < clone->argument_count; i++) {
+            clone->arguments[i] = original->arguments[i];
+            hold(clone->arguments[i].bytes);
+        }
     }
     submit_making(node, clone);
     pthread_mutex_unlock(&lock);
@@ -131,6 +128,21 @@ static i64 classify(word kernel, char *parameter, size_t size, const void *bytes
     return memory ? memory->number : SCALAR;
 }
 
+/* Keeps what a replay needs to set the argument again. Local memory has its size for bytes. */
+static void keep_for_tap(Argument *argument, bool to_svm, size_t size, const void *bytes) {
+    word value = size;
+    bool is_local = bytes == NULL;
+    if (to_svm || is_local) bytes = &value, size = sizeof value;
+    else if (size == sizeof value) memcpy(&value, bytes, size);
+    argument->kind = to_svm                        ? "svm"
+                     : is_local                    ? "local"
+                     : argument->number > 0        ? "memory"
+                     : find_object(value, SAMPLER) ? "sampler"
+                                                   : "value";
+    drop(argument->bytes);
+    add_fields(argument->bytes = new_label(sizeof(Label)), bytes, size);
+}
+
 word set_kernel_argument(Call *call) {
     word result = forward(call), *a = call->arguments;
     if (INT(result) != CL_SUCCESS) return result;
@@ -138,10 +150,12 @@ word set_kernel_argument(Call *call) {
     bool to_svm = call->spec->size == 0; /* clSetKernelArgSVMPointer takes no size. */
     pthread_mutex_lock(&lock);
     Object *kernel = kernel_at(call->driver, a[0]);
-    Code *code = kernel ? (Code *)kernel->code : NULL;
-    if (code && index < code->parameter_count)
-        kernel->arguments[index] =
-            to_svm ? NO_OBJECT : classify(a[0], &code->parameters[index], a[2], (void *)a[3]);
+    if (kernel && index < kernel->argument_count) {
+        Argument *argument = &kernel->arguments[index];
+        char *parameter = &((Code *)kernel->code)->parameters[index];
+        argument->number = to_svm ? NO_OBJECT : classify(a[0], parameter, a[2], (void *)a[3]);
+        if (interceptor) keep_for_tap(argument, to_svm, a[2], (void *)a[3]);
+    }
     pthread_mutex_unlock(&lock);
     return result;
 }
@@ -184,12 +198,13 @@ void describe_launch(Node *node, const Driver *driver, word handle) {
     word device = ((Queue *)node->site.queue)->device;
     node->site.subject = label_on_device(driver, handle, kernel->code, device);
 
-    i64 *end = kernel->arguments + ((Code *)kernel->code)->parameter_count, scalars = 0;
-    for (i64 *argument = kernel->arguments; argument < end; argument++)
-        if (*argument == UNSET) return;
-    for (i64 *argument = kernel->arguments; argument < end; argument++) {
-        if (*argument >= NO_OBJECT) NOTE_FIGURE(node, buffers, Py_MAX(*argument, 0));
-        scalars += *argument == SCALAR;
+    Argument *end = kernel->arguments + kernel->argument_count;
+    for (Argument *argument = kernel->arguments; argument < end; argument++)
+        if (argument->number == UNSET) return;
+    i64 scalars = 0;
+    for (Argument *argument = kernel->arguments; argument < end; argument++) {
+        if (argument->number >= NO_OBJECT) NOTE_FIGURE(node, buffers, Py_MAX(argument->number, 0));
+        scalars += argument->number == SCALAR;
     }
     if (scalars) NOTE_FIGURE(node, scalars, scalars);
 }

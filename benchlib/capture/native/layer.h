@@ -230,14 +230,23 @@ void forget_stream_in_child(void);
 
 /* ---- objects.c: the lives of buffers, kernels, queues and contexts ---- */
 
+/* OpenCL cannot be asked for a kernel's arguments, so kernels.c notes them as they are set. */
+typedef struct {
+    i64 number;       /* Of a memory object, or else as listed in kernels.c. */
+    const char *kind; /* This and `bytes` are kept only under the tap. See tuning/arguments.py. */
+    Label *bytes;
+} Argument;
+
 typedef struct {
     i64 type, number;
     i64 references;     /* The program's own. 0 if it was made out of sight. */
     i64 device;         /* Of a queue or a context. */
     i64 nbytes, origin; /* Of a buffer. A view has its parent's number, and begins at `origin`. */
     bool is_view, is_counted;
-    Label *code;        /* Of a kernel, like its arguments. */
-    i64 arguments[];
+    Label *code;        /* Of a kernel, like all that follows. */
+    word program;       /* 0 if the kernel was made out of sight. */
+    uint32_t argument_count;
+    Argument arguments[];
 } Object;
 
 /* The first three need `lock`. */
@@ -258,7 +267,7 @@ Object *memory_of(const Driver *driver, word handle);
 bool is_svm(word pointer);
 void forget_svm(word pointer);
 Label *program_of(word handle);
-Label *kernel_of(const Driver *driver, word handle);
+Object *kernel_at(const Driver *driver, word handle);
 void describe_launch(Node *node, const Driver *driver, word kernel);
 
 /* ---- commands.c: the hooks that enqueue and wait ---- */

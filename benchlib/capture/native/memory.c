@@ -21,6 +21,7 @@ Object *memory_of(const Driver *driver, word handle) {
     return memory;
 }
 
+/* Or a pipe: each gets a number, but no record of its making. */
 word create_sub_buffer(Call *call) {
     word handle = forward(call);
     pthread_mutex_lock(&lock);

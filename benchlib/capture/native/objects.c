@@ -5,9 +5,11 @@
  */
 #include "layer.h"
 
-static void free_object(word object) {
-    drop(((Object *)object)->code);
-    free((Object *)object);
+static void free_object(word address) {
+    Object *object = (Object *)address;
+    for (uint32_t i = 0; i < object->argument_count; i++) drop(object->arguments[i].bytes);
+    drop(object->code);
+    free(object);
 }
 
 static Table objects = {.release = free_object};
@@ -24,7 +26,8 @@ Object *find_object(word handle, i64 type) {
 
 Object *new_object(word handle, i64 type, int argument_count) {
     Object *object = calloc(1, sizeof *object + argument_count * sizeof *object->arguments);
-    if (object) object->type = type, object->number = new_number();
+    if (object)
+        *object = (Object){.type = type, .number = new_number(), .argument_count = argument_count};
     table_set(&objects, handle, (word)object);
     return find_object(handle, type);
 }

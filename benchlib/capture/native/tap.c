@@ -1,8 +1,7 @@
 /* Under `benchlib tune` alone, the tap stands before every hook, and shows tuning/tap.py the
  * programs that are built and a few launches of each kernel.
  *
- * OpenCL cannot be asked for a kernel's arguments, so they are noted as they are set. That and
- * counting launches happen all the time, on any thread. Only the rare events take the GIL.
+ * Launches are counted all the time, on any thread. Only the rare events take the GIL.
  */
 #include "layer.h"
 
@@ -10,96 +9,10 @@
 enum { HOOKS(NAME_SLOT, ) };
 enum { PROGRAM_BINARIES = 0x1166, MAX_COUNTED = 1 << 20 };
 
-typedef struct {
-    const char *kind;
-    size_t size;
-    char bytes[];
-} Argument;
-
-typedef struct {
-    word program;
-    Table arguments; /* By their index, from 1. */
-} Kernel;
-
-static void free_argument(word argument) { free((void *)argument); }
-
-static void free_kernel(word kernel) {
-    table_clear(&((Kernel *)kernel)->arguments);
-    free((void *)kernel);
-}
-
 static PyObject *listener;
-static Table kernels = {.release = free_kernel};
-static Table kinds;                             /* Tells a handle from a scalar of its size. */
 static Table launches = {.limit = MAX_COUNTED}; /* Of each kernel at each pair of sizes. */
 
-/* ---- Arguments. The caller holds `lock`. ---- */
-
-static Kernel *new_kernel(word handle, word program) {
-    Kernel *kernel = handle ? malloc(sizeof *kernel) : NULL;
-    if (kernel) *kernel = (Kernel){program, {.release = free_argument}};
-    table_set(&kernels, handle, (word)kernel);
-    return (Kernel *)table_get(&kernels, handle);
-}
-
-static void set_argument(Kernel *kernel, word key, const char *kind, size_t size, const void *value) {
-    if (kernel == NULL) return;
-    Argument *argument = malloc(sizeof *argument + (value ? size : 0));
-    if (argument) *argument = (Argument){kind, size};
-    if (argument && value) memcpy(argument->bytes, value, size);
-    table_set(&kernel->arguments, key, (word)argument);
-}
-
-static const char *kind_of(size_t size, const void *value) {
-    word handle = 0;
-    if (value == NULL) return "local";
-    if (size == sizeof handle) memcpy(&handle, value, size);
-    return (const char *)table_get(&kinds, handle) ?: "value";
-}
-
-static bool has_bytes(Argument *argument) { return strcmp(argument->kind, "local") != 0; }
-
-static void copy_kernel(Kernel *kernel, word handle_of_copy) {
-    Kernel *copy = new_kernel(handle_of_copy, kernel ? kernel->program : 0);
-    for (size_t at = 0; kernel && at < kernel->arguments.capacity; at++) {
-        Argument *argument = (Argument *)kernel->arguments.entries[at].value;
-        if (argument)
-            set_argument(copy, kernel->arguments.entries[at].key, argument->kind, argument->size,
-                         has_bytes(argument) ? argument->bytes : NULL);
-    }
-}
-
-static void note(int slot, const word *a, word result) {
-    Kernel *kernel = (Kernel *)table_get(&kernels, a[0]);
-    bool succeeded = INT(result) == CL_SUCCESS;
-    switch (slot) {
-    case CALL_clSetKernelArg:
-        if (succeeded)
-            set_argument(kernel, INT(a[1]) + 1, kind_of(a[2], (void *)a[3]), a[2], (void *)a[3]);
-        break;
-    case CALL_clSetKernelArgSVMPointer:
-        if (succeeded) set_argument(kernel, INT(a[1]) + 1, "svm", sizeof(word), &a[2]);
-        break;
-    case CALL_clCreateKernel: new_kernel(result, a[0]); break;
-    case CALL_clCreateKernelsInProgram: /* Its hook has asked for the count. */
-        for (uint32_t i = 0; succeeded && a[2] && i < *(uint32_t *)a[3]; i++)
-            new_kernel(((word *)a[2])[i], a[0]);
-        break;
-    case CALL_clCloneKernel: copy_kernel(kernel, result); break;
-    case CALL_clCreateBuffer:
-    case CALL_clCreateBufferWithProperties:
-    case CALL_clCreateSubBuffer:
-    case CALL_clCreateImage:
-    case CALL_clCreateImageWithProperties:
-    case CALL_clCreateImage2D:
-    case CALL_clCreateImage3D:
-    case CALL_clCreatePipe: table_set(&kinds, result, (word)"memory"); break;
-    case CALL_clCreateSampler:
-    case CALL_clCreateSamplerWithProperties: table_set(&kinds, result, (word)"sampler"); break;
-    }
-}
-
-/* Returns how many launches of this one's kind there have been. */
+/* Returns how many launches of this one's kind there have been. Under `lock`. */
 static word count_launch(Label *kernel, const word *a) {
     size_t size = Py_MIN((uint32_t)a[2], 3) * sizeof(size_t);
     u64 key = mix_bytes(0, kernel->text, kernel->size);
@@ -139,8 +52,8 @@ static void tell(const char *event, Call *call, const char *format, ...) {
 
 static word launch(Call *call) {
     pthread_mutex_lock(&lock);
-    Label *label = kernel_of(call->driver, call->arguments[1]);
-    Kernel *kernel = (Kernel *)table_get(&kernels, call->arguments[1]);
+    Object *kernel = kernel_at(call->driver, call->arguments[1]);
+    Label *label = kernel ? hold(kernel->code) : NULL;
     word program = kernel ? kernel->program : 0;
     word count = label ? count_launch(label, call->arguments) : 0;
     pthread_mutex_unlock(&lock);
@@ -161,16 +74,10 @@ static word launch(Call *call) {
 static word tap(Call *call) {
     int slot = call->spec->slot;
     word *a = call->arguments;
-    uint32_t made;
     if (settings.closed) return call->spec->hook(call); /* Python is ending. */
     if (slot == CALL_clEnqueueNDRangeKernel) return launch(call);
-    if (slot == CALL_clCreateKernelsInProgram && !a[3]) a[3] = (word)&made;
 
     word result = call->spec->hook(call);
-    pthread_mutex_lock(&lock);
-    note(slot, a, result);
-    pthread_mutex_unlock(&lock);
-
     bool succeeded = INT(result) == CL_SUCCESS;
     if (slot == CALL_clBuildProgram && succeeded) tell("note_build", call, "(k)", a[0]);
     if (slot == CALL_clLinkProgram && result) tell("note_link", call, "(k)", result);
@@ -189,22 +96,23 @@ static PyObject *start_tap(PyObject *self, PyObject *object) {
     Py_RETURN_NONE;
 }
 
-/* The kind, size and bytes of a kernel's argument, or None if it was not seen to be set. */
+/* The kind and the bytes of a kernel's argument. The kind is None if it was not seen to be set. */
 static PyObject *tapped_argument(PyObject *self, PyObject *arguments) {
     word handle, index;
     if (!PyArg_ParseTuple(arguments, "kk", &handle, &index)) return NULL;
-    Kernel copy = {.arguments.release = free_argument}; /* No object is made under `lock`. */
+    Argument found = {0}; /* A copy, since no Python object is made under `lock`. */
     pthread_mutex_lock(&lock);
-    Kernel *kernel = (Kernel *)table_get(&kernels, handle);
-    Argument *found = kernel ? (Argument *)table_get(&kernel->arguments, index + 1) : NULL;
-    if (found) set_argument(&copy, 1, found->kind, found->size, has_bytes(found) ? found->bytes : NULL);
+    Object *kernel = find_object(handle, KERNEL);
+    if (kernel && index < kernel->argument_count) found = kernel->arguments[index];
+    Label *bytes = hold(found.bytes);
     pthread_mutex_unlock(&lock);
 
-    found = (Argument *)table_get(&copy.arguments, 1);
-    PyObject *result = found ? Py_BuildValue("sny#", found->kind, found->size, found->bytes,
-                                             has_bytes(found) ? found->size : 0)
-                             : Py_NewRef(Py_None);
-    table_clear(&copy.arguments);
+    PyObject *result = bytes && bytes->text
+                           ? Py_BuildValue("sy#", found.kind, bytes->text, (Py_ssize_t)bytes->size)
+                           : Py_BuildValue("sy", NULL, "");
+    pthread_mutex_lock(&lock);
+    drop(bytes);
+    pthread_mutex_unlock(&lock);
     return result;
 }
 
