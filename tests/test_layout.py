@@ -23,8 +23,8 @@ RIGHT_ABOVE = {
     "recording": ["accounts", "capture", "analysis"],
     "api": ["recording", "formats"],
     "integrations": ["api"],
-    "tuning": ["accounts", "capture", "formats"],
-    "cli": ["integrations", "hardware", "tuning"],
+    "tuning": ["accounts", "capture", "formats", "hardware"],
+    "cli": ["integrations", "tuning"],
     "public": ["cli"],
 }
 PUBLIC = {"__init__.py", "__main__.py", "analysis/__init__.py"}

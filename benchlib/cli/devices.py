@@ -4,21 +4,17 @@ from __future__ import annotations
 
 import argparse
 import sys
-from typing import Any
+from contextlib import closing
 
-from benchlib.hardware import survey
+from benchlib.hardware.isolated import Failure, Isolated
+from benchlib.hardware.remedies import advice_for_no_device, gist, remedy
 from benchlib.model.device import Peaks
 from benchlib.model.units import duration, scaled
 from benchlib.render.sheet import PLAIN
 from benchlib.render.text import emit, visible
 from benchlib.runtime import peaks
 
-_STEPS = {
-    "open": "be opened",
-    "build": "build a kernel",
-    "run": "run a kernel",
-    "time": "time a kernel",
-}
+_TRIALS = "benchlib.hardware.trial"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -30,43 +26,51 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    listing, working = survey.attempt("list"), 0
-    for item in listing.steps:
-        if "platform" in item:
-            _say(f"{item['platform']} ({item['version']})")
-        else:
-            working += _try_out(item, arguments.measure)
-    if listing.failure:
-        _say(f"The drivers cannot be listed: {listing.failure}")
+    working = 0
+    with closing(Isolated(_TRIALS)) as listing:
+        try:
+            for platform, title in enumerate(listing.call("platforms")):
+                _say(title)
+                devices = listing.call("devices", platform)
+                for index, (name, driver) in enumerate(devices):
+                    # An old pyopencl refuses the index of a platform's only device.
+                    choice = f"{platform}:{index}" if len(devices) > 1 else platform
+                    _say(f"  PYOPENCL_CTX={choice}  {name}, driver {driver}")
+                    with closing(Isolated(_TRIALS)) as trials:
+                        if _works(trials, platform, index):
+                            working += 1
+                            _show_peaks(trials, name, driver, arguments.measure)
+        except Failure as failure:
+            _say(f"The drivers cannot be listed: {gist(failure)}")
     if not working:
-        _say(f"No OpenCL device works here. {survey.advice_for_no_device()}")
+        _say(f"No OpenCL device works here. {advice_for_no_device()}")
     return 0 if working else 1
 
 
-def _try_out(device: dict[str, Any], measure: bool) -> bool:
-    platform, index = device["place"]
-    choice = f"{platform}:{index}" if device["among"] > 1 else platform  # As old pyopencl wants it.
-    _say(f"  PYOPENCL_CTX={choice}  {device['name']}, driver {device['driver']}")
-    trial = survey.attempt("check", platform, index)
-    if trial.failure:
-        _say(f"    It cannot {_STEPS[(trial.steps or ['open'])[-1]]}: {trial.failure}")
-        _say(f"    {survey.remedy(trial.failure)}")
-    else:
-        _say("    It builds, runs and times a kernel.")
+def _works(trials: Isolated, platform: int, index: int) -> bool:
+    attempt = "be opened"
+    try:
+        trials.call("open", platform, index)
+        for step in "build", "run", "time":
+            attempt = f"{step} a kernel"
+            trials.call(step)
+    except Failure as failure:
+        _say(f"    It cannot {attempt}: {gist(failure)}")
+        _say(f"    {remedy(str(failure))}")
+        return False
+    _say("    It builds, runs and times a kernel.")
+    return True
+
+
+def _show_peaks(trials: Isolated, name: str, driver: str, measure: bool) -> None:
+    try:
         if measure:
-            _measure(device)
-        if known := peaks.remembered(device["name"], device["driver"]):
-            for line in PLAIN.table(_limits(known)):
-                _say(f"    {line}")
-    return not trial.failure
-
-
-def _measure(device: dict[str, Any]) -> None:
-    trial = survey.attempt("measure", *device["place"])
-    if trial.failure:
-        _say(f"    It could not be measured: {trial.failure}")
-    else:
-        peaks.remember(device["name"], device["driver"], Peaks(**trial.steps[-1]))
+            peaks.remember(name, driver, trials.call("measure"))
+    except Failure as failure:
+        _say(f"    It could not be measured: {gist(failure)}")
+    if known := peaks.remembered(name, driver):
+        for line in PLAIN.table(_limits(known)):
+            _say(f"    {line}")
 
 
 def _limits(known: Peaks) -> list[tuple[str, str]]:

@@ -10,12 +10,13 @@ from statistics import median
 
 import attrs
 
+from benchlib.hardware.isolated import Failure
 from benchlib.model.errors import BenchlibError
 from benchlib.model.units import duration
 from benchlib.render.text import emit, visible
 from benchlib.tuning.answer import obstacle, times
 from benchlib.tuning.launch import Choice, Launch, Size
-from benchlib.tuning.replayer import Failure, Replayer, speedup
+from benchlib.tuning.replayer import Replayer, speedup
 
 PATIENCE_S = 10
 RACE_S = 1.5

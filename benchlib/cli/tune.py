@@ -15,6 +15,7 @@ from time import monotonic
 from benchlib.analysis.critical_path.replay import unknown
 from benchlib.api import get_benchmark
 from benchlib.cli.inputs import load_merged
+from benchlib.hardware.isolated import Failure
 from benchlib.integrations.outputs import seconds
 from benchlib.model.errors import BenchlibError
 from benchlib.model.units import count
@@ -25,7 +26,7 @@ from benchlib.tuning import answer
 from benchlib.tuning.capturing import Capture, free_folder, install
 from benchlib.tuning.launch import KERNEL, is_edited
 from benchlib.tuning.profile import Profile
-from benchlib.tuning.replayer import Failure, Replayer, Trial
+from benchlib.tuning.replayer import Replayer, Trial
 from benchlib.tuning.search import Findings, Gain, Search
 
 DEFAULT_FOLDER = "tuning"

@@ -1,1 +1,1 @@
-"""Tries out the devices of this machine, for `benchlib devices`."""
+"""Tries out and measures the devices of this machine, in processes that may crash or hang."""

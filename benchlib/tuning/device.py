@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import faulthandler
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from itertools import product
 from math import prod
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import Any, NamedTuple
 
 import pyopencl as cl
 
+from benchlib.hardware.isolated import PATIENCE_S, watchdog
 from benchlib.model.errors import BenchlibError
 from benchlib.tuning import includes
 from benchlib.tuning import launch as files
@@ -20,8 +20,6 @@ from benchlib.tuning.differences import element_code
 from benchlib.tuning.launch import Argument, Choice, Launch, Memory, Size
 from benchlib.tuning.sizes import Limits
 
-PATIENCE_S = 120.0
-"""For a build, and for the first run of the original."""
 SLACK_BYTES = 64 << 20
 """Room after a buffer, at most, so that a trial which overruns it is merely wrong."""
 
@@ -38,16 +36,6 @@ class Parameter(NamedTuple):
     code: str | None
     """The type of its elements, as `struct` spells it."""
     is_const: bool
-
-
-@contextmanager
-def watchdog(seconds: float) -> Iterator[None]:
-    """Ends the process, which is the only way to stop a kernel."""
-    faulthandler.dump_traceback_later(seconds, exit=True)
-    try:
-        yield
-    finally:
-        faulthandler.cancel_dump_traceback_later()
 
 
 class Device:
@@ -112,7 +100,7 @@ class Device:
 
     def _kernel(self, choice: Choice) -> Any:
         if (key := (choice.edited, choice.options)) not in self._kernels:
-            with watchdog(PATIENCE_S):
+            with watchdog():
                 program = self._build(choice)
             if self._launch.name not in program.get_info(cl.program_info.KERNEL_NAMES).split(";"):
                 raise BenchlibError(f"the source has no kernel called {self._launch.name}")

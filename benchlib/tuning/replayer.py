@@ -1,21 +1,13 @@
-"""Trials of a captured launch, each of which may take its process with it."""
+"""Trials of a captured launch. After one that crashes or hangs, the next gets a new process."""
 
 from __future__ import annotations
 
-import os
-import pickle
-import re
-import signal
-import subprocess
-import sys
-import tempfile
-from contextlib import suppress
 from math import inf, sqrt
 from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
-from benchlib.model.errors import BenchlibError
+from benchlib.hardware.isolated import Failure, Isolated
 from benchlib.tuning import trust
 from benchlib.tuning.differences import ROUNDING, Difference
 from benchlib.tuning.launch import Choice, read_launch
@@ -23,13 +15,8 @@ from benchlib.tuning.sizes import Limits
 
 LEAST_GAIN = 1.03
 
-_ENVIRONMENT = {"BENCHLIB": "off", "PYOPENCL_NO_CACHE": "1", "PYOPENCL_BUILD_OPTIONS": ""}
 _HOME = Path(__file__).parents[2]
 """`python -m` imports from the folder that it runs in, which must not be the launch's."""
-
-
-class Failure(BenchlibError):
-    """The kernel did not build, was refused, crashed or hung."""
 
 
 class Baseline(NamedTuple):
@@ -80,7 +67,7 @@ class Replayer:
         self.launch = read_launch(folder)
         trust.check(folder, self.launch)
         self._folder, self._patience_s = folder.absolute(), patience_s
-        self._process: subprocess.Popen[bytes] | None = None
+        self._worker: Isolated | None = None
         self._clears = True
 
     def __enter__(self) -> Replayer:
@@ -111,49 +98,23 @@ class Replayer:
 
     def stop(self) -> None:
         """The next trial gets a new process."""
-        if self._process:
-            self._process.kill()
-            with suppress(OSError):
-                self._process.communicate()
-            self._process = None
-            self._errors.close()
+        if self._worker:
+            self._worker.close()
+            self._worker = None
 
     def _start(self) -> Baseline:
-        self._errors = tempfile.TemporaryFile()  # noqa: SIM115
-        self._process = subprocess.Popen(
-            [sys.executable, "-W", "ignore", "-m", "benchlib.tuning.worker"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._errors,
-            cwd=_HOME,
-            env=os.environ | _ENVIRONMENT,
-        )
+        self._worker = Isolated("benchlib.tuning.worker", _HOME, PYOPENCL_BUILD_OPTIONS="")
         arguments = self._folder, self.launch, self._patience_s, self._clears
         baseline: Baseline = self._ask("open", *arguments)
         return baseline
 
     def _ask(self, method: str, *arguments: object) -> Any:
-        if self._process is None:
+        if self._worker is None:
             self._start()
-        assert self._process and self._process.stdin and self._process.stdout
+        assert self._worker
         try:
-            pickle.dump((method, arguments), self._process.stdin)
-            self._process.stdin.flush()
-            answer = pickle.load(self._process.stdout)
-        except (EOFError, BrokenPipeError):
-            answer = Failure(self._cause_of_death(self._process.wait()))
-        if isinstance(answer, Failure):
-            if not is_unfit(str(answer)):  # After a fault, a GPU's context is useless.
+            return self._worker.call(method, *arguments)
+        except Failure as failure:
+            if not is_unfit(str(failure)):  # After a fault, a GPU's context is useless.
                 self.stop()
-            raise answer
-        return answer
-
-    def _cause_of_death(self, status: int) -> str:
-        if status < 0:
-            return f"it crashed with {signal.Signals(-status).name}"
-        self._errors.seek(0)
-        said = self._errors.read().decode(errors="replace").strip()
-        if hung := re.search(r"^Timeout \((\d+):(\d+):(\d+)", said, re.MULTILINE):
-            hours, minutes, seconds = map(int, hung.groups())
-            return f"it hung, and was stopped after {3600 * hours + 60 * minutes + seconds} s"
-        return said.rpartition("\n")[2] or f"its process ended with status {status}"
+            raise

@@ -11,10 +11,11 @@ from typing import NamedTuple
 
 import attrs
 
+from benchlib.hardware.isolated import Failure
 from benchlib.tuning import sizes
 from benchlib.tuning.differences import ROUNDING, Difference
 from benchlib.tuning.launch import Choice, Size
-from benchlib.tuning.replayer import LEAST_GAIN, Failure, Replayer, Trial, speedup
+from benchlib.tuning.replayer import LEAST_GAIN, Replayer, Trial, speedup
 
 OPTIONS = (
     "-cl-single-precision-constant",

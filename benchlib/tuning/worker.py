@@ -1,13 +1,7 @@
-"""Runs a captured launch in a process of its own, since a kernel can crash or hang.
-
-`Replayer` starts it, sends it the name and arguments of a method of `Worker`, and reads the answer.
-"""
+"""Runs a captured launch. `Replayer` calls its methods from another process."""
 
 from __future__ import annotations
 
-import os
-import pickle
-import sys
 from collections.abc import Iterable
 from math import inf
 from pathlib import Path
@@ -16,11 +10,11 @@ from time import monotonic
 
 import pyopencl as cl
 
-from benchlib.model.errors import BenchlibError
+from benchlib.hardware.isolated import serve
 from benchlib.tuning.device import Device
 from benchlib.tuning.differences import ROUNDING, Difference, difference
 from benchlib.tuning.launch import Choice, Launch, data_file
-from benchlib.tuning.replayer import Baseline, Failure, Trial
+from benchlib.tuning.replayer import Baseline, Trial
 
 TRIAL_S = 0.05
 TRIAL_RUNS = 9
@@ -152,18 +146,5 @@ class Worker:
                 self._inputs[index] = stale
 
 
-def serve() -> None:
-    answers, worker = os.fdopen(os.dup(1), "wb"), Worker()
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # For kernels that print.
-    while True:  # Until it is killed, or its parent is.
-        method, arguments = pickle.load(sys.stdin.buffer)
-        try:
-            answer = getattr(worker, method)(*arguments)
-        except (cl.Error, BenchlibError, OSError, MemoryError) as error:
-            answer = Failure(str(error).strip() or "the host has too little memory")
-        pickle.dump(answer, answers)
-        answers.flush()
-
-
 if __name__ == "__main__":
-    serve()
+    serve(Worker(), cl.Error)

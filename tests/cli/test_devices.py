@@ -1,10 +1,9 @@
-import subprocess
+import os
 
 import pytest
 
 import benchlib
 from benchlib.cli import main
-from benchlib.hardware import survey
 from benchlib.runtime import drivers
 from tests.support import cli, python
 
@@ -32,21 +31,34 @@ def test_a_driver_that_cannot_build_gives_its_own_words(context):
     assert "It cannot build a kernel: " in text
 
 
+BROKEN_DRIVER = """
+import os, signal, time
+from benchlib.hardware.isolated import serve, watchdog
+
+class Trials:
+    def platforms(self): os.write(1, b"A driver's noise"); return ["Broken (3.0)"]
+    def devices(self, platform): return [("cpu", "3.0")]
+    def open(self, platform, index): pass
+    def build(self):
+        {}
+
+serve(Trials(), LookupError)
+"""
+
+
 @pytest.mark.parametrize(
-    ("status", "stderr", "expected"),
+    ("build", "expected"),
     [
-        (1, "clBuildProgram failed: X\nerror: unknown target CPU 'generic'", "older than the proc"),
-        (-11, "", "It cannot build a kernel: crashed with SIGSEGV"),
+        (r"raise LookupError('build failed: X\nerror: unknown target CPU')", "older than the proc"),
+        ("signal.raise_signal(signal.SIGKILL)", "cannot build a kernel: it crashed with SIGKILL"),
+        ("with watchdog(1): time.sleep(600)", "kernel: it hung, and was stopped after 1 s"),
+        ("os.write(2, b'No licence'); os._exit(3)", "It cannot build a kernel: No licence"),
     ],
 )
-def test_a_known_failure_has_its_cause(monkeypatch, capsys, status, stderr, expected):
-    def run(command, **options):
-        if command[-1] == "list":
-            device = '{"place": [0, 0], "among": 1, "name": "cpu", "driver": "3.0"}'
-            return subprocess.CompletedProcess(command, 0, f"noise\n{survey.MARK}{device}", "")
-        return subprocess.CompletedProcess(command, status, f'{survey.MARK}"build"', stderr)
-
-    monkeypatch.setattr(subprocess, "run", run)
+def test_a_known_failure_has_its_cause(monkeypatch, capsys, tmp_path, build, expected):
+    (tmp_path / "broken_driver.py").write_text(BROKEN_DRIVER.format(build))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setattr("benchlib.cli.devices._TRIALS", "broken_driver")
     assert main(["devices"]) == 1
     assert expected in capsys.readouterr().out
 
