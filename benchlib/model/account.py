@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
+from functools import partial
 
 import attrs
 
@@ -16,16 +16,7 @@ from benchlib.model.kinds import Kind
 from benchlib.model.optional import defaults, optional
 from benchlib.model.series import Series
 from benchlib.model.source import Source
-
-
-def add_known(a: int | None, b: int | None) -> int | None:
-    """A sum is unknown if either part is."""
-    return None if a is None or b is None else a + b
-
-
-def known_sum(figures: Iterable[int | None]) -> int | None:
-    parts: list[Any] = list(figures)
-    return None if None in parts else sum(parts)
+from benchlib.model.sums import Adder, known_sum, least, pooling
 
 
 @attrs.frozen
@@ -108,7 +99,7 @@ class Operation:
     @property
     def delay_ns(self) -> int | None:
         """Time spent in the queue before running, without the warm-up."""
-        waited = add_known(self.queued_ns, self.submitted_ns)
+        waited = known_sum((self.queued_ns, self.submitted_ns))
         return None if waited is None else waited - self.warmup_ns
 
     @property
@@ -124,60 +115,6 @@ class Operation:
         """The line whose commands took the most device time, or else that enqueued the most."""
         lines = self.sources_ns or self.sources
         return max(sorted(lines), key=lines.__getitem__, default=None)
-
-
-def pool(operations: Iterable[Operation]) -> tuple[Operation, ...]:
-    """Add up the operations that share a name and a kind, and sort them by those."""
-    same: dict[tuple[str, str], list[Operation]] = {}
-    for operation in operations:
-        same.setdefault((operation.name, operation.kind), []).append(operation)
-    return tuple(_total(same[key]) for key in sorted(same))
-
-
-def _total(parts: list[Operation]) -> Operation:
-    if len(parts) == 1:
-        return parts[0]
-    sources, sources_ns = Counter[Source](), Counter[Source]()
-    callers_ns = Counter[tuple[Source, Source]]()
-    for part in parts:
-        callers_ns.update(part.callers_ns)
-        sources.update(part.sources)
-        sources_ns.update(part.sources_ns)
-    return Operation(
-        parts[0].name,
-        parts[0].kind,
-        Coverage.sum(part.coverage for part in parts),
-        Distribution.sum(part.durations for part in parts),
-        known_sum(part.nbytes for part in parts),
-        sum(part.timed_bytes for part in parts),
-        known_sum(part.queued_ns for part in parts),
-        known_sum(part.submitted_ns for part in parts),
-        sum(part.warmup_ns for part in parts),
-        known_sum(part.build_ns for part in parts),
-        FrozenDict(sources),
-        FrozenDict(sources_ns),
-        pool_variants(variant for part in parts for variant in part.variants),
-        Series.sum(part.series for part in parts),
-        sum(part.enqueue_ns for part in parts),
-        FrozenDict(callers_ns),
-    )
-
-
-def pool_variants(variants: Iterable[Variant]) -> tuple[Variant, ...]:
-    same: dict[tuple[Any, Any, Any, Any], list[Variant]] = {}
-    for v in variants:
-        same.setdefault((v.program, v.options, v.global_size, v.local_size), []).append(v)
-    pooled = (_total_variant(same[key]) for key in sorted(same, key=repr))
-    return tuple(sorted(pooled, key=lambda variant: -variant.device_ns))
-
-
-def _total_variant(parts: list[Variant]) -> Variant:
-    """What devices disagree on is unknown."""
-    agreed = {
-        name: getattr(parts[0], name) if len({getattr(v, name) for v in parts}) == 1 else unknown
-        for name, unknown in defaults(Variant).items()
-    }
-    return attrs.evolve(parts[0], durations=Distribution.sum(v.durations for v in parts), **agreed)
 
 
 @attrs.frozen
@@ -246,7 +183,7 @@ class Account:
     @property
     def open_ns(self) -> int | None:
         """How long its blocks lasted from entry to exit. Recursion counts once."""
-        return add_known(self.self_ns, sum(self.nested_ns.values()))
+        return known_sum((self.self_ns, *self.nested_ns.values()))
 
     @property
     def device_series(self) -> Series:
@@ -255,10 +192,42 @@ class Account:
     @property
     def host_ns(self) -> int | None:
         """The part of `self_ns` spent neither waiting, building nor in MPI."""
-        blocked = add_known(self.wait_ns, self.build_ns)
+        blocked = known_sum((self.wait_ns, self.build_ns))
         if self.self_ns is None or blocked is None:
             return None
         return self.self_ns - blocked - self.mpi_ns
+
+
+def _agreed(unknown: object, answers: Sequence[object]) -> object:
+    """What devices disagree on is unknown."""
+    return answers[0] if len(set(answers)) == 1 else unknown
+
+
+pool_variants = Adder(
+    Variant,
+    ("program", "options", "global_size", "local_size"),
+    rank_by="device_ns",
+    durations=Distribution.sum,
+    **{name: partial(_agreed, unknown) for name, unknown in defaults(Variant).items()},
+).pool
+pool = Adder(
+    Operation,
+    ("name", "kind"),
+    coverage=Coverage.sum,
+    durations=Distribution.sum,
+    variants=pooling(pool_variants),
+    series=Series.sum,
+).pool
+"""Adds up the operations that share a name and a kind, and sorts them by those."""
+pool_accounts = Adder(
+    Account,
+    ("path",),
+    spans=Distribution.sum,
+    operations=pooling(pool),
+    coverage=Coverage.sum,
+    source=least,
+    series=Series.sum,
+).pool
 
 
 def grow_tree(accounts: Iterable[Account]) -> tuple[Account, ...]:
@@ -275,7 +244,7 @@ def grow_tree(accounts: Iterable[Account]) -> tuple[Account, ...]:
     commands = commands_by_subtree(tree.values())
     for path in reversed(order[1:]):
         above = paths.parent(path)
-        wall[above] = add_known(wall[above], wall[path])
+        wall[above] = known_sum((wall[above], wall[path]))
         device[above] += device[path]
     return tuple(
         attrs.evolve(

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
 import attrs
@@ -11,8 +10,7 @@ import attrs
 from benchlib.model.kinds import Kind
 from benchlib.model.optional import optional
 from benchlib.model.source import LibraryLine, blurred
-
-T = TypeVar("T")
+from benchlib.model.sums import Adder, joined, least, pooling
 
 MAX_INSIDE = 32
 """Of a line's `inside`, this many keep all their places."""
@@ -122,68 +120,40 @@ class Line(Figures):
 F = TypeVar("F", bound=Figures)
 
 
-def total(parts: list[F]) -> F:
-    """The first of them, with the figures of all. Time that was not sampled adds nothing."""
-    if len(parts) == 1:
-        return parts[0]
-    sampled = [part.host_ns for part in parts if part.host_ns is not None]
-    operations = _grouped((op for p in parts for op in p.operations), lambda op: (op.name, op.kind))
-    return attrs.evolve(
-        parts[0],
-        host_ns=sum(sampled) if sampled else None,
-        wait_ns=sum(part.wait_ns for part in parts),
-        build_ns=sum(part.build_ns for part in parts),
-        nbytes=sum(part.nbytes for part in parts),
-        asleep_ns=sum(part.asleep_ns for part in parts),
-        gc_ns=sum(part.gc_ns for part in parts),
-        import_ns=sum(part.import_ns for part in parts),
-        idle_ns=sum(part.idle_ns for part in parts),
-        mpi_ns=sum(part.mpi_ns for part in parts),
-        operations=tuple(
-            Enqueued(
-                same[0].name,
-                same[0].kind,
-                sum(op.count for op in same),
-                sum(op.timed for op in same),
-                sum(op.device_ns for op in same),
-            )
-            for same in operations
-        ),
-    )
-
-
-def pool_calls(calls: Iterable[Call]) -> tuple[Call, ...]:
-    groups = _grouped(calls, lambda c: (c.path, c.account, c.file, c.line, c.files))
-    return tuple(map(total, groups))
-
-
-def pool_lines(lines: Iterable[Line]) -> tuple[Line, ...]:
-    groups = _grouped(lines, lambda line: (line.file, line.line, line.function))
-    return tuple(map(_pool_line, groups))
-
-
-def _pool_line(same: list[Line]) -> Line:
-    line = total(sorted(same, key=lambda line: line.text or "")[::-1])
-    inside = _pool_inside(part for each in same for part in each.inside)
-    inside = _pool_inside([*inside[:MAX_INSIDE], *map(Inside._blurred, inside[MAX_INSIDE:])])
-    return attrs.evolve(line, inside=inside, moments=()) if inside or line.moments else line
-
-
-def _pool_inside(parts: Iterable[Inside]) -> tuple[Inside, ...]:
-    sums: Counter[tuple[LibraryLine | None, ...]] = Counter()
-    for part in parts:
-        sums[part.library, part.pyopencl, part.innermost] += part.host_ns
-    return tuple(Inside(ns, *places) for places, ns in sums.most_common())
-
-
 def cost_ns(figures: Figures) -> int:
     """What functions and lines are ranked by: time on the host or, if more, on the device."""
     return max(figures.wall_ns, figures.device_ns)
 
 
-def _grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
-    """In the order of their keys."""
-    groups: dict[Any, list[T]] = {}
-    for item in items:
-        groups.setdefault(key(item), []).append(item)
-    return [groups[each] for each in sorted(groups)]
+def _sampled_sum(times_ns: Sequence[int | None]) -> int | None:
+    """Time that was not sampled adds nothing."""
+    sampled = [ns for ns in times_ns if ns is not None]
+    return sum(sampled) if sampled else None
+
+
+_ENQUEUED = Adder(Enqueued, ("name", "kind"))
+_INSIDE = Adder(Inside, ("library", "pyopencl", "innermost"), rank_by="host_ns")
+_RULES: dict[str, Any] = {"host_ns": _sampled_sum, "operations": pooling(_ENQUEUED.pool)}
+_LINES = Adder(
+    Line, ("file", "line", "function"), text=least, inside=joined, moments=joined, **_RULES
+)
+_FIGURES = Adder(Figures, **_RULES)
+pool_calls = Adder(Call, ("path", "account", "file", "line", "files"), **_RULES).pool
+
+
+def total(parts: list[F]) -> F:
+    """The first of them, with the figures of all."""
+    return attrs.evolve(parts[0], **_FIGURES.sums(parts)) if len(parts) > 1 else parts[0]
+
+
+def pool_lines(lines: Iterable[Line]) -> tuple[Line, ...]:
+    return tuple(map(_bounded, _LINES.pool(lines)))
+
+
+def _bounded(line: Line) -> Line:
+    """Without its moments, and with only the costliest places inside libraries."""
+    if not (line.inside or line.moments):
+        return line
+    inside = _INSIDE.pool(line.inside)
+    inside = _INSIDE.pool([*inside[:MAX_INSIDE], *map(Inside._blurred, inside[MAX_INSIDE:])])
+    return attrs.evolve(line, inside=inside, moments=())

@@ -67,10 +67,10 @@ def pool_mpi(parts: Iterable[Mpi]) -> Mpi:
         for line in part.lines:
             same[line.account, line.source].append(line)
     ranks.sort(key=lambda rank: rank.process)
-    return Mpi(dearest_first(map(_total, same.values())), tuple(ranks))
+    return Mpi(costliest_first(map(_total, same.values())), tuple(ranks))
 
 
-def dearest_first(lines: Iterable[MpiLine]) -> tuple[MpiLine, ...]:
+def costliest_first(lines: Iterable[MpiLine]) -> tuple[MpiLine, ...]:
     return tuple(sorted(lines, key=lambda line: (-line.total_ns, line.account, str(line.source))))
 
 

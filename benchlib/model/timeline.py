@@ -5,9 +5,7 @@ Host times count from the start of the recording. Stamps are the device's own, u
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Literal
 
 import attrs
 
@@ -15,6 +13,7 @@ from benchlib.model.join import Join
 from benchlib.model.kinds import Kind
 from benchlib.model.optional import optional
 from benchlib.model.source import LibraryLine, Source
+from benchlib.model.sums import Adder
 
 Likeness = Literal["unknown", "new", "alike", "equal", "uniform", "changed"]
 """How the bytes that went up compare with those of an earlier transfer, their twin.
@@ -214,20 +213,6 @@ class Timeline:
     """An estimate of the host time that benchlib added to each command, wait and `ObjectCall`."""
 
 
-def pool_blames(blames: Iterable[Blame]) -> tuple[Blame, ...]:
-    """Summed over their lines, the largest first."""
-    sums: Counter[tuple[str, str, str, bool]] = Counter()
-    for b in blames:
-        sums[b.account, b.name, b.enqueued_in, b.warmup] += b.wait_ns
-    ordered = sorted(sums.items(), key=lambda item: (-item[1], item[0]))
-    return tuple(Blame(*key, ns) for key, ns in ordered)
-
-
-def pool_line_blames(blames: Iterable[LineBlame]) -> tuple[LineBlame, ...]:
-    sums: dict[tuple[Any, ...], LineBlame] = {}
-    for b in blames:
-        key = b.account, b.name, b.enqueued_in, b.warmup, b.source, b.enqueued_at
-        if known := sums.get(key):
-            b = attrs.evolve(b, wait_ns=known.wait_ns + b.wait_ns, waits=known.waits + b.waits)
-        sums[key] = b
-    return tuple(sums[key] for key in sorted(sums, key=lambda key: (-sums[key].wait_ns, repr(key))))
+_BLAMED = "account", "name", "enqueued_in", "warmup"
+pool_blames = Adder(Blame, _BLAMED, rank_by="wait_ns").pool
+pool_line_blames = Adder(LineBlame, (*_BLAMED, "source", "enqueued_at"), rank_by="wait_ns").pool

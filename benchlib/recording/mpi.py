@@ -14,7 +14,7 @@ from benchlib.capture import mpi
 from benchlib.model.account import Account
 from benchlib.model.calls import Figures
 from benchlib.model.frozen import FrozenDict
-from benchlib.model.mpi import Mpi, MpiLine, Rank, Work, dearest_first
+from benchlib.model.mpi import Mpi, MpiLine, Rank, Work, costliest_first
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.source import Source, whole_line
 
@@ -53,7 +53,7 @@ class MpiTime:
             by_line[path, whole_line(site.source)].append(calls)
         if not by_line:
             return snapshot
-        lines = dearest_first(_line(*place, calls) for place, calls in by_line.items())
+        lines = costliest_first(_line(*place, calls) for place, calls in by_line.items())
         mpi_ns = sum(line.total_ns for line in lines)
         work_ns = FrozenDict(_work(snapshot).most_common(MAX_WORK))
         rank = Rank(snapshot.processes[0].id, mpi_ns, work_ns)

@@ -3,35 +3,26 @@
 from __future__ import annotations
 
 import sys
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from operator import attrgetter
 
 import attrs
 
 from benchlib.analysis.critical_path.bounds import estimate
-from benchlib.model.account import Account, grow_tree, known_sum, pool
-from benchlib.model.calls import Call, Line, pool_calls, pool_lines
-from benchlib.model.coverage import Coverage
+from benchlib.model.account import grow_tree, pool_accounts
+from benchlib.model.calls import pool_calls, pool_lines
 from benchlib.model.device import Device
-from benchlib.model.distribution import Distribution
 from benchlib.model.errors import BenchlibError
 from benchlib.model.frozen import FrozenDict
-from benchlib.model.mpi import Mpi, pool_mpi
+from benchlib.model.mpi import pool_mpi
 from benchlib.model.process import Build, Process
-from benchlib.model.series import Series
 from benchlib.model.snapshot import Snapshot
-from benchlib.model.timeline import Blame, LineBlame, Timeline, pool_blames, pool_line_blames
+from benchlib.model.sums import Adder, joined, least, pooling
+from benchlib.model.timeline import Timeline, pool_blames, pool_line_blames
 
 BATCH = 32
-"""Snapshots whose accounts are summed in one go, which is much faster than pair by pair."""
-
-_SUMMED = (
-    *("calls", "errors", "self_ns", "waits", "wait_ns", "builds", "build_ns", "cpu_ns"),
-    *("overhead_ns", "flops", "nbytes", "allocated_bytes", "unexplained_ns"),
-    *("host_copies", "host_copy_ns", "host_copy_bytes", "mpi_ns"),
-)
+"""Snapshots that are summed in one go, which is much faster than pair by pair."""
 
 
 def merge(snapshots: Iterable[Snapshot]) -> Snapshot:
@@ -61,18 +52,8 @@ class Merger:
 
     origins: dict[str, str] = attrs.Factory(dict)
     """Where each recording came from, by its id."""
-    _processes: list[Process] = attrs.Factory(list)
-    _devices: list[Device] = attrs.Factory(list)
-    _accounts: defaultdict[str, list[Account]] = attrs.Factory(lambda: defaultdict(list))
-    _builds: dict[str, Build] = attrs.Factory(dict)
-    _blames: list[Blame] = attrs.Factory(list)
-    _line_blames: list[LineBlame] = attrs.Factory(list)
-    _calls: list[Call] = attrs.Factory(list)
-    _lines: list[Line] = attrs.Factory(list)
-    _mpi: list[Mpi] = attrs.Factory(list)
-    _unsummed: int = 0
-    _left_out: Counter[str] = attrs.Factory(Counter)
-    _timeline: Timeline = Timeline()
+    _parts: list[Snapshot] = attrs.Factory(lambda: [Snapshot()])
+    """The total so far, and then the snapshots that are not yet in it."""
 
     def add(
         self, snapshot: Snapshot, came_from: str | Mapping[str, str], file: str | None = None
@@ -86,49 +67,26 @@ class Merger:
                     f"({process.id}), which would be counted twice. Leave out the earlier one."
                 )
             self.origins[process.id] = origin
-        self._processes += _with_totals(snapshot, file)
-        self._devices += map(_without_alignment, snapshot.devices)
-        for account in snapshot.accounts:
-            self._accounts[account.path].append(account)
-        for build in snapshot.builds:
-            earlier = self._builds.get(build.digest)
-            self._builds[build.digest] = _add_builds(earlier, build) if earlier else build
-        self._blames += snapshot.blames
-        self._line_blames += snapshot.line_blames
-        self._calls += snapshot.calls
-        self._lines += snapshot.lines
-        self._mpi.append(snapshot.mpi)
-        self._left_out.update(snapshot.left_out)
-        self._timeline = _drop(self._timeline, snapshot.timeline)
-        self._unsummed += 1
-        if self._unsummed >= BATCH:
-            self._sum_up()
-
-    def _sum_up(self) -> None:
-        for same in self._accounts.values():
-            same[:] = [_total(same)]
-        self._blames[:] = pool_blames(self._blames)
-        self._line_blames[:] = pool_line_blames(self._line_blames)
-        self._calls[:], self._lines[:] = pool_calls(self._calls), pool_lines(self._lines)
-        self._mpi[:] = [pool_mpi(self._mpi)]
-        self._unsummed = 0
+        part = attrs.evolve(
+            snapshot,
+            processes=_with_totals(snapshot, file),
+            devices=tuple(map(_without_alignment, snapshot.devices)),
+            timeline=_dropped([snapshot.timeline]),
+        )
+        self._parts.append(part)
+        if len(self._parts) > BATCH:
+            self._parts[:] = [_SNAPSHOTS.total(self._parts)]
 
     def result(self) -> Snapshot:
-        processes = sorted(self._processes, key=_order)
+        total = _SNAPSHOTS.total(self._parts)
+        processes = sorted(total.processes, key=_order)
         place = {process.id: index for index, process in enumerate(processes)}
-        self._sum_up()
-        return Snapshot(
+        return attrs.evolve(
+            total,
             processes=tuple(processes),
-            accounts=grow_tree(account for (account,) in self._accounts.values()),
-            devices=tuple(sorted(self._devices, key=lambda d: place.get(d.process, len(place)))),
-            blames=tuple(self._blames),
-            builds=tuple(sorted(self._builds.values(), key=lambda b: (-b.total_ns, b.digest))),
-            left_out=FrozenDict(sorted(self._left_out.items())),
-            timeline=self._timeline,
-            calls=tuple(self._calls),
-            lines=tuple(self._lines),
-            line_blames=tuple(self._line_blames),
-            mpi=self._mpi[0],
+            accounts=grow_tree(total.accounts),
+            devices=tuple(sorted(total.devices, key=lambda d: place.get(d.process, len(place)))),
+            left_out=FrozenDict(sorted(total.left_out.items())),
         )
 
 
@@ -164,38 +122,26 @@ def _without_alignment(device: Device) -> Device:
     return attrs.evolve(device, clock=attrs.evolve(device.clock, points=device.clock.points[:1]))
 
 
-def _drop(dropped: Timeline, more: Timeline) -> Timeline:
+def _dropped(timelines: Sequence[Timeline]) -> Timeline:
+    """An empty timeline, which counts all that these held or had dropped."""
     return Timeline(
-        dropped_commands=dropped.dropped_commands + more.dropped_commands + len(more.commands),
-        dropped_blocks=dropped.dropped_blocks + more.dropped_blocks + len(more.blocks),
-        dropped_waits=dropped.dropped_waits + more.dropped_waits + len(more.waits),
+        dropped_commands=sum(each.dropped_commands + len(each.commands) for each in timelines),
+        dropped_blocks=sum(each.dropped_blocks + len(each.blocks) for each in timelines),
+        dropped_waits=sum(each.dropped_waits + len(each.waits) for each in timelines),
     )
 
 
-def _total(same: list[Account]) -> Account:
-    """Subtree totals are left to `grow_tree`."""
-    nested_ns = Counter[str]()
-    for account in same:
-        nested_ns.update(account.nested_ns)
-    return Account(
-        same[0].path,
-        spans=Distribution.sum(account.spans for account in same),
-        operations=pool(operation for account in same for operation in account.operations),
-        coverage=Coverage.sum(account.coverage for account in same),
-        source=min((account.source for account in same if account.source), default=None),
-        series=Series.sum(account.series for account in same),
-        nested_ns=FrozenDict(sorted(nested_ns.items())),
-        **{name: known_sum(map(attrgetter(name), same)) for name in _SUMMED},  # type: ignore[arg-type]
-    )
-
-
-def _add_builds(a: Build, b: Build) -> Build:
-    return Build(
-        a.digest,
-        kernels=max(a.kernels, b.kernels),
-        count=a.count + b.count,
-        total_ns=a.total_ns + b.total_ns,
-        repeats=a.repeats + b.repeats,
-        repeat_ns=a.repeat_ns + b.repeat_ns,
-        source=min(filter(None, (a.source, b.source)), default=None),
-    )
+_BUILDS = Adder(Build, ("digest",), rank_by="total_ns", kernels=max, source=least)
+_SNAPSHOTS = Adder(
+    Snapshot,
+    processes=joined,
+    accounts=pooling(pool_accounts),
+    devices=joined,
+    blames=pooling(pool_blames),
+    builds=pooling(_BUILDS.pool),
+    timeline=_dropped,
+    calls=pooling(pool_calls),
+    lines=pooling(pool_lines),
+    line_blames=pooling(pool_line_blames),
+    mpi=pool_mpi,
+)
