@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import csv
 import re
 from collections.abc import Iterator
+from decimal import Decimal
 from functools import cache
 from itertools import islice, pairwise
+from typing import NamedTuple
 
 from benchlib.model.errors import BenchlibError, FormatError
 from benchlib.model.snapshot import Snapshot
@@ -22,16 +25,22 @@ WRAPPED = 3 << 62
 LATE_START_NS = 10**9
 """A file whose events begin this late has the clock's own readings, and 0 is not among them."""
 
-Row = tuple[int, int, str, str]
-"""Start, end, queue and name."""
-
 _LINE = re.compile(r"([^\r\n]*)(?:\r*\n|\r|\Z)")
 _BETWEEN_NUMBERS = re.compile(r"""\d["']?([^\w"']+)(?=["']?\d)""")
-_STAMP = re.compile(r"([0-9]{1,20})(\.00?)?")
-_NUMBER = re.compile(r"[-+−(]?([0-9][0-9.,' \xa0\u202f]*(e[-+]?[0-9]+)?|nan|inf(inity)?)\)?", re.I)
+_STAMP = re.compile(r"[0-9]{1,20}(\.00?)?|[0-9]\.([0-9]{1,19})[eE]\+?([0-9]{1,2})")
+_NUMBER = re.compile(r"[-+−(]?([\d.,' \xa0\u202f]*\d(e[-+]?\d+)?|nan|inf(inity)?)\)?", re.I)
 """Whatever was meant as a stamp, so that a wrong one is named rather than taken for a name."""
+_DELIMITED = re.compile(r"(['`|])(.*)\1")
+"""A name between cf4ocl's delimiters, where those are not the quotes that `csv` knows."""
 _FORMULA = re.compile(r"""[' "]*[-=+@]""")
 """What a spreadsheet would run, unless an apostrophe comes first."""
+
+
+class Row(NamedTuple):
+    start_ns: int
+    end_ns: int
+    queue: str
+    name: str
 
 
 def dumps(
@@ -48,13 +57,12 @@ def dumps(
     rows = sorted(_rows_of(snapshot))
     if not rows:
         raise BenchlibError("the cf4ocl format needs commands with stamps, and this run has none")
-    zero = rows[0][0] if zero_start else min(rows[0][0], 0)
+    zero = rows[0].start_ns if zero_start else min(rows[0].start_ns, 0)
 
     @cache
     def field(name: str, delimiter: str) -> str:
         text = f"'{visible(name)}" if _FORMULA.match(name) else visible(name)
-        bare = text and _bare(separator) not in text and _unquote(text) == text and _whole(text)
-        if not delimiter and not bare:
+        if not delimiter and (not text.strip() or '"' in text or _bare(separator) in text):
             delimiter = '"'  # Else it would not be read back as it is.
         return delimiter + text.replace(delimiter, delimiter * 2) + delimiter
 
@@ -75,7 +83,7 @@ def _rows_of(snapshot: Snapshot) -> Iterator[Row]:
             if several:
                 queue = f"{queue} (device {command.device})"
                 start = device.clock.to_host(start) if device.clock else start
-            yield start, start + command.duration_ns, queue, command.name
+            yield Row(start, start + command.duration_ns, queue, command.name)
 
 
 def read(text: str) -> Snapshot | None:
@@ -83,10 +91,9 @@ def read(text: str) -> Snapshot | None:
     separator = _separator([line for _, line in islice(_lines(text), SAMPLE_LINES)])
     if separator is None:
         return None
-    rows = sorted(_read_rows(text, separator))
-    rows, unstamped = _without_false_stamps(rows)
-    queues = {queue: i for i, queue in enumerate(dict.fromkeys(row[2] for row in rows))}
-    identities = {name: identify(name) for name in {row[3] for row in rows}}
+    rows, unstamped = _without_false_stamps(sorted(_read_rows(text, separator)))
+    queues = {queue: i for i, queue in enumerate(dict.fromkeys(row.queue for row in rows))}
+    identities = {name: identify(name) for name in {row.name for row in rows}}
     commands = []
     for start, end, queue, name in rows:
         kind, type = identities[name]
@@ -100,11 +107,11 @@ def read(text: str) -> Snapshot | None:
 
 
 def _without_false_stamps(rows: list[Row]) -> tuple[list[Row], list[str]]:
-    """And the names of the events that had them. Some drivers stamp a barrier with zeros."""
-    first = next((start for start, end, _, _ in rows if 0 < end < WRAPPED), 0)
+    """The rows with true stamps, and the others' names. Some drivers stamp a barrier with zeros."""
+    first = next((row.start_ns for row in rows if 0 < row.end_ns < WRAPPED), 0)
     possible = range(1 if first > LATE_START_NS else 0, WRAPPED)
-    stamped = [row for row in rows if row[1] in possible]
-    return stamped, [name for _, end, _, name in rows if end not in possible]
+    stamped = [row for row in rows if row.end_ns in possible]
+    return stamped, [row.name for row in rows if row.end_ns not in possible]
 
 
 def _lines(text: str) -> Iterator[tuple[int, str]]:
@@ -124,107 +131,87 @@ def _separator(sample: list[str]) -> str | None:
     """The one that makes events of the most lines, since a title can hold numbers too."""
     found = (_bare(s) for line in reversed(sample) for s in _BETWEEN_NUMBERS.findall(line)[:9])
     votes = {
-        separator: sum(bool(_stamps_at(line.split(separator), separator)) for line in sample)
+        separator: sum(bool(_stamps_at(_cells(line, separator))) for line in sample)
         for separator in ("\t", ";", ",", *found)
     }
     best = max(votes, key=votes.__getitem__)
     return best if votes[best] else None
 
 
+def _cells(line: str, separator: str) -> list[str]:
+    """Those that are not empty. If quotes are left open, the last one ends in a newline."""
+    stand_in = "\x1f"  # `csv` takes no separator of several characters.
+    text = line.replace(separator, stand_in) + "\n"
+    try:
+        (cells,) = csv.reader([text], delimiter=stand_in, skipinitialspace=True)
+    except csv.Error as error:
+        raise FormatError(str(error)) from None
+    cells = [cell.replace(stand_in, separator) for cell in cells]
+    has_empty_name = len(cells) == 4 and '""' in line
+    return cells if has_empty_name else list(filter(str.strip, cells))
+
+
+def _stamps_at(cells: list[str]) -> list[int]:
+    """Wherever two numbers stand side by side, between two names."""
+    is_number = [_NUMBER.fullmatch(cell.strip()) for cell in cells[1:-1]]
+    return [at for at, pair in enumerate(pairwise(is_number), 1) if all(pair)]
+
+
 def _read_rows(text: str, separator: str) -> Iterator[Row]:
     name_of = cache(_name)  # The rows then share their strings.
     begun = False
     for number, line in _lines(text):
-        fields = line.split(separator)
         try:
-            plain = len(fields) == 4 and fields[1].isdigit() and fields[2].isdigit()
-            if not (plain and all(fields)):
-                fields = _regroup(fields, separator, begun)
-            if fields:
-                begun = True
-                start, end = _stamp(fields[1], "start"), _stamp(fields[2], "end")
-                if end < start:
-                    raise FormatError(f"the end, {end}, is before the start, {start}")
-                yield start, end, name_of(fields[0]), name_of(fields[3])
+            cells = _cells(line, separator)
+            plain = len(cells) == 4 and cells[1].isdigit() and cells[2].isdigit()
+            if not (places := [1] if plain else _stamps_at(cells)):
+                _check_is_no_event(line, cells, separator, begun)
+                continue
+            if len(places) > 1:
+                raise FormatError(
+                    "cannot tell which numbers are the start and the end. "
+                    "Keep only queue, start, end and name, and put quotes around the names."
+                )
+            if separator == "\t" and len(cells) > 4:
+                raise FormatError("has more columns than queue, start, end and name")
+            (at,), begun = places, True
+            start, end = _stamp(cells[at], "start"), _stamp(cells[at + 1], "end")
+            if end < start:
+                raise FormatError(f"the end, {end}, is before the start, {start}")
+            # cf4ocl does not quote a name that holds the separator.
+            queue, name = separator.join(cells[:at]), separator.join(cells[at + 2 :])
+            yield Row(start, end, name_of(queue), name_of(name))
         except FormatError as error:
             raise FormatError(f"line {number}: {error}") from None
 
 
-def _regroup(fields: list[str], separator: str, begun: bool) -> list[str]:
-    """The four fields of a line that is not plain, or none if it holds no event."""
-    places = _stamps_at(fields, separator)
-    if len(places) > 1:
-        raise FormatError(
-            "cannot tell which numbers are the start and the end. "
-            "Keep only queue, start, end and name, and put quotes around the names."
-        )
-    if places:
-        start, end = places[0]
-        queue, name = _join(fields[:start], separator), _join(fields[end + 1 :], separator)
-        if separator == "\t" and any("\t" in n and not _quoted(n) for n in (queue, name)):
-            raise FormatError("has more columns than queue, start, end and name")
-        return [queue, fields[start], fields[end], name]
-
-    words = [word.lower() for field in fields if (word := _unquote(field))]
-    if not words or words[0].startswith("#"):
-        return []
-    # Before the first event, a line is a title or a header unless a stamp stands in its place.
-    if begun or (separator != " " and any(map(_NUMBER.fullmatch, words[1:-1][:2]))):
-        line = separator.join(fields)
+def _check_is_no_event(line: str, cells: list[str], separator: str, begun: bool) -> None:
+    """A line without stamps must be empty, a comment, or a title or header at the top."""
+    words = [cell.strip().lower() for cell in cells]
+    if not any(words) or words[0].startswith("#"):
+        return
+    has_stamp = separator != " " and any(map(_NUMBER.fullmatch, words[1:-1][:2]))
+    if begun or has_stamp or cells[-1].endswith("\n"):
         raise FormatError(f"should be a queue, a start, an end and a name, not {line[:80]!r}")
     if len(words) == 4 and ("queue" in words[3] or words[2].startswith("dur")):
         raise FormatError("the columns should be queue, start, end and name, in that order")
-    return []
 
 
-def _stamps_at(fields: list[str], separator: str) -> list[tuple[int, int]]:
-    """Wherever two numbers stand side by side, between two names and outside their quotes."""
-    filled = [i for i, field in enumerate(fields) if field.strip()]
-    pairs = (
-        pair
-        for pair in pairwise(filled[1:-1])
-        if all(_NUMBER.fullmatch(_unquote(fields[i])) for i in pair)
-    )
-    names = {
-        (a, b): (_join(fields[:a], separator), _join(fields[b + 1 :], separator))
-        for a, b in islice(pairs, 100)
-    }
-    quoted = [pair for pair in names if all(map(_quoted, names[pair]))]
-    return [pair for pair in quoted or names if all(map(_whole, names[pair]))]
-
-
-def _join(fields: list[str], separator: str) -> str:
-    """A name that the separator cut up, without the empty columns beside it."""
-    filled = [i for i, field in enumerate(fields) if field.strip()]
-    return separator.join(fields[filled[0] : filled[-1] + 1]).strip()
-
-
-def _whole(name: str) -> bool:
-    if name.startswith('"') or name.endswith('"'):
-        return name.count('"') % 2 == 0
-    return True
-
-
-def _quoted(text: str) -> bool:
-    return len(text) > 1 and text[0] == text[-1] and text[0] in "\"'`|"
-
-
-def _unquote(field: str) -> str:
-    text = field.strip()
-    return text[1:-1].replace(text[0] * 2, text[0]) if _quoted(text) else text
-
-
-def _name(field: str) -> str:
-    if not _whole(field.strip()):
-        raise FormatError(f"the quotes of {field[:80]!r} are not closed")
-    name = _unquote(field)
+def _name(cell: str) -> str:
+    name = cell.strip()
+    if cell.endswith("\n"):
+        raise FormatError(f"the quotes of {name[:80]!r} are not closed")
+    if delimited := _DELIMITED.fullmatch(name):
+        name = delimited[2].replace(name[0] * 2, name[0])
     return name[1:] if name.startswith("'") and _FORMULA.match(name) else name
 
 
-def _stamp(field: str, what: str) -> int:
-    if match := _STAMP.fullmatch(field) or _STAMP.fullmatch(_unquote(field)):
-        return int(match[1])
-    raise FormatError(
-        f"the {what} should be a whole number of nanoseconds in at most 20 plain digits, "
-        f"not {field.strip()[:40]!r}"
-    )
+def _stamp(cell: str, what: str) -> int:
+    """An exponent is refused unless every digit is there."""
+    stamp = _STAMP.fullmatch(cell.strip())
+    if not stamp or len(stamp[2] or "") != int(stamp[3] or 0):
+        raise FormatError(
+            f"the {what} should be a whole number of nanoseconds in at most 20 plain digits, "
+            f"not {cell.strip()[:40]!r}"
+        )
+    return int(Decimal(stamp[0]))

@@ -12,7 +12,7 @@ from benchlib.peers import cf4ocl_files as cf4ocl
 from benchlib.peers import imported
 from benchlib.render.text import visible
 from tests.runs import account, run
-from tests.schedules import PIPELINE, rows, rows_of, schedule
+from tests.schedules import PIPELINE, names, rows, rows_of, schedule
 
 ROWS = [("comms", 0, 40, "WRITE_BUFFER"), ("queue 2", 20, 120, "life step"), ("0", 99, 130, "7")]
 
@@ -61,8 +61,17 @@ def test_a_run_without_stamps_cannot_be_exported():
         cf4ocl.dumps(run(account("a", [1])))
 
 
+def is_bare(name):
+    return name == name.strip(" ") and not name.endswith(("'", "`", "|"))
+
+
+def test_spaces_and_delimiters_round_a_name_are_no_part_of_it():
+    text = cf4ocl.dumps(schedule((" q ", 0, 1, "'k'"), ("q", 1, 2, "k'")))
+    assert rows_of(loads(text)) == [("q", 0, 1, "k"), ("q", 1, 2, "k'")]
+
+
 @given(
-    st.lists(rows().filter(lambda row: row[2]), min_size=1, max_size=5),
+    st.lists(rows(names.filter(is_bare)).filter(lambda row: row[2]), min_size=1, max_size=5),
     st.sampled_from(["\t", ",", ";", " ", ", ", " | ", "::"]),
     st.sampled_from(["\n", "\r\n", "\r"]),
     st.sampled_from(["", '"']),
@@ -110,7 +119,9 @@ def test_a_file_is_one_device_billed_to_the_root():
         spelled("{},{},{},{}", top="sep=,\nQueue,Start (ns),End (ns),Event\n"),
         spelled("{}\t{}\t{}\t{}", top="Profile of 2026-01-02-03 at 10:20:30:40\n\n"),
         spelled("{},{},{},{}", top="Life, 100 steps, 2026\n"),
-        CLEAN + "# the end\n",
+        CLEAN + '# the end,\t"as they say\n',
+        CLEAN.replace("120", "1.20E+02"),
+        spelled('"{}" | {} | {} | "{}" '),
         "\n".join(reversed(CLEAN.splitlines())),
     ],
 )
@@ -139,13 +150,15 @@ def test_names_as_cf4ocl_writes_them_may_hold_brackets_and_separators(row):
         ("q\tsoon\t8\tk\n" + CLEAN, "line 1: should be a queue"),
         ("q\t\t8\tk\n" + CLEAN, "line 1: should be a queue"),
         (CLEAN + "q\t1\t2\tk\tnote", "line 4: has more columns"),
-        (CLEAN + 'q\t1\t2\t"k', "line 4: the quotes of '\"k' are not closed"),
+        (CLEAN + 'q\t1\t2\t"k', "line 4: the quotes of 'k' are not closed"),
         ("queue 1 20 30 k", "line 1: cannot tell which numbers"),
         ("name,start,end,queue\nk,1,2,q", "line 1: the columns should be queue, start, end"),
         ("queue,start,duration,name\nk,1,2,q", "line 1: the columns should be queue, start, end"),
         ("q\t1\t2\t" + "k" * cf4ocl.MAX_LINE, "line 1 is longer than the limit"),
+        ('"q\t1\t2\tk\n' + CLEAN, "line 1: should be a queue"),
+        ("q\t1\t2\n" + CLEAN, "line 1: should be a queue"),
     ],
-    ids=range(16),
+    ids=range(18),
 )
 def test_a_wrong_or_ambiguous_line_is_named(text, message):
     with pytest.raises(FormatError) as error:
