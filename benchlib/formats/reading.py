@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gzip
-import io
 import os
 import re
 import zlib
@@ -12,10 +11,10 @@ from benchlib.formats import saved, stale
 from benchlib.model.errors import FormatError
 from benchlib.model.snapshot import Snapshot
 from benchlib.peers import cf4ocl_files, futhark_files, untrusted
-from benchlib.render.text import visible
 from benchlib.runtime.background import no_collection
 
-_GZIP = b"\x1f\x8b"
+_GZIP = b"\x1f"
+"""Its first byte, which is all that a pipe is sure to show."""
 _CHUNK = 1 << 16
 
 _JSON = re.compile(r"""\s*(\{\s*(["'}/]|\Z)|\[\s*([\[\]{"]|\Z|[-\d.]+\s*,))""")
@@ -35,11 +34,8 @@ def load(path: str | os.PathLike[str]) -> Snapshot:
 
 def read_file(path: str | os.PathLike[str], timeline: bool) -> Snapshot:
     stale.warn_if_marked(os.fspath(path))
-    try:
-        with no_collection():
-            return loads(untrusted.decode(_content(os.fspath(path))), timeline)
-    except FormatError as error:
-        raise FormatError(visible(f"{os.fspath(path)}: {error}")) from None
+    with untrusted.reading(os.fspath(path)), no_collection():
+        return loads(untrusted.decode(_content(os.fspath(path))), timeline)
 
 
 def loads(text: str, timeline: bool = True) -> Snapshot:
@@ -73,23 +69,17 @@ def _refuse_text_before(opening: re.Pattern[str], what: str, text: str) -> None:
 
 
 def _content(path: str) -> bytearray:
-    with open(path, "rb") as file:
-        untrusted.check_size(os.fstat(file.fileno()).st_size)
-        data = _drain(file)
-    if not data.startswith(_GZIP):
-        return data
-    try:
-        return _drain(gzip.GzipFile(fileobj=io.BytesIO(data)))
-    except EOFError:
-        raise FormatError("the gzip data is cut short") from None
-    except (gzip.BadGzipFile, zlib.error) as error:
-        raise FormatError(f"the gzip data is damaged ({error})") from None
-
-
-def _drain(stream: io.BufferedIOBase) -> bytearray:
     """In chunks, since neither a pipe nor gzip tells its size beforehand."""
     data = bytearray()
-    while chunk := stream.read(_CHUNK):
-        data += chunk
-        untrusted.check_size(len(data))
+    with open(path, "rb") as file:
+        untrusted.check_size(os.fstat(file.fileno()).st_size)
+        stream = gzip.GzipFile(fileobj=file) if file.peek().startswith(_GZIP) else file
+        try:
+            while chunk := stream.read(_CHUNK):
+                data += chunk
+                untrusted.check_size(len(data))
+        except EOFError:
+            raise FormatError("the gzip data is cut short") from None
+        except (gzip.BadGzipFile, zlib.error) as error:
+            raise FormatError(f"the gzip data is damaged ({error})") from None
     return data

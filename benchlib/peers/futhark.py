@@ -69,9 +69,10 @@ class ProfilingReport:
     @classmethod
     def from_json(cls, data: str | bytes) -> ProfilingReport:
         """Read either generation. Bad input raises a `ValueError` that names the line or key."""
-        untrusted.check_size(len(data))
-        text = data.removeprefix("\ufeff") if isinstance(data, str) else untrusted.decode(data)
-        return read_report(untrusted.parse_json(text))
+        with untrusted.reading("the report"):
+            untrusted.check_size(len(data))
+            text = data.removeprefix("\ufeff") if isinstance(data, str) else untrusted.decode(data)
+            return read_report(untrusted.parse_json(text))
 
     def to_json(self) -> str:
         """An event to a line, with the keys of both generations."""

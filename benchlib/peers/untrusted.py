@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import json
 import reprlib
-from collections.abc import Callable
-from itertools import accumulate
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from benchlib.model.errors import FormatError
+from benchlib.render.text import visible
 
 MAX_BYTES = 512 << 20
-MAX_NESTING = 100
+MAX_CONTAINERS = 32_000_000
+"""Of JSON's lists and objects. Each can be three bytes of text, and takes over sixty in memory."""
 
 T = TypeVar("T")
 Reader = Callable[[Any], T]
 """Turns a JSON value into one of ours, or raises `Fault`."""
 
-_STEPS = dict.fromkeys(b"[{", 1) | dict.fromkeys(b"]}", -1)
-_FILLER = bytes(byte for byte in range(256) if byte not in b'[]{}"')
 _NOUNS = {dict: "an object", list: "a list", str: "a string", bool: "true or false"}
 
 
@@ -43,6 +43,19 @@ def unexpected(value: object, expected: str) -> Fault:
     return Fault(f"should be {expected}, not {'null' if value is None else reprlib.repr(value)}")
 
 
+@contextmanager
+def reading(name: object) -> Iterator[None]:
+    """Makes whatever is wrong with a file one line that starts with its name."""
+    try:
+        yield
+    except FormatError as error:
+        raise FormatError(visible(f"{name}: {error}")) from None
+    except MemoryError:
+        raise FormatError(visible(f"{name}: too large for the memory that is free")) from None
+    except RecursionError:
+        raise FormatError(visible(f"{name}: nests too deeply")) from None
+
+
 def check_size(size: int) -> None:
     if size > MAX_BYTES:
         raise FormatError(f"larger than the limit of {MAX_BYTES >> 20} MiB of text")
@@ -58,7 +71,10 @@ def decode(data: bytes | bytearray) -> str:
 
 
 def parse_json(text: str) -> Any:
-    _check_nesting(text)
+    if text.count("[") + text.count("{") > MAX_CONTAINERS:
+        raise FormatError(
+            f"the JSON has more lists and objects than the limit of {MAX_CONTAINERS:,}"
+        )
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:
@@ -71,16 +87,6 @@ def parse_json(text: str) -> Any:
         raise FormatError(f"line {error.lineno}, column {error.colno}: the JSON {cause}") from None
     except ValueError:
         raise FormatError("the JSON holds a number with thousands of digits") from None
-
-
-def _check_nesting(text: str) -> None:
-    """Before parsing, since the parser recurses and its own limit varies with the interpreter."""
-    unescaped = text.encode("ascii", "ignore").replace(b"\\\\", b"").replace(b'\\"', b"")
-    # Dropping two adjacent quotes leaves every bracket inside or outside a string, as it was.
-    marks = unescaped.translate(None, _FILLER).replace(b'""', b"")
-    brackets = b"".join(marks.split(b'"')[::2])
-    if MAX_NESTING + 1 in accumulate(map(_STEPS.__getitem__, brackets)):
-        raise FormatError(f"the JSON nests deeper than the limit of {MAX_NESTING} levels")
 
 
 def expect(kind: type[T], value: object) -> T:

@@ -120,8 +120,10 @@ def plain_file(folder: Path, name: str) -> Path:
 
 
 def read_text(path: Path) -> str:
-    data = path.read_bytes()
-    return re.sub(r"\r\n?", "\n", data.decode(json.detect_encoding(data), errors="replace"))
+    with untrusted.reading(path):
+        untrusted.check_size(path.stat().st_size)
+        data = path.read_bytes()
+        return re.sub(r"\r\n?", "\n", data.decode(json.detect_encoding(data), errors="replace"))
 
 
 def write_json(path: Path, document: dict[str, object]) -> None:
@@ -145,16 +147,14 @@ def read_launch(folder: Path) -> Launch:
         inside = sorted(str(file.parent) for file in folder.glob(f"*/{LAUNCH}"))
         hint = f"Give one of {', '.join(inside)}." if inside else "`benchlib tune` makes one."
         raise FormatError(f"{folder} is not the folder of a launch: it has no {LAUNCH}. {hint}")
-    path = plain_file(folder, LAUNCH)
-    try:
-        document = untrusted.parse_json(read_text(path))
+    text = read_text(plain_file(folder, LAUNCH))
+    with untrusted.reading(folder / LAUNCH):
+        document = untrusted.parse_json(text)
         if (version := untrusted.member(document, "version", lambda given: given)) != VERSION:
             raise FormatError(f"it has format {version!r}, and this benchlib reads {VERSION}")
         launch: Launch = from_json(Launch, document)
         for fault in _faults(launch):
             raise FormatError(fault)
-    except FormatError as error:
-        raise FormatError(f"{path}: {error}") from None
 
     for index, memory in enumerate(launch.memories):
         for name in [data_file(index, "before"), data_file(index, "after")][: 1 + memory.changed]:

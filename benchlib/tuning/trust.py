@@ -12,6 +12,7 @@ import re
 from pathlib import Path
 
 from benchlib.model.errors import FormatError
+from benchlib.peers import untrusted
 from benchlib.tuning.launch import BINARY, LAUNCH, Launch
 
 _HARMLESS = re.compile(r"(?<!\S)(-[DU]\s*\w\S*|-cl-[\w=.+-]+|-W[\w=-]+|-O\d|-[gw])(?!\S)")
@@ -35,7 +36,8 @@ def _risks(folder: Path, launch: Launch) -> dict[bytes, str]:
     unusual += _HARMLESS.sub("", launch.options).split()
     risks = {ascii(word).encode(): f"the option {word} in {folder / LAUNCH}" for word in unusual}
     if not launch.has_source:
-        risks[(folder / BINARY).read_bytes()] = f"the binary {folder / BINARY}"
+        with untrusted.reading(folder / BINARY):
+            risks[(folder / BINARY).read_bytes()] = f"the binary {folder / BINARY}"
     return risks
 
 

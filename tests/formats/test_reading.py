@@ -2,6 +2,7 @@ import gc
 import gzip
 import json
 import os
+import sys
 from contextlib import suppress
 
 import pytest
@@ -19,6 +20,7 @@ from benchlib.peers import aparapi as launches
 from benchlib.peers import cf4ocl as queues
 from tests.formats import samples
 from tests.schedules import PIPELINE
+from tests.support import python
 
 each_sample = pytest.mark.parametrize("text", samples.ALL.values(), ids=samples.ALL)
 
@@ -64,7 +66,7 @@ def test_a_pipe_is_read():
         (b'{"format": "benchlib", "version": 2}', "saved by a newer benchlib, in version 2"),
         (gzip.compress(b"{}")[:-5], "the gzip data is cut short"),
         (gzip.compress(b"{}")[:-8] + bytes(8), "the gzip data is damaged"),
-        (b'{"memory": ' + b"[" * 1_000_000, "nests deeper than the limit of 100 levels"),
+        (b'{"memory": ' + b"[" * 1_000_000, "nests too deeply"),
     ],
     ids=range(12),
 )
@@ -95,13 +97,27 @@ def test_text_before_or_after_any_json_is_named(name):
         loads(f"{samples.ALL[name]}\nDone\n")
 
 
-def test_nesting_is_counted_outside_strings_only():
-    def nested(levels):
-        return "[" * levels + json.dumps(["\\", '"' + "[" * 200, "", "]"]) + "]" * levels
+def test_a_flood_of_empty_objects_is_refused_before_it_is_parsed(loaded, monkeypatch):
+    monkeypatch.setattr(untrusted, "MAX_CONTAINERS", 1000)
+    with pytest.raises(FormatError, match="more lists and objects than the limit of 1,000"):
+        loaded(b'{"memory": [' + b"{}," * 1000 + b"unparsed")
 
-    assert untrusted.parse_json(nested(99))
-    with pytest.raises(FormatError, match="nests deeper"):
-        untrusted.parse_json(nested(100))
+
+SHORT_OF_MEMORY = """
+import resource, sys
+import benchlib.cli.show
+from benchlib.cli import main
+used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + (100 << 20),) * 2)
+sys.exit(main(["show", sys.argv[1]]))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+def test_a_file_that_exhausts_memory_gets_one_line(tmp_path):
+    (file := tmp_path / "run.json.gz").write_bytes(gzip.compress(b"[" + b"{}," * 5_000_000))
+    said = python("-c", SHORT_OF_MEMORY, file, status=2).stderr
+    assert said == f"benchlib: {file}: too large for the memory that is free\n"
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])

@@ -1,6 +1,7 @@
 """One run of a program under the tap, and what can be done with its launches."""
 
 import json
+import os
 import re
 import shutil
 from array import array
@@ -148,6 +149,14 @@ def test_a_damaged_or_foreign_launch_is_refused(twice, replay, change, cause):
     status, said = replay(twice)
     assert (status, said.count("\n")) == (2, 1)
     assert cause in said
+
+
+@pytest.mark.parametrize("name", ["launch.json", "kernel.cl"])
+def test_a_huge_file_is_refused_unread(twice, replay, name):
+    os.truncate(twice / name, 3 << 30)
+    status, said = replay(twice)
+    assert (status, said.count("\n")) == (2, 1)
+    assert f"{name}: larger than the limit of 512 MiB" in said
 
 
 def test_a_short_or_linked_file_is_refused(twice, replay):
