@@ -7,6 +7,7 @@ the loops run inside Python's built-in functions, which is several times as fast
 from __future__ import annotations
 
 from bisect import bisect_right
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from itertools import accumulate, chain, pairwise, repeat
@@ -123,9 +124,11 @@ def _choice(choices: tuple[str, ...]) -> _Codec:
 
 def _with_gaps(read: ColumnReader, gap: object, filling: object) -> ColumnReader:
     def read_the_rest(column: list[Any]) -> Sequence[Any]:
-        rows = [row for row, value in enumerate(column) if value is not gap]
-        if len(rows) == len(column):
+        if not (gaps := column.count(gap)):
             return read(column)
+        if gaps == len(column):
+            return [filling] * gaps
+        rows = [row for row, value in enumerate(column) if value is not gap]
         values = iter(_read_at(read, [column[row] for row in rows], lambda at: (rows[at],)))
         return [filling if value is gap else next(values) for value in column]
 
@@ -246,7 +249,12 @@ def _table(cls: type) -> _Codec:
         for name, column in cells.items():
             if len(column) != length:
                 raise Fault(f"has {len(column)} rows, not {length}").under(name)
-        return tuple(map(cls, *(cells[n] if n in cells else repeat(optional[n]) for n in columns)))
+        # Slot by slot, which is faster than a frozen class's `__init__`.
+        rows: tuple[Any, ...] = tuple(map(object.__new__, repeat(cls, length)))
+        for name in columns:
+            values = cells[name] if name in cells else repeat(optional[name])
+            deque(map(getattr(cls, name).__set__, rows, values), maxlen=0)
+        return rows
 
     return _Codec(write, list_of(read))
 
@@ -266,6 +274,6 @@ def _column(hint: Any, lowest: int) -> _Codec:
     def read(document: object) -> list[Any]:
         values = member(document, "values", read_cells)
         index = member(document, "index", lambda at: _integers(0, len(values))(expect(list, at)))
-        return [values[at] for at in index]
+        return list(map(values.__getitem__, index))
 
     return _Codec(_as_is, read_cells) if hint in (int, int | None) else _Codec(write, read)
