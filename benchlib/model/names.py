@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
+from collections.abc import Iterator
+from itertools import chain, repeat
 from pathlib import PurePath
 
 from benchlib.model.calls import Call
@@ -17,9 +19,8 @@ class Names:
         self._files: defaultdict[str, set[str]] = defaultdict(set)
         self._functions: defaultdict[str, set[str]] = defaultdict(set)
         self._short: dict[str, str] = {}
-        self._last_files = {call.path: call.file for call in snapshot.calls}
         for call in snapshot.calls:
-            for function, file in self._steps(call):
+            for function, file in _steps(call):
                 if file:
                     self._functions[function].add(file)
         files = {line.file for line in snapshot.lines}.union(*self._functions.values())
@@ -50,13 +51,10 @@ class Names:
 
         return tuple(
             f"{function} {self.file(file)}" if file and needs_file(function) else function
-            for function, file in self._steps(call)
+            for function, file in _steps(call)
         )
 
-    def _steps(self, call: Call) -> list[tuple[str, str]]:
-        """Older releases saved only the file of a path's last function."""
-        files = call.files
-        if len(files) != len(call.path):
-            outer = (call.path[:end] for end in range(1, len(call.path)))
-            files = (*(self._last_files.get(path, "") for path in outer), call.file)
-        return list(zip(call.path, files, strict=False))
+
+def _steps(call: Call) -> Iterator[tuple[str, str]]:
+    """Each function of the path with its file, which is empty where the run does not say."""
+    return zip(call.path, chain(call.files, repeat("")), strict=False)

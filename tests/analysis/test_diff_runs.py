@@ -81,7 +81,7 @@ class TestWhatMakesOneRun:
 
     @pytest.mark.parametrize(
         ("elapsed_s", "starts"),
-        [(9, ["00", "01", "02"]), (0.3, ["00"] * 3), (0.3, ["00.100000", "00.200000"])],
+        [(9, ["00", "01", "02"]), (0.3, ["00.100000", "00.200000"])],
     )
     def test_a_parent_and_its_workers_do(self, elapsed_s, starts):
         first, *later = map(at, starts)
@@ -89,7 +89,7 @@ class TestWhatMakesOneRun:
         workers = (solver(started=start, pid=2 + n) for n, start in enumerate(later))
         assert self.runs(merge([parent, *workers])) == 1
 
-    @pytest.mark.parametrize("starts", [["00", "05", "10"], ["00", "00", "01"]])
+    @pytest.mark.parametrize("starts", [["00", "05", "10"], ["00.100000", "00.400000", "01"]])
     def test_processes_one_after_another_do_not_whatever_their_arguments(self, starts):
         runs = (
             solver(started=at(s), pid=n, argv=("p.py", f"{n}.json")) for n, s in enumerate(starts)

@@ -286,7 +286,7 @@ def _partial_sum(figures: Sequence[int | None]) -> int | None:
 
 def _coverage(side: Side) -> str:
     coverage, runs = side.snapshot.coverage, side.divisor(paths.ROOT)
-    timed, commands = divided(coverage.timed, runs), divided(coverage.total - coverage.sync, runs)
+    timed, commands = divided(coverage.timed, runs), divided(coverage.commands, runs)
     return f"{timed:,} of {commands:,} timed" if coverage.missing else "all timed"
 
 

@@ -45,16 +45,7 @@ def _started_during(later: Process, earlier: Process) -> bool:
     first, second = start_s(earlier), start_s(later)
     if first is None or second is None or (later.host, later.pid) == (earlier.host, earlier.pid):
         return False
-    left_s = first + (earlier.elapsed_ns or 0) / 1e9 - second
-    if abs(left_s) < 1 and first % 1 == second % 1 == 0:
-        # Older runs have whole seconds, which cannot tell.
-        # A repeat does the same work, and a child other work.
-        return _work(later) != _work(earlier)
-    return left_s > 0
-
-
-def _work(process: Process) -> tuple[object, object]:
-    return process.totals.keys(), process.operation_totals.keys()
+    return second < first + (earlier.elapsed_ns or 0) / 1e9
 
 
 def script_of(process: Process) -> str:
