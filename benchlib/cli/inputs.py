@@ -21,7 +21,7 @@ MAX_NAMED = 8
 
 
 def load_totals(path: str) -> Snapshot:
-    """A saved run's timeline is only counted, which saves most of the time."""
+    """Loads a file without a saved run's timeline, which takes most of the time."""
     return read_file(path, timeline=False)
 
 
@@ -36,7 +36,7 @@ def load_merged(paths: Sequence[str]) -> Snapshot:
 
 
 def _mixed_runs(snapshot: Snapshot, origins: dict[str, str]) -> Iterator[str]:
-    """A run replaces its predecessor's main file, but not those of its children or extra ranks."""
+    """Warnings of files from an earlier run: a later one leaves its children's and extra ranks'."""
     latest_job: dict[str, str] = {}
     latest_id: dict[tuple[str, str], str] = {}
     older: defaultdict[str, set[str]] = defaultdict(set)

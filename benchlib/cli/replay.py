@@ -32,7 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _size(text: str) -> Size:
-    """Empty for the driver's choice."""
+    """Parses `--local`. "None", the driver's choice, gives an empty size."""
     if text.strip().lower() == "none":
         return ()
     if not re.fullmatch(r"\(? *[1-9]\d{0,8}( *, *[1-9]\d{0,8}){0,2} *,? *\)?", text):

@@ -80,7 +80,7 @@ def execute(arguments: argparse.Namespace) -> int:
             folders = []
             for name in _chosen(profile, arguments.kernel):
                 try:
-                    staged = capture.dearest(name, profile)
+                    staged = capture.costliest(name, profile)
                 except BenchlibError as refusal:
                     tell(visible(str(refusal)))
                 else:

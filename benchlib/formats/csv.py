@@ -32,7 +32,7 @@ _FORMULA = re.compile(r'(^|;)(?=[ "]*[-=+@\uff1d\uff0b\uff0d\uff20])')
 
 
 def dumps(snapshot: Snapshot, view: str = "tree") -> str:
-    """Times are ns. A figure that is unknown, or does not apply to its row, is left empty."""
+    """A view as CSV, with times in ns. A figure that is unknown or does not apply is empty."""
     check_view(view)
     columns, rows = {
         "tree": (_COLUMNS, _rows(snapshot)),
@@ -46,7 +46,7 @@ def dumps(snapshot: Snapshot, view: str = "tree") -> str:
     writer = csv.DictWriter(text, columns, extrasaction="ignore", lineterminator="\n")
     writer.writeheader()
     for row in rows:
-        writer.writerow({column: _inert(value) for column, value in row.items()})
+        writer.writerow({column: _without_formula(value) for column, value in row.items()})
     return text.getvalue()
 
 
@@ -97,6 +97,6 @@ def _pick(value: object, *names: str) -> dict[str, Any]:
     return {name: getattr(value, name) for name in names}
 
 
-def _inert(value: object) -> object:
+def _without_formula(value: object) -> object:
     """An apostrophe before what looks like a formula makes a spreadsheet take it as text."""
     return _FORMULA.sub(r"\1'", visible(value)) if isinstance(value, str) else value

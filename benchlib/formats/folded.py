@@ -40,7 +40,7 @@ def dumps(
 
 
 def _stacks(snapshot: Snapshot, view: str) -> Iterator[tuple[list[str], int | None, Any]]:
-    """In the tree of a sampled run, `(unbilled)` goes on into its functions."""
+    """Each stack's names, wall time and operations. If sampled, `(unbilled)` has its functions."""
     if view == "lines":
         for line in snapshot.lines:
             names = [line.function, f"{line.file}:{line.line}"] if line.line else [OUTSIDE]

@@ -59,7 +59,7 @@ def loads(text: str, timeline: bool = True) -> Snapshot:
 
 
 def _refuse_text_before(opening: re.Pattern[str], what: str, text: str) -> None:
-    """As where a program's own output went to the same file."""
+    """Raises if other text precedes the opening, as when a program printed to the same file."""
     if (found := opening.search(text)) and (stray := text[: found.start()].strip()):
         line = text.count("\n", 0, found.start()) + 1
         raise FormatError(
@@ -69,7 +69,7 @@ def _refuse_text_before(opening: re.Pattern[str], what: str, text: str) -> None:
 
 
 def _content(path: str) -> bytearray:
-    """In chunks, since neither a pipe nor gzip tells its size beforehand."""
+    """A file's bytes, unpacked. They are read in chunks, as a pipe or gzip tells no size."""
     data = bytearray()
     with open(path, "rb") as file:
         untrusted.check_size(os.fstat(file.fileno()).st_size)

@@ -30,7 +30,7 @@ def unmark(path: str) -> None:
 
 
 def warn_if_marked(path: str) -> None:
-    """A program may well read its previous run, so its own mark does not count."""
+    """Warns if the file has such a note, unless this process left it and reads its last run."""
     with suppress(OSError):
         note = _note_of(path)
         is_newer = note.stat().st_mtime_ns >= os.stat(path).st_mtime_ns
@@ -43,5 +43,5 @@ def _note_of(path: str) -> Path:
 
 
 def _is_ours(note: Path) -> bool:
-    """A user may have put an old run aside under that very name."""
+    """Whether this file is a note, and not an old run that a user put aside under its name."""
     return note.is_file() and note.read_bytes().rstrip().endswith(_NOTE.encode())

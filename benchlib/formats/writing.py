@@ -83,7 +83,7 @@ def encode(text: str) -> bytes:
 
 
 def write_text(path: Path, text: str) -> None:
-    """Gzipped if the name ends in .gz."""
+    """Writes the text whole or not at all, and gzipped if the name ends in .gz."""
     data = encode(text)
     if os.fspath(path).lower().endswith(".gz"):
         data = gzip.compress(data, compresslevel=3, mtime=0)

@@ -90,7 +90,7 @@ class _Bench:
         return max(self._rate(2 * self._nbytes, copy) for copy in copies)
 
     def flops(self, scalar: str, size: int) -> int:
-        """A GPU wants scalars, and a CPU vectors as wide as its registers."""
+        """The peak rate of arithmetic: on scalars for a GPU, on whole registers for a CPU."""
         widths = [1] if self._gpu else [32 // size, 64 // size]
         return max(self._flops(scalar, size, width) for width in widths)
 
@@ -117,7 +117,7 @@ class _Bench:
         return self._rate(2 * CHAINS * UNROLLED * width * items * turns, partial(launch, turns))
 
     def transfer_rates(self, pinned: bool) -> tuple[int, int]:
-        """Up and down."""
+        """The bytes per second of uploads and of downloads."""
         nbytes, buffer = self._nbytes // 4, self._buffers[0]
         host: Any = mmap.mmap(-1, nbytes)
         if pinned:

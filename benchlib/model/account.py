@@ -79,7 +79,7 @@ class Operation:
     sources_ns: FrozenDict[Source, int] = optional(FrozenDict())
     """Their device time, by line."""
     variants: tuple[Variant, ...] = optional(())
-    """Of a kernel, the dearest first."""
+    """Of a kernel, the costliest first."""
     series: Series = optional(Series())
     """The timed commands and their device time, by when they were enqueued."""
     enqueue_ns: int = optional(0)

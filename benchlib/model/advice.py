@@ -29,7 +29,7 @@ class Advice:
 
     kind: str
     sources: tuple[Source, ...]
-    """The lines to look at, the dearest first."""
+    """The lines to look at, the costliest first."""
     gain_ns: int
     """How much shorter the run would be."""
     basis: Basis

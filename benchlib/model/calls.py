@@ -104,12 +104,12 @@ class Line(Figures):
     line: int
     function: str
     text: str | None = optional(None)
-    """Kept for the dearest lines only."""
+    """Kept for the costliest lines only."""
     inside: tuple[Inside, ...] = optional(())
-    """The dearest first. The rest of `work_ns` was in the line itself, or in C that it called."""
+    """The costliest first. The rest of `work_ns` was in the line itself, or in C that it called."""
     moments: tuple[tuple[int, int], ...] = optional(())
     """When it worked, as a thread's ident and ns since the recording began. Each stands for an
-    equal share of `work_ns`. Only the dearest lines have them, and none that were pooled."""
+    equal share of `work_ns`. Only the costliest lines have them, and none that were pooled."""
 
     @property
     def is_import(self) -> bool:

@@ -47,19 +47,19 @@ class Rank:
     """Its id."""
     mpi_ns: int
     work_ns: FrozenDict[Work, int]
-    """Only the dearest."""
+    """Only the costliest."""
 
 
 @attrs.frozen
 class Mpi:
     lines: tuple[MpiLine, ...] = ()
-    """The dearest first."""
+    """The costliest first."""
     ranks: tuple[Rank, ...] = ()
     """The processes that called MPI."""
 
 
 def pool_mpi(parts: Iterable[Mpi]) -> Mpi:
-    """Those of different processes as one."""
+    """The MPI figures of different processes, added up."""
     same: defaultdict[tuple[str, Source | None], list[MpiLine]] = defaultdict(list)
     ranks: list[Rank] = []
     for part in parts:
@@ -94,5 +94,5 @@ def _with_shared_work(rank: Rank) -> Rank:
 
 @lru_cache(maxsize=10_000)
 def _shared(work: Work) -> Work:
-    """One copy for a thousand ranks."""
+    """An equal value that all ranks share, to save memory."""
     return work

@@ -28,7 +28,7 @@ class Names:
             self._files[os.path.basename(file)].add(file)
 
     def file(self, path: str) -> str:
-        """Its base name, and as many folders as it takes."""
+        """A file's base name, with as many folders as it takes to be unique."""
         if path not in self._short:
             others = self._files[os.path.basename(path)] - {path}
             parts = PurePath(path).parts
@@ -42,7 +42,7 @@ class Names:
         return {function for function, files in self._functions.items() if len(files) > 1}
 
     def path(self, call: Call, with_file: set[str] | None = None) -> tuple[str, ...]:
-        """Its functions, such as "step physics.py" for a top level or a name that is shared."""
+        """A call's functions, such as "step physics.py" for a top level or a shared name."""
 
         def needs_file(function: str) -> bool:
             if with_file is not None:

@@ -144,7 +144,7 @@ def accumulated_reports(snapshot: Snapshot) -> dict[str, AccumulatedReport]:
 def launched(
     snapshot: Snapshot, kernel: str | None = None, thread: int | None = None
 ) -> list[Command]:
-    """In the order of the calls, since the timeline goes device by device."""
+    """The timeline's launches in the order of their calls, and not device by device."""
     commands = (
         command
         for command in snapshot.timeline.commands

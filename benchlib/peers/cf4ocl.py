@@ -199,7 +199,7 @@ def occupancy(
 
 
 def _stamp(name: str) -> Callable[[Any], tuple[int, int] | None]:
-    """By device first, since each has a clock of its own."""
+    """The key to sort by this stamp: by device first, since each has a clock of its own."""
     return lambda item: None if (ns := getattr(item, name)) is None else (item.device, ns)
 
 
@@ -222,7 +222,7 @@ def view(
     overlaps: Iterable[Overlap] | None,
     sheet: Sheet = PLAIN,
 ) -> list[str]:
-    """The caller sorts the two tables."""
+    """The lines of the `queues` view. The caller sorts its two tables."""
     totals = durations(snapshot)
     named = [
         (visible(a.name), f"{a.count:,}", duration(a.time_ns), share(a.share, 1))

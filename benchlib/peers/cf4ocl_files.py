@@ -74,7 +74,7 @@ def dumps(
 
 
 def _rows_of(snapshot: Snapshot) -> Iterator[Row]:
-    """The format has one time axis, so several devices go on the host's clock."""
+    """The stamped commands. There is one time axis, so several devices go on the host's clock."""
     several = len({command.device for command in snapshot.timeline.commands}) > 1
     for command in snapshot.timeline.commands:
         if (start := command.start_ns) is not None:
@@ -87,7 +87,7 @@ def _rows_of(snapshot: Snapshot) -> Iterator[Row]:
 
 
 def read(text: str) -> Snapshot | None:
-    """None if no line near the top looks like an event."""
+    """The run in an export, or None if no line near the top looks like an event."""
     separator = _separator([line for _, line in islice(_lines(text), SAMPLE_LINES)])
     if separator is None:
         return None
@@ -128,7 +128,7 @@ def _bare(separator: str) -> str:
 
 
 def _separator(sample: list[str]) -> str | None:
-    """The one that makes events of the most lines, since a title can hold numbers too."""
+    """The separator that makes events of the most lines, since a title can hold numbers too."""
     found = (_bare(s) for line in reversed(sample) for s in _BETWEEN_NUMBERS.findall(line)[:9])
     votes = {
         separator: sum(bool(_stamps_at(_cells(line, separator))) for line in sample)
@@ -139,7 +139,7 @@ def _separator(sample: list[str]) -> str | None:
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    """Those that are not empty. If quotes are left open, the last one ends in a newline."""
+    """A line's cells that are not empty. If quotes are left open, the last ends in a newline."""
     stand_in = "\x1f"  # `csv` takes no separator of several characters.
     text = line.replace(separator, stand_in) + "\n"
     try:
@@ -152,7 +152,7 @@ def _cells(line: str, separator: str) -> list[str]:
 
 
 def _stamps_at(cells: list[str]) -> list[int]:
-    """Wherever two numbers stand side by side, between two names."""
+    """The index of each cell that could be the start: the first of two numbers between names."""
     is_number = [_NUMBER.fullmatch(cell.strip()) for cell in cells[1:-1]]
     return [at for at, pair in enumerate(pairwise(is_number), 1) if all(pair)]
 
@@ -207,7 +207,7 @@ def _name(cell: str) -> str:
 
 
 def _stamp(cell: str, what: str) -> int:
-    """An exponent is refused unless every digit is there."""
+    """A cell as ns. Scientific notation is refused unless every digit is there."""
     stamp = _STAMP.fullmatch(cell.strip())
     if not stamp or len(stamp[2] or "") != int(stamp[3] or 0):
         raise FormatError(

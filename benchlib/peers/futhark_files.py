@@ -33,7 +33,7 @@ def dumps(snapshot: Snapshot) -> str:
 
 
 def read(document: dict[str, Any]) -> Snapshot | None:
-    """None if this is neither of Futhark's documents."""
+    """The run in a report or in a benchmark's results, or None if the document is neither."""
     if "events" in document or "memory" in document:
         report = futhark.read_report(document)
         return _snapshot(((paths.ROOT, event) for event in report.events), report.memory)
@@ -44,7 +44,7 @@ def read(document: dict[str, Any]) -> Snapshot | None:
 
 @attrs.frozen
 class _Dataset:
-    """No runtimes means that it failed."""
+    """The results of `futhark bench` for one input. One that failed has no runtimes."""
 
     runtimes_ns: tuple[int, ...] | None = None
     peaks: Mapping[str, int] = attrs.Factory(dict)
@@ -143,7 +143,7 @@ def _describe(event: ProfilingEvent, account: str, queues: dict[str, int]) -> di
 
 
 def _source(provenance: str) -> Source | None:
-    """The first of a chain. Of a range over several lines, only the start is kept."""
+    """The first place of a provenance. Of a range over several lines, only the start is kept."""
     place = _PLACE.fullmatch(provenance.partition("->")[0].strip())
     if place is None:
         return None

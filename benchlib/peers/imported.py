@@ -57,7 +57,7 @@ def assemble(
     accounts: Sequence[Account] = (),
     unstamped: Iterable[str] = (),
 ) -> Snapshot:
-    """`accounts` are those of which the file knows the wall time.
+    """The snapshot of these commands. `accounts` are those whose wall time the file knows.
 
     `unstamped` are the names of further commands, which have no times and are billed to the root.
     """

@@ -33,7 +33,7 @@ class Capture:
         self._notes, self._staging = notes, staging
 
     def run(self, program: list[str], only: str | None) -> int:
-        """Returns the exit status. Ctrl-C ends only the program, so an endless one can be tuned."""
+        """Runs the program and returns its status. Ctrl-C ends only it, so it may be endless."""
         orders = json.dumps([only and name_in_source(only), str(self._staging.absolute())])
         (self._notes / tap.ORDERS).write_text(orders, encoding="ascii")
         command = [sys.executable, "-m", "benchlib", "run", "-o", str(self._notes / "run.json")]
@@ -45,11 +45,11 @@ class Capture:
             signal.signal(signal.SIGINT, usual)
 
     def saved_runs(self) -> list[str]:
-        """One for each process."""
+        """The saved run of each of the program's processes."""
         return sorted(map(str, self._notes.glob("run*.json")))
 
-    def dearest(self, name: str, profile: Profile) -> Path:
-        """Of a kernel's captured launches, the one whose like took the most time."""
+    def costliest(self, name: str, profile: Profile) -> Path:
+        """Of a kernel's captured launches, the one whose program and sizes took the most time."""
         staged: dict[Path, Launch] = {}
         for folder in self._staging.iterdir():
             with suppress(FormatError):  # The program ended while this one was being saved.
@@ -72,14 +72,14 @@ class Capture:
 
 
 def free_folder(parent: Path, name: str) -> Path:
-    """One for this kernel that holds no work of the user's."""
+    """A folder for this kernel's launch that holds no work of the user's."""
     stem = name[:100]  # tinygrad's names can be longer than a file's.
     folders = (parent / (f"{stem}-{n}" if n > 1 else stem) for n in count(1))
     return next(f for f in folders if not is_edited(f) and not f.is_file() and not f.is_symlink())
 
 
 def install(staged: Path, folder: Path) -> None:
-    """In place of the launch that the folder may hold. Its other files stay."""
+    """Moves a staged launch into the folder, in place of any other. The user's files stay."""
     folder.mkdir(parents=True, exist_ok=True)
     for file in folder.iterdir():
         if is_ours(file.name):

@@ -153,7 +153,7 @@ class Device:
         )
 
     def parameter(self, index: int) -> Parameter:
-        """The first that is given this memory, or else the first that may write to it."""
+        """The kernel's first parameter that may write to this memory, or else that reads it."""
         found = [
             self._describe(at, self._launch.memories[index])
             for at, argument in enumerate(self._launch.arguments)
@@ -176,7 +176,7 @@ class Device:
         )
 
     def run(self, choice: Choice) -> int:
-        """Returns the device time."""
+        """Launches the kernel once, and returns its device time in ns."""
         kernel, timed = self._kernel(choice), []
         offset = self._launch.global_offset
         with watchdog(self.patience_s):

@@ -63,7 +63,7 @@ def element_code(type_name: str, source: str) -> str | None:
 def difference(
     name: str, code: str | None, got: bytearray, expected: bytes | bytearray, enough: float = inf
 ) -> Difference | None:
-    """It stops at a relative difference above `enough`."""
+    """How a result differs, if it does. Comparing stops at a relative difference above `enough`."""
     if got == expected:
         return None
     if code is None or len(got) % (width := struct.calcsize(code)):

@@ -68,7 +68,7 @@ Word = ctypes.c_size_t
 
 
 class Uncapturable(BenchlibError):
-    """Its message ends the sentence "The kernel cannot be captured: …"."""
+    """A launch cannot be captured. The message ends the sentence "It was not captured: …"."""
 
 
 def words_at(address: int, count: int) -> Any:

@@ -1,4 +1,4 @@
-"""What the run says of the captured launches: which are dear, and what a gain is worth."""
+"""What the run says of the captured launches: which are costly, and what a gain is worth."""
 
 from __future__ import annotations
 
@@ -32,10 +32,10 @@ class Profile:
         operations = pool(each for account in snapshot.accounts for each in account.operations)
         kernels = sorted((o for o in operations if o.kind == "kernel"), key=lambda o: -o.device_ns)
         self.kernels: Mapping[str, Operation] = {kernel.name: kernel for kernel in kernels}
-        """The dearest first."""
+        """The costliest first."""
 
     def show(self, file: TextIO) -> None:
-        """If capturing took long, advice from the timeline would be about that."""
+        """Prints the run's report, without the timeline's advice if capturing distorted that."""
         snapshot = self._snapshot
         spent_ns = (snapshot[ACCOUNT].total_ns or 0) if ACCOUNT in snapshot else 0
         emit("", file)  # The program may have left a line unfinished.
@@ -54,7 +54,7 @@ class Profile:
         return launch.name
 
     def device_ns(self, launch: Launch) -> int:
-        """Of all launches of that program's kernel at those sizes."""
+        """The device time of all launches of that program's kernel at those sizes."""
         sizes = launch.global_size, launch.local_size
         return sum(
             variant.device_ns

@@ -22,7 +22,7 @@ class Program(NamedTuple):
 
 
 class Programs:
-    """Each method is given the arguments of the program's own call."""
+    """The programs built so far. `call` is the address of the arguments of an OpenCL call."""
 
     def __init__(self) -> None:
         self.built: dict[int, Program] = {}

@@ -53,7 +53,7 @@ def is_unfit(failure: str) -> bool:
 
 
 def speedup(old: list[int], new: list[int]) -> float:
-    """From times that were taken in turns. It is 1 if a sign test at 1% finds no difference."""
+    """The median ratio of times taken in turns, or 1 if a sign test at 1% finds no difference."""
     ratios = sorted(a / b for a, b in zip(old, new, strict=True))
     outliers = max(int((len(ratios) - 2.58 * sqrt(len(ratios))) / 2), 0)
     middle = median(ratios)
@@ -62,6 +62,8 @@ def speedup(old: list[int], new: list[int]) -> float:
 
 
 class Replayer:
+    """Runs one captured launch with any choice of sizes, options and source."""
+
     def __init__(self, folder: Path, patience_s: float) -> None:
         """A trial counts as hung once it has taken `patience_s` more than is to be expected."""
         self.launch = read_launch(folder)
@@ -97,7 +99,7 @@ class Replayer:
         return durations
 
     def stop(self) -> None:
-        """The next trial gets a new process."""
+        """Ends the worker's process. The next trial starts a new one."""
         if self._worker:
             self._worker.close()
             self._worker = None

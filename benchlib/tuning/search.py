@@ -53,7 +53,7 @@ class Findings:
 
 
 class Search:
-    """Each stage ends at its share of the time, and passes on what it has not used."""
+    """Tries sizes and options in stages. Each has a share of the time, and what is left over."""
 
     def __init__(
         self, replayer: Replayer, deadline: float, on_trial: Callable[[list[Trial]], None]
@@ -87,8 +87,8 @@ class Search:
     def _race(self, choices: list[Choice]) -> list[list[int]]:
         return self._replayer.race(choices, min(max(self._seconds, 0) / 40, 1.5))
 
-    def _play_off(self, trials: list[Trial]) -> Trial:
-        """The fastest of the first few, or of fewer if time is short."""
+    def _race_leaders(self, trials: list[Trial]) -> Trial:
+        """The fastest of the first few trials when timed in turns, or of fewer if time is short."""
         affordable = 0.01 * self._seconds * 1e9 / trials[0].duration_ns
         finalists = trials[: min(int(affordable), FINALISTS)]
         with suppress(Failure):
@@ -98,20 +98,20 @@ class Search:
         return trials[0]
 
     def _fastest_size(self, trials: list[Trial]) -> Trial | None:
-        """A machine's pace drifts from trial to trial. So the leaders are timed in turns, and then
-        their winner with the sizes next to it."""
+        """The fastest trial. A machine's pace drifts, so the leaders are timed again in turns, and
+        then their winner with the sizes next to it."""
         timed = sorted((t for t in trials if t.duration_ns < inf), key=lambda t: t.duration_ns)
         if not timed:
             return None
-        leader = self._play_off(timed)
+        leader = self._race_leaders(timed)
         if not (centre := leader.choice.local_size):
             return leader
         sized = [trial for trial in timed if trial.choice.local_size]
         sized.sort(key=lambda trial: sizes.distance(trial.choice.local_size or (), centre))
-        return self._play_off(sized)
+        return self._race_leaders(sized)
 
     def _confirm(self, winner: Trial | None, rival: Choice, margin: float) -> Gain | None:
-        """Its gain, if it beats `rival` when timed afresh. The best of many was partly lucky."""
+        """The winner's gain, if it beats `rival` afresh: the best of many was partly lucky."""
         if not winner or winner.duration_ns * margin >= LUCK * self._trial_of(rival).duration_ns:
             return None
         with suppress(Failure):  # One that fails only now and then is no winner.
@@ -123,12 +123,12 @@ class Search:
         return None
 
     def _sweep(self, base: Choice, untried: list[Size], most: int, until: float) -> list[Trial]:
-        """It stops at a size on which the results depend, and then none of the others is safe."""
+        """Tries local sizes. If one changes the results, none is safe and only it is returned."""
         trials: dict[Size, Trial] = {}
         while untried and len(trials) < most and (self._has_time(until) or not trials):
             best = min(trials, key=lambda size: trials[size].duration_ns, default=None)
             if not trials and self._limits.may_use_groups and base.local_size:
-                size = sizes.gentlest(untried, base.local_size)
+                size = sizes.safest_first(untried, base.local_size)
             else:
                 size = sizes.likeliest(untried, trials, best)
             untried.remove(size)
@@ -139,7 +139,7 @@ class Search:
         return list(trials.values())
 
     def _is_wrong(self, trial: Trial) -> bool:
-        """On a CPU, the size decides which work items are vectorised, and so their rounding."""
+        """Whether results differ by more than rounding, which on a CPU depends on the size."""
         if trial.difference is None:
             return False
         return self._limits.uses_local_memory or trial.difference.relative > ROUNDING

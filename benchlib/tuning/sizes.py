@@ -24,7 +24,7 @@ class Limits(NamedTuple):
 
 
 def dividing(original: Choice, limits: Limits) -> list[Size]:
-    """Those that fit the global size as it is."""
+    """The other local sizes that divide the global size."""
     sides = [
         [side for side in range(1, longest + 1) if whole % side == 0]
         for whole, longest in zip(original.global_size, _longest(original, limits), strict=False)
@@ -33,7 +33,7 @@ def dividing(original: Choice, limits: Limits) -> list[Size]:
 
 
 def needing_padding(original: Choice, limits: Limits) -> list[Size]:
-    """Powers of two that leave few work items over."""
+    """The local sizes of powers of two that do not divide the global size, but nearly do."""
     whole = original.global_size
     sides = [
         [1 << n for n in range(longest.bit_length()) if items % (1 << n) <= items // 8]
@@ -43,7 +43,7 @@ def needing_padding(original: Choice, limits: Limits) -> list[Size]:
 
 
 def _longest(original: Choice, limits: Limits) -> Size:
-    """Local memory was sized for the program's groups. A larger group could overrun it unseen."""
+    """The longest side for each axis. Larger groups than the program's may overrun local memory."""
     if limits.has_required_size:
         return (0, 0, 0)
     if limits.uses_local_memory:
@@ -56,8 +56,8 @@ def _groups(sides: list[list[int]], limits: Limits) -> Iterable[Size]:
 
 
 def likeliest(untried: Collection[Size], tried: Collection[Size], best: Size | None) -> Size:
-    """In turns: a usual number of work items in a shape unlike any so far, and the nearest to the
-    best so far. The first finds the right region, and the second the best size in it."""
+    """The size to try next: in turns, one of a usual volume in a shape unlike any so far, which
+    finds the right region, and the nearest to the best so far, which finds the best in it."""
     if best is not None and len(tried) > 2 * len(best) and len(tried) % 3:
         return min(untried, key=lambda size: (distance(size, best), -size[0]))
 
@@ -68,7 +68,7 @@ def likeliest(untried: Collection[Size], tried: Collection[Size], best: Size | N
     return max(untried, key=promise)
 
 
-def gentlest(untried: Collection[Size], original: Size) -> Size:
+def safest_first(untried: Collection[Size], original: Size) -> Size:
     """The first to try on a kernel that may index by its groups, since it overruns least."""
     return min(untried, key=lambda size: (prod(size) < prod(original), distance(size, original)))
 

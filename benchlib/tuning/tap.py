@@ -1,6 +1,6 @@
 """Captures launches inside the program, when native/tap.c shows them.
 
-Nobody knows yet which kernel will be dearest, or how often it will run. So a kernel's 1st, 2nd,
+Nobody knows yet which kernel will be costliest, or how often it will run. So a kernel's 1st, 2nd,
 4th, 8th… launch at each pair of sizes is captured, and replaces the one before. What remains is
 from the second half of its launches, well after any warm-up.
 """
@@ -89,6 +89,8 @@ class Begun:
 
 
 class Tap:
+    """The listener of native/tap.c, which names the method to call."""
+
     def __init__(self, native: Any, notes: Path) -> None:
         self._native, self._notes = native, notes
         self._only, self._staging = json.loads((notes / ORDERS).read_bytes())
@@ -189,8 +191,8 @@ class Tap:
         return [variant for variant in list(self._variants.values()) if variant.folder]
 
     def _ranks(self, variant: Variant) -> bool:
-        dearer = sum(other.total_ns > variant.total_ns for other in self._kept())
-        return dearer < MAX_KEPT or not variant.duration_ns
+        costlier = sum(other.total_ns > variant.total_ns for other in self._kept())
+        return costlier < MAX_KEPT or not variant.duration_ns
 
     def _keep(self, variant: Variant, folder: Path) -> None:
         _discard(variant)
@@ -258,7 +260,7 @@ def _discard(variant: Variant) -> None:
 
 
 def start(notes: str) -> None:
-    """`notes` is the folder in which `benchlib tune` has left its orders."""
+    """Starts capturing, by the orders that `benchlib tune` has left in the folder `notes`."""
     native = compiled.load("benchlib.capture._layer")
     if native and os.path.isdir(notes):  # A child of the program may outlive `benchlib tune`.
         native.start_tap(Tap(native, Path(notes)))

@@ -51,7 +51,7 @@ class Worker:
         return Baseline(self._device.name, limits, noise, from_program, has_effect)
 
     def trial(self, choice: Choice, thorough: bool) -> Trial:
-        """Unless `thorough`, one with wrong results is neither looked at in full nor timed."""
+        """Checks and times a choice. One with wrong results is timed only if `thorough`."""
         durations = [self._run(choice, self._all)]
         self._download()
         differs = self._disagreement(self._expected, inf if thorough else ROUNDING)
@@ -92,7 +92,7 @@ class Worker:
         self._expected = [before if after == before else bytes(after) for after, before in pairs]
 
     def _differences(self, expected: list[bytes], enough: float) -> dict[int, Difference]:
-        """Of the latest results, by memory."""
+        """How the latest results differ from `expected`, by the index of their memory."""
         found = {}
         for index, (name, code, _) in enumerate(self._parameters):
             limit = max(enough, self._allowed[index])
@@ -124,9 +124,9 @@ class Worker:
         return max((each for _, each in seen), key=lambda each: each.relative, default=None)
 
     def _clear_stale_outputs(self) -> None:
-        """In a loop over one input, an output holds the right values before the launch. A kernel
-        that did nothing would then pass. So trials start with zeros there, if the original shows
-        that it only writes them."""
+        """Makes trials start with zeros in the outputs that the original only writes. In a loop
+        over one input, those hold the right values already, and a kernel that did nothing would
+        pass."""
         memories = self._launch.memories
         suspects = [i for i in self._all if memories[i].written]
         suspects = suspects or [i for i in self._all if not self._parameters[i].is_const]

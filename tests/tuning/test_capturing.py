@@ -32,7 +32,7 @@ def captured(context, tmp_path_factory):
     assert capture.run([str(REPOSITORY / "tests/tuning/program.py"), str(headers)], None) == 0
     shutil.rmtree(headers)
     profile = Profile(load_merged(capture.saved_runs()))
-    return lambda name: capture.dearest(name, profile)
+    return lambda name: capture.costliest(name, profile)
 
 
 @pytest.fixture

@@ -47,7 +47,7 @@ def diff(old: Snapshot, new: Snapshot) -> Diff:
 
 
 def _building(*both: Side) -> tuple[Change, Change]:
-    """The number of builds, and their time. A cache decides what the same number costs."""
+    """The number of builds, and their time. With equal numbers, its change is due to caching."""
     counts = (sum(divided(a.builds, s.divisor(p)) for p, a in s.accounts.items()) for s in both)
     times = (sum(s.wall(p, a.build_ns) for p, a in s.accounts.items()) for s in both)
     builds, time = _exact(*counts), _exact(*times)
@@ -125,7 +125,9 @@ class _Comparison:
         real = real or noise.gross_change(old_ns, round(new.device_ns * untimed / new_runs))
         olds = self.before.device_ns_by_run((path, old.name), old.device_ns)
         news = self.after.device_ns_by_run((path, new.name), new.device_ns)
-        return noise.borne_out(real, old_ns, olds, [ns * untimed for ns in news], on_host=False)
+        return noise.confirmed_by_runs(
+            real, old_ns, olds, [ns * untimed for ns in news], on_host=False
+        )
 
     # ---- Accounts
 
@@ -159,15 +161,15 @@ class _Comparison:
             path,
             None,
             status_of(path in self.before.accounts, path in self.after.accounts),
-            wall_ns=_confirmed(wall, self.smallest_ns),
-            device_ns=_confirmed(device, 0),
+            wall_ns=_confirmed_by_total(wall, self.smallest_ns),
+            device_ns=_confirmed_by_total(device, 0),
             launches=_exact_sum([row.launches for row in parts]),
             nbytes=_exact_sum([row.nbytes for row in parts]),
         )
         return _Subtree(row, excused_ns)
 
     def _without_compiling(self, path: str) -> tuple[int, int]:
-        """A cache decides what a build or a first launch costs. The code decides how many."""
+        """Both self times without warm-ups, and without builds unless their number changed."""
         builds = {divided(side.account(path).builds, side.divisor(path)) for side in self.both}
 
         def self_ns(side: Side) -> int:
@@ -184,16 +186,16 @@ class _Comparison:
             return new_ns - old_ns
         olds, news = (side.self_ns_by_run(path) for side in self.both)
 
-        def borne_out(change_ns: int) -> int:
+        def confirmed(change_ns: int) -> int:
             self_ns = self.before.wall(path, old.self_ns)
-            return noise.borne_out(change_ns, self_ns, olds, news, on_host=True)
+            return noise.confirmed_by_runs(change_ns, self_ns, olds, news, on_host=True)
 
-        if gross := borne_out(noise.gross_change(old_ns, new_ns)):
+        if gross := confirmed(noise.gross_change(old_ns, new_ns)):
             return gross
         if old.spans.count > max(len(olds), 1) and new.spans.count > max(len(news), 1):
             # Spans include nested blocks, whose change belongs to their own accounts.
             change_ns = self._calls_change(path, old.spans, new.spans)
-            return borne_out(noise.within(change_ns, new_ns - old_ns))
+            return confirmed(noise.within(change_ns, new_ns - old_ns))
 
         # One call says little, but the commands that it waited for were measured one by one.
         old_waits, new_waits = (side.waits[path] for side in self.both)
@@ -204,13 +206,13 @@ class _Comparison:
         old_ns, new_ns = old_ns - old_waits.total(), new_ns - new_waits.total()
         if min(len(olds), len(news)) > 1:
             change_ns = self._calls_change(path, Distribution.of(olds), Distribution.of(news))
-            change_ns = noise.within(borne_out(change_ns), new_ns - old_ns)
+            change_ns = noise.within(confirmed(change_ns), new_ns - old_ns)
             # An enqueue wakes the driver's threads, which can take the core in every run.
             slice_ns = noise.SLICE_NS * self.summed_runs if old.coverage.total else 0
             return waiting + (change_ns if abs(change_ns) > slice_ns else 0)
         if path == paths.ROOT or old.builds:
             return waiting  # Imports and pyopencl's set-up of kernels have caches of their own.
-        return waiting + borne_out(noise.lone_change(old_ns, new_ns))
+        return waiting + confirmed(noise.lone_change(old_ns, new_ns))
 
     def _calls_change(self, path: str, old: Distribution, new: Distribution) -> int:
         old_runs, new_runs = (side.wall_divisor(path) for side in self.both)
@@ -240,7 +242,7 @@ def _timed_ns(operation: Operation) -> int | None:
 
 
 def _ratio_by_size(old: Operation, new: Operation, scale: float) -> float:
-    """Each work size that both runs launch often has a fastest launch of its own."""
+    """New device time over old, judged apart for each work size that both runs launch often."""
     olds, news = _by_size(old), _by_size(new)
     sizes = [s for s in olds if s in news and min(olds[s].count, news[s].count) >= noise.GROUP]
     if not (sizes and old.device_ns):
@@ -257,15 +259,15 @@ def _ratio_by_size(old: Operation, new: Operation, scale: float) -> float:
 
 
 def _by_size(operation: Operation) -> dict[object, Distribution]:
-    """Not by program, which any edit of the kernel changes. Empty unless all launches are known."""
+    """Durations by work sizes, whatever the program. Empty unless all launches are known."""
     sizes = defaultdict[object, Distribution](Distribution)
     for variant in operation.variants:
         sizes[variant.global_size, variant.local_size] += variant.durations
     return sizes if sum(size.count for size in sizes.values()) == operation.durations.count else {}
 
 
-def _confirmed(change: Change, smallest_ns: int) -> Change:
-    """What the parts say has changed, as far as their total bears that out."""
+def _confirmed_by_total(change: Change, smallest_ns: int) -> Change:
+    """The real change of the parts, but no more than the change of their total."""
     real = noise.within(change.real, change.delta or 0)
     material = abs(real) > max(noise.DRIFT * min(change.old or 0, change.new or 0), smallest_ns)
     return attrs.evolve(change, real=real if material else 0)

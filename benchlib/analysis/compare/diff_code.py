@@ -19,8 +19,12 @@ from benchlib.model.source import Source
 OF_THE_RUN, OF_ITSELF = 0.02, 0.1
 """A change is listed if it is both of these shares."""
 
-_Key = tuple[tuple[str, ...], str | None]
-"""A call path, or the function and the text of a line."""
+
+class _Key(NamedTuple):
+    """A call path, or the function and the text of a line."""
+
+    path: tuple[str, ...]
+    text: str | None = None
 
 
 class _Code(NamedTuple):
@@ -62,7 +66,7 @@ def code_rows(
 def _matched(side: Side, parts: Iterable[Call | Line]) -> dict[_Key, _Code]:
     groups = defaultdict[_Key, list[Call | Line]](list)
     for part in sorted(parts, key=cost_ns, reverse=True):
-        key = (part.path, None) if isinstance(part, Call) else ((part.function,), part.text)
+        key = _Key(part.path) if isinstance(part, Call) else _Key((part.function,), part.text)
         groups[key].append(part)
     runs = side.divisor(paths.ROOT)
     return {
@@ -99,14 +103,14 @@ class _Judge:
                 self._real_ns[row.name] += row.device_ns.real
 
     def changed(self, olds: dict[_Key, _Code], news: dict[_Key, _Code]) -> list[CodeRow]:
-        """The largest real change first, and then the largest of the others."""
+        """The rows that changed materially: the largest real change first, then the others."""
         rows = []
         for key in olds | news:
             old, new = olds.get(key, self._absent[0]), news.get(key, self._absent[1])
             status = status_of(key in olds, key in news)
             times = self._times(old.figures, new.figures)
             if any(map(self._is_material, times)):
-                rows.append(CodeRow(key[0], key[1], new.source or old.source, status, *times))
+                rows.append(CodeRow(key.path, key.text, new.source or old.source, status, *times))
         return sorted(rows, key=_size, reverse=True)
 
     def _is_material(self, change: Change) -> bool:
@@ -127,7 +131,7 @@ class _Judge:
         )
 
     def _device(self, old: Figures, new: Figures) -> Change:
-        """As many commands as before have changed only as far as their own rows say."""
+        """The change in device time. For as many commands as before, their own rows judge it."""
         old_ns, new_ns = _known_device_ns(old), _known_device_ns(new)
         if old_ns is None or new_ns is None:
             return Change(old_ns, new_ns)

@@ -58,7 +58,7 @@ def waiting_ns(snapshot: Snapshot) -> dict[MpiLine, int]:
 
 
 def lateness(snapshot: Snapshot) -> Lateness | None:
-    """None unless the snapshot is that of several ranks of one job."""
+    """Which ranks were late, and why. None unless the snapshot is of several ranks of one job."""
     if not (ranks := _ranks(snapshot)):
         return None
     mean_waiting_ns = sum(waiting_ns(snapshot).values()) // len(ranks)
@@ -76,7 +76,7 @@ def lateness(snapshot: Snapshot) -> Lateness | None:
 
 
 def _ranks(snapshot: Snapshot) -> dict[int, Rank]:
-    """By number. Repeats of a run are merged too, and have no waiting for each other."""
+    """The ranks by number. Empty for merged repeats of a run, which wait for nobody."""
     numbers = {process.id: process.rank for process in snapshot.processes}
     ranks = {n: rank for rank in snapshot.mpi.ranks if (n := numbers.get(rank.process)) is not None}
     return ranks if len(ranks) == len(snapshot.mpi.ranks) > 1 else {}

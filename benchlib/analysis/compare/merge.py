@@ -58,7 +58,7 @@ class Merger:
     def add(
         self, snapshot: Snapshot, came_from: str | Mapping[str, str], file: str | None = None
     ) -> None:
-        """An error names where it came from: one place, or the `origins` of another merger."""
+        """Adds a snapshot. `came_from` names it in errors: one place, or a merger's `origins`."""
         for process in snapshot.processes:
             origin = came_from if isinstance(came_from, str) else came_from[process.id]
             if process.id in self.origins:
@@ -116,7 +116,7 @@ def _shared(account: str, name: str) -> tuple[str, str]:
 
 
 def _without_alignment(device: Device) -> Device:
-    """No stamp is left to convert, but a clock's wrong rate still qualifies the totals."""
+    """The device with one point of its clock: no stamp is left, but a wrong rate still matters."""
     if device.clock is None:
         return device
     return attrs.evolve(device, clock=attrs.evolve(device.clock, points=device.clock.points[:1]))

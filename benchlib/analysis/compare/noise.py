@@ -81,7 +81,7 @@ def _ratio(old: Distribution, new: Distribution, scale: float, slack_ns: float) 
     return ratio if _differ(before, before * ratio, margin, slack_ns) else 1
 
 
-def borne_out(
+def confirmed_by_runs(
     change_ns: int, old_ns: int, olds: Sequence[float], news: Sequence[float], *, on_host: bool
 ) -> int:
     """As much of a change in `old_ns` as the times of the single runs show too."""
@@ -89,13 +89,15 @@ def borne_out(
         return change_ns
     slow, fast = map(sorted, (news, olds) if change_ns > 0 else (olds, news))
     deviations, slack_ns = (ON_HOST, SLICE_NS) if on_host else (ON_DEVICE, 0)
-    if not (_outlast(slow, fast, deviations) or _outlast_input_by_input(slow, fast, slack_ns)):
+    if not (
+        _slower_by_rank_test(slow, fast, deviations) or _slower_input_by_input(slow, fast, slack_ns)
+    ):
         return 0
     before, after = (geometric_mean(max(ns, 1) for ns in runs) for runs in (olds, news))
     return within(change_ns, round(old_ns * (after / before - 1)))
 
 
-def _outlast(slow: Sequence[float], fast: Sequence[float], deviations: float) -> bool:
+def _slower_by_rank_test(slow: Sequence[float], fast: Sequence[float], deviations: float) -> bool:
     """Mann and Whitney's test. With too few runs for it, every pair of runs must agree."""
     pairs = len(slow) * len(fast)
     deviation = math.sqrt(pairs * (len(slow) + len(fast) + 1) / 12)
@@ -103,8 +105,8 @@ def _outlast(slow: Sequence[float], fast: Sequence[float], deviations: float) ->
     return sum(bisect_left(fast, ns) for ns in slow) >= needed
 
 
-def _outlast_input_by_input(slow: Sequence[float], fast: Sequence[float], slack_ns: int) -> bool:
-    """Runs that differ so much among themselves had different inputs, and pair up by size."""
+def _slower_input_by_input(slow: Sequence[float], fast: Sequence[float], slack_ns: int) -> bool:
+    """Whether each run is slower than its match, where runs differ so much that inputs must."""
     unlike = all(runs[-1] > GROSS * (runs[0] + slack_ns) for runs in (slow, fast))
     if not (unlike and len(slow) == len(fast)):
         return False

@@ -16,7 +16,7 @@ Run = list[Process]
 
 
 def runs_of(processes: Iterable[Process]) -> list[Run] | None:
-    """None if they are no whole number of like runs, as where one run lacks a rank."""
+    """The processes grouped into like runs, or None if they do not divide so evenly."""
     ranks = defaultdict[int | None, list[Process]](list)
     for process in sorted(processes, key=lambda p: (start_s(p) or 0, p.pid or 0)):
         ranks[process.rank].append(process)

@@ -15,7 +15,7 @@ Key = tuple[str, str]
 
 
 def sides(old: Snapshot, new: Snapshot) -> tuple[Side, Side]:
-    """Sums are compared where both hold as many runs, and otherwise the means of one run."""
+    """Both sides: as sums where they hold as many runs, and otherwise as the means of one run."""
     before, after = runs_of(old.processes), runs_of(new.processes)
     ranks = [Counter(process.rank for process in side.processes) for side in (old, new)]
     # The same processes on both sides are the same work, even if one side ran them all at once.
@@ -30,6 +30,8 @@ def _calls_are_runs(snapshot: Snapshot) -> bool:
 
 
 class Side:
+    """The old or the new snapshot, with the runs that it holds."""
+
     def __init__(self, snapshot: Snapshot, runs: list[Run], per_run: bool) -> None:
         self.snapshot, self.runs, self.per_run = snapshot, runs, per_run
         self.calls_are_runs = _calls_are_runs(snapshot)
@@ -62,7 +64,7 @@ class Side:
         return divided(ns or 0, self.wall_divisor(path))
 
     def self_ns_by_run(self, path: str) -> list[int]:
-        """Empty where the snapshot does not know that."""
+        """An account's self time in each run. Empty where the snapshot does not know it."""
 
         def self_ns(process: Process) -> int:
             own, *below = (process.totals.get(p, (0, 0))[0] or 0 for p in family)
@@ -76,14 +78,14 @@ class Side:
         return [sum(map(self_ns, run)) for run in self._entered(path)]
 
     def device_ns_by_run(self, key: Key, total_ns: int) -> list[int]:
-        """Empty where a merge did not keep that."""
+        """An operation's device time in each run. Empty where a merge did not keep it."""
         if len(self.runs) == 1:
             return [total_ns]
         found = [sum(p.operation_totals.get(key, 0) for p in run) for run in self._entered(key[0])]
         return found if sum(found) == total_ns else []
 
     def _entered(self, path: str) -> list[Run]:
-        """A mean is over the runs that have the account, such as the one that filled a cache."""
+        """The runs that a mean is taken over: those that have the account."""
         if not self.per_run or len(self.runs) == 1:
             return self.runs
         return [run for run in self.runs if any(path in process.totals for process in run)]

@@ -72,7 +72,7 @@ def device_ns(process: Process) -> int:
 
 
 def waiting_ns(process: Process) -> int:
-    """For a task, for a child, or in MPI. The bounds may cover only a part of the run."""
+    """Time spent waiting for a task or a child, or in MPI, whose share comes from the bounds."""
     in_mpi = process.bounds.get("ranks", 0) / (sum(process.bounds.values()) or 1)
     return process.idle_ns + round(in_mpi * (process.elapsed_ns or 0))
 
@@ -82,7 +82,7 @@ def at_work_ns(process: Process) -> int:
 
 
 def workers(snapshot: Snapshot) -> list[Process]:
-    """Those that used a device, and their like. A parent that mostly waits for them is none."""
+    """The processes that used a device, and their siblings, but no parent that mostly waits."""
     processes = snapshot.processes
     if is_one_job(snapshot):
         return list(processes)
@@ -97,7 +97,7 @@ def _pool_of(process: Process) -> object:
 
 
 def slowest_process(snapshot: Snapshot) -> Process:
-    """The one that was at work the longest.
+    """The process that was at work the longest.
 
     Processes that wait for each other unseen end together. Of those, it has the most device time.
     """
