@@ -140,6 +140,8 @@ def _separator(sample: list[str]) -> str | None:
 
 def _cells(line: str, separator: str) -> list[str]:
     """A line's cells that are not empty. If quotes are left open, the last ends in a newline."""
+    if '"' not in line:  # As most are, and this is several times as fast.
+        return list(filter(str.strip, line.split(separator)))
     stand_in = "\x1f"  # `csv` takes no separator of several characters.
     text = line.replace(separator, stand_in) + "\n"
     try:
@@ -214,4 +216,4 @@ def _stamp(cell: str, what: str) -> int:
             f"the {what} should be a whole number of nanoseconds in at most 20 plain digits, "
             f"not {cell.strip()[:40]!r}"
         )
-    return int(Decimal(stamp[0]))
+    return int(cell if cell.isdigit() else Decimal(stamp[0]))
