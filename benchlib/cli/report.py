@@ -12,7 +12,7 @@ from typing import Any
 
 import attrs
 
-from benchlib.analysis.compare.merge import merge
+from benchlib.analysis.compare.merge import dropped, merge
 from benchlib.analysis.family import ready_to_merge
 from benchlib.cli.family import Family
 from benchlib.formats.reading import load
@@ -20,7 +20,6 @@ from benchlib.integrations.outputs import Output, new_run, ran_users_code
 from benchlib.model.errors import BenchlibError
 from benchlib.model.frozen import FrozenDict
 from benchlib.model.snapshot import Snapshot
-from benchlib.model.timeline import Timeline
 from benchlib.render.table import show
 from benchlib.runtime import texts
 from benchlib.runtime.background import no_collection
@@ -133,7 +132,7 @@ class Report:
             return None  # A worker has saved for itself since.
         suffix = f"-exec{process.id[:6]}" if replaced else ""
         self._write(run, outputs, run, child=process.pid != pid, suffix=suffix)
-        return attrs.evolve(run, timeline=_dropped(run.timeline))
+        return attrs.evolve(run, timeline=dropped([run.timeline]))
 
     def _load(self, file: Path, ended: str | None) -> Snapshot | None:
         """`ended` is what we know of its end, which can be more than it knew itself."""
@@ -181,11 +180,3 @@ def _ending(status: int | None) -> str | None:
         if status < 0:
             return signal.Signals(-status).name
     return f"exit status {status}" if status else "exit"
-
-
-def _dropped(timeline: Timeline) -> Timeline:
-    return Timeline(
-        dropped_commands=timeline.dropped_commands + len(timeline.commands),
-        dropped_blocks=timeline.dropped_blocks + len(timeline.blocks),
-        dropped_waits=timeline.dropped_waits + len(timeline.waits),
-    )

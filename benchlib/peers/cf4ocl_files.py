@@ -62,7 +62,8 @@ def dumps(
     @cache
     def field(name: str, delimiter: str) -> str:
         text = f"'{visible(name)}" if _FORMULA.match(name) else visible(name)
-        if not delimiter and (not text.strip() or '"' in text or _bare(separator) in text):
+        is_plain = text and '"' not in text and _bare(separator) not in text
+        if not delimiter and not (is_plain and _undelimited(text) == text):
             delimiter = '"'  # Else it would not be read back as it is.
         return delimiter + text.replace(delimiter, delimiter * 2) + delimiter
 
@@ -149,8 +150,13 @@ def _cells(line: str, separator: str) -> list[str]:
     except csv.Error as error:
         raise FormatError(str(error)) from None
     cells = [cell.replace(stand_in, separator) for cell in cells]
-    has_empty_name = len(cells) == 4 and '""' in line
-    return cells if has_empty_name else list(filter(str.strip, cells))
+    # It keeps any spaces that follow the closing quote.
+    cells = [c if _was_quoted(c, line) or c.endswith("\n") else c.removesuffix(" ") for c in cells]
+    return [cell for cell in cells if cell.strip() or (len(cells) == 4 and _was_quoted(cell, line))]
+
+
+def _was_quoted(cell: str, line: str) -> bool:
+    return '"{}"'.format(cell.replace('"', '""')) in line
 
 
 def _stamps_at(cells: list[str]) -> list[int]:
@@ -182,7 +188,8 @@ def _read_rows(text: str, separator: str) -> Iterator[Row]:
                 raise FormatError(f"the end, {end}, is before the start, {start}")
             # cf4ocl does not quote a name that holds the separator.
             queue, name = separator.join(cells[:at]), separator.join(cells[at + 2 :])
-            yield Row(start, end, name_of(queue), name_of(name))
+            quoted = ['"' in line and _was_quoted(each, line) for each in (queue, name)]
+            yield Row(start, end, name_of(queue, quoted[0]), name_of(name, quoted[1]))
         except FormatError as error:
             raise FormatError(f"line {number}: {error}") from None
 
@@ -199,12 +206,16 @@ def _check_is_no_event(line: str, cells: list[str], separator: str, begun: bool)
         raise FormatError("the columns should be queue, start, end and name, in that order")
 
 
-def _name(cell: str) -> str:
+def _undelimited(cell: str) -> str:
     name = cell.strip()
+    delimited = _DELIMITED.fullmatch(name)
+    return delimited[2].replace(name[0] * 2, name[0]) if delimited else name
+
+
+def _name(cell: str, was_quoted: bool) -> str:
     if cell.endswith("\n"):
-        raise FormatError(f"the quotes of {name[:80]!r} are not closed")
-    if delimited := _DELIMITED.fullmatch(name):
-        name = delimited[2].replace(name[0] * 2, name[0])
+        raise FormatError(f"the quotes of {cell.strip()[:80]!r} are not closed")
+    name = cell if was_quoted else _undelimited(cell)
     return name[1:] if name.startswith("'") and _FORMULA.match(name) else name
 
 

@@ -12,7 +12,7 @@ from benchlib.peers import cf4ocl_files as cf4ocl
 from benchlib.peers import imported
 from benchlib.render.text import visible
 from tests.runs import account, run
-from tests.schedules import PIPELINE, names, rows, rows_of, schedule
+from tests.schedules import PIPELINE, rows, rows_of, schedule
 
 ROWS = [("comms", 0, 40, "WRITE_BUFFER"), ("queue 2", 20, 120, "life step"), ("0", 99, 130, "7")]
 
@@ -61,17 +61,8 @@ def test_a_run_without_stamps_cannot_be_exported():
         cf4ocl.dumps(run(account("a", [1])))
 
 
-def is_bare(name):
-    return name == name.strip(" ") and not name.endswith(("'", "`", "|"))
-
-
-def test_spaces_and_delimiters_round_a_name_are_no_part_of_it():
-    text = cf4ocl.dumps(schedule((" q ", 0, 1, "'k'"), ("q", 1, 2, "k'")))
-    assert rows_of(loads(text)) == [("q", 0, 1, "k"), ("q", 1, 2, "k'")]
-
-
 @given(
-    st.lists(rows(names.filter(is_bare)).filter(lambda row: row[2]), min_size=1, max_size=5),
+    st.lists(rows().filter(lambda row: row[2]), min_size=1, max_size=5),
     st.sampled_from(["\t", ",", ";", " ", ", ", " | ", "::"]),
     st.sampled_from(["\n", "\r\n", "\r"]),
     st.sampled_from(["", '"']),

@@ -71,7 +71,7 @@ class Merger:
             snapshot,
             processes=_with_totals(snapshot, file),
             devices=tuple(map(_without_alignment, snapshot.devices)),
-            timeline=_dropped([snapshot.timeline]),
+            timeline=dropped([snapshot.timeline]),
         )
         self._parts.append(part)
         if len(self._parts) > BATCH:
@@ -122,7 +122,7 @@ def _without_alignment(device: Device) -> Device:
     return attrs.evolve(device, clock=attrs.evolve(device.clock, points=device.clock.points[:1]))
 
 
-def _dropped(timelines: Sequence[Timeline]) -> Timeline:
+def dropped(timelines: Sequence[Timeline]) -> Timeline:
     """An empty timeline, which counts all that these held or had dropped."""
     return Timeline(
         dropped_commands=sum(each.dropped_commands + len(each.commands) for each in timelines),
@@ -139,7 +139,7 @@ _SNAPSHOTS = Adder(
     devices=joined,
     blames=pooling(pool_blames),
     builds=pooling(_BUILDS.pool),
-    timeline=_dropped,
+    timeline=dropped,
     calls=pooling(pool_calls),
     lines=pooling(pool_lines),
     line_blames=pooling(pool_line_blames),
