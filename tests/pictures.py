@@ -65,7 +65,9 @@ def run(commands=(), blocks=(), waits=(), queues=("compute", "transfer"), rank=N
     if "" not in figures:
         accounts.append(Account("", self_ns=max(elapsed - sum(a.self_ns for a in accounts), 0)))
 
-    process = Process(f"run {rank}", rank=rank, argv=("solver.py",), elapsed_ns=elapsed)
+    process = Process(
+        f"run {rank}", rank=rank, argv=("solver.py",), elapsed_ns=elapsed, thread=MAIN.thread
+    )
     device = Device(
         "Test GPU", process.id, queues=tuple(map(Queue, queues)), clock=Clock(((EPOCH, 0),), 0)
     )

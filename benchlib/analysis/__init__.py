@@ -45,11 +45,10 @@ __all__ = [
 
 if TYPE_CHECKING:
     from benchlib.analysis.advice.ranking import advice, findings
-    from benchlib.analysis.advice.rule import Finding
     from benchlib.analysis.compare.spread import Spread, spreads
     from benchlib.analysis.critical_path.bounds import Verdict, verdict
-    from benchlib.analysis.critical_path.replay import what_if
-    from benchlib.model.advice import Advice
+    from benchlib.analysis.speedups import what_if
+    from benchlib.model.advice import Advice, Finding
     from benchlib.model.diff import Change, Diff, Row
     from benchlib.peers.aparapi import (
         AccumulatedReport,
@@ -80,15 +79,14 @@ else:
         globals(),
         {
             "analysis.advice.ranking": "advice findings",
-            "analysis.advice.rule": "Finding",
-            "model.advice": "Advice",
+            "model.advice": "Advice Finding",
             "peers.futhark": "ProfilingEvent ProfilingReport profiling_report",
             "peers.aparapi": "AccumulatedReport ProfileReport accumulated_reports "
             "last_report launch_reports",
             "peers.cf4ocl": "Aggregate Durations Event Instant Overlap "
             "aggregates durations events instants overlaps",
             "analysis.critical_path.bounds": "Verdict verdict",
-            "analysis.critical_path.replay": "what_if",
+            "analysis.speedups": "what_if",
             "analysis.compare.spread": "Spread spreads",
             "peers.oxicuda": "ProfileSummary profile_summary",
             "model.diff": "Change Diff Row",

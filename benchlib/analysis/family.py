@@ -7,18 +7,15 @@ import attrs
 from benchlib.analysis.advice import ranking
 from benchlib.analysis.critical_path import bounds, graph
 from benchlib.model.snapshot import Snapshot
-from benchlib.runtime.faults import tell
 
 
 def ready_to_merge(snapshot: Snapshot) -> Snapshot:
-    """A merge drops the timeline, so what follows from it goes into the process."""
-    if not graph.has_graph(snapshot):
+    """Store the critical path and the advice in the process, since a merge drops the timeline."""
+    if len(snapshot.processes) != 1:
         return snapshot
-    try:
-        path = bounds.by_bound(bounds.on_path(graph.build(snapshot)), snapshot)
-        advice = tuple(ranking.advice(snapshot))
-    except Exception as error:  # The figures are worth saving without it.
-        tell(f"the run is saved without advice, after {type(error).__name__}: {error}")
-        return snapshot
-    process = attrs.evolve(snapshot.processes[0], bounds=path, advice=advice)
+    found, process = ranking.assess(snapshot), snapshot.processes[0]
+    with found.attempt("its critical path"):
+        if graph.has_graph(snapshot):
+            process = attrs.evolve(process, bounds=bounds.by_bound(snapshot))
+    process = attrs.evolve(process, advice=found.changes, advice_faults=found.faults)
     return attrs.evolve(snapshot, processes=(process,))

@@ -1,4 +1,4 @@
-"""A report's parts and outputs all ask the same of one snapshot, and the answer is dear."""
+"""A cache for costly analyses, which a report's parts and outputs all ask of one snapshot."""
 
 from __future__ import annotations
 
@@ -12,8 +12,11 @@ from benchlib.model.snapshot import Snapshot
 T = TypeVar("T")
 
 
-def remembering_the_latest(function: Callable[[Snapshot], T]) -> Callable[[Snapshot], T]:
-    """For as long as its timeline lives. A process may be given more labels meanwhile."""
+def cache_latest(function: Callable[[Snapshot], T]) -> Callable[[Snapshot], T]:
+    """Cache the result for the latest snapshot, for as long as its timeline lives.
+
+    A copy whose process has only gained labels counts as the same snapshot.
+    """
     latest: list[tuple[weakref.ref[object], object, T]] = []
 
     @functools.wraps(function)

@@ -24,7 +24,7 @@ class Use(NamedTuple):
 
 
 def sole_device(snapshot: Snapshot) -> Device | None:
-    """Totals do not say on which device a command ran, so all that ran any must be alike."""
+    """The device that ran all commands, or one of several alike. Totals name no device."""
     used = [device for device in snapshot.devices if device.sum_ns]
     alike = len({(device.name, device.compute_units, device.peaks) for device in used}) == 1
     return used[0] if alike else None
@@ -70,7 +70,7 @@ def work_use(account: Account, peaks: Peaks) -> Use | None:
 
 
 def with_work_below(snapshot: Snapshot) -> list[Account]:
-    """An account's times include those under it, so the work that it declares must too."""
+    """The accounts, each with the declared work of its subtree, to match its times."""
     flops, nbytes = Counter[str](), Counter[str]()
     for account in snapshot.accounts:
         for path in paths.lineage(account.path) if account.flops or account.nbytes else ():

@@ -1,26 +1,28 @@
-"""A run's time if things that its report names were faster: kernels, lines, building and so on."""
+"""What-if: a run's time if its kernels, accounts, lines or building were faster."""
 
 from __future__ import annotations
 
+import difflib
 import os
 import warnings
 from collections import Counter
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Collection, Mapping
+from functools import partial
+from math import prod
+from typing import Any, NamedTuple
 
 import attrs
 
-from benchlib.analysis.advice.case import Case
-from benchlib.analysis.advice.trial import Trial
 from benchlib.analysis.critical_path import graph
 from benchlib.analysis.critical_path.graph import Subject
-from benchlib.analysis.critical_path.replay import faster_lengths, operation_names, unknown
+from benchlib.analysis.critical_path.replay import Replay
 from benchlib.model import paths
 from benchlib.model.calls import Line, cost_ns
 from benchlib.model.errors import BenchlibError, BenchlibWarning
 from benchlib.model.kinds import DOWNLOAD, UPLOAD
 from benchlib.model.names import Names
 from benchlib.model.snapshot import Snapshot
+from benchlib.model.units import duration
 
 _ALIASES = {
     "upload": ("operation", UPLOAD),
@@ -34,16 +36,55 @@ _ALIASES = {
 
 
 class Target(NamedTuple):
+    """Something that can be made faster."""
+
     kind: str
     """"operation", "account", "line", "function" or "phase"."""
     name: str
 
 
+def what_if(
+    snapshot: Snapshot,
+    operations: Mapping[str, float] | None = None,
+    accounts: Mapping[Any, float] | None = None,
+) -> int:
+    """The elapsed ns if these were so many times as fast. `math.inf` makes one free.
+
+    `operations` speeds up the device time of commands by name, and `accounts` the host work of
+    subtrees. Where the timeline was cut, only the part that was kept changes, with a warning.
+    """
+    subtrees = {paths.resolve(paths.spell(a)): factor for a, factor in (accounts or {}).items()}
+    factors = {}
+    for kind, noun, given, known in (
+        ("operation", "kernel or transfer", operations or {}, _operation_names(snapshot)),
+        ("account", "account", subtrees, set(snapshot)),
+    ):
+        for name, factor in given.items():
+            if name not in known:
+                raise unknown(noun, name, known)
+            if not (hasattr(factor, "__float__") and factor > 0):
+                raise BenchlibError(f"a speed-up is a number above 0, not {factor!r} (for {name})")
+            factors[Target(kind, name)] = factor
+    return predict(snapshot, factors)
+
+
+def _operation_names(snapshot: Snapshot) -> set[str]:
+    return {operation.name for account in snapshot.accounts for operation in account.operations}
+
+
+def unknown(noun: str, name: str, known: Collection[str]) -> BenchlibError:
+    names = sorted(filter(None, known))
+    near = [each for each in names if each.endswith(f"/{name}")]
+    near = near or difflib.get_close_matches(str(name), names, 5) or names[:5]
+    hint = f" Did you mean {', '.join(near)}?" if near else ""
+    return BenchlibError(f"this run has no {noun} called {name!r}.{hint}")
+
+
 def identify(snapshot: Snapshot, word: str) -> Target:
-    """The program's own names go before ours, such as "upload". A prefix tells the kind."""
+    """What a word of the command line names, such as "blur", "account:io" or "upload"."""
     files, functions = Names(snapshot), {name for call in snapshot.calls for name in call.path}
     known = {
-        "operation": operation_names(snapshot),
+        "operation": _operation_names(snapshot),
         "account": {paths.label(path) for path in snapshot},
         "function": functions | {name for call in snapshot.calls for name in files.path(call)},
         "line": {name for line in snapshot.lines for name in _spellings(line, files)},
@@ -75,32 +116,46 @@ def predict(snapshot: Snapshot, factors: Mapping[Target, float]) -> int:
         {target.name: factor for target, factor in factors.items() if target.kind == kind}
         for kind in ("operation", "account", "phase")
     )
-    lengths, run = faster_lengths(snapshot, operations, accounts), graph.build(snapshot)
+    if not graph.has_graph(snapshot):
+        raise BenchlibError("what-if needs the timeline of one process, which this run lacks")
+    if graph.kept_since(snapshot) or (accounts and snapshot.timeline.dropped_blocks):
+        message = "the timeline was cut, so only the part of the run that it kept is changed"
+        warnings.warn(message, BenchlibWarning, stacklevel=3)
+    if fixed_ns := graph.build(snapshot).fixed_until_ns:
+        message = (
+            f"no gain is predicted for the first {duration(fixed_ns)}, since a thread may have "
+            "slept until then for a cause that is not known"
+        )
+        warnings.warn(message, BenchlibWarning, stacklevel=3)
     left = dict.fromkeys(((line.file, line.line) for line in snapshot.lines), 1.0)
     for target, factor in factors.items():
         for line, share in _lines(snapshot, target):
             left[line.file, line.line] *= 1 - share * (1 - 1 / factor)
 
-    def scale(subject: Subject) -> float:
-        where = subject.source and (subject.source.file, subject.source.line)
-        own = left.get(where, 1) if where and subject.role in ("running", "compiling") else 1
-        return own / phases.get("building", 1) if subject.role == "compiling" else own
+    def time_left(subject: Subject) -> float:
+        own = left.get((subject.source.file, subject.source.line), 1) if subject.source else 1
+        if subject.role == "running":
+            return own / operations.get(subject.name, 1)
+        return own / phases.get("building", 1) if subject.role == "compiling" else 1
 
-    changes = zip(lengths, run.lengths(lambda _: 1), run.lengths(scale), strict=True)
-    lengths = [length * new / old if old > 0 else length for length, old, new in changes]
+    def saved(path: str) -> float:
+        return 1 - 1 / prod(accounts.get(each, 1) for each in (*paths.lineage(path), paths.ROOT))
 
-    case, gain_ns = Case(snapshot), 0
+    def faster(replay: Replay) -> None:
+        replay.scale(time_left)
+        if accounts:
+            replay.shorten_accounts({path: saved(path) for path in snapshot})
+
+    replay, gain_ns = Replay(snapshot, faster), 0
     for lines in filter(None, _host_savings(snapshot, left, phases)):
-        trial = Trial(case, run, lengths[:])
-        trial.remove_lines(lines, case.covered(sum(line.work_ns for line in lines)))
-        gain_ns += trial.gain_ns()
+        gain_ns += replay.edited(partial(Replay.remove_lines, lines=lines)).gain_ns()
         if operations or accounts:
             _warn("a line's host work counts only as far as it held up the run as it was recorded")
-    return run.replay(lengths) - gain_ns
+    return replay.baseline_ns - gain_ns
 
 
 def _lines(snapshot: Snapshot, target: Target) -> list[tuple[Line, float]]:
-    """Each with the share of it that is meant: others too may call what a function calls."""
+    """A target's lines, each with the share of its time that belongs to the target."""
     names = Names(snapshot)
     if target.kind == "line":
         found = [(line, 1.0) for line in snapshot.lines if target.name in _spellings(line, names)]
@@ -124,7 +179,7 @@ def _lines(snapshot: Snapshot, target: Target) -> list[tuple[Line, float]]:
 def _host_savings(
     snapshot: Snapshot, left: Mapping[tuple[str, int], float], phases: Mapping[str, float]
 ) -> tuple[list[Line], list[Line]]:
-    """The sampled time that goes: of which the moments are known, and of which they are not."""
+    """The host time that goes, by line: work with sampled moments, and then time without any."""
     work, anywhere = [], []
     for line in snapshot.lines:
         own = left[line.file, line.line]

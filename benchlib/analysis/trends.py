@@ -36,7 +36,7 @@ class Trend:
 
 
 def trends(snapshot: Snapshot) -> Iterator[Trend]:
-    """None of a merged run, whose processes may have begun and ended at any time."""
+    """The costs per call that change. A merged run has none, since its processes' clocks differ."""
     for account in snapshot.accounts if len(snapshot.processes) == 1 else ():
         for operation in (None, *account.operations):
             if trend := trend_of(account, operation, (operation or account).series):
@@ -59,16 +59,16 @@ def steps(snapshot: Snapshot) -> tuple[Operation, Series] | None:
 
 
 def trend_of(account: Account, operation: Operation | None, series: Series) -> Trend | None:
-    """The first window is left out, since first calls are slow. Medians pass over any hiccup."""
-    windows = [(n, ns) for n, ns in zip(series.counts, series.totals_ns, strict=True) if n][1:]
-    if len(windows) < MIN_WINDOWS:
+    """The trend of a series, if it has one. It skips the first window, as first calls are slow."""
+    if len(series.counts) - series.counts.count(0) <= MIN_WINDOWS:
         return None
+    windows = [(n, ns) for n, ns in zip(series.counts, series.totals_ns, strict=True) if n][1:]
     costs = tuple(ns / count for count, ns in windows)
     quarter = max(len(costs) // 4, 4)
     first, last = costs[:quarter], costs[-quarter:]
     early, late = median(first), median(last)
-    cheap, dear = (first, last) if early < late else (last, first)
-    apart = quantiles(cheap)[-1] < quantiles(dear)[0]
+    cheap, costly = (first, last) if early < late else (last, first)
+    apart = quantiles(cheap)[-1] < quantiles(costly)[0]
     if not (apart and max(early, late) >= MIN_FACTOR * min(early, late) > 0):
         return None
     excess = sum(ns - count * early for count, ns in windows)

@@ -13,7 +13,7 @@ from types import ModuleType
 from typing import Any
 
 from benchlib.capture import stream
-from benchlib.runtime import background, cells, compiled, threads
+from benchlib.runtime import background, compiled, threads
 from benchlib.runtime.faults import warn_once
 from benchlib.runtime.imports import when_imported
 
@@ -57,12 +57,6 @@ def attach() -> None:
 
     stream.sources["layer"] = layer.LayerSource(_native)
     _native.start_other_loaders()
-
-
-def name_this_thread(name: str) -> None:
-    """For the records of a thread that may never open a block. One that has keeps its cell."""
-    if _native is not None and not threads.has_used_benchlib():
-        _native.own_thread(cells.cell(cells.DEFAULT), {}, name)
 
 
 def source_of_pyopencl() -> stream.RecordSource | None:

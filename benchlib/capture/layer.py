@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import threading
 from functools import lru_cache
 from typing import Any, get_args
 from weakref import WeakValueDictionary
@@ -52,7 +53,8 @@ class LayerSource:
         stream.peek = native.peek
         callbacks = stream.collect, stream.collect_in_background
         names = "".join(f"{name} " for name in figures.NAMES).encode()
-        native.attach(cells.default, cells.task_lookups, *callbacks, threads.main.ident, names)
+        tables = cells.task_lookups, getattr(threading, "_active", {}), threads.names
+        native.attach(cells.default, *tables, *callbacks, threads.main.ident, names)
 
     def take(self, pending: bool) -> tuple[list[Records], list[Records]]:
         finished, unfinished, stream.spent.gpu_polling_ns = self._native.take(pending)
@@ -115,8 +117,8 @@ def _site(fields: tuple[Any, ...]) -> Site:
 @lru_cache(maxsize=4_096)
 def caller_of(account: int, label: bytes) -> Caller:
     ident, name, frames = label.split(b"\0", 2)
-    thread = int(ident)
-    known_as = name.decode("unicode_escape") or threads.name_of(thread)
+    thread, native_id = map(int, ident.split())
+    known_as = name.decode("unicode_escape") or threads.remembered_name(thread, native_id)
     return Caller(account, thread, known_as, _frames(frames))
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import monotonic
 
-from benchlib.analysis.critical_path.replay import unknown
+from benchlib.analysis.speedups import unknown
 from benchlib.api import get_benchmark
 from benchlib.cli.inputs import load_merged
 from benchlib.hardware.isolated import Failure

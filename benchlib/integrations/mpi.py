@@ -27,9 +27,10 @@ def gather(comm: Communicator, root: int = 0) -> Snapshot | None:
     import attrs
 
     from benchlib.analysis.compare.merge import merge
+    from benchlib.analysis.family import ready_to_merge
 
     # A launcher's rank is preferred: it is the same in every communicator, and in saved files.
     if len(own.processes) == 1 and own.processes[0].rank is None:
         own = attrs.evolve(own, processes=(attrs.evolve(own.processes[0], rank=comm.Get_rank()),))
-    snapshots = comm.gather(own, root=root)
+    snapshots = comm.gather(ready_to_merge(own), root=root)
     return None if snapshots is None else merge(snapshots)

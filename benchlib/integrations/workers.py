@@ -20,7 +20,7 @@ from benchlib.capture import stream
 from benchlib.model.snapshot import Snapshot
 from benchlib.recording.recording import Recording
 from benchlib.recording.wiring import attach
-from benchlib.runtime.originals import get_ident, now_ns
+from benchlib.runtime.originals import now_ns
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -86,7 +86,7 @@ def _run(parent: _Parent, function: Callable[..., Any], /, *args: Any, **kwargs:
     recording = get_benchmark()._recording
     if not recording.options.sample:  # Or else the samples have shown it.
         since_ns = max(_idle_since_ns, recording.started_ns)
-        recording.joins.woke(get_ident(), since_ns, now_ns(), None, "process")
+        recording.sleeps.idle_ns += now_ns() - since_ns
     try:
         return _Parcel(parent.id, function(*args, **kwargs))
     except BaseException as error:

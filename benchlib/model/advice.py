@@ -6,6 +6,7 @@ from typing import Literal
 
 import attrs
 
+from benchlib.model.optional import optional
 from benchlib.model.source import Source
 from benchlib.model.units import duration
 
@@ -21,6 +22,21 @@ class Evidence:
     """Of a kernel or transfer."""
     account: str | None = None
     source: Source | None = None
+
+
+@attrs.frozen
+class Finding:
+    """A mistake that advice is about, and what it costs."""
+
+    kind: str
+    subject: str
+    """An account, a kernel or transfer, or for builds the program's kernels."""
+    cost_ns: int
+    count: int
+    """Of builds, commands, waits, objects, or the account's calls."""
+    source: Source | None = None
+    factor: float | None = None
+    """How many times as slow as it could be, or for a drift as it was."""
 
 
 @attrs.frozen
@@ -42,6 +58,8 @@ class Advice:
     partial: bool = False
     half_gain_ns: int | None = None
     """Of something that cannot be free: the gain from twice the speed."""
+    finding: Finding | None = optional(None)
+    """None for work that is costly, but no mistake."""
 
     @property
     def text(self) -> str:

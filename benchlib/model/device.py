@@ -23,8 +23,8 @@ class Clock:
 
     def to_host(self, stamp: int) -> int:
         after = bisect_right(self.points, (stamp,))
-        left, left_host = self.points[max(after - 1, 0)]
-        if after in (0, len(self.points)):
+        left, left_host = self.points[after - 1 if after else 0]
+        if not 0 < after < len(self.points):
             return left_host + (round((stamp - left) / self.rate) if self.rate else stamp - left)
         right, right_host = self.points[after]
         return left_host + (stamp - left) * (right_host - left_host) // (right - left)

@@ -8,12 +8,12 @@ import attrs
 
 from benchlib.model.optional import optional
 
-Until = Literal["thread", "woken", "process", "unknown"]
+Until = Literal["thread", "woken", "process", "timer", "unknown", "exited"]
 
 
 @attrs.frozen
 class Join:
-    """A thread slept: in `Thread.join`, on a condition, event or future, or for any other cause."""
+    """One sleep of a thread: in `Thread.join`, `time.sleep`, a lock, a queue, a pipe and so on."""
 
     thread: int
     start_ns: int
@@ -21,7 +21,12 @@ class Join:
     other: int | None
     """The thread that ended the sleep, if that is known."""
     until: Until = optional("thread")
-    """What ended it: the end of a "thread"; being "woken" by a thread, a callback or a file;
-    another "process"; or, if "unknown", perhaps only the passing of time."""
+    """What ended it: being "woken" by a thread or a callback; another "process"; a "timer"; or, if
+    "unknown", any of those or a file. "exited" is no sleep, but marks the end of the thread. Old
+    runs have "thread" for a `Thread.join`."""
     sampled: bool = optional(False)
     """Its start and end are only as exact as the samples."""
+    running: tuple[int, ...] = optional(())
+    """If there is no `other`, the threads that ran as it ended, and so may have woken it."""
+    late_ns: int = optional(0)
+    """How much sooner it may have ended: the time since the last sample that saw it asleep."""

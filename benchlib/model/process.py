@@ -50,6 +50,8 @@ class Process:
     """Its critical path by bound, which a merge keeps in place of the timeline."""
     advice: tuple[Advice, ...] | None = optional(None)
     """That of its own report, which a merge keeps too. None if it was not worked out."""
+    advice_faults: tuple[str, ...] = optional(())
+    """What its advice lacks after errors inside benchlib, in sentences."""
     operation_totals: FrozenDict[tuple[str, str], int] = optional(FrozenDict())
     """In a merged snapshot, this process's own device time by account and operation name."""
     calls_are_runs: bool = optional(False)

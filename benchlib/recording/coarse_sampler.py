@@ -44,32 +44,34 @@ class CoarseSampler:
         stretches = []
         for thread, lines in places.items():
             frames = tuple(definition(code)._replace(line=line) for code, line in lines)
-            asleep = self._has_slept(thread, frames[-1], end_ns - start_ns)
-            if thread in waiting or thread in background.ours:
+            asleep, cpu_ns = self._since_last_sample(thread, frames[-1], end_ns - start_ns)
+            if thread in background.ours:
                 continue
             if (account := accounts.get(thread, cells.DEFAULT)) == cells.DEFAULT:
                 account = cells.default[0]
             doing = samples.ASLEEP if asleep else samples.WORKING
-            found[thread] = thread, account, doing, frames
+            doing = samples.IN_OPENCL if thread in waiting else doing
+            found[thread] = samples.Stack(thread, account, doing, frames)
             # A wait that keeps the GIL cannot be caught in the act.
             held_ns = max(blocked_ns.get(thread, 0) - self._blocked_ns.get(thread, 0), 0)
-            stretches.append((thread, start_ns + held_ns, end_ns))
+            stretches.append(samples.Stretch(thread, start_ns, end_ns, end_ns, cpu_ns, held_ns))
         self._blocked_ns = blocked_ns
         fold_lock.patiently(lambda: samples.add(found, stretches))
 
-    def _has_slept(self, thread: int, at: Frame, ns: int) -> bool:
-        """Whether it has hardly run in the `ns` since the last sample.
+    def _since_last_sample(self, thread: int, at: Frame, ns: int) -> tuple[bool, int]:
+        """Whether a thread has slept through most of those `ns`, and its CPU time in them.
 
         Where it was seen to work, it is more likely to have waited for a core.
         """
         if (cpu_ns := _cpu_ns(thread)) is None:
-            return False
+            return False, ns
         was_at, before_ns = self._latest.get(thread, (None, 0))
         self._latest[thread] = at, cpu_ns
-        has_run = not 0 <= cpu_ns - before_ns < ns / 4
+        used_ns = min(cpu_ns - before_ns, ns) if cpu_ns >= before_ns else ns
+        has_run = used_ns >= ns / 4
         if has_run and at == was_at:
             self._worked_at[thread] = at
-        return not has_run and at != self._worked_at.get(thread)
+        return not has_run and at != self._worked_at.get(thread), used_ns
 
 
 def _cpu_ns(thread: int) -> int | None:

@@ -186,7 +186,7 @@ class _Copy:
                 builds=freeze_timeline.builds(recording, self.builds, limit, self.repeated),
                 objects=freeze_timeline.objects(recording, self.objects, limit),
                 call_overhead_ns=overhead.per_call_ns(recording.tree),
-                joins=recording.joins.freeze(recording.started_ns),
+                joins=recording.sleeps.freeze(recording.started_ns),
             )
         ended = sum(totals.ended for totals in list(reading.tree.accounts.values()))
         return attrs.evolve(
@@ -245,5 +245,5 @@ def _process(recording: Recording, reading: Reading) -> Process:
         system_ns=max(round((os.times().system - recording.system_s_before) * 1e9), 0),
         name=lineage.process_name(),
         parent_pid=lineage.parent_pid(),
-        idle_ns=recording.joins.idle_ns,
+        idle_ns=recording.sleeps.idle_ns,
     )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from benchlib.accounts.totals import AccountTree, Filter, by_number
 from benchlib.capture import mpi, stream
-from benchlib.recording.join_log import JoinLog
+from benchlib.recording.sleep_log import SleepLog
 from benchlib.runtime.originals import now_ns, time
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ class Recording:
         """Opened by the first record."""
         self.workers: dict[str, Snapshot] = {}
         """The latest snapshot of each worker process, by the id of its recording."""
-        self.joins = JoinLog(options.timeline)
+        self.sleeps = SleepLog(options.timeline)
         self.samples: Samples | None = None
         """Opened by the sampler."""
         self.lapped: dict[str, list[int]] = {}
@@ -73,7 +73,7 @@ class Recording:
         """Free the bulk now: a recording is full of cycles, so the rest goes late."""
         self.successor, self.tree.closed = successor, True
         self.tree.ended_blocks.clear()
-        self.joins.clear()
+        self.sleeps.clear()
         mpi.forget(lambda number: (each := by_number.get(number)) is None or each.tree.closed)
         if self.activity is not None:
             self.activity.timeline.clear()

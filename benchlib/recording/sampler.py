@@ -17,7 +17,7 @@ from benchlib.runtime.provenance import Frame
 
 SHORTEST_NS, LONGEST_NS = 1_000_000, 20_000_000
 SAMPLES = 2_000
-"""The interval grows with the recording, to this share of it. That is enough for 3 points."""
+"""The interval grows to the recording's length over this, for shares within 3 percentage points."""
 
 _native = compiled.load("benchlib.runtime._sampler")
 _layer = compiled.load("benchlib.capture._layer")
@@ -44,8 +44,9 @@ def follow_options() -> None:
 def collect() -> None:
     """Give the recordings their latest samples. For one who holds the fold lock."""
     if _native is not None:
-        stacks, stretches = _native.take(Frame)
-        samples.add(stacks, struct.iter_unpack("qqq", stretches))
+        stacks, packed = _native.take(Frame)
+        stretches = map(samples.Stretch._make, struct.iter_unpack("6q", packed))
+        samples.add({key: samples.Stack(*stack) for key, stack in stacks.items()}, stretches)
 
 
 def _collect_full_batches() -> None:

@@ -27,12 +27,10 @@ def attach() -> bool:
 def _attach() -> None:
     global attached
     if not attached:
-        from benchlib.recording import joins
         from benchlib.recording.fold import fold
 
         stream.current_account = current_number
         stream.readers[:] = [fold]
-        joins.install()
         try:
             sources.attach()
         finally:

@@ -80,23 +80,35 @@ def _rows(
     for operation in node.operations:
         copies = (account.path, operation.name) not in in_place
         yield _command(node, operation, _operation_cells(operation, root, peaks, copies))
-    remarks = {
-        "(building)": cells(calls=number(account.builds), self=time(account.build_ns or None)),
-        "(MPI)": cells(self=time(account.mpi_ns or None)),
-        HOST_COPIES: _host_copies(account),
-        "(unexplained)": cells(waiting=time(unexplained_ns(account, root) or None)),
-        "(errors)": cells(calls=number(account.errors)),
-        "(allocated)": cells(bytes=amount(account.allocated_bytes, "B")),
-        "(work)": _work(account, node.coverage, peaks),
-        **_entry_to_exit(account, root),
-    }
-    for label, figures in remarks.items():
-        if figures:
-            yield TableRow(label, figures, node.depth + 1, "remark", account.path)
+    for label, figures in _remarks(node, root, peaks):
+        yield TableRow(label, figures, node.depth + 1, "remark", account.path)
+
+
+def _remarks(
+    node: Node, root: Account, peaks: Peaks | None
+) -> Iterator[tuple[str, dict[str, Cell]]]:
+    """The labels and cells of the rows in brackets under an account."""
+    account = node.account
+    if account.builds or account.build_ns:
+        yield "(building)", cells(calls=number(account.builds), self=time(account.build_ns or None))
+    if account.mpi_ns:
+        yield "(MPI)", cells(self=time(account.mpi_ns))
+    if account.host_copies:
+        yield HOST_COPIES, _host_copies(account)
+    if ns := unexplained_ns(account, root):
+        yield "(unexplained)", cells(waiting=time(ns))
+    if account.errors:
+        yield "(errors)", cells(calls=number(account.errors))
+    if account.allocated_bytes:
+        yield "(allocated)", cells(bytes=amount(account.allocated_bytes, "B"))
+    if account.flops or account.nbytes:
+        yield "(work)", _work(account, node.coverage, peaks)
+    if account.nested_ns:
+        yield from _entry_to_exit(account, root).items()
 
 
 def _entry_to_exit(account: Account, root: Account) -> dict[str, dict[str, Cell]]:
-    """Paths are absolute, so an account's wall time lacks the other accounts' blocks inside it."""
+    """Rows for the other accounts' blocks inside this one's, which its wall time lacks."""
     elsewhere = Counter(
         {p: ns for p, ns in account.nested_ns.items() if account.path not in paths.lineage(p)}
     )
@@ -114,11 +126,9 @@ def _entry_to_exit(account: Account, root: Account) -> dict[str, dict[str, Cell]
 
 
 def unexplained_ns(account: Account, root: Account) -> int:
-    """A busy machine leaves a little in any run."""
-    material = account.unexplained_ns >= max(
-        UNEXPLAINED_NS, UNEXPLAINED_SHARE * (root.total_ns or 0)
-    )
-    return account.unexplained_ns if material else 0
+    """An account's unexplained waiting, or 0 if it is no more than a busy machine causes."""
+    ns = account.unexplained_ns
+    return ns if ns >= UNEXPLAINED_NS and ns >= UNEXPLAINED_SHARE * (root.total_ns or 0) else 0
 
 
 def _branch(node: Node, figures: dict[str, Cell]) -> TableRow:
@@ -175,11 +185,11 @@ def _share(part: float) -> Cell:
 
 
 def amounts(rows: list[TableRow]) -> Table:
-    """What has bytes or work, out of the tree, since both do not fit in 80 columns."""
+    """The table of bytes and work, which does not fit beside the times in 80 columns."""
     named = [
         attrs.evolve(row, label=visible(paths.within(row.label, row.account)), depth=0, notes=())
         for row in rows
-        if row.kind != "branch"
+        if row.kind != "branch" and not row.cells.keys().isdisjoint(AMOUNTS)
     ]
     return Table.of("data", AMOUNTS, named, about_rates(named))
 

@@ -1,4 +1,4 @@
-"""The dearest commands, functions and lines: as much as a report has room for on one screen."""
+"""The costliest commands, functions and lines: as much as a report has room for on one screen."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _WALL = ("host", "asleep", "waiting", "MPI", "building")
 def commands(
     snapshot: Snapshot, rows: list[TableRow], most: int | None, footer: str | None
 ) -> Table:
-    """`rows` are those of the commands that are in no account."""
+    """The table of the commands that are in no account, made of their `rows`."""
     root = snapshot[paths.ROOT]
     hidden = rows[_room(rows, most, root.device_ns) :] if most else []
     shown = [attrs.evolve(row, depth=0) for row in rows[: len(rows) - len(hidden)]]
@@ -51,31 +51,31 @@ def _room(rows: list[TableRow], most: int, device_ns: int) -> int:
 def functions(
     snapshot: Snapshot, sort: str, depth: int | None, threshold: float, most: int | None
 ) -> Table:
-    """Those in no account."""
+    """The table of the functions that ran in no account."""
     account, least = paths.ROOT if len(snapshot) > 1 else None, threshold or FUNCTION_PERCENT
     table = code.calls(snapshot, account=account, sort=sort, depth=depth, threshold=least)
     rows = [row for row in table.rows if row.kind == "branch" and row.label != code.OUTSIDE]
     if most:
-        rows = _dearest(_without_chains(rows), most)
+        rows = _costliest(_without_chains(rows), most)
     if most and account is None and not rows[1:]:
         rows = []  # It would only repeat the run's totals.
     return _narrowed(snapshot, attrs.evolve(table, rows=rows, footer=None))
 
 
 def explain_the_run(lines: Table, snapshot: Snapshot) -> bool:
-    """If so, a table of functions would only say the same again."""
+    """Whether these lines hold so much of the time that a table of functions would add nothing."""
     times = (cell for row in lines.rows for name, cell in row.cells.items() if name in _WALL)
     return sum(cell.value or 0 for cell in times) >= ENOUGH_SHARE * (snapshot.billed_ns or 0)
 
 
 def _cost_ns(row: TableRow) -> float:
-    """A thread that sleeps costs nothing while others work."""
+    """A row's time on the host or, if that is more, on the device. Sleep costs nothing."""
     times = {column: cell.value or 0 for column, cell in row.cells.items()}
     return max(times.pop("device", 0), sum(times.values()) - times.get("asleep", 0))
 
 
 def _without_chains(rows: list[TableRow]) -> list[TableRow]:
-    """A function that does next to nothing but call another gives its place to that one."""
+    """The rows, without the functions that do next to nothing but call another."""
     kept: list[TableRow] = []
     skipped: list[int] = []
     for row, below in zip(rows, [*rows[1:], None], strict=False):
@@ -87,7 +87,7 @@ def _without_chains(rows: list[TableRow]) -> list[TableRow]:
     return kept
 
 
-def _dearest(rows: list[TableRow], most: int) -> list[TableRow]:
+def _costliest(rows: list[TableRow], most: int) -> list[TableRow]:
     ranked = sorted(range(len(rows)), key=lambda at: -_cost_ns(rows[at]))
     return [rows[at] for at in sorted(ranked[:most])]
 
@@ -98,7 +98,7 @@ def lines(snapshot: Snapshot, threshold: float, most: int) -> Table:
 
 
 def with_parts_as_notes(table: Table) -> Table:
-    """What a line was doing goes under it, since a library's names are too long for a column."""
+    """The table with what each line was doing under it, as libraries' names fit no column."""
     rows: list[TableRow] = []
     for row in table.rows:
         if row.kind == "branch":

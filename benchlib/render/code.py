@@ -139,7 +139,7 @@ def _order(sort: str, name: str, figures: Figures, ns: int) -> tuple[int, str]:
 def lines(
     snapshot: Snapshot, *, sort: str = "time", threshold: float = 0, most: int | None = None
 ) -> Table:
-    """The dearest first: by their time on the host or, if that is more, on the device."""
+    """The table of lines, the costliest first: by host time or, if that is more, device time."""
     floor, names = threshold / 100 * (snapshot.billed_ns or 0), Names(snapshot)
     found = _of_the_program(snapshot.lines) if most else list(snapshot.lines)
     awake_ns = sum(line.wall_ns - line.asleep_ns for line in snapshot.lines)
@@ -181,7 +181,7 @@ def _callers_ns(snapshot: Snapshot) -> defaultdict[Source | None, Counter[Source
 
 
 def _of_the_program(found: Iterable[Line]) -> list[Line]:
-    """With one row for imports and one for the collector, which would crowd out the others."""
+    """The lines, with imports and the collector pooled, lest they crowd out the others."""
     own, imports, gc_ns = [], [], 0
     for line in found:
         gc_ns += line.gc_ns
@@ -196,7 +196,7 @@ def _of_the_program(found: Iterable[Line]) -> list[Line]:
 
 
 def _parts(line: Line, least_ns: float) -> Counter[str]:
-    """What it was doing. The smaller functions of a library go together."""
+    """A line's time by what it was doing. The smaller functions of a library go together."""
     functions: defaultdict[tuple[str, str, str], list[tuple[int, LibraryLine]]] = defaultdict(list)
     for part in line.inside:
         if at := part.library or part.pyopencl or part.innermost:

@@ -9,9 +9,10 @@ import attrs
 
 from benchlib.analysis.advice.words import sizes
 from benchlib.analysis.compare.spread import at_work_ns, device_ns, waiting_ns
+from benchlib.analysis.operations import operations
 from benchlib.analysis.trends import trends as find_trends
 from benchlib.model import paths
-from benchlib.model.account import Operation, Variant, pool, pool_variants
+from benchlib.model.account import Operation, Variant, pool_variants
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.units import count
 from benchlib.render.imbalance import process_labels
@@ -28,18 +29,20 @@ _TREND_CELLS = 16
 
 
 def with_sizes(snapshot: Snapshot, rows: list[TableRow]) -> list[TableRow]:
-    """The rows of the account tree, in which the dearest kernel has its work sizes."""
+    """The rows of the account tree, in which the costliest kernel has its work sizes."""
     kernels = [(a.path, op) for a in snapshot.accounts for op in a.operations if op.variants]
     if not kernels:
         return rows
     path, kernel = max(kernels, key=lambda each: each[1].device_ns)
-    dearest, *others = pool_variants(
+    costliest, *others = pool_variants(
         attrs.evolve(v, program=None, options=None) for v in kernel.variants
     )
-    if not dearest.global_size:
+    if not costliest.global_size:
         return rows
-    local = sizes(dearest.local_size) if dearest.local_size else "None"
-    note = f"{'mostly ' * bool(others)}global size {sizes(dearest.global_size)}, local size {local}"
+    local = sizes(costliest.local_size) if costliest.local_size else "None"
+    note = (
+        f"{'mostly ' * bool(others)}global size {sizes(costliest.global_size)}, local size {local}"
+    )
     its_row = "command", path, visible(kernel.name)
     return [
         attrs.evolve(row, notes=(note,)) if (row.kind, row.account, row.label) == its_row else row
@@ -48,11 +51,10 @@ def with_sizes(snapshot: Snapshot, rows: list[TableRow]) -> list[TableRow]:
 
 
 def variants(snapshot: Snapshot, most: int | None) -> Table:
-    """Without `most`, all of them. With it, those that repeat and that a reader can tell apart."""
+    """The table of kernels' variants. With `most`, only those that repeat and differ visibly."""
     floor = MATERIAL_SHARE * snapshot[paths.ROOT].device_total_ns
-    operations = pool(op for account in snapshot.accounts for op in account.operations)
     rows: list[TableRow] = []
-    for operation in sorted(operations, key=lambda op: -op.device_ns):
+    for operation in sorted(operations(snapshot), key=lambda op: -op.device_ns):
         everyone = shown = operation.variants
         if most:
             everyone = pool_variants(attrs.evolve(v, program=None) for v in everyone)
@@ -126,7 +128,7 @@ def sparkline(values: tuple[float, ...]) -> str:
 
 
 def processes(snapshot: Snapshot, most: int | None = MOST_ROWS) -> Table:
-    """Those of a merged run, those longest at work first."""
+    """The table of a merged run's processes, the longest at work first."""
     label = process_labels(snapshot)
     everyone = (
         sorted(snapshot.processes, key=lambda p: -at_work_ns(p)) if snapshot.processes[1:] else []

@@ -6,6 +6,7 @@ from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterable
 from heapq import heappop, heappush
+from itertools import pairwise
 from operator import attrgetter, itemgetter
 from typing import Generic, NamedTuple, TypeVar
 
@@ -172,8 +173,13 @@ def sleeps(snapshot: Snapshot) -> dict[Track, list[Span[Sleep]]]:
 
     for join in joins:
         if track := track_at(join.thread, join.end_ns):
-            other = track_at(join.other, join.end_ns)
-            unnamed = "another thread" if join.other else None
+            waker = (
+                join.wakers[0]
+                if join.until in ("woken", "thread") and len(join.wakers) == 1
+                else None
+            )
+            other = track_at(waker, join.end_ns)
+            unnamed = "another thread" if waker else None
             unnamed = "another process" if join.until == "process" else unnamed
             sleep = Sleep(other.name if other else unnamed)
             found[track].append(Span(join.start_ns, join.end_ns, sleep))
@@ -206,7 +212,8 @@ class CriticalPath:
         alike = (Stretch(bound_of(s), s.name, s.account, s.source) for s in subjects)
         index_of = [indices.setdefault(stretch, len(indices)) for stretch in alike]
         command_ends, order, starts = set(), [-1], [moments[-1]]
-        for before, after, _, of_lag, work_ns, of_work in run.critical_path():
+        for after, before in pairwise((*run.path, 0)):
+            of_lag, work_ns, of_work = run.costs[after]
             if subjects[of_work].role == "running":
                 command_ends.add((subjects[of_work].name, moments[after]))
             # The clocks' error can make a latency negative, and the stretch before it shorter.
@@ -242,7 +249,7 @@ class History(NamedTuple):
 
 
 def histories(snapshot: Snapshot, most: int | None = MAX_HISTORIES) -> list[History]:
-    """Those with the most time, of all that were at work in more than one window."""
+    """The costliest accounts and operations, of those at work in more than one window."""
     found = [History(account.path, None, account.series) for account in snapshot.accounts]
     found += [History(a.path, op.name, op.series) for a in snapshot.accounts for op in a.operations]
     lasting = (history for history in found if sum(map(bool, history.series.totals_ns)) > 1)

@@ -16,7 +16,7 @@ SMALLEST_SHARE = 0.01
 
 
 def mpi_lines(snapshot: Snapshot) -> Table:
-    """Empty where the table of sampled lines says as much."""
+    """The table of time in MPI. It is empty where the table of sampled lines says as much."""
     waiting = waiting_ns(snapshot)
     lines = snapshot.mpi.lines if waiting or not is_sampled(snapshot) else ()
     floor_ns = SMALLEST_SHARE * (snapshot.billed_ns or 0)

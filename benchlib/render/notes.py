@@ -39,6 +39,7 @@ def notes(snapshot: Snapshot, assessment: Assessment | None = None) -> list[Note
     found = [
         *(Note("ending", text) for text in endings(snapshot)),
         *(Note("caveat", text) for text in lacks(snapshot)),
+        *(Note("caveat", visible(text)) for text in assessment.faults),
         *(Note("wait", text) for text in waits(snapshot)),
     ]
     if assessment.verdict:

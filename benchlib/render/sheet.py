@@ -34,7 +34,10 @@ class SheetLine(NamedTuple):
 
 @attrs.frozen
 class Sheet:
-    """Text is made encodable before it is measured, since "→" is one cell and "->" two."""
+    """A stream's width, encoding and colour.
+
+    Text is made encodable before it is measured, since "→" is one cell and "->" two.
+    """
 
     width: int = 80
     encoding: str | None = None
@@ -54,34 +57,38 @@ class Sheet:
         return self.lay_out([SheetLine(name, cells) for name, *cells in rows])
 
     def lay_out(self, lines: Sequence[SheetLine]) -> list[str]:
-        """A long name may run on into blank columns. Past those, it gets lines of its own."""
-        rows = [[self.safe(cell) for cell in line.cells] for line in lines]
-        widths = [max(map(width, column)) for column in zip(*rows, strict=True)]
-        room = max(self.width - sum(2 + cells for cells in widths), MIN_NAME_CELLS)
+        """A table's text. A long name runs on into blank columns, or else gets lines of its own."""
+        columns = [self._aligned(cells) for cells in zip(*(n.cells for n in lines), strict=True)]
+        rows = list(map("".join, zip(*columns, strict=True))) or [""] * len(lines)
+        room = max(self.width - sum(width(column[0]) for column in columns), MIN_NAME_CELLS)
         names = [self.safe(self._indent(line.branch) + line.name) for line in lines]
         first = max((cells for cells in map(width, names) if cells <= room), default=0)
 
         text = []
-        for line, name, row in zip(lines, names, rows, strict=True):
-            figures = "".join(
-                "  " + pad(*cell, right=True) for cell in zip(row, widths, strict=True)
-            )
+        for line, name, figures in zip(lines, names, rows, strict=True):
             free = first + max(len(figures) - len(figures.lstrip()) - 2, 0)
-            above = []
             if width(name) > free:
                 trunk = self.safe(self._indent(line.trunk))
                 above, name = wrap(name, self.width, trunk), trunk[:first]
+                text += [self.styled(part.rstrip(), line.style) for part in above]
             last = pad(name, free) + figures[free - first :]
-            text += [self.styled(part.rstrip(), line.style) for part in (*above, last)]
+            text.append(self.styled(last.rstrip(), line.style))
             if line.below:
                 text.append(self.styled(self._cut(self.safe(f"    {line.below}")), DIM))
-            indent = self.safe(self._indent(line.trunk)).ljust(2) + "  "
             for note in line.notes:
+                indent = self.safe(self._indent(line.trunk)).ljust(2) + "  "
                 text += wrap(indent + self.safe(note), self.width, indent + "  ")
         return text
 
+    def _aligned(self, column: Sequence[str]) -> list[str]:
+        """Its cells at one width, with the gap that goes before them."""
+        safe = {cell: self.safe(cell) for cell in set(column)}
+        cells = 2 + max(map(width, safe.values()))
+        padded = {cell: pad(text, cells, right=True) for cell, text in safe.items()}
+        return [padded[cell] for cell in column]
+
     def sentence(self, text: str) -> list[str]:
-        """A figure stays on one line with its unit, and so does a command to copy, if it fits."""
+        """Wrap a sentence. A figure stays with its unit, and a command to copy stays whole."""
 
         def tie(match: re.Match[str]) -> str:
             return match[0].replace(" ", "\0") if len(match[0]) < self.width - 4 else match[0]

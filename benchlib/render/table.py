@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, TextIO
 
 from benchlib.analysis.advice.case import MATERIAL_SHARE
@@ -15,6 +16,7 @@ from benchlib.render.report import MOST_ROWS, tables
 from benchlib.render.rows import Cell, Table, TableRow
 from benchlib.render.sheet import BOLD, DIM, PLAIN, Sheet, SheetLine
 from benchlib.render.text import emit
+from benchlib.runtime.background import no_collection
 
 SCREEN_LINES = 40
 _NO_ADVICE = f"No advice: no known change would gain {MATERIAL_SHARE:.0%} of this run."
@@ -36,8 +38,9 @@ def show(
         emit(text, file)
 
 
+@no_collection()
 def table(snapshot: Snapshot, sheet: Sheet = PLAIN, *, advice: bool = True, **options: Any) -> str:
-    """A program that has no accounts gets as many rows as fit one screen."""
+    """The report's text. A program that has no accounts gets as many rows as fit one screen."""
     found = tables(snapshot, **options)
     if not snapshot.accounts:
         return "Nothing was recorded: benchlib was off."
@@ -47,7 +50,7 @@ def table(snapshot: Snapshot, sheet: Sheet = PLAIN, *, advice: bool = True, **op
         return "\n".join(text).rstrip()
     assessment = assess(snapshot)
     said = notes.notes(snapshot, assessment)
-    if assessment.run and assessment.verdict and not assessment.changes:
+    if assessment.run and assessment.verdict and not (assessment.changes or assessment.faults):
         is_blind = assessment.verdict.bound == "host" and not is_sampled(snapshot)
         said.append(Note("change", _SAMPLE if is_blind else _NO_ADVICE))
     text = _page(snapshot, found, said, sheet)
@@ -91,20 +94,24 @@ def _text(cell: Cell | None) -> str:
 def _tree_lines(rows: list[TableRow]) -> list[tuple[str, str]]:
     """The `branch` and the `trunk` of each row's line."""
     drawn = []
-    goes_on: set[int] = set()  # The depths at which a further branch follows.
+    goes_on: frozenset[int] = frozenset()  # The depths at which a further branch follows.
     for row in reversed(rows):
-        passing = "".join("│  " if level in goes_on else "   " for level in range(1, row.depth))
-        here, below = row.depth in goes_on, "│ " if row.depth + 1 in goes_on else "  "
-        if not row.depth:
-            drawn.append(("", below))
-        elif row.kind == "branch":
-            fork, line = ("├─ ", "│  ") if here else ("└─ ", "   ")
-            drawn.append((passing + fork, passing + line + below))
-        else:
-            drawn.append((passing + ("│ " if here else "  "),) * 2)
+        drawn.append(_tree_line(row.depth, row.kind == "branch", goes_on))
         if row.kind == "branch":
-            goes_on = {level for level in goes_on if level < row.depth} | {row.depth}
+            goes_on = frozenset({level for level in goes_on if level < row.depth} | {row.depth})
     return drawn[::-1]
+
+
+@lru_cache(maxsize=256)
+def _tree_line(depth: int, is_branch: bool, goes_on: frozenset[int]) -> tuple[str, str]:
+    passing = "".join("│  " if level in goes_on else "   " for level in range(1, depth))
+    here, below = depth in goes_on, "│ " if depth + 1 in goes_on else "  "
+    if not depth:
+        return "", below
+    if is_branch:
+        fork, line = ("├─ ", "│  ") if here else ("└─ ", "   ")
+        return passing + fork, passing + line + below
+    return (passing + ("│ " if here else "  "),) * 2
 
 
 def _packed(parts: list[str], cells: int) -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import unicodedata
 from typing import TextIO
 
@@ -13,6 +14,8 @@ _ASCII = str.maketrans(
     | {"├": "|", "└": "`", "│": "|", "─": "-"}
     | dict(zip("▁▂▃▄▅▆▇█", "_.:-=+*#", strict=True))
 )
+_OF_UNKNOWN_WIDTH = re.compile(f"[^\0-\x7f{''.join(map(chr, _ASCII))}]")
+"""Any character but ASCII's and our own symbols, which fill one cell each."""
 _JOINERS = "\u200c\u200d"  # Persian, Indic scripts and emoji need them.
 
 
@@ -36,7 +39,7 @@ def encodable(text: str, encoding: str | None) -> str:
 
 def width(text: str) -> int:
     """How many terminal cells `text` fills."""
-    return len(text) if text.isascii() else sum(map(_cells, text))
+    return sum(map(_cells, text)) if _OF_UNKNOWN_WIDTH.search(text) else len(text)
 
 
 def _cells(character: str) -> int:

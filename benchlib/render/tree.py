@@ -64,18 +64,20 @@ def arrange(
 
     root, hidden = snapshot[paths.ROOT], Hidden()
     children: dict[str, list[Account]] = defaultdict(list)
-    coverage = {account.path: account.coverage for account in snapshot.accounts}
+    coverage: dict[str, Coverage] = {}
     for account in reversed(with_work_below(snapshot)[1:]):
-        above = paths.parent(account.path)
-        children[above].append(account)
-        if above:
-            coverage[above] += coverage[account.path]
+        children[paths.parent(account.path)].append(account)
+        under = [coverage[child.path] for child in children[account.path]]
+        coverage[account.path] = (
+            Coverage.sum([account.coverage, *under]) if under else account.coverage
+        )
 
     def stands_out(wall_ns: int | None, device_ns: int, known: Coverage) -> bool:
-        """What was not timed is not known to be small."""
+        """Whether it passes the threshold. What was not timed may, for all that is known."""
+        if not threshold or known.missing:
+            return True
         shares = ((wall_ns or 0, root.total_ns), (device_ns, root.device_total_ns))
-        large = any(whole and 100 * part >= threshold * whole for part, whole in shares)
-        return not threshold or large or known.missing > 0
+        return any(whole and 100 * part >= threshold * whole for part, whole in shares)
 
     def operations(account: Account) -> list[Operation]:
         shown = []

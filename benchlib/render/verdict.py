@@ -6,7 +6,9 @@ from collections.abc import Iterator
 
 from benchlib.analysis.advice.words import listed
 from benchlib.analysis.compare import spread
+from benchlib.analysis.critical_path import graph
 from benchlib.analysis.critical_path.bounds import MAX_UNEXPLAINED, Verdict, parts
+from benchlib.analysis.critical_path.threads import is_sampled
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.units import duration, share
 from benchlib.render.imbalance import process_labels
@@ -39,11 +41,8 @@ def verdict_sentences(snapshot: Snapshot, verdict: Verdict) -> Iterator[str]:
         yield f"The last {duration(verdict.covered_ns)}, which the timeline kept, are {bound}"
     else:
         yield bound[0].upper() + bound[1:]
-    if verdict.bound == "host" and _may_have_slept(snapshot, verdict):
-        yield (
-            "But other threads waited for a device meanwhile, and the main one may only have "
-            "slept: reset(sample=True) tells."
-        )
+    if graph.has_graph(snapshot) and (fixed_ns := graph.build(snapshot).fixed_until_ns):
+        yield _why_nothing_is_predicted(snapshot, fixed_ns)
 
 
 def _of_several(snapshot: Snapshot, verdict: Verdict, bound: str) -> Iterator[str]:
@@ -62,10 +61,10 @@ def _is_partial(verdict: Verdict, elapsed_ns: int | None) -> bool:
     return verdict.covered_ns < 0.99 * (elapsed_ns or 0)
 
 
-def _may_have_slept(snapshot: Snapshot, verdict: Verdict) -> bool:
-    """Only samples tell `time.sleep` or a lock from work."""
-    main = snapshot.processes[0].thread
-    if main is None or any(line.host_ns is not None for line in snapshot.lines):
-        return False
-    others = (wait for wait in snapshot.timeline.waits if wait.track.thread != main)
-    return 2 * sum(wait.end_ns - wait.start_ns for wait in others) > verdict.covered_ns
+def _why_nothing_is_predicted(snapshot: Snapshot, fixed_ns: int) -> str:
+    if is_sampled(snapshot):
+        return f"No gain is predicted across a sleep of unknown cause at {duration(fixed_ns)}."
+    return (
+        f"No gain is predicted for the first {duration(fixed_ns)}, in which the main thread may "
+        "only have slept while others worked: reset(sample=True) tells."
+    )

@@ -19,8 +19,9 @@
 typedef int64_t i64;
 typedef uint64_t u64;
 
-enum { UNBILLED = 0, DEFAULT = -1 };                 /* As in runtime/cells.py. */
-enum { WORKING, ASLEEP, AWAITING_TURN, COLLECTING }; /* As in recording/samples.py. */
+enum { UNBILLED = 0, DEFAULT = -1 }; /* As in runtime/cells.py. */
+/* As in recording/samples.py. */
+enum { WORKING, ASLEEP, AWAITING_TURN, COLLECTING, ON_LOCK, ON_TIMER, IN_OPENCL };
 enum { PLACES = 1 << 15, STACKS = 1 << 12, STRETCHES = 1 << 15 }; /* Half of any is a full batch. */
 enum { MAX_THREADS = 4096, TRAILS = 128, TRIES = 8 };
 
@@ -40,7 +41,7 @@ typedef struct {
     Place *places[]; /* Innermost first. */
 } Stack;
 
-typedef struct { i64 stack, start_ns, end_ns; } Stretch;
+typedef struct { i64 stack, start_ns, first_ns, end_ns, cpu_ns, held_ns; } Stretch; /* See samples.py. */
 typedef struct { u64 key; void *value; } Slot;
 
 typedef struct {
@@ -114,14 +115,16 @@ static Place *place_of(Position at) {
     return slot->value = place;
 }
 
-/* A sample stands for the time since the one before. */
-static void add_sample(const Stack *seen, Place **places, i64 now) {
+/* A sample stands for the time since the one before. A sleeper that has run begins a new stretch. */
+static void add_sample(const Stack *seen, Place **places, i64 now, i64 cpu_ns) {
     Batch *batch = sampler.batch;
     u64 key = mix(mix(seen->thread, seen->account), seen->doing);
     for (int i = 0; i < seen->depth; i++) key = mix(key, places[i]->line_key);
     Slot *slot = find(batch->stacks, STACKS, key);
     Stack *stack = slot->value;
-    if (stack && batch->stretches[stack->latest_stretch].end_ns == sampler.sampled_ns) {
+    bool sleeps = seen->doing == ASLEEP || seen->doing == ON_LOCK || seen->doing == ON_TIMER;
+    bool goes_on = stack && batch->stretches[stack->latest_stretch].end_ns == sampler.sampled_ns;
+    if (goes_on && !(sleeps && cpu_ns)) {
         batch->stretches[stack->latest_stretch].end_ns = now;
         return;
     }
@@ -133,7 +136,8 @@ static void add_sample(const Stack *seen, Place **places, i64 now) {
         memcpy(stack->places, places, size);
     }
     stack->latest_stretch = batch->stretch_count++;
-    batch->stretches[stack->latest_stretch] = (Stretch){stack->number, sampler.sampled_ns, now};
+    batch->stretches[stack->latest_stretch] =
+        (Stretch){stack->number, sampler.sampled_ns, now, now, cpu_ns, 0};
 }
 
 static bool is_full(Batch *batch) {
@@ -148,11 +152,12 @@ static i64 read_cell(const i64 *cell) {
     return peek(&value, cell, sizeof value) ? value : 0;
 }
 
-static i64 account_of(pid_t id) {
+/* It also sets `is_waiting` if the thread is in a wait that Python code records. */
+static i64 account_of(pid_t id, bool *is_waiting) {
     i64 account = DEFAULT;
     for (Cells *cells = sampler.cells; cells < sampler.cells + sampler.cell_count; cells++) {
         if (cells->native_id != id) continue;
-        if (read_cell(cells->waiting)) return UNBILLED;
+        if (read_cell(cells->waiting)) *is_waiting = true;
         account = read_cell(cells->account);
     }
     return account == DEFAULT ? read_cell(sampler.default_cell) : account;
@@ -163,21 +168,26 @@ typedef struct {
     PyCodeObject *start; /* Its outermost function. */
     Position latest, worked_at;
     bool was_working;
-    i64 cpu_ns;
+    i64 cpu_ns, used_ns; /* Its CPU time, and the part of that since the sample before. */
+    Waiting waiting;
 } History;
 
 static bool same(Position a, Position b) { return a.code == b.code && a.offset == b.offset; }
 
+static void read_cpu_time(pid_t id, History *history, i64 interval_ns) {
+    i64 before_ns = history->cpu_ns; /* It may be that of a thread which had this index before. */
+    history->cpu_ns = cpu_time_ns(id);
+    history->used_ns = Py_MIN((u64)(history->cpu_ns - before_ns), (u64)interval_ns);
+}
+
 static int doing(PyThreadState *state, pid_t id, Position at, History *history, i64 interval_ns) {
     bool has_stayed = same(at, history->latest), was_working = history->was_working;
     history->latest = at, history->was_working = true;
-    PyThreadState *holder = gil_holder(peek, sampler.gil);
-    if (holder == state) return is_collecting(peek, sampler.interpreter) ? COLLECTING : WORKING;
+    if (gil_holder(peek, sampler.gil) == state)
+        return is_collecting(peek, sampler.interpreter) ? COLLECTING : WORKING;
 
     char status = kernel_state(id);
-    i64 before_ns = history->cpu_ns;
-    history->cpu_ns = cpu_time_ns(id);
-    bool has_run = (u64)(history->cpu_ns - before_ns) > (u64)interval_ns / 4;
+    bool has_run = history->used_ns > interval_ns / 4;
     /* By CPU time alone, a wait for a core looks like sleep, unless it is where work was seen. */
     if (has_run && has_stayed) history->worked_at = at;
     bool asleep = status ? status == 'S' : !has_run && !same(at, history->worked_at);
@@ -185,7 +195,14 @@ static int doing(PyThreadState *state, pid_t id, Position at, History *history, 
     bool waking = has_stayed && !was_working && !has_run;
     if (!asleep && !waking) return WORKING;
     history->was_working = false;
-    return !asleep || (holder && sleeps_on(id, sampler.gil, sizeof(Gil))) ? AWAITING_TURN : ASLEEP;
+    if (!asleep) return AWAITING_TURN;
+
+    /* Any wake-up takes CPU time, so without that it is still in the same system call. */
+    if (history->used_ns || history->waiting == IS_AWAKE)
+        history->waiting = sleeps_for(id, sampler.gil);
+    if (history->waiting == IS_AWAKE || history->waiting == FOR_THE_GIL) return AWAITING_TURN;
+    if (history->waiting == FOR_ANYTHING) return ASLEEP;
+    return history->waiting == FOR_A_TIMER ? ON_TIMER : ON_LOCK;
 }
 
 /* A frame forgets its caller as it returns or yields, and then looks like the start of a stack. So
@@ -201,20 +218,25 @@ static bool is_start(Position outermost, PyCodeObject **previous) {
 static bool sample_thread(PyThreadState *state, unsigned long ident, int index, i64 now) {
     static Trail trails[TRAILS];
     static History histories[MAX_THREADS];
-    if (sampler.is_waiting && sampler.is_waiting(ident)) return true;
+    History *history = &histories[index];
+    bool is_waiting = sampler.is_waiting && sampler.is_waiting(ident);
     look_again(&trails[index % TRAILS]);
 
     Position positions[MAX_FRAMES];
     Place *places[MAX_FRAMES];
-    Stack seen = {.thread = ident, .depth = walk_frames(peek, state, positions)};
-    if (seen.depth <= 0) return seen.depth == 0;
-    if (!is_start(positions[seen.depth - 1], &histories[index].start)) return false;
+    Stack seen = {.thread = ident, .doing = IN_OPENCL};
     pid_t id = native_id(peek, ident);
-    if (id <= 0 || (seen.account = account_of(id)) == UNBILLED) return true;
-    seen.doing = doing(state, id, positions[0], &histories[index], now - sampler.sampled_ns);
+    if (id <= 0 || (seen.account = account_of(id, &is_waiting)) == UNBILLED) return true;
+    if (!is_waiting) {
+        if ((seen.depth = walk_frames(peek, state, positions)) <= 0) return seen.depth == 0;
+        if (!is_start(positions[seen.depth - 1], &history->start)) return false;
+    }
     for (int i = 0; i < seen.depth; i++)
         if ((places[i] = place_of(positions[i])) == NULL) return false;
-    add_sample(&seen, places, now);
+    i64 interval_ns = now - sampler.sampled_ns;
+    read_cpu_time(id, history, interval_ns);
+    if (!is_waiting) seen.doing = doing(state, id, positions[0], history, interval_ns);
+    add_sample(&seen, places, now, history->used_ns);
     return true;
 }
 

@@ -29,9 +29,13 @@ def tell(message: str) -> None:
 
 
 def absorb(error: Exception) -> None:
-    """Turn a fault of ours into a warning.
+    """Turn a fault of ours into a warning."""
+    raise_unless_ours(error)
+    warn_once("fault", f"some details are missing, after {type(error).__name__}: {error}")
 
-    A signal handler can raise while benchlib's code happens to run. That exception is the
+
+def raise_unless_ours(error: Exception) -> None:
+    """A signal handler can raise while benchlib's code happens to run. That exception is the
     program's, and is known by the handler's frame in its traceback: it is raised again.
     """
     trace = error.__traceback__
@@ -39,4 +43,3 @@ def absorb(error: Exception) -> None:
         if origin(trace.tb_frame.f_code.co_filename) != PLUMBING:
             raise error
         trace = trace.tb_next
-    warn_once("fault", f"some details are missing, after {type(error).__name__}: {error}")

@@ -53,10 +53,22 @@ static int64_t cpu_time_ns(pid_t id) {
     return used.tv_sec * 1000000000 + used.tv_nsec;
 }
 
-/* Whether it is in a system call on a lock within this object. */
-static bool sleeps_on(pid_t id, const void *object, size_t size) {
-    char text[128];
-    uintptr_t argument;
-    return read_proc(id, "syscall", text, sizeof text) && sscanf(text, "%*d %lx", &argument) == 1 &&
-           argument - (uintptr_t)object < size;
+typedef enum { IS_AWAKE, FOR_THE_GIL, FOR_A_THREAD, FOR_A_TIMER, FOR_ANYTHING } Waiting;
+
+/* What a thread sleeps for, by its system call. Python's locks, queues and joins all end in a
+ * futex, and one without a timeout can only be woken by another thread. */
+static Waiting sleeps_for(pid_t id, const Gil *gil) {
+    char text[192];
+    long call;
+    uintptr_t first, fourth;
+    if (!read_proc(id, "syscall", text, sizeof text)) return FOR_ANYTHING;
+    if (sscanf(text, "%ld %lx %*x %*x %lx", &call, &first, &fourth) != 3) return IS_AWAKE;
+    if (call == SYS_futex && first - (uintptr_t)gil < sizeof *gil) return FOR_THE_GIL;
+    if (call == SYS_futex) return fourth ? FOR_ANYTHING : FOR_A_THREAD;
+    bool selects = call == SYS_pselect6; /* Python 3.10 sleeps by selecting among no files. */
+#ifdef SYS_select
+    selects |= call == SYS_select;
+#endif
+    bool is_timed = call == SYS_clock_nanosleep || call == SYS_nanosleep || (selects && first == 0);
+    return is_timed ? FOR_A_TIMER : FOR_ANYTHING;
 }

@@ -12,6 +12,10 @@ from weakref import WeakValueDictionary
 from benchlib.runtime import cells
 from benchlib.runtime.originals import get_ident, thread
 
+MAX_NAMES = 10_000
+
+names: dict[int, object] = {}
+"""By native id, the names of threads that have called OpenCL. native/callers.c adds to it."""
 _TRACK = Struct("Q?")
 
 
@@ -51,10 +55,6 @@ on_first_use: list[Callable[[Thread], None]] = []
 _local = thread._local()
 
 
-def has_used_benchlib() -> bool:
-    return hasattr(_local, "thread")
-
-
 def current() -> Thread:
     found: Thread | None = getattr(_local, "thread", None)
     if found is None:
@@ -75,6 +75,17 @@ def listed(ident: int) -> Any:
 def name_of(ident: int) -> str:
     """A subclass may have given `name` another meaning."""
     return f"thread {ident:#x}" if (found := listed(ident)) is None else str(found._name)
+
+
+def remembered_name(ident: int, native_id: int) -> str:
+    """The name of a thread that may have ended by now, and left its ident to another."""
+    if native_id and native_id not in names:
+        for reference in threading._dangling.data.copy():  # type: ignore[attr-defined]
+            if (found := reference()) is not None and found._native_id == native_id:
+                names[native_id] = found._name
+    while len(names) > MAX_NAMES:
+        names.pop(next(iter(names)), None)
+    return str(names.get(native_id, f"thread {ident:#x}"))
 
 
 def pack_track(owner: Thread, task: str | None) -> bytes:

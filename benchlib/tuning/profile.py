@@ -10,7 +10,7 @@ from typing import TextIO
 
 import attrs
 
-from benchlib.analysis.critical_path.replay import what_if
+from benchlib.analysis.speedups import what_if
 from benchlib.model.account import Operation, pool
 from benchlib.model.errors import BenchlibError, BenchlibWarning
 from benchlib.model.kinds import name_in_source

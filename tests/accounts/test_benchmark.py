@@ -22,6 +22,13 @@ def test_a_rejected_account_leaves_its_time_with_the_enclosing_one(clock, only):
     assert self_times() == {"Typing": 150, "Typing/CheckLHS": 30}
 
 
+def test_a_filter_admits_a_name_that_looks_like_a_pattern(clock):
+    benchlib.enable(only="layer[0]")
+    with bill_to("layer[0]/forward"):
+        clock.tick(5)
+    assert self_times()["layer[0]/forward"] == 5
+
+
 def test_switching_in_mid_block_is_safe(clock):
     with bill_to("begun"):
         benchlib.disable()

@@ -84,6 +84,17 @@ def test_any_exception_restarts_the_enclosing_clock(clock, error):
     assert (snap["inner"].errors, snap["outer"].errors) == (1, 0)
 
 
+def test_closing_a_generator_in_a_block_is_no_error(clock):
+    def frames():
+        with bill_to("load"):
+            yield
+
+    next(unfinished := frames())
+    unfinished.close()
+    load = benchlib.snapshot()["load"]
+    assert (load.spans.count, load.errors) == (1, 0)
+
+
 def test_one_block_object_can_be_reused_and_nested(clock):
     block = bill_to("a")
     for _ in range(2):
@@ -186,6 +197,16 @@ def test_cpu_time_is_an_option(live):
     snap = benchlib.snapshot()
     assert snap["spin/hot"].cpu_ns >= 20_000_000 > 2 * snap["sleep"].cpu_ns
     assert snap["spin"].cpu_ns == 0
+
+
+def test_an_account_has_the_cpu_time_of_its_blocks_wherever_they_were_nested(live):
+    benchlib.reset(cpu=True)
+    for outer in "ab":
+        with bill_to(outer), bill_to("spin"):
+            until = time.thread_time_ns() + 20_000_000
+            while time.thread_time_ns() < until:
+                pass
+    assert benchlib.snapshot()["spin"].cpu_ns >= 40_000_000
 
 
 def test_an_account_knows_the_line_that_first_entered_it(clock):

@@ -1,10 +1,10 @@
 import attrs
 
-from benchlib.analysis import findings
+from benchlib.analysis import advice, findings
 from benchlib.model.device import Device
 from benchlib.model.process import Build
-from benchlib.model.timeline import Blame
 from benchlib.render.table import table
+from tests.advice.simulated import Program
 from tests.render.test_table import JACOBI, account, operation, run
 from tests.support import MS
 
@@ -30,46 +30,38 @@ def test_rebuilding_counts_only_where_it_is_material():
     assert "8 builds repeat the source of jacobi. Build each program once" in said(rebuilt(200))
 
 
-def test_tiny_transfers_are_not_charged_with_the_kernels_that_they_waited_for():
-    def polling(nbytes, explained_ms):
-        reads = operation("device→host", "transfer", 2, 1000, nbytes)
-        blame = Blame("poll", "k", "step", False, explained_ms * MS)
-        return run(account("poll", 100, reads, wait=90, waits=1000), blames=(blame,))
-
-    assert found(polling(4000, 30)) == [("tiny transfers", "poll", 60)]
-    assert found(polling(4000, 88)) == []
-    assert found(polling(10**9, 30)) == []
-
-
-def test_host_work_is_idle_time_unless_the_device_ran_beside_it():
-    def program(waited_ms, **missing):
-        return run(
-            account("step", waited_ms, operation("k", "kernel", 400, **missing), wait=waited_ms),
-            account("plot", 500),
-            device=Device("GPU", busy_ns=400 * MS),
-            blames=(Blame("step", "k", "step", False, waited_ms * MS),),
-        )
-
-    assert found(program(400)) == [("idle device", "plot", 500)]
-    assert found(program(0)) == []
-    assert found(attrs.evolve(program(400), left_out={"stretches": 1})) == []
-    assert found(program(400, no_profiling=1)) == []
+def test_findings_are_the_mistakes_among_the_advice_also_past_its_third():
+    program = Program()
+    for line, ms in enumerate((400, 300, 200, 100), 1):
+        program.launch(line, f"k{line}", ms, local=(1,))
+    program.launch(5, "healthy", 2000)
+    program.finish(6)
+    snap = program.snapshot()
+    assert [each.kind for each in advice(snap)] == ["kernel", "work groups", "work groups"]
+    assert [each.subject for each in findings(snap)] == ["k1", "k2", "k3"]
+    assert [each.finding for each in advice(snap)] == [None, *findings(snap)[:2]]
 
 
-def test_a_device_that_an_unbilled_thread_keeps_busy_is_not_idle():
+def test_a_mistake_whose_cure_would_gain_nothing_is_no_finding():
+    def program(host_ms):
+        program = Program()
+        program.launch(1, "k", 100, local=(1,))
+        program.work(2, host_ms)
+        program.finish(3)
+        return program.snapshot()
+
+    assert [[f.kind for f in findings(program(ms))] for ms in (0, 200)] == [["work groups"], []]
+
+
+def test_totals_alone_lead_to_no_guess():
+    reads = operation("device→host", "transfer", 2, 1000, 4000)
     snap = run(
-        account("", 500, operation("k", "kernel", 450)),
-        device=Device("GPU", busy_ns=450 * MS, span_ns=500 * MS),
-        blames=(Blame("", "k", "", False, 450 * MS),),
+        account("poll", 100, reads, wait=90, waits=1000),
+        account("plot", 500, host_copies=100, host_copy_ns=400 * MS),
+        account("setup", 700, build_ns=640 * MS, builds=30),
+        device=Device("GPU", busy_ns=2 * MS),
     )
-    assert found(snap) == []
-
-
-def test_start_up_is_not_idle_time():
-    kernel = operation("k", "kernel", 10)
-    early = run(account("", 900, kernel), device=Device("GPU", busy_ns=10 * MS, span_ns=20 * MS))
-    spread = run(account("", 900, kernel), device=Device("GPU", busy_ns=10 * MS, span_ns=800 * MS))
-    assert (found(early), found(spread)) == ([], [("idle device", "", 790)])
+    assert advice(snap) == []
 
 
 def test_our_own_cost_is_owned_up_to():

@@ -1,7 +1,10 @@
 """The rules about launches, and about the waits between them."""
 
+import attrs
 import pytest
 
+from benchlib.analysis import advice
+from benchlib.model.device import Queue
 from benchlib.model.source import LibraryLine
 from tests.advice.simulated import MB, Program, at, comes_true
 from tests.support import MS
@@ -131,3 +134,21 @@ def test_launches_that_are_shorter_than_their_calls():
 
     comes_true(launches(1000, 0.005), launches(1, 0.005), "tiny launches", "at most")
     assert launches(1000, 0.05).kinds() == ["kernel"]
+
+
+@pytest.mark.parametrize(
+    ("platform", "added", "call_us"),
+    [("NVIDIA CUDA", True, 14), ("NVIDIA CUDA", False, 20), ("Intel(R) OpenCL", True, 20)],
+)
+def test_what_nvidia_charges_for_the_profiling_that_we_added_is_no_gain(platform, added, call_us):
+    program = Program()
+    for _ in range(1000):
+        program.work(2, 0.0003)
+        program.launch(3, "k", 0.0003, call=0.02)
+    program.finish(4)
+    snap, queue = program.snapshot(), Queue("queue", in_order=True, profiling_added=added)
+    device = attrs.evolve(snap.devices[0], platform=platform, queues=(queue,))
+    (found,) = (
+        a for a in advice(attrs.evolve(snap, devices=(device,))) if a.kind == "tiny launches"
+    )
+    assert found.gain_ns == pytest.approx(call_us * MS, rel=0.06)

@@ -80,6 +80,22 @@ def test_our_own_cost_is_no_part_of_a_gain():
     assert gains[0] - gains[1] == pytest.approx(4 * MS, rel=0.01)
 
 
+@pytest.mark.parametrize(
+    ("platform", "added", "charge_ms"),
+    [("NVIDIA CUDA", True, 6), ("NVIDIA CUDA", False, 0), ("", True, 0)],
+)
+def test_nor_is_nvidia_s_charge_for_the_profiling_that_we_added(platform, added, charge_ms):
+    program = Program()
+    for _ in range(1000):
+        program.launch(3, "k", 0, call=0.02)
+    program.finish(4)
+    plain = program.snapshot()
+    queues = (attrs.evolve(plain.devices[0].queues[0], profiling_added=added),)
+    device = attrs.evolve(plain.devices[0], platform=platform, queues=queues)
+    gains = [advice(snap)[0].gain_ns for snap in (plain, attrs.evolve(plain, devices=(device,)))]
+    assert gains[0] - gains[1] == pytest.approx(charge_ms * MS, rel=0.01)
+
+
 def test_unexplained_waiting_leaves_the_advice_and_takes_the_prediction():
     def waits(unexplained, source="layer"):
         program = Program(sources=(source,))

@@ -6,7 +6,7 @@ import pyopencl.array as cl_array
 import pytest
 
 import benchlib
-from benchlib.analysis.advice import ranking
+from benchlib.analysis.advice import rule
 from benchlib.analysis.advice.case import Case
 from tests.support import needs_layer
 
@@ -17,7 +17,8 @@ STEPS = 12
 def suggested():
     """The count of each kind that a rule sees, however little it costs."""
     case = Case(benchlib.snapshot())
-    return {each.finding.kind: each.finding.count for _, each in ranking.suggestions(case)}
+    found = (each.finding for name in rule.RULES for each in rule.load(name).suggest(case))
+    return {finding.kind: finding.count for finding in found}
 
 
 @pytest.fixture

@@ -12,8 +12,6 @@ from benchlib.model.coverage import Coverage
 from benchlib.model.device import Device, Peaks
 from benchlib.model.distribution import Distribution
 from benchlib.model.series import Series
-from benchlib.model.source import Source
-from benchlib.model.timeline import LineBlame
 from tests.advice.test_findings import said
 from tests.analysis.made_up import Run
 from tests.render.test_table import account, operation, run
@@ -76,27 +74,6 @@ def test_a_sampled_line_counts_unless_a_kernel_may_have_hidden_it():
     assert [kind for kind, _ in changes(program(1000))] == ["kernel"]
 
 
-def test_time_lost_to_compiling():
-    def program(build_ms):
-        return run(account("setup", 1000, build_ns=build_ms * MS, builds=3))
-
-    assert [(f.kind, f.cost_ns) for f in findings(program(640))] == [("compiling", 640 * MS)]
-    assert kinds(program(30)) == set()
-
-
-def test_a_blocking_call_after_every_launch():
-    def program(waits, kernel_ms):
-        step = account("step", 100, operation("k", "kernel", kernel_ms, 1000), wait=90, waits=waits)
-        blame = LineBlame(
-            "step", "k", "step", False, kernel_ms * MS, Source("s.py", 4), None, waits
-        )
-        return attrs.evolve(run(step), line_blames=(blame,))
-
-    (finding,) = findings(program(1000, 20))
-    assert (finding.kind, finding.cost_ns, finding.source.line) == ("blocking launches", 70 * MS, 4)
-    assert kinds(program(10, 20)) == kinds(program(1000, 89)) == set()
-
-
 def on_gpu(*accounts, busy_ms=100, peaks=PEAKS):
     device = Device(
         "GPU", sum_ns=100 * MS, busy_ns=busy_ms * MS, compute_units=100, gpu=True, peaks=peaks
@@ -104,7 +81,7 @@ def on_gpu(*accounts, busy_ms=100, peaks=PEAKS):
     return run(*accounts, device=device)
 
 
-def test_a_dear_kernel_whose_grid_is_too_small():
+def test_a_costly_kernel_whose_grid_is_too_small():
     def program(whole, local, launches=10, **device):
         kernel = operation("k", "kernel", 100, launches)
         variant = Variant("p", "", whole, local, kernel.durations)
@@ -117,7 +94,7 @@ def test_a_dear_kernel_whose_grid_is_too_small():
     assert kinds(program((64,), None)) == {"small grid"}
     assert kinds(program((256 * 100,), (256,))) == kinds(program((4096,), None)) == set()
     assert kinds(program((1024,), (256,), launches=10_000)) == set()
-    assert kinds(program((1024,), (256,), busy_ms=10)) <= {"idle device"}  # It shares the device.
+    assert kinds(program((1024,), (256,), busy_ms=10)) == set()  # It shares the device.
 
 
 def test_large_transfers_far_below_the_pinned_rate():
@@ -139,12 +116,6 @@ def test_large_transfers_far_below_the_pinned_rate():
 def test_declared_work_shows_its_share_of_the_limit(flops, nbytes, expected):
     work = account("a", 100, operation("k", "kernel", 100), flops=flops * GB, nbytes=nbytes * GB)
     assert expected in said(on_gpu(work))
-
-
-def test_an_idle_device_is_found_also_when_the_host_work_is_spread_over_accounts():
-    spread = [account(f"part{n}", 90) for n in range(10)]
-    snap = on_gpu(*spread, account("step", 100, operation("k", "kernel", 100)))
-    assert [(f.kind, f.cost_ns) for f in findings(snap)] == [("idle device", 900 * MS)]
 
 
 def test_variants_are_shown_where_they_differ():
@@ -182,14 +153,13 @@ def test_a_steady_noisy_loop_with_a_slow_first_call_has_no_trend(seed):
     assert "cost per call" not in said(with_costs(costs))
 
 
-def test_a_kernel_whose_size_grows_is_a_finding_and_no_advice():
+def test_a_kernel_whose_size_grows_is_no_drift():
     snap = with_costs(range(20, 60), on_device=True)
     (kernel,) = snap["step"].operations
     sizes = tuple(Variant("p", "", (n,), None, Distribution.of([n * MS])) for n in (1, 2))
     kernel = attrs.evolve(kernel, variants=sizes, coverage=Coverage(2))
     sweep = run(attrs.evolve(snap["step"], operations=(kernel,)))
     assert ("drift" in dict(changes(snap)), "drift" in dict(changes(sweep))) == (True, False)
-    assert "drift" in kinds(sweep)
 
 
 def test_a_cost_that_falls_is_no_finding():

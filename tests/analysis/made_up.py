@@ -63,7 +63,11 @@ class Run:
         self.items["blocks"].append(Block(account, ns(start), ns(end), Track(thread, "thread")))
 
     def join(self, start, end, other):
-        self.items["joins"].append(Join(MAIN, ns(start), ns(end), other))
+        self.items["joins"].append(Join(MAIN, ns(start), ns(end), other, "woken"))
+        self.exit(other, end)
+
+    def exit(self, thread, at):
+        self.items["joins"].append(Join(thread, ns(at), ns(at), None, "exited"))
 
     def snapshot(self, elapsed, **timeline):
         commands, blocks = self.items["commands"], self.items["blocks"]

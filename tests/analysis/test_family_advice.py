@@ -8,6 +8,7 @@ from benchlib import analysis
 from benchlib.analysis.compare.labels import labels
 from benchlib.analysis.compare.merge import merge
 from benchlib.analysis.compare.spread import balance_gain_ns, slowest_process
+from benchlib.analysis.family import ready_to_merge
 from benchlib.model.advice import Advice
 from benchlib.model.process import Build
 from benchlib.model.source import Source
@@ -74,7 +75,10 @@ def test_a_gain_from_totals_is_no_sum_over_the_workers():
         return run(built, pid=pid, started="2025-01-01T00:00:00+00:00")
 
     rebuilt = Build("digest", "k", 3, 600 * MS, 2, 300 * MS, LINE)
-    assert gains_s(*(attrs.evolve(worker(pid), builds=(rebuilt,)) for pid in (2, 3, 4))) == [0.3]
+    workers = [attrs.evolve(worker(pid), builds=(rebuilt,)) for pid in (2, 3, 4)]
+    assert gains_s(*map(ready_to_merge, workers)) == [0.3]
+    assert [each.count for each in analysis.findings(merge(map(ready_to_merge, workers)))] == [2]
+    assert gains_s(*workers) == []  # Nothing says how the sums are shared among them.
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ import benchlib
 from benchlib.analysis import verdict, what_if
 from benchlib.analysis.compare.merge import merge
 from benchlib.analysis.critical_path import graph
+from benchlib.analysis.critical_path.replay import Replay
 from benchlib.model.errors import BenchlibError
 from tests import runs
 from tests.analysis.made_up import Run
@@ -114,8 +115,8 @@ def test_the_path_goes_through_the_thread_that_was_joined_last():
     for thread, name, end in ((2, "a", 60), (3, "b", 40)):
         run.command(name, 1, 1, end, queue=thread - 2, thread=thread)
         run.wait(2, end, queue=thread - 2, thread=thread)
+    run.exit(3, 40)
     run.join(3, 60, other=2)
-    run.join(60, 60.01, other=3)
     snap = run.snapshot(70)
     assert path_ms(snap) == {"kernels": 59, "host": 11}
     assert ms(snap, b=INF) == 70
@@ -163,15 +164,15 @@ def test_the_edges_of_one_command_or_wait_can_be_changed_alone():
     run = Run()
     first, second = run.command("k", 0, 0, 30), run.command("k", 5, 30, 40)
     run.wait(6, 40, queue=0)
-    built = graph.build(run.snapshot(50))
+    snapshot = run.snapshot(50)
+    built, commands = graph.build(snapshot), {c.id: c for c in snapshot.timeline.commands}
 
-    def replayed_ms(indices, length):
-        lengths = built.lengths(lambda _: 1)
-        return built.replay([length if i in indices else ns for i, ns in enumerate(lengths)]) / MS
+    def replayed_ms(edit, *arguments):
+        return Replay(snapshot, lambda replay: edit(replay, *arguments)).baseline_ns / MS
 
     assert built.moments[built.call_of_command[second]] == 5 * MS
-    assert [replayed_ms(built.edges_of_command[id], 0) for id in (first, second)] == [25, 40]
-    assert replayed_ms(set(built.edges_of_wait[0]) & set(built.awaiting), -INF) == 40
+    assert [replayed_ms(Replay.speed_up, commands[id], INF) for id in (first, second)] == [25, 40]
+    assert replayed_ms(Replay.remove_wait, 0) == 40
 
 
 def test_of_a_cut_timeline_only_the_kept_part_changes():

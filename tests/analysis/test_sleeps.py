@@ -1,33 +1,33 @@
 """Who waits for whom among threads: on schedules with exact answers, and in real programs."""
 
-import asyncio
-import dataclasses
 import math
-import queue as queues
+import os
 import random
-import sys
 import threading
 import time
-import traceback
-from concurrent.futures import ThreadPoolExecutor
+from queue import Queue, SimpleQueue
+from threading import get_ident
 from typing import get_args
 
 import attrs
 import pytest
 
 import benchlib
+from benchlib import BenchlibWarning
 from benchlib.analysis import verdict, what_if
 from benchlib.analysis.critical_path import bounds
 from benchlib.model.join import Join, Until
-from benchlib.runtime import threads
+from benchlib.runtime import compiled, threads
 from tests.analysis.made_up import MAIN, Run, ns
 from tests.support import MS, python
 
 OTHER = 2
+pytestmark = pytest.mark.filterwarnings("ignore:no gain is predicted")
 
 
-def sleep(run, start, end, until, other=None, thread=MAIN, sampled=False):
-    run.items["joins"].append(Join(thread, ns(start), ns(end), other, until, sampled))
+def sleep(run, start, end, until, other=None, thread=MAIN, running=(), late=0):
+    join = Join(thread, ns(start), ns(end), other, until, True, running, ns(late))
+    run.items["joins"].append(join)
 
 
 def kernel_on_another_thread(run, start, end):
@@ -77,21 +77,68 @@ def test_a_wait_for_host_work_belongs_to_the_thread_that_did_it():
     assert [what_if(snap, accounts={name: 2}) / MS for name in ("map", "load")] == [200, 160]
 
 
-@pytest.mark.parametrize("sampled", [False, True])
-def test_a_loop_that_polls_waits_for_what_ended_last(sampled):
+@pytest.mark.parametrize("until", ["timer", "unknown"])
+def test_a_loop_that_polls_waits_for_what_ended_last(until):
     run = Run()
     kernel_on_another_thread(run, 0, 95)
     for start in range(1, 100, 20):
-        sleep(run, start, start + 19, "unknown", sampled=sampled)
+        sleep(run, start, start + 19, until)
     snap = run.snapshot(110)
     assert (path_ms(snap), without_kernels_ms(snap)) == ({"kernels": 95, "host": 15}, 15)
 
 
-def test_a_poll_s_last_sample_may_come_before_what_it_waited_for():
+def test_a_poll_may_come_a_whole_round_after_what_it_waited_for():
     run = Run()
-    kernel_on_another_thread(run, 0, 990)
-    sleep(run, 1, 985, "unknown", sampled=True)
-    assert path_ms(run.snapshot(1100)) == {"kernels": 990, "host": 110}
+    kernel_on_another_thread(run, 0, 42)
+    for start in (0, 20, 40):
+        sleep(run, start, start + 20, "timer")
+    assert path_ms(run.snapshot(70)) == {"kernels": 42, "host": 28}
+
+
+def test_a_single_timer_is_no_poll():
+    run = Run()
+    run.command("k", 0, 0, 89)
+    sleep(run, 10, 90, "timer")
+    snap = run.snapshot(100)
+    assert (path_ms(snap), without_kernels_ms(snap)) == ({"host": 100}, 100)
+
+
+@pytest.mark.parametrize("kernel_ms", [30, 90])
+def test_a_loader_sets_the_pace_though_a_sample_sees_it_wake_after_its_consumer(kernel_ms):
+    run = Run()
+    for start in range(0, 500, 100):
+        sleep(run, start + (start > 0) * 2, start + 102, "timer", thread=OTHER, late=4)
+        sleep(run, start + (start > 0) * kernel_ms, start + 102, "woken", other=OTHER, late=4)
+        end = start + 100 + kernel_ms
+        run.wait(start + 100, end, after=[run.command("k", start + 100, start + 100, end)])
+    snap = run.snapshot(500 + kernel_ms)
+    assert (path_ms(snap), without_kernels_ms(snap)) == ({"host": 500, "kernels": kernel_ms}, 500)
+
+
+def test_a_thread_that_one_of_several_woke_needs_them_all():
+    run = Run()
+    kernel_on_another_thread(run, 0, 80)
+    run.block("load", 0, 100, thread=3)
+    sleep(run, 1, 80, "woken", running=(OTHER, 3))
+    assert without_kernels_ms(run.snapshot(100)) == 100
+
+
+def test_a_run_is_not_over_before_a_thread_that_it_saw_end():
+    run = Run()
+    run.block("load", 0, 70, thread=OTHER)
+    run.exit(OTHER, 70)
+    run.wait(0, 90, after=[run.command("k", 0, 0, 90)])
+    assert without_kernels_ms(run.snapshot(100)) == 70
+
+
+def test_a_sample_s_sleep_is_cut_to_fit_between_the_calls_of_its_thread():
+    run = Run()
+    for start in (0, 30, 60):
+        run.command("k", start, start, start + 30)
+    for start, end in ((0, 35), (35, 65), (65, 90)):
+        sleep(run, start, end, "woken", late=10)
+    snap = run.snapshot(100)
+    assert (path_ms(snap), without_kernels_ms(snap)) == ({"kernels": 90, "host": 10}, 10)
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -101,12 +148,13 @@ def test_any_sleeps_replay_to_the_run_itself(seed):
         for start in range(thread, 480, 20):
             end, until = start + rng.randint(0, 19), rng.choice([*get_args(Until), None, None])
             if until:
-                sleep(run, start, end, until, rng.choice([None, 1, 2, 3]), thread)
+                other, late = rng.choice([None, 1, 2, 3]), rng.randint(0, 19)
+                sleep(run, start, end, until, other, thread, late=late)
             else:
                 command = run.command("k", start, start, end, queue=2, thread=thread)
                 run.wait(start, end, after=[command], thread=thread)
         for start in range(0, 450, 50):
-            sleep(run, start, start + rng.randint(1, 50), "unknown", None, thread, sampled=True)
+            sleep(run, start, start + rng.randint(1, 50), "unknown", None, thread)
     snap = run.snapshot(500)
     assert without_kernels_ms(snap) <= what_if(snap) / MS == 500
     assert sum(path_ms(snap).values()) == pytest.approx(500)
@@ -122,28 +170,84 @@ def test_a_sleep_beside_a_device_that_stays_busy_is_said_to_have_no_known_cause(
     assert "Bound by sleep of unknown cause while a device" in str(snap)
 
 
+def said(snap):
+    return " ".join(str(snap).split())
+
+
+def test_nothing_is_predicted_across_a_sleep_of_unknown_cause():
+    run = Run()
+    run.wait(0, 30, after=[run.command("k", 0, 0, 30)])
+    sleep(run, 30, 60, "unknown", running=(OTHER,))
+    run.wait(60, 90, after=[run.command("k", 60, 60, 90)])
+    snap = run.snapshot(100)
+    assert path_ms(snap) == {"kernels": 60, "asleep": 30, "host": 10}
+    with pytest.warns(BenchlibWarning, match="first 60.0 ms"):
+        assert what_if(snap, {"k": math.inf}) == 70 * MS
+    assert "No gain is predicted across a sleep of unknown cause at 60.0 ms." in said(snap)
+
+
+def test_nothing_is_predicted_across_a_poll_for_another_thread():
+    run = Run()
+    run.wait(0, 10, after=[run.command("k", 0, 0, 10)])
+    for start in range(10, 90, 5):
+        sleep(run, start, start + 5, "timer", running=(OTHER,))
+    assert without_kernels_ms(run.snapshot(100)) == 100
+
+
+def test_a_heartbeat_s_sleep_holds_up_nothing():
+    run = Run()
+    run.wait(0, 90, after=[run.command("k", 0, 0, 90)])
+    sleep(run, 0, 50, "unknown", thread=OTHER)
+    snap = run.snapshot(100)
+    assert (without_kernels_ms(snap), "No gain" in said(snap)) == (10, False)
+
+
+def test_a_progress_thread_that_is_joined_ends_when_the_work_does():
+    run = Run()
+    run.wait(0, 85, after=[run.command("k", 0, 0, 85)])
+    for start in range(0, 90, 10):
+        sleep(run, start, start + 10, "timer", thread=OTHER, late=1)
+    run.join(85, 90, OTHER)
+    assert without_kernels_ms(run.snapshot(100)) == 15
+
+
 def test_a_sleep_is_host_work_once_all_else_has_stopped():
     run = Run()
-    run.command("k", 0, 0, 30)
-    sleep(run, 10, 90, "unknown", sampled=True)
-    assert path_ms(run.snapshot(100)) == {"host": 80, "asleep": 20}
+    run.wait(0, 10, after=[run.command("k", 0, 0, 10)])
+    sleep(run, 10, 90, "unknown")
+    snap = run.snapshot(100)
+    assert (path_ms(snap), without_kernels_ms(snap)) == ({"host": 90, "kernels": 10}, 90)
+    assert "No gain" not in said(snap)
 
 
-def test_without_samples_a_main_thread_that_may_have_slept_is_doubted():
+def test_without_samples_nothing_is_predicted_where_the_main_thread_may_have_slept():
     run = Run()
-    assert "may only have" not in str(run.snapshot(100))
-    kernel_on_another_thread(run, 0, 95)
-    assert "may only have slept" in " ".join(str(run.snapshot(100)).split())
+    for start in (20, 70):
+        run.wait(start, start + 20, after=[run.command("k", start, start, start + 20)])
+    assert "may only have" not in said(snap := run.snapshot(100))
+    assert without_kernels_ms(snap) == 60
+    run.block("load", 0, 69, thread=OTHER)
+    assert "first 70.0 ms, in which the main thread may only" in said(snap := run.snapshot(100))
+    assert without_kernels_ms(snap) == 80
 
 
 def test_samples_yield_to_the_waits_that_were_timed():
     run = Run()
     run.command("k", 0, 0, 50)
     run.wait(1, 50, queue=0)
-    sleep(run, 50, 90, "process")
-    run.command("late", 0, 60, 150, queue=1)
-    sleep(run, 0, 98, "unknown", sampled=True)
+    sleep(run, 45, 90, "process")
     assert path_ms(run.snapshot(100)) == {"kernels": 50, "processes": 40, "host": 10}
+
+
+def test_the_timed_joins_of_an_old_run_are_kept_and_followed(tmp_path):
+    run = Run()
+    kernel_on_another_thread(run, 0, 90)
+    timed, sampled = Join(MAIN, ns(1), ns(90), OTHER), Join(MAIN, ns(2), ns(89), None, "unknown")
+    run.items["joins"] += timed, attrs.evolve(sampled, sampled=True)
+    benchlib.save(tmp_path / "run.json", run.snapshot(100))
+    snap = benchlib.load(tmp_path / "run.json")
+    assert snap.timeline.joins == tuple(run.items["joins"])
+    assert path_ms(snap) == {"kernels": 90, "host": 10}
 
 
 def test_a_join_that_began_before_the_kept_timeline_still_counts():
@@ -173,69 +277,66 @@ def test_time_in_mpi_is_no_host_work():
     assert path_ms(snap) == {"ranks": 70, "host": 20, "kernels": 10}
 
 
-# ---- What is recorded. The wakers sleep long enough for a wait to be worth noting.
+# ---- What is recorded. A busy machine can hold the sampler up for 0.1 s, so sleeps last longer.
+
+knows_the_system_call = pytest.mark.skipif(
+    compiled.load("benchlib.runtime._sampler") is None or not os.path.exists("/proc/self/syscall"),
+    reason="needs the sampler in C, and a kernel that tells what a thread sleeps in",
+)
 
 
 def joins_of(program):
-    benchlib.reset()
-    program()
-    return [j for j in benchlib.snapshot().timeline.joins if j.thread == threading.get_ident()]
+    """The long sleeps of this thread."""
+    benchlib.reset(sample=True)
+    try:
+        program()
+        time.sleep(0.3)
+        joins = benchlib.snapshot().timeline.joins
+    finally:
+        benchlib.reset(sample=False)
+    return [j for j in joins if j.thread == get_ident() and j.end_ns - j.start_ns > 100 * MS]
 
 
-def test_a_hand_over_names_the_thread_that_made_it():
-    results = queues.Queue()
-
-    def produce():
-        while not results.not_empty._waiters:
-            time.sleep(0.001)
-        time.sleep(0.005)
-        results.put(1)
-
-    producer = threading.Thread(target=produce)
-    joins = joins_of(lambda: (producer.start(), results.get(), producer.join()))
-    found = [(join.until, join.other) for join in joins[-2:]]
-    assert found == [("woken", producer.ident), ("thread", producer.ident)]
-
-
-def test_a_timeout_has_no_known_cause():
-    assert [j.until for j in joins_of(lambda: threading.Event().wait(0.005))] == ["unknown"]
-
-
-def test_an_event_loop_sleeps_while_a_thread_works_for_it():
-    joins = joins_of(lambda: asyncio.run(asyncio.to_thread(time.sleep, 0.2)))
-    assert ("woken", None) in [(join.until, join.other) for join in joins]
-
-
-def test_a_pool_s_thread_is_idle_between_its_tasks():
-    benchlib.reset()
-    with ThreadPoolExecutor(1) as pool:
-        worker = pool.submit(threading.get_ident).result()
-        time.sleep(0.2)
-        pool.submit(int).result()
-    idle = [j.end_ns - j.start_ns for j in benchlib.snapshot().timeline.joins if j.thread == worker]
-    assert max(idle) > 10 * MS
-
-
-@pytest.mark.skipif(sys.version_info < (3, 11), reason="a bare raise keeps the first traceback")
-def test_an_error_in_a_wait_shows_no_frame_of_benchlib():
-    benchlib.reset()
-    with pytest.raises(RuntimeError, match="un-acquired") as caught:
-        threading.Condition().wait()
-    assert "joins.py" not in "".join(traceback.format_tb(caught.tb))
-
-
-def test_a_frozen_exception_passes_through_a_wait():
-    @dataclasses.dataclass(frozen=True)
-    class Late(Exception):
+def spin(seconds):
+    end = time.perf_counter() + seconds
+    while time.perf_counter() < end:
         pass
 
-    class Interrupted(threading.Condition):
-        def _is_owned(self):
-            raise Late
 
-    benchlib.reset()
-    with pytest.raises(Late):
-        Interrupted(threading.Lock()).wait()
+@knows_the_system_call
+@pytest.mark.parametrize("work", [time.sleep, spin])
+@pytest.mark.parametrize("kind", [SimpleQueue, Queue])
+def test_a_hand_over_names_the_thread_that_made_it(kind, work):
+    results = kind()
+    producer = threading.Thread(target=lambda: (work(0.5), results.put(1), time.sleep(0.5)))
+    first, second, *_ = joins_of(lambda: (producer.start(), results.get(), producer.join()))
+    for join in (first, second):
+        assert join.until == "woken"
+        assert producer.ident in (join.other, *join.running)
+
+
+@knows_the_system_call
+def test_a_timer_is_known_and_a_timeout_is_not():
+    joins = joins_of(lambda: (time.sleep(0.5), threading.Event().wait(0.5)))
+    assert [join.until for join in joins[:2]] == ["timer", "unknown"]
+
+
+@knows_the_system_call
+def test_sleeps_on_one_line_are_told_apart():
+    joins = joins_of(lambda: [time.sleep(0.4) for _ in range(3)])
+    assert len(joins) >= 3
+
+
+def test_the_standard_library_is_left_alone():
+    program = """
+import concurrent.futures.thread as pools, selectors, threading, benchlib
+classes = threading.Thread, threading.Condition, selectors.DefaultSelector, pools._WorkItem
+before = [dict(vars(each)) for each in classes]
+benchlib.reset(sample=True)
+pools.ThreadPoolExecutor().submit(int).result()
+assert [dict(vars(each)) for each in classes] == before
+"""
+    python("-c", program)
 
 
 def test_a_thread_whose_name_is_a_method_starts():
@@ -255,31 +356,30 @@ def test_only_a_pool_of_processes_makes_its_parent_idle(pool, waited_for_process
     program = f"""
 import time, benchlib
 from multiprocessing.pool import {pool} as Pool
-benchlib.reset()
+def idle_ns():
+    time.sleep(0.3)
+    return benchlib.snapshot().processes[0].idle_ns
+benchlib.reset(sample=True)
 pool = Pool(1)
-pool.apply(time.sleep, [0.05])
-before_ns = benchlib.snapshot().processes[0].idle_ns
-pool.apply_async(time.sleep, [0.3]), pool.close(), pool.join()
-print(before_ns > 0, benchlib.snapshot().processes[0].idle_ns > before_ns)
+pool.apply(time.sleep, [0.5])
+before_ns = idle_ns()
+pool.apply_async(time.sleep, [0.5]), pool.close(), pool.join()
+print(before_ns > 2e8, idle_ns() > before_ns + 2e8)
 """
     assert python("-c", program).stdout.split() == [str(waited_for_processes)] * 2
 
 
-def test_a_thread_s_target_is_not_asked_for_its_truth():
-    done = threading.Event()
-
-    class Work:
-        def __bool__(self):
-            raise ValueError("ambiguous, as for an array")
-
-        def __call__(self):
-            while not done._cond._waiters:
-                time.sleep(0.001)
-            done.set()
-
-    benchlib.reset()
-    threading.Thread(target=Work()).start()
-    assert done.wait(30)
+def test_a_wait_for_an_executor_s_process_makes_the_parent_idle():
+    program = """
+import time, benchlib
+from concurrent.futures import ProcessPoolExecutor
+benchlib.reset(sample=True)
+with ProcessPoolExecutor(1) as pool:
+    pool.submit(time.sleep, 0.5).result()
+    time.sleep(0.3)
+    assert benchlib.snapshot().processes[0].idle_ns > 2e8
+"""
+    python("-c", program)
 
 
 def test_a_thread_is_followed_only_once_it_bills_and_under_the_name_that_it_has_then():
@@ -294,10 +394,3 @@ def test_a_thread_is_followed_only_once_it_bills_and_under_the_name_that_it_has_
     thread.start(), thread.join()
     assert [block.track.name for block in benchlib.snapshot().timeline.blocks] == ["loader"]
     assert followed == []
-
-
-@pytest.mark.skipif(sys.version_info < (3, 11), reason="importing attrs needs the real one there")
-def test_a_program_may_have_a_module_called_selectors(tmp_path):
-    (tmp_path / "selectors.py").write_text("print('mine')")
-    program = "import benchlib\nwith benchlib.bill_to('load'): import selectors"
-    assert python("-c", program, cwd=tmp_path).stdout == "mine\n"

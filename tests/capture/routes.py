@@ -18,7 +18,7 @@ queue = cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILIN
 kernel = cl.Program(context, "kernel void twice(global int *a) { a[0] *= 2; }").build().twice
 host = np.zeros((8, 8, 4), np.uint8)
 a, b = (cl.Buffer(context, flags, 256) for _ in range(2))
-box = {"region": (16, 2, 1), "buffer_origin": (0, 0, 0), "host_origin": (0, 0, 0)}
+box = {"region": (4, 2, 4), "buffer_origin": (0, 0, 0), "host_origin": (0, 0, 0)}
 area = {"origin": (0, 0), "region": (8, 4)}
 fence = cl.Buffer(context, flags, 4)
 
@@ -47,10 +47,11 @@ with route("read"):
 with route("copy"):
     cl.enqueue_copy(queue, b, a)
     cl.enqueue_copy(queue, b, a, byte_count=8)
+    cl.enqueue_copy(queue, fence, a)  # As much as the smaller holds.
 with route("rect"):
     cl.enqueue_copy(queue, a, host, **box)
     cl.enqueue_copy(queue, host, a, **box)
-    cl.enqueue_copy(queue, b, a, src_origin=(0, 0, 0), dst_origin=(0, 0, 0), region=(16, 2, 1))
+    cl.enqueue_copy(queue, b, a, src_origin=(0, 0, 0), dst_origin=(0, 0, 0), region=(4, 2, 4))
 with route("fill"):
     cl.enqueue_fill_buffer(queue, a, np.int32(1), 0, 64)
 with route("map"):
@@ -85,7 +86,7 @@ if device.svm_capabilities:
     with route("svm"):
         cl.enqueue_copy(queue, shared, host)
         cl.enqueue_copy(queue, twin, shared)
-        cl.enqueue_copy(queue, host, twin)
+        cl.enqueue_copy(queue, host[:4], twin, byte_count=128)
         cl.enqueue_svm_memfill(queue, shared, np.uint8(0))
         with shared.map_ro(queue):
             pass

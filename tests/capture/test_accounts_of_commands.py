@@ -54,6 +54,19 @@ def test_threading_may_first_hear_of_a_thread_in_the_middle_of_a_block(kernels, 
     assert counts() == {"work": 2, "later": 1}
 
 
+@needs_layer
+def test_threads_that_never_bill_keep_their_names_after_they_have_ended(kernels, queue):
+    benchlib.reset()
+    for name in ("first", "second"):  # The second is likely to get the ident of the first.
+        thread = threading.Thread(target=lambda: (queue.finish(), kernels.bump(queue)), name=name)
+        thread.start(), thread.join()
+    thread = threading.Thread(target=queue.finish, name="third")
+    thread.start(), thread.join()
+    timeline = benchlib.snapshot().timeline
+    assert [command.track.name for command in timeline.commands] == ["first", "second"]
+    assert [wait.track.name for wait in timeline.waits][:3] == ["first", "second", "third"]
+
+
 @pytest.mark.peer
 @pytest.mark.device
 def test_under_gevent_a_thread_is_a_greenlet_with_its_own_account():

@@ -104,6 +104,12 @@ def test_launches_are_split_by_program_and_work_size(context, queue, monkeypatch
     assert sum(variant.device_ns for variant in operation.variants) == operation.device_ns
 
 
+def test_a_launch_keeps_each_axis_of_its_sizes(context, queue):
+    cl.Program(context, "kernel void k() {}").build().k(queue, (8, 6, 3), (4, 2, 1))
+    (launch,) = benchlib.snapshot().timeline.commands
+    assert (launch.global_size, launch.local_size) == ((8, 6, 3), (4, 2, 1))
+
+
 def test_one_build_on_each_of_two_sub_devices_is_no_repeat(context, live):
     try:
         parts = context.devices[0].create_sub_devices([cl.device_partition_property.EQUALLY, 1])

@@ -190,3 +190,22 @@ def test_uploads_are_compared_unless_a_user_event_may_hold_them_back(context, ke
     not_awaited.set_status(cl.command_execution_status.COMPLETE)  # Or NVIDIA hangs at the exit.
     uploads = [c for c in benchlib.snapshot().timeline.commands if c.kind == "transfer"]
     assert [upload.likeness for upload in uploads] == ["unknown", "equal"]
+
+
+def test_a_copy_into_the_middle_of_svm_is_an_upload(context, queue):
+    shared = cl.csvm_empty(context, 256, np.uint8)
+    cl.enqueue_copy(queue, cl.SVM(shared[128:]), np.zeros(128, np.uint8))
+    assert [command.name for command in benchlib.snapshot().timeline.commands] == ["host→device"]
+
+
+def test_a_build_with_other_options_is_no_repeat(context, live):
+    benchlib.reset()
+    for option in ("-DN=1", "-DN=2", "-DN=1"):
+        cl.Program(context, SOURCE % 7).build([option], cache_dir=False)
+    assert [build.repeat for build in benchlib.snapshot().timeline.builds] == [False, False, True]
+
+
+def test_a_long_wait_list_is_kept_whole(kernels, queue):
+    kernels.bump(queue, wait_for=[kernels.bump(queue) for _ in range(40)])
+    *earlier, last = benchlib.snapshot().timeline.commands
+    assert sorted(last.after) == sorted(command.id for command in earlier)

@@ -13,7 +13,7 @@ import pytest
 
 import benchlib
 from tests.accounts.test_faults import OPENCL, PRELUDE
-from tests.support import python
+from tests.support import needs_layer, python
 
 
 def test_a_dropped_copy_event_still_waits_and_frees_its_array(kernels, queue, context):
@@ -97,6 +97,29 @@ gate.set_status(cl.command_execution_status.COMPLETE)
 assert benchlib.snapshot().coverage.timed == 1
 """
     python("-c", PRELUDE + OPENCL + program, timeout=30)
+
+
+@needs_layer
+def test_a_child_that_is_forked_while_records_are_collected_collects_its_own(context):
+    program = """
+import sys, threading
+from benchlib.capture import stream
+def make_records():
+    for _ in range(12_000):
+        cl.Buffer(context, cl.mem_flags.READ_WRITE, 4)
+benchlib.reset()
+sys.setswitchinterval(1000)  # The collecting thread waits for the GIL until after the fork.
+make_records()
+if (pid := os.fork()) == 0:
+    sys.setswitchinterval(0.005)
+    benchlib.reset()
+    folded = threading.Event()
+    stream.readers.append(lambda batch: folded.set())
+    make_records()
+    os._exit(not folded.wait(30))
+assert os.waitpid(pid, 0)[1] == 0
+"""
+    python("-c", PRELUDE + OPENCL + program, timeout=120)
 
 
 def test_ctrl_c_during_a_blocking_copy_is_counted(kernels, queue, gate):

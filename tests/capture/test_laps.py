@@ -1,4 +1,5 @@
 import random
+import threading
 from collections import Counter, defaultdict
 
 import pyopencl as cl
@@ -6,6 +7,7 @@ import pytest
 
 import benchlib
 from benchlib import bill_to, lap
+from tests.support import python
 
 KEYS = "calls", "self_ns", "total_ns", "wait_ns", "commands", "device_ns"
 
@@ -56,6 +58,32 @@ def test_it_never_waits_and_a_commands_time_comes_once_it_has_ended(kernels, que
     event.wait()
     ran_ns = event.profile.end - event.profile.start
     assert figures(lap(), "commands", "device_ns")["step"] == (0, ran_ns)
+
+
+def test_a_thread_in_no_block_adds_its_commands_but_not_its_waiting(kernels, queue):
+    thread = threading.Thread(target=lambda: kernels.slow(queue).wait())
+    lap()
+    thread.start(), thread.join()
+    assert figures(lap(), "commands", "wait_ns")[""] == (1, 0)
+
+
+def test_a_command_of_another_benchmark_is_not_in_the_lap(kernels, queue):
+    with benchlib.use_benchmark(benchlib.Benchmark()), bill_to("theirs"):
+        kernels.bump(queue)
+    assert "theirs" not in figures(lap())
+
+
+def test_a_lap_has_what_a_pool_s_workers_have_billed():
+    program = """
+import multiprocessing, benchlib
+def task(_):
+    with benchlib.bill_to("task"):
+        pass
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    pool.map(benchlib.worker(task), range(3))
+print([row["calls"] for row in benchlib.lap() if row["account"] == "task"])
+"""
+    assert python("-W", "ignore", "-c", program).stdout == "[3]\n"
 
 
 def test_it_says_once_that_a_queue_has_no_times(kernels, plain_queue, warned):

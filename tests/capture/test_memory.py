@@ -43,3 +43,12 @@ def test_images_and_svm_are_counted(context, live):
         cl.csvm_empty(context, 256, np.uint8)
     snap = benchlib.snapshot()
     assert (snap["image"].allocated_bytes, snap["svm"].allocated_bytes) == (image.size, 256)
+
+
+def test_svm_that_is_freed_leaves_the_peak(context, live):
+    gc.collect()
+    benchlib.reset(memory=True)
+    before = benchlib.snapshot().peak_bytes
+    for _ in range(3):
+        cl.SVMAllocation(context, 1000, 0, cl.svm_mem_flags.READ_WRITE).release()
+    assert benchlib.snapshot().peak_bytes - before == 1000

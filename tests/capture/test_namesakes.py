@@ -27,9 +27,10 @@ def test_other_code_is_another_row_but_other_numbers_and_options_are_not(build, 
         build("*a += 5"),
         build("*a += 1", "-DUNUSED"),
         build("*a *= 2"),
+        build("*a ^= 3"),
     ):
         program.move(queue, (1,), None, kernels.buffer)
-    assert launches() == {"move": 3, "move#2": 2}
+    assert launches() == {"move": 3, "move#2": 2, "move#3": 1}
 
 
 def test_a_name_from_track_is_the_users_own(build, kernels, queue):

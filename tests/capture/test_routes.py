@@ -36,14 +36,14 @@ def test_every_route_has_its_name_and_its_bytes(context, tmp_path):
         "enqueue_nd_range_kernel": {"twice": (2, None)},
         "write": {up: (2, 272)},
         "read": {down: (1, 256)},
-        "copy": {across: (2, 264)},
+        "copy": {across: (3, 268)},
         "rect": {up: (1, 32), down: (1, 32), across: (1, 32)},
         "fill": {"fill": (1, 64)},
         "map": {"map": (1, 64), "unmap": (1, None)},
         "sync": {"marker": (2, None), "barrier": (1, None)},
         "image": {up: (1, 128), down: (1, 128), across: (3, 384), "fill": (1, 128)}
         | {"map": (1, 128), "unmap": (1, None)},
-        "svm": {up: (1, 256), down: (1, 256), across: (1, 256), "fill": (1, 256)}
+        "svm": {up: (1, 256), down: (1, 128), across: (1, 256), "fill": (1, 256)}
         | {"map": (1, 256), "unmap": (1, None), "free": (1, None)},
     }
     for account in set(accounts) - {"array"}:

@@ -97,8 +97,8 @@ def test_every_key_is_documented():
 def test_a_file_of_version_1_gets_a_verdict_and_no_made_up_calls():
     snapshot = loads(samples.SAVED)
     assert (snapshot.calls, snapshot.lines) == ((), ())
-    assert benchlib.analysis.verdict(snapshot).bound == "compiling"
-    assert benchlib.analysis.what_if(snapshot) == snapshot.elapsed_ns
+    verdict = benchlib.analysis.verdict(snapshot)
+    assert (verdict.bound, verdict.estimated) == ("compiling", True)
 
 
 @pytest.mark.parametrize(

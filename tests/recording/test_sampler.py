@@ -129,6 +129,20 @@ assert line.wait_ns > 5 * line.host_ns, line
     python("-c", program)
 
 
+def test_a_wait_for_a_device_takes_no_share_of_the_host_s_time(context):
+    program = """
+import threading, time, pyopencl as cl, benchlib
+gate = cl.UserEvent(cl.create_some_context(interactive=False))
+benchlib.reset(sample=True)
+threading.Timer(1, gate.set_status, [0]).start()
+gate.wait()
+time.sleep(0.8)
+lines = {line.line: line for line in benchlib.snapshot().lines}
+assert lines[7].host_ns > 2 * lines[6].host_ns, lines
+"""
+    python("-c", program)
+
+
 def test_a_sample_keeps_no_variable_alive():
     program = """
 import gc, time, weakref, benchlib

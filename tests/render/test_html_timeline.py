@@ -325,8 +325,9 @@ def test_threads_that_have_ended_go_by_their_names(tmp_path):
         "import threading, pyopencl as cl\n"
         "context = cl.create_some_context(interactive=False)\n"
         "queue = cl.CommandQueue(context)\n"
+        "def work(): cl.enqueue_marker(queue), queue.finish()\n"
         "for name in 'loader', 'saver':\n"
-        "    thread = threading.Thread(target=lambda: queue.finish(), name=name)\n"
+        "    thread = threading.Thread(target=work, name=name)\n"
         "    thread.start(), thread.join()\n"
     )
     cli("run", "-o", "two.json", "two.py", cwd=tmp_path)

@@ -181,6 +181,14 @@ def test_unknown_time_is_marked_with_its_reason_and_never_hidden(outcome, reason
     assert reason in " ".join(text.split())
 
 
+@pytest.mark.parametrize(("exact", "figure"), [(True, "89%"), (False, "≥89%")])
+def test_a_busy_time_that_is_only_a_bound_is_marked_though_all_was_timed(exact, figure):
+    device = Device("GPU", busy_ns=8 * MS, exact=exact)
+    assert f"GPU busy {figure}" in table(
+        run(account("a", 9, operation("k", "kernel", 8)), device=device)
+    )
+
+
 def test_a_wrong_clock_rate_is_warned_of():
     device = Device("M1", busy_ns=1, clock=Clock(((0, 0),), 0, rate=0.024))
     assert "The clock of M1 runs at 0.024 times" in table(run(account("a", 1), device=device))

@@ -79,6 +79,7 @@ def test_the_luckiest_of_many_equal_sizes_is_no_gain():
 
 def test_a_speedup_must_stand_out_of_the_noise():
     assert speedup([100, 300] * 10, [200] * 20) == 1
+    assert speedup([150] * 12 + [90] * 8, [100] * 20) == 1  # A coin often wins 12 of 20.
     assert speedup([101] * 20, [100] * 20) == 1
     assert speedup([150] * 19 + [1], [100] * 20) == 1.5
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from benchlib.analysis.advice.case import Case, Cost, grouped, line_of, lines_of
-from benchlib.analysis.advice.trial import Trial
+from benchlib.analysis.critical_path.replay import Replay
 from benchlib.model.timeline import Command, Wait
 
 
 def _first_launches(case: Case, builds: Collection[Wait]) -> list[Command]:
-    """Those in which the driver went on to compile these programs."""
+    """The launches in which the driver went on to compile these programs."""
     since: dict[str | None, int] = {}
     for build in builds:
         since.setdefault(build.program, build.start_ns)
@@ -23,16 +23,16 @@ def building_ns(case: Case, builds: Collection[Wait]) -> int:
     return at_launch_ns + sum(build.end_ns - build.start_ns for build in builds)
 
 
-def without_builds(case: Case, builds: Collection[Wait], trial: Trial) -> None:
-    """With their share of the host work of their lines, such as pyopencl's look into its cache."""
-    trial.remove_builds((build.start_ns, build.end_ns) for build in builds)
+def without_builds(case: Case, builds: Collection[Wait], replay: Replay) -> None:
+    """Remove these builds, and their share of their lines' work, as in pyopencl's cache."""
+    replay.remove_builds(builds)
     for launch in _first_launches(case, builds):
-        trial.speed_up(launch, launch.warmup_ns)
+        replay.speed_up(launch, launch.warmup_ns)
     for line, own in grouped(builds, line_of).items():
         all_there = sum(line_of(build) == line for build in case.timeline.builds)
         each_ns = case.sampled_ns([line], in_pyopencl=True) // all_there
         for build in own:
-            trial.remove_work(build.track.thread, build.end_ns, build.end_ns + each_ns)
+            replay.remove_work(build.track.thread, build.end_ns, build.end_ns + each_ns)
 
 
 def builds_cured(builds: Collection[Wait]) -> set[Cost]:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable
 from functools import cached_property, lru_cache, wraps
+from operator import attrgetter
 from typing import Any, Literal, Protocol, TypeVar
 
 from benchlib.analysis import limits
-from benchlib.analysis.critical_path import bounds, graph
-from benchlib.analysis.critical_path.graph import Graph, Subject
-from benchlib.model.account import Operation, Variant, pool
+from benchlib.analysis.critical_path import graph
+from benchlib.analysis.critical_path.graph import Graph
+from benchlib.analysis.operations import operations
+from benchlib.model.account import Operation, Variant
 from benchlib.model.calls import Line
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.source import LibraryLine, Source, whole_line
@@ -70,23 +72,20 @@ def line_of(item: Placed) -> Source | None:
 
 
 def lines_of(items: Iterable[Placed]) -> Lines:
-    """The commonest first."""
-    return Lines(line for line, _ in Counter(map(line_of, items)).most_common() if line)
+    """The lines that made these items, the commonest first."""
+    counts = Counter[Source | None]()
+    for source, number in Counter(map(attrgetter("source"), items)).items():
+        counts[whole_line(source)] += number
+    return Lines(line for line, _ in counts.most_common() if line)
 
 
-def call_ns(command: Command) -> int:
-    """The host time in the call that enqueued it."""
-    return (command.returned_ns or 0) - (command.called_ns or 0)
-
-
-def host_costs(calls: Iterable[Call]) -> set[Cost]:
+def host_costs(calls: Collection[Call]) -> set[Cost]:
     """The host time of the lines and accounts that made these calls."""
-    places = {(call.source, call.account) for call in calls}
-    return {("host", each) for source, path in places for each in (whole_line(source), path)}
+    return {("host", each) for each in (*lines_of(calls), *{call.account for call in calls})}
 
 
 def command_costs(commands: Iterable[Command]) -> set[Cost]:
-    places = {(command.name, command.source) for command in commands}
+    places = set(map(attrgetter("name", "source"), commands))
     return {("commands", (name, whole_line(source))) for name, source in places}
 
 
@@ -100,17 +99,13 @@ class Case:
     @cached_property
     def graph(self) -> Graph | None:
         snapshot, timeline = self.snapshot, self.timeline
-        replayable = graph.has_graph(snapshot) and not bounds.unplaced_builds_ns(snapshot)
         if snapshot.coverage.no_profiling:  # A replay would take those commands for free.
             return None
         happened = timeline.commands or timeline.waits or timeline.builds
         is_worker = any(process.name for process in snapshot.processes)  # It may feed a device.
-        return graph.build(snapshot) if replayable and (happened or is_worker) else None
-
-    @cached_property
-    def path(self) -> Counter[Subject]:
-        """The time on the critical path."""
-        return bounds.on_path(self.graph) if self.graph else Counter()
+        return (
+            graph.build(snapshot) if graph.has_graph(snapshot) and (happened or is_worker) else None
+        )
 
     @cached_property
     def covered_ns(self) -> int:
@@ -135,17 +130,17 @@ class Case:
 
     @cached_property
     def operations(self) -> tuple[Operation, ...]:
-        return pool(op for account in self.snapshot.accounts for op in account.operations)
+        return operations(self.snapshot)
 
     @cached_property
     def commands(self) -> list[Command]:
-        """Those whose calls were seen, in the order of calling."""
-        seen = (c for c in self.timeline.commands if c.track and c.id is not None)
-        return sorted(seen, key=lambda command: command.called_ns or 0)
+        """The commands whose calls were seen, in the order of calling."""
+        seen = [c for c in self.timeline.commands if c.track and c.id is not None]
+        return sorted(seen, key=attrgetter("called_ns"))
 
     @cached_property
     def by_name(self) -> dict[str, list[Command]]:
-        return grouped(self.commands, lambda command: command.name)
+        return grouped(self.commands, attrgetter("name"))
 
     @cached_property
     def launches(self) -> list[Command]:
@@ -157,18 +152,18 @@ class Case:
 
     @cached_property
     def has_one_thread(self) -> bool:
-        """As far as calls to OpenCL, samples and hand-overs show."""
+        """Whether only one thread was seen, in calls to OpenCL, samples and hand-overs."""
         tracks = {c.track for c in self.commands} | {wait.track for wait in self.timeline.waits}
         threads = {track.thread for track in tracks if track}
         threads.update(thread for line in self.lines.values() for thread, _ in line.moments)
-        return len(threads) <= 1 and not any(join.other for join in self.timeline.joins)
+        return len(threads) <= 1 and not any(j.other or j.running for j in self.timeline.joins)
 
     @cached_property
     def _variants(self) -> dict[tuple[str, str | None], Variant]:
         return {(op.name, v.program): v for op in self.operations for v in op.variants}
 
     def variant(self, launch: Command) -> Variant | None:
-        """One of the same kernel, for what does not depend on the sizes."""
+        """A variant of this launch's kernel, for facts that do not depend on the work sizes."""
         return self._variants.get((launch.name, launch.program))
 
     def access(self, launch: Command) -> Iterable[tuple[int, str]]:
@@ -183,12 +178,12 @@ class Case:
         return [c for c in self.by_name.get(name, ()) if (c.global_size, c.local_size) in sizes]
 
     def uncured(self, commands: Iterable[Command]) -> list[Command]:
-        alike = grouped(commands, lambda command: (command.name, command.source)).values()
+        alike = grouped(commands, attrgetter("name", "source")).values()
         return [c for same in alike if self.cured.isdisjoint(command_costs(same[:1])) for c in same]
 
     @cached_property
     def lines(self) -> dict[Source, Line]:
-        """Those that were sampled."""
+        """The program's lines that have sampled host time."""
         return {Source(n.file, n.line): n for n in self.snapshot.lines if n.line and n.host_ns}
 
     def sampled_ns(self, lines: Iterable[Source | None], in_pyopencl: bool = False) -> int:
@@ -200,7 +195,7 @@ class Case:
 
     def covered(self, ns: int) -> int:
         """A sum over the whole run, taken to be spread evenly, in the part that a replay covers."""
-        return ns * self.covered_ns // self.graph.moments[-1] if self.graph else ns
+        return self.graph.covered(ns) if self.graph else ns
 
 
 def shared(view: Callable[[Case], T]) -> Callable[[Case], T]:

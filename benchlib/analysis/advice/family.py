@@ -17,18 +17,14 @@ Edit = dict[str, Advice]
 """What each process, by its id, says of one edit."""
 
 
-def advice(snapshot: Snapshot, from_totals: tuple[Advice, ...]) -> tuple[Advice, ...]:
-    """The best first. A gain from the totals is a sum, unless it says what it comes off."""
-    of_all = [each for each in from_totals if each.before_ns is not None]
-    if any(process.advice is not None for process in snapshot.processes):
-        taken = {source for each in of_all for source in each.sources}
-        found = [_of_edit(snapshot, edit) for edit in _edits(snapshot)]
-        found = [each for each in found if taken.isdisjoint(each.sources[:1])]
-    else:
-        found = [_of_sum(snapshot, each) for each in from_totals if each.before_ns is None]
+def advice(snapshot: Snapshot, of_all: list[Advice]) -> list[Advice]:
+    """The processes' own advice together with that about all of them, the best first."""
+    taken = {source for each in of_all for source in each.sources}
+    edits = (_of_edit(snapshot, edit) for edit in _edits(snapshot))
+    found = [each for each in edits if taken.isdisjoint(each.sources[:1])]
     floor_ns = max(MATERIAL_NS, MATERIAL_SHARE * (snapshot.elapsed_ns or 0))
     material = (each for each in (*of_all, *found) if each.gain_ns >= floor_ns)
-    return tuple(sorted(material, key=lambda each: -(each.half_gain_ns or each.gain_ns)))
+    return sorted(material, key=lambda each: -(each.half_gain_ns or each.gain_ns))
 
 
 def _edits(snapshot: Snapshot) -> Iterator[Edit]:
@@ -57,7 +53,7 @@ def _over_the_whole_run(own: Advice, process: Process) -> Advice:
 
 
 def _of_edit(snapshot: Snapshot, edit: Edit) -> Advice:
-    """In the words of the process that gains the most."""
+    """The advice for all processes on one edit, in the words of the one that gains the most."""
     whose = max(edit, key=lambda id: edit[id].gain_ns)
     where = f"in {labels(snapshot)[whose]}"
     where += f", the most of {len(edit):,} processes" if len(edit) > 1 else ""
@@ -74,19 +70,11 @@ def _of_edit(snapshot: Snapshot, edit: Edit) -> Advice:
     )
 
 
-def _of_sum(snapshot: Snapshot, summed: Advice) -> Advice:
-    workers = spread.workers(snapshot)
-    gains = {process.id: summed.gain_ns // len(workers) for process in workers}
-    return attrs.evolve(
-        summed,
-        gain_ns=_elapsed_gain_ns(snapshot, gains) if snapshot.elapsed_ns else summed.gain_ns,
-        cause=f"{summed.cause} (in all; the gain assumes that the processes share it evenly)",
-        before_ns=snapshot.elapsed_ns,
-    )
-
-
 def _elapsed_gain_ns(snapshot: Snapshot, gains: Mapping[str, int]) -> int:
-    """Children can only shorten the time in which a parent that has work of its own waits."""
+    """What the processes' gains take off the elapsed time.
+
+    Children can only shorten the time in which a parent that has work of its own waits.
+    """
     pids = {(process.host, process.pid) for process in snapshot.processes if process.pid}
     children = [p for p in snapshot.processes if (p.host, p.parent_pid) in pids]
     parents = [p for p in snapshot.processes if (p.host, p.parent_pid) not in pids]
@@ -97,7 +85,10 @@ def _elapsed_gain_ns(snapshot: Snapshot, gains: Mapping[str, int]) -> int:
 
 
 def _joint_gain_ns(snapshot: Snapshot, peers: list[Process], gains: Mapping[str, int]) -> int:
-    """Side by side, they end with the slowest. In turns, each gain counts, less their overlap."""
+    """How much sooner a group of processes would end.
+
+    Side by side, they end with the slowest. In turns, each gain counts, less their overlap.
+    """
     at_work = {process.id: spread.at_work_ns(process) for process in peers}
     if not any(at_work.values()):
         return 0

@@ -10,14 +10,13 @@ from itertools import pairwise
 from benchlib.analysis.advice.case import (
     Case,
     Cost,
-    call_ns,
     command_costs,
     grouped,
     host_costs,
     shared,
 )
 from benchlib.analysis.advice.objects import Life, lives, objects_cured, without_buffers
-from benchlib.analysis.advice.trial import Trial
+from benchlib.analysis.critical_path.replay import Replay, call_ns
 from benchlib.model.kinds import DOWNLOAD, UPLOAD
 from benchlib.model.timeline import Command, ObjectCall
 
@@ -31,7 +30,7 @@ LEAST_UNREAD_BYTES = 1 << 18
 
 @shared
 def uploads(case: Case) -> list[Upload]:
-    """Those whose bytes were compared."""
+    """The uploads whose bytes were compared."""
     writes: list[Upload] = [*case.by_name.get(UPLOAD, ()), *case.timeline.objects]
     return [upload for upload in writes if upload.likeness != "unknown"]
 
@@ -50,9 +49,9 @@ def upload_ns(upload: Upload) -> int:
     return upload.duration_ns if isinstance(upload, Command) else upload.end_ns - upload.start_ns
 
 
-def without_uploads(case: Case, gone: Collection[Upload], trial: Trial) -> None:
-    trial.remove([upload for upload in gone if isinstance(upload, Command)])
-    without_buffers(case, _buffers_of(case, gone), trial)
+def without_uploads(case: Case, gone: Collection[Upload], replay: Replay) -> None:
+    replay.remove([upload for upload in gone if isinstance(upload, Command)])
+    without_buffers(case, _buffers_of(case, gone), replay)
 
 
 def uploads_cured(case: Case, gone: Collection[Upload]) -> set[Cost]:

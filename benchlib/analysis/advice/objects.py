@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
-from benchlib.analysis.advice.case import Case, Cost, call_ns, grouped, host_costs, shared
-from benchlib.analysis.advice.trial import Trial
+from benchlib.analysis.advice.case import Case, Cost, grouped, host_costs, shared
+from benchlib.analysis.critical_path.replay import Replay, call_ns
 from benchlib.model.source import whole_line
 from benchlib.model.timeline import Command, ObjectCall
 
@@ -42,23 +42,26 @@ def calls_ns(objects: Iterable[Life]) -> int:
     return sum(call.end_ns - call.start_ns for call in _calls(objects))
 
 
-def without_objects(objects: Iterable[Life], trial: Trial) -> None:
+def without_objects(objects: Iterable[Life], replay: Replay) -> None:
     for call in _calls(objects):
-        trial.remove_work(call.track.thread, call.start_ns, call.end_ns)
+        replay.remove_work(call.track.thread, call.start_ns, call.end_ns)
 
 
 def buffers_ns(case: Case, buffers: Collection[Life]) -> int:
-    return calls_ns(buffers) + sum(_put_off(case, buffers).values())
+    return calls_ns(buffers) + sum(_deferred_ns(case, buffers).values())
 
 
-def without_buffers(case: Case, buffers: Collection[Life], trial: Trial) -> None:
-    without_objects(buffers, trial)
-    for command, ns in _put_off(case, buffers).items():
-        (trial.hasten if case.on_gpu else trial.speed_up)(command, ns)
+def without_buffers(case: Case, buffers: Collection[Life], replay: Replay) -> None:
+    without_objects(buffers, replay)
+    for command, ns in _deferred_ns(case, buffers).items():
+        (replay.hasten if case.on_gpu else replay.speed_up)(command, ns)
 
 
-def _put_off(case: Case, buffers: Collection[Life]) -> dict[Command, int]:
-    """What drivers leave to a buffer's first command: a GPU's to the call, a CPU's to the run."""
+def _deferred_ns(case: Case, buffers: Collection[Life]) -> dict[Command, int]:
+    """The cost of these buffers that drivers defer to the first command that uses each.
+
+    It lengthens that command's call on a GPU, and its run on a CPU.
+    """
     untouched = (b.made for b in buffers if case.on_gpu or not b.made.flags & COPY_HOST_PTR)
     fresh, found = {made.number: made.nbytes or 0 for made in untouched}, {}
     for command in case.commands if fresh else ():

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable
+import pkgutil
+from collections.abc import Collection, Iterable
 from enum import IntEnum, auto
-from typing import Protocol
+from importlib import import_module
+from typing import Protocol, cast
 
 import attrs
 
+from benchlib.analysis.advice import rules
 from benchlib.analysis.advice.case import Case, Cost
-from benchlib.analysis.advice.trial import Trial
-from benchlib.model.advice import Basis, Evidence
+from benchlib.analysis.critical_path.replay import Edit
+from benchlib.model.advice import Basis, Evidence, Finding
 from benchlib.model.source import Source
+
+RULES = sorted(module.name for module in pkgutil.iter_modules(rules.__path__))
 
 
 class Precedence(IntEnum):
@@ -25,34 +30,20 @@ class Precedence(IntEnum):
     FEWER = auto()
     FASTER = auto()
     TOO_MANY = auto()
-    """From here on, a cost is merely dear. It is no finding, and since it cannot be free, it ranks
-    by the gain from twice the speed."""
+    """From here on, the work is costly but no mistake. It is no finding, and since it cannot be
+    free, it ranks by the gain from twice the speed."""
     UNEXPLAINED = auto()
 
 
 @attrs.frozen
-class Finding:
-    """One material cost."""
-
-    kind: str
-    subject: str
-    """An account, a kernel or transfer, or for builds the program's kernels."""
-    cost_ns: int
-    count: int
-    """Of builds, commands, waits, objects, or the account's calls."""
-    source: Source | None = None
-    factor: float | None = None
-    """How many times as slow as it could be, or for a drift as it was."""
-
-
-@attrs.frozen
 class Suggestion:
+    """A change that a rule proposes, before the ranking has found out what it would gain."""
+
     finding: Finding
     cause: str
     """A sentence without its full stop, like `change`."""
-    change: str | None
-    """None for a finding that is not worth a place in the report."""
-    edit: Callable[[Trial], None] | None = None
+    change: str
+    edit: Edit | None = None
     """Makes the change in a replay. Without one, the gain is at most the finding's cost."""
     basis: Basis = "at most"
     cures: Collection[Cost] = ()
@@ -61,11 +52,13 @@ class Suggestion:
     """If there are more than the finding's."""
     gain_ns: int | None = None
     """In elapsed time, where the rule can tell it without a replay."""
-    least_ns: int | None = None
-    """The cost from which it is a finding, if not the usual share of the run."""
 
 
 class Rule(Protocol):
     PRECEDENCE: Precedence
 
     def suggest(self, case: Case) -> Iterable[Suggestion]: ...
+
+
+def load(name: str) -> Rule:
+    return cast(Rule, import_module(f"{rules.__name__}.{name}"))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
+from operator import attrgetter
 from typing import NamedTuple
 
 from benchlib.analysis.advice.case import Case, grouped, line_of, shared
@@ -14,6 +15,8 @@ _IN_HOST_MEMORY = USE_HOST_PTR | ALLOC_HOST_PTR
 
 
 class Stall(NamedTuple):
+    """A wait after which the host can see nothing new."""
+
     position: int
     """Among the timeline's waits."""
     wait: Wait
@@ -22,21 +25,26 @@ class Stall(NamedTuple):
     launches: int
     """Since the wait before."""
 
-    @property
-    def latency_ns(self) -> int:
-        return self.wait.end_ns - self.wait.start_ns - sum(b.wait_ns for b in self.wait.blames)
+
+def latency_ns(wait: Wait) -> int:
+    """The part of a wait in which no command ran."""
+    ns = wait.end_ns - wait.start_ns
+    for blame in wait.blames:
+        ns -= blame.wait_ns
+    return ns
 
 
 @shared
 def stalls(case: Case) -> dict[Source | None, list[Stall]]:
-    """By line. A wait is needed if the host could see a result of anything that it waited for."""
+    """The waits that fetch nothing, by line: the host can see no result of what they awaited."""
     timeline, found = case.timeline, []
     if all(wait.call not in ("finish", "wait", "poll") for wait in timeline.waits):
         return {}
     in_sight = {call.number for call in timeline.objects if call.flags & _IN_HOST_MEMORY}
+    in_sight.add(0)  # The number of all shared virtual memory.
     other_calls = [build.start_ns for build in timeline.builds]
     other_calls += (call.start_ns for call in timeline.objects if call.kind == "buffer")
-    commands = grouped(case.commands, lambda command: command.track and command.track.thread)
+    commands = grouped(case.commands, attrgetter("track.thread"))
     for thread, waits in grouped(enumerate(timeline.waits), lambda w: w[1].track.thread).items():
         own, seen = commands.get(thread, []), 0
         called = [command.called_ns or 0 for command in own]
@@ -57,7 +65,6 @@ def stalls(case: Case) -> dict[Source | None, list[Stall]]:
 
 
 def _stays(command: Command, in_sight: set[int]) -> bool:
-    """Whether all that it does stays on the device. Shared virtual memory has the number 0."""
+    """Whether all that it does stays on the device."""
     on_device = command.kind == "kernel" or command.type in ("COPY_BUFFER", "FILL_BUFFER")
-    visible = 0 in command.buffers or not in_sight.isdisjoint(command.buffers)
-    return on_device and not visible and not command.warmup_ns
+    return on_device and in_sight.isdisjoint(command.buffers) and not command.warmup_ns

@@ -22,8 +22,8 @@ def context_lines(case: Case) -> set[Source]:
     return found - set(lines_of(contexts[2:]))
 
 
-def compiling_ns(case: Case) -> int:
-    """All of it but what building a source again took."""
+def _compiling_ns(case: Case) -> int:
+    """The time in builds and in compiling at launch, without that of repeated builds."""
     snapshot = case.snapshot
     all_ns = sum(op.warmup_ns for op in case.operations)
     all_ns += sum(account.build_ns or 0 for account in snapshot.accounts)
@@ -31,14 +31,15 @@ def compiling_ns(case: Case) -> int:
 
 
 def sentence(case: Case) -> str | None:
-    """After the ranking, since advice may have taken the builds."""
+    """What the report says of start-up. Call it after the ranking, which may take the builds."""
     snapshot = case.snapshot
     if len(snapshot.processes) != 1:
         return None
     lines = [case.lines[where] for where in context_lines(case) if where in case.lines]
-    # A driver can compile a first launch while the program goes on.
-    on_path_ns = sum(ns for subject, ns in case.path.items() if subject.role == "compiling")
-    built_ns = min(compiling_ns(case), on_path_ns) if case.graph else compiling_ns(case)
+    built_ns = _compiling_ns(case)
+    if case.graph:  # A driver can compile a first launch while the program goes on.
+        path = case.graph.path_ns
+        built_ns = min(built_ns, sum(path[each] for each in path if each.role == "compiling"))
     parts = {
         "imports": sum(line.import_ns for line in snapshot.lines),
         "the first context": sum(line.work_ns + line.asleep_ns for line in lines),

@@ -43,7 +43,7 @@ def who(*sources: Source | None) -> str:
 
 
 def library_place(line: LibraryLine) -> str:
-    """pyopencl's functions are the user's own vocabulary, and need no file."""
+    """A library's function and line. pyopencl's functions are well known, and need no file."""
     if is_invoker(line.file):
         return "pyopencl's launching of kernels"
     name = "'s ".join(filter(None, [line.library, line.function]))
@@ -52,7 +52,7 @@ def library_place(line: LibraryLine) -> str:
 
 
 def inside(calls: Iterable[Call]) -> str:
-    """Says so if a library made most of these calls."""
+    """A phrase that names the library which made most of these calls, or else nothing."""
     for line, _ in Counter(call.within for call in calls).most_common(1):
         if line and line.library != "pyopencl":
             return f" (inside {library_place(line)})"

@@ -9,7 +9,7 @@ import attrs
 
 from benchlib.analysis.compare.spread import slowest_process
 from benchlib.analysis.critical_path import graph
-from benchlib.analysis.critical_path.graph import Graph, Subject
+from benchlib.analysis.critical_path.graph import Subject
 from benchlib.model.errors import BenchlibError
 from benchlib.model.frozen import FrozenDict
 from benchlib.model.snapshot import Snapshot
@@ -52,7 +52,7 @@ def verdict(snapshot: Snapshot) -> Verdict:
 
 def _verdict(snapshot: Snapshot) -> Verdict:
     if graph.has_graph(snapshot):
-        return verdict_of(by_bound(on_path(graph.build(snapshot)), snapshot))
+        return verdict_of(by_bound(snapshot))
     merged = len(snapshot.processes) > 1
     times = slowest_process(snapshot).bounds if merged else estimate(snapshot)
     if not any(times.values()):
@@ -79,12 +79,9 @@ def parts(verdict: Verdict) -> dict[str, float]:
     return dict(sorted(found.items(), key=lambda item: -item[1]))
 
 
-def on_path(run: Graph) -> Counter[Subject]:
+def by_bound(snapshot: Snapshot) -> FrozenDict[str, int]:
     """The time on the critical path."""
-    return Counter(dict(zip(run.subjects, run.path_ns, strict=True)))
-
-
-def by_bound(path: Counter[Subject], snapshot: Snapshot) -> FrozenDict[str, int]:
+    path = graph.build(snapshot).path_ns
     times: Counter[str] = Counter()
     for subject, ns in path.items():
         times[bound_of(subject)] += ns
@@ -92,10 +89,8 @@ def by_bound(path: Counter[Subject], snapshot: Snapshot) -> FrozenDict[str, int]
     latency_ns = times["launches"] + times[UNEXPLAINED]
     times[UNEXPLAINED] = max(min(unexplained_ns(snapshot), latency_ns), 0)
     times["launches"] = latency_ns - times[UNEXPLAINED]
-    built_ns = min(unplaced_builds_ns(snapshot), times["host"])
-    times.update(compiling=built_ns, host=-built_ns)
-    # The timeline has no calls of MPI, so the graph takes them for host work too.
-    mpi_ns = min(_mpi_ns(snapshot) * path.total() // (snapshot.elapsed_ns or 1), times["host"])
+    # The timeline has no calls of MPI, so the graph takes them for host work.
+    mpi_ns = min(_mpi_ns(snapshot) * times.total() // (snapshot.elapsed_ns or 1), times["host"])
     times.update(ranks=mpi_ns, host=-mpi_ns)
     return FrozenDict(+times)
 
@@ -104,15 +99,8 @@ def _mpi_ns(snapshot: Snapshot) -> int:
     return sum(account.mpi_ns for account in snapshot.accounts)
 
 
-def unplaced_builds_ns(snapshot: Snapshot) -> int:
-    """The first release kept no builds on the timeline, so the graph takes them for host work."""
-    if snapshot.timeline.builds or graph.kept_since(snapshot):
-        return 0
-    return sum(account.build_ns or 0 for account in snapshot.accounts)
-
-
 def unexplained_ns(snapshot: Snapshot) -> int:
-    """The table's figure, as far as it lies in the part of the run that the timeline kept."""
+    """The unexplained waiting of the accounts, in the part of the run that the timeline kept."""
     in_table = sum(account.unexplained_ns for account in snapshot.accounts)
     return in_table and min(in_table, sum(wait.unexplained_ns for wait in snapshot.timeline.waits))
 
@@ -124,7 +112,10 @@ def bound_of(subject: Subject) -> str:
 
 
 def estimate(snapshot: Snapshot) -> FrozenDict[str, int]:
-    """From one process's totals: its waits go to what they are blamed on, and the rest is host."""
+    """The time by bound, from one process's totals.
+
+    Its waits go to what they are blamed on, and the rest is host work.
+    """
     if not snapshot.elapsed_ns or snapshot.billed_ns is None:
         return FrozenDict()
     kernels = {op.name for a in snapshot.accounts for op in a.operations if op.kind == "kernel"}

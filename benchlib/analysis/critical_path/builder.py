@@ -1,4 +1,4 @@
-"""Goes through a run's calls in order of time. What a call depends on was called before it."""
+"""Builds a run's graph from its calls, in order of time, so that each edge leads forwards."""
 
 from __future__ import annotations
 
@@ -11,7 +11,6 @@ from benchlib.analysis.critical_path.queues import BLOCKED_CALL_NS, Queue, Queue
 from benchlib.analysis.critical_path.sleeps import sleeps
 from benchlib.analysis.critical_path.subjects import Subjects
 from benchlib.analysis.critical_path.threads import Thread, Threads
-from benchlib.model.join import Join
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.timeline import Block, Command, Wait
 
@@ -22,21 +21,22 @@ _Event = tuple[int, Callable[[Any, int], object], Any]
 class Builder:
     def __init__(self, snapshot: Snapshot, since_ns: int) -> None:
         self.draft, self.subjects = Draft(since_ns), Subjects()
-        self.awaiting: list[int] = []
-        self.edges_of_command: dict[int, list[int]] = {}
-        self.call_of_command: dict[int, int] = {}
-        self.edges_of_wait: list[list[int]] = [[] for _ in snapshot.timeline.waits]
+        self.fixed_until_ns = 0
+        self.end_of_command: dict[int | None, int] = {}
+        self.call_of_command: dict[int | None, int] = {}
+        self.start_of_wait: dict[int, int] = {}
+        self.end_of_wait: dict[int, int] = {}
+        self.edge_of_build: dict[Wait, int] = {}
 
         self._snapshot, self._since_ns = snapshot, since_ns
-        self._moments, self._edges = self.draft.moments, self.draft.edges
+        self._moments = self.draft.moments
         self._queues = Queues(self.draft, snapshot.devices)
-        self._threads = Threads(self.draft, self.subjects, self._queues, _main_thread(snapshot))
+        main_thread = snapshot.processes[0].thread or 0
+        self._threads = Threads(self.draft, self.subjects, self._queues, snapshot, main_thread)
         self._to_host = [d.clock.to_host if d.clock else int for d in snapshot.devices]
         self._starting, self._warming = self.draft.new_latencies(), self.draft.new_latencies()
         self._waking = self.draft.new_latencies(is_waking=True)
         self._freeing = self.draft.new_latencies(is_waking=True)
-        self._ends: dict[int | None, int] = {}
-        """By a command's id, the node at which it ended."""
         self._finishing: dict[int, list[int]] = {}
         """By thread, what its `finish` is waiting for."""
 
@@ -47,14 +47,19 @@ class Builder:
         main = self._threads.main
         end_ns = max(self._snapshot.elapsed_ns or 0, self._moments[main.node])
         end = self._threads.advance(main, end_ns)
-        # However the run is changed, it is not over before the commands that it saw end.
-        for queue in self._queues.by_index.values():
-            ended = (node for node in queue.everything() if self._moments[node] <= end_ns)
-            self._edges.extend((node, end, 0, main.host, 0, main.host) for node in ended)
+        # However the run is changed, it is not over before the commands and threads it saw end.
+        ends = (node for queue in self._queues.by_index.values() for node in queue.everything())
+        ended = [node for node in (*ends, *self._threads.exits) if self._moments[node] <= end_ns]
+        cost = main.host, 0, main.host
+        end = self.draft.after_all(end, ended, end_ns, cost, self.draft.new_latencies())
         self.draft.settle()
+        self.fixed_until_ns = self._threads.fixed_until_ns(end)
 
     def _events(self) -> list[_Event]:
-        """At one moment, calls end before others begin, and a wait begins before its command."""
+        """All that happened, in order.
+
+        At one moment, calls end before others begin, and a wait begins before its command.
+        """
         timeline, since_ns = self._snapshot.timeline, self._since_ns
         waits = [(at, wait) for at, wait in enumerate(timeline.waits) if wait.start_ns >= since_ns]
         builds = [build for build in timeline.builds if build.start_ns >= since_ns]
@@ -74,7 +79,7 @@ class Builder:
         events += [(block.start_ns, self._begin_thread, block) for block in first_blocks.values()]
         events += [(wait.start_ns, begin_wait, wait) for _, wait in waits]
         events += [(build.start_ns, begin_wait, build) for build in builds]
-        events += [(max(join.start_ns, since_ns), self._begin_sleep, join) for join in joins]
+        events += [(max(j.start_ns, since_ns), self._threads.fall_asleep, j) for j in joins]
         events += [
             (c.called_ns or 0 if c.track else self._to_host[c.device](c.queued_ns or 0), enqueue, c)
             for c in timeline.commands
@@ -86,9 +91,6 @@ class Builder:
 
     def _begin_thread(self, block: Block, moment: int) -> None:
         self._threads.get(block.track.thread, moment)
-
-    def _begin_sleep(self, join: Join, moment: int) -> None:
-        self._threads.block(join.thread, moment)
 
     def _begin_wait(self, wait: Wait, moment: int) -> None:
         thread = self._threads.block(wait.track.thread, moment)
@@ -103,17 +105,14 @@ class Builder:
         if unexplained_ns := wait.unexplained_ns:
             latency_ns = moment - self._moments[self.draft.latest([began, *awaited])]
             unexplained_ns = max(min(unexplained_ns, latency_ns), 0)
-        cost, first = (phases.waking, unexplained_ns, phases.unexplained), len(self._edges)
+        cost = phases.waking, unexplained_ns, phases.unexplained
         thread.node = self.draft.after_all(began, awaited, moment, cost, self._waking)
         thread.blocked, thread.call_end_ns = False, 0
-        for edge in range(first, len(self._edges)):
-            self.edges_of_wait[index].append(edge)
-            if self._edges[edge][0] != began:
-                self.awaiting.append(edge)
+        self.start_of_wait[index], self.end_of_wait[index] = began, thread.node
 
     def _awaited(self, wait: Wait, thread: Thread, moment: int) -> list[int]:
         awaited = self._finishing.pop(wait.track.thread, None) or self._ends_of(wait.after)
-        if not awaited and wait.blames:  # A flush, or a run from before there were wait lists.
+        if not awaited and wait.blames:  # A flush names no queue and no events.
             ends = (node for queue in self._queues.recent for node in queue.everything())
             awaited = [node for node in ends if self._moments[node] <= moment]
         if awaited and self._queues.compete:
@@ -125,11 +124,12 @@ class Builder:
         subject = self.subjects.phases(build.call, "build", build.account, build.source).compiling
         cost = subject, moment - self._moments[thread.node], subject
         thread.node, thread.blocked = self.draft.after(thread.node, moment, cost), False
+        self.edge_of_build[build] = self.draft.deciding[thread.node]
 
     # ---- Commands
 
     def _ends_of(self, ids: tuple[int, ...]) -> list[int]:
-        return [self._ends[id] for id in ids if id in self._ends]
+        return [self.end_of_command[id] for id in ids if id in self.end_of_command]
 
     def _call(self, command: Command, thread: Thread, moment: int, subject: int) -> int:
         if not thread.blocked:  # Or else it is the transfer that this wait is for.
@@ -145,7 +145,8 @@ class Builder:
         before += self._queues.drained(queue, subject) if is_for_all else queue.barrier
         thread = marker.track and self._threads.get(marker.track.thread, moment)
         called = self._call(marker, thread, moment, subject) if thread else 0
-        node = self._ends[marker.id] = self._queues.as_soon_as([called, *before], subject)
+        node = self._queues.as_soon_as([called, *before], subject)
+        self.end_of_command[marker.id] = node
         if queue.in_order or marker.name == "barrier":
             queue.barrier = [node]
         if not queue.in_order:
@@ -165,7 +166,7 @@ class Builder:
             before = before + queues.held_up_by(
                 start_ns - warmup_ns, [called or 0, *before], device
             )
-        running, first = (calling, command.duration_ns, phases.running), len(self._edges)
+        running = calling, command.duration_ns, phases.running
         if warmup_ns:
             compiling = calling, warmup_ns, phases.compiling
             start = draft.after_all(called, before, start_ns, compiling, self._warming)
@@ -175,14 +176,17 @@ class Builder:
 
         queues.add_command(queue, end)
         if (id := command.id) is not None:
-            self._ends[id], self.edges_of_command[id] = end, list(range(first, len(self._edges)))
+            self.end_of_command[id] = end
             if called is not None:
                 self.call_of_command[id] = called
         if thread and not thread.blocked and thread.call_end_ns - moment > BLOCKED_CALL_NS:
             self._end_slow_call(thread, queue)
 
     def _end_slow_call(self, thread: Thread, queue: Queue) -> None:
-        """A driver blocks an enqueue when its queue is full, or to copy from pageable memory."""
+        """Tie the return of a slow enqueue to the command whose end seems to have freed it.
+
+        A driver blocks an enqueue when its queue is full, or to copy from pageable memory.
+        """
         called_ns, returned_ns = self._moments[thread.node], thread.call_end_ns
         freed = self._queues.last_end(returned_ns, queue.ends)
         if returned_ns - self._moments[freed] < (returned_ns - called_ns) // 2:
@@ -190,12 +194,3 @@ class Builder:
             thread.node = self.draft.after_all(
                 thread.node, [freed], returned_ns, cost, self._freeing
             )
-
-
-def _main_thread(snapshot: Snapshot) -> int:
-    if (ident := snapshot.processes[0].thread) is not None:
-        return ident
-    timeline = snapshot.timeline
-    items: list[Any] = [*timeline.blocks, *timeline.waits, *timeline.commands]
-    tracks = [item.track for item in items if item.track]
-    return next((t.thread for t in (*(t for t in tracks if t.name == "MainThread"), *tracks)), 0)

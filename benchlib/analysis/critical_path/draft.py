@@ -7,18 +7,19 @@ from statistics import median_low
 
 import attrs
 
-Edge = tuple[int, int, int, int, int, int]
-"""From and to which node; a latency and its subject; work and its subject."""
-
 Cost = tuple[int, int, int]
-"""What lies before a node: the subject of a latency, and then work and its subject."""
+"""`(of_lag, work_ns, of_work)`: each edge into a node is a latency and then this much work, and
+these are their subjects. A named tuple would take as long to make as the rest of the node."""
 
 RARE_SHARE = 0.01
 
 
 @attrs.define
 class Latency:
-    """Of one kind, such as from a call to its command's start. It shows only where it decides."""
+    """The delays of one kind, such as from a call to its command's start.
+
+    One can be measured only on an edge that decided its node.
+    """
 
     seen_ns: list[int] = attrs.Factory(list)
     unseen: list[int] = attrs.Factory(list)
@@ -28,13 +29,13 @@ class Latency:
         return max(median_low(self.seen_ns or [0]), 0)
 
     def is_rare(self) -> bool:
-        """The few that were seen may then be the odd ones, such as of a thread that was held up."""
+        """Whether so few were measured that they may be the odd ones, as of a thread held up."""
         return len(self.seen_ns) < RARE_SHARE * len(self.unseen)
 
 
 @attrs.frozen
 class Latencies:
-    """After a thread's own step, and after anything else that the step had to wait for."""
+    """The delays after a thread's own step, and after anything else that it had to wait for."""
 
     is_waking: bool
     """A wait for what has already ended takes no longer than waking from one does."""
@@ -43,10 +44,14 @@ class Latencies:
 
 
 class Draft:
+    """A graph while it is being built. `Graph` says what its lists hold."""
+
     def __init__(self, start_ns: int) -> None:
-        self.moments = [start_ns]
-        self.edges: list[Edge] = []
-        self.deciding = [0]
+        self.moments, self.deciding = [start_ns], [0]
+        self.costs: list[Cost] = [(0, 0, 0)]
+        self.befores: list[int] = []
+        self.afters: list[int] = []
+        self.lengths: list[int] = []
         self._latencies: list[Latencies] = []
 
     def new_latencies(self, is_waking: bool = False) -> Latencies:
@@ -56,34 +61,38 @@ class Draft:
 
     def after(self, before: int, moment: int, cost: Cost) -> int:
         """A new node that depends on one other."""
-        moments, (of_lag, work_ns, of_work) = self.moments, cost
-        node, lag_ns = len(moments), moment - work_ns - moments[before]
+        moments, node = self.moments, len(self.moments)
         moments.append(moment)
-        self.deciding.append(len(self.edges))
-        self.edges.append((before, node, lag_ns, of_lag, work_ns, of_work))
+        self.costs.append(cost)
+        self.deciding.append(len(self.befores))
+        self.befores.append(before)
+        self.afters.append(node)
+        self.lengths.append(moment - moments[before])
         return node
+
+    def also_after(self, before: int) -> int:
+        """Make the newest node depend on one more, and return that edge."""
+        self.befores.append(before)
+        self.afters.append(self.afters[-1])
+        self.lengths.append(self.moments[-1] - self.moments[before])
+        return len(self.befores) - 1
 
     def after_all(
         self, own: int | None, others: Sequence[int], moment: int, cost: Cost, kind: Latencies
     ) -> int:
         """A new node that depends on a thread's `own` and on `others`. The latest decided it."""
-        moments, edges, (of_lag, work_ns, of_work) = self.moments, self.edges, cost
-        node, ready, last = len(moments), moment - work_ns, own
+        moments, last, (_, work_ns, _) = self.moments, own, cost
         for other in others:
             if last is None or moments[other] > moments[last]:
                 last = other
         last = last or 0
-        moments.append(moment)
-        self.deciding.append(len(edges))
-        edges.append((last, node, lag_ns := ready - moments[last], of_lag, work_ns, of_work))
-        (kind.own if last == own else kind.others).seen_ns.append(lag_ns)
+        node = self.after(last, moment, cost)
+        (kind.own if last == own else kind.others).seen_ns.append(moment - work_ns - moments[last])
         if own is not None and own != last:
-            kind.own.unseen.append(len(edges))
-            edges.append((own, node, ready - moments[own], of_lag, work_ns, of_work))
+            kind.own.unseen.append(self.also_after(own))
         for other in others:
             if other != last and other != own:
-                kind.others.unseen.append(len(edges))
-                edges.append((other, node, ready - moments[other], of_lag, work_ns, of_work))
+                kind.others.unseen.append(self.also_after(other))
         return node
 
     def latest(self, nodes: Sequence[int]) -> int:
@@ -100,9 +109,9 @@ class Draft:
             self._cap(kind.own.unseen, own_ns)
             self._cap(kind.others.unseen, others_ns)
 
-    def _cap(self, indices: list[int], most_ns: int) -> None:
-        edges = self.edges
-        for index in indices:
-            before, node, lag_ns, of_lag, work_ns, of_work = edges[index]
-            if lag_ns > most_ns:
-                edges[index] = before, node, most_ns, of_lag, work_ns, of_work
+    def _cap(self, edges: list[int], most_lag_ns: int) -> None:
+        lengths, costs, afters = self.lengths, self.costs, self.afters
+        for edge in edges:
+            _, work_ns, _ = costs[afters[edge]]
+            if lengths[edge] > most_lag_ns + work_ns:
+                lengths[edge] = most_lag_ns + work_ns

@@ -7,95 +7,131 @@ no change gives the run back. Any other has the length that is usual for its kin
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 
 import attrs
 
 from benchlib.analysis.critical_path.builder import Builder
-from benchlib.analysis.critical_path.draft import Edge
+from benchlib.analysis.critical_path.draft import Cost
 from benchlib.analysis.critical_path.queues import BLOCKED_CALL_NS
 from benchlib.analysis.critical_path.subjects import Subject
-from benchlib.analysis.latest import remembering_the_latest
+from benchlib.analysis.latest import cache_latest
 from benchlib.model.snapshot import Snapshot
+from benchlib.model.timeline import Command, Wait
 from benchlib.runtime.background import no_collection
 
-__all__ = ["BLOCKED_CALL_NS", "Edge", "Graph", "Subject", "build", "has_graph", "kept_since"]
+__all__ = ["BLOCKED_CALL_NS", "Graph", "Subject", "build", "has_graph", "kept_since"]
 
 
 @attrs.frozen
 class Graph:
+    """Nodes, edges and subjects are indices into its lists."""
+
+    subjects: list[Subject]
+
     moments: list[int]
     """When each node came. The first is the start, and the last the end."""
-    edges: list[Edge]
-    """In an order in which they can be replayed."""
+    costs: list[Cost]
     deciding: list[int]
-    """For each node, the index of the edge that decided it."""
-    subjects: list[Subject]
-    awaiting: list[int]
-    """The indices of the edges from a command to the end of a wait."""
-    edges_of_command: dict[int, list[int]]
-    """By a command's id, the indices of the edges that lead to its end."""
-    call_of_command: dict[int, int]
-    """By a command's id, the node at which it was called."""
-    edges_of_wait: list[list[int]]
-    """For each of the timeline's waits, the indices of the edges that lead to its end."""
-    path_ns: list[int] = attrs.field(init=False)
-    """For each subject, its time on the critical path."""
+    """The edge that decided each node. The node's other edges follow that one."""
+
+    befores: list[int]
+    """The node from which each edge leads. Edges are in an order in which they can be replayed."""
+    afters: list[int]
+    lengths: list[int]
+
+    # Nodes, by a command's id and by a wait's index in the timeline.
+    call_of_command: dict[int | None, int]
+    end_of_command: dict[int | None, int]
+    start_of_wait: dict[int, int]
+    end_of_wait: dict[int, int]
+    edge_of_build: dict[Wait, int]
+
+    fixed_until_ns: int
+    """The end of the last sleep of unknown cause, or 0. No replay makes that come sooner."""
+
+    path: list[int] = attrs.field(init=False)
+    """The nodes of the critical path from the end backwards, without the start."""
+    path_ns: dict[Subject, int] = attrs.field(init=False)
+    """The time on it."""
+
+    @path.default
+    def _follow_path(self) -> list[int]:
+        node, nodes, befores, deciding = len(self.moments) - 1, [], self.befores, self.deciding
+        while node:
+            nodes.append(node)
+            node = befores[deciding[node]]
+        return nodes
 
     @path_ns.default
-    def _sum_up_path(self) -> list[int]:
+    def _sum_up_path(self) -> dict[Subject, int]:
         times = [0] * len(self.subjects)
-        for _, _, lag_ns, of_lag, work_ns, of_work in self.critical_path():
-            times[of_lag] += lag_ns
+        for node in self.path:
+            of_lag, work_ns, of_work = self.costs[node]
+            times[of_lag] += self.lengths[self.deciding[node]] - work_ns
             times[of_work] += work_ns
-        return times
+        return {subject: ns for subject, ns in zip(self.subjects, times, strict=True) if ns}
 
-    def critical_path(self) -> Iterator[Edge]:
-        """From the end backwards."""
-        node = len(self.moments) - 1
-        while node:
-            yield (edge := self.edges[self.deciding[node]])
-            node = edge[0]
+    def edges_of_command(self, command: Command) -> range:
+        """The edges that lead to its end, and to the end of its compiling at launch."""
+        if (end := self.end_of_command.get(command.id)) is None:
+            return range(0)
+        return range(self.deciding[end - 1 if command.warmup_ns else end], self.deciding[end + 1])
 
-    def lengths(self, scale: Callable[[Subject], float]) -> list[float]:
-        factors = list(map(scale, self.subjects))
-        return [
-            lag_ns * factors[of_lag] + work_ns * factors[of_work]
-            for _, _, lag_ns, of_lag, work_ns, of_work in self.edges
-        ]
+    def edges_of_wait(self, wait: int) -> range:
+        if (end := self.end_of_wait.get(wait)) is None:
+            return range(0)
+        return range(self.deciding[end], self.deciding[end + 1])
 
-    def replay(self, lengths: Sequence[float]) -> int:
-        """When the run would end. An edge of length minus infinity is as good as gone."""
-        moments: list[float] = [self.moments[0]] * len(self.moments)
-        for (before, node, _, _, _, _), length in zip(self.edges, lengths, strict=True):
-            if (reached := moments[before] + length) > moments[node]:
-                moments[node] = reached
+    def lag_ns(self, edge: int) -> int:
+        _, work_ns, _ = self.costs[self.afters[edge]]
+        return self.lengths[edge] - work_ns
+
+    def covered(self, ns: int) -> int:
+        """The graph's part of a sum over the whole run, which is taken to be spread evenly."""
+        return ns * (self.moments[-1] - self.moments[0]) // self.moments[-1]
+
+    def end_ns(self, lengths: Sequence[float]) -> int:
+        """When the run would end with these lengths. Minus infinity takes an edge out."""
+        moments = [float(self.moments[0])] * len(self.moments)
+        for before, after, length in zip(self.befores, self.afters, lengths, strict=True):
+            if (reached := moments[before] + length) > moments[after]:
+                moments[after] = reached
         return round(moments[-1])
 
 
 def has_graph(snapshot: Snapshot) -> bool:
+    """Whether it is a run of one process, with a timeline whose times are on the host's clock."""
     timeline = snapshot.timeline
+    if len(snapshot.processes) != 1 or snapshot.processes[0].thread is None:
+        return False
     kept = bool(timeline.commands or not snapshot.coverage.timed)
     kept &= bool(timeline.waits or not timeline.dropped_waits)
     aligned = all(snapshot.devices[i].clock for i in {c.device for c in timeline.commands})
-    return len(snapshot.processes) == 1 and bool(snapshot.elapsed_ns) and kept and aligned
+    return bool(snapshot.elapsed_ns) and kept and aligned
 
 
-@remembering_the_latest
+@cache_latest
 def build(snapshot: Snapshot) -> Graph:
-    """Of the part of the run that the timeline covers."""
+    """The graph of the part of the run that the timeline covers."""
     with no_collection():
         builder = Builder(snapshot, kept_since(snapshot))
         builder.run()
+    draft = builder.draft
     return Graph(
-        builder.draft.moments,
-        builder.draft.edges,
-        builder.draft.deciding,
         builder.subjects.all,
-        builder.awaiting,
-        builder.edges_of_command,
+        draft.moments,
+        draft.costs,
+        draft.deciding,
+        draft.befores,
+        draft.afters,
+        draft.lengths,
         builder.call_of_command,
-        builder.edges_of_wait,
+        builder.end_of_command,
+        builder.start_of_wait,
+        builder.end_of_wait,
+        builder.edge_of_build,
+        builder.fixed_until_ns,
     )
 
 

@@ -80,7 +80,7 @@ class Queues:
         return ends[ended - 1] if ended else 0
 
     def held_up_by(self, moment: int, before: list[int], device: int | None = None) -> list[int]:
-        """The command that ended just as something happened which had long been due.
+        """The end of a command that came just before a long overdue step, and so held that up.
 
         A device has room for only so many, and NVIDIA ends one thread's wait with another's.
         """

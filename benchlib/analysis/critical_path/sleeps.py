@@ -1,100 +1,122 @@
-"""Turns the timeline's joins into sleeps that overlap nothing else that their thread did."""
+"""Fits sampled sleeps between their threads' calls of OpenCL, whose times are exact."""
 
 from __future__ import annotations
 
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import zip_longest
 from operator import attrgetter
+from typing import NamedTuple
 
-import attrs
-
-from benchlib.model.join import Join
+from benchlib.model.join import Until
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.timeline import Timeline
 
-SHORTEST_NS, SHORTEST_SHARE = 2_000_000, 0.002
-"""A sampled sleep counts if it spans two samples, whose interval grows with the run."""
-LATE_SAMPLE_NS = 40_000_000
-"""The most that a sample is taken to be off by: two of the longest intervals."""
+SHORTEST_GAP_NS = 200_000
+"""A thread is not taken to have slept between two calls that are closer than this."""
 POLLING_NS, POLLING_SHARE = 200_000_000, 0.25
 """With less work than this between them, sleeps that time out are one loop that polls."""
-MARGIN_SHARE = 0.02
-
-Stretches = list[tuple[int, int]]
-"""Starts and ends, in order."""
 
 
-def sleeps(snapshot: Snapshot) -> Iterator[Join]:
+class Sleep(NamedTuple):
+    """A sleep that overlaps nothing else that its thread did."""
+
+    thread: int
+    start_ns: int
+    end_ns: int
+    until: Until
+    wakers: tuple[int, ...]
+    """The threads that may have ended it."""
+    late_ns: int
+    """How much sooner it may have ended."""
+    rounds: int = 1
+    """More than one for a loop that polls."""
+
+    @property
+    def length_ns(self) -> int:
+        return self.end_ns - self.start_ns
+
+
+class _Call(NamedTuple):
+    start_ns: int
+    end_ns: int
+
+
+def sleeps(snapshot: Snapshot) -> Iterator[Sleep]:
     by_thread = defaultdict(list)
-    for join in snapshot.timeline.joins:
-        by_thread[join.thread].append(join)
-    vague = {j.thread for j in snapshot.timeline.joins if j.sampled or j.until == "unknown"}
-    calls = _calls(snapshot.timeline, vague) if vague else {}
-    shortest_ns = max(SHORTEST_NS, min(SHORTEST_SHARE * (snapshot.elapsed_ns or 0), LATE_SAMPLE_NS))
-    for thread, joins in by_thread.items():
-        own_calls = calls.get(thread, [])
-        timed = [join for join in joins if not join.sampled]
-        known = sorted([*own_calls, *((join.start_ns, join.end_ns) for join in timed)])
-        sampled = [part for join in joins if join.sampled for part in _outside(join, known)]
-        yield from _polls_as_one(timed, own_calls)
-        polls = [join for join in _polls_as_one(sampled, known) if _length_ns(join) >= shortest_ns]
-        starts = sorted([*(start for start, _ in known), *(join.start_ns for join in polls)])
-        yield from (_with_margin(join, starts, snapshot.elapsed_ns or 0) for join in polls)
+    woke_another: set[tuple[int, int]] = set()
+    for join in sorted(snapshot.timeline.joins, key=attrgetter("start_ns", "end_ns")):
+        wakers = join.running if join.other is None else (join.other,)
+        by_thread[join.thread].append(
+            Sleep(join.thread, join.start_ns, join.end_ns, join.until, wakers, join.late_ns)
+        )
+        if join.until == "woken":
+            woke_another.update((waker, join.end_ns) for waker in wakers)
+    calls = _calls(snapshot.timeline, set(by_thread))
+    for thread, own in by_thread.items():
+        yield from _polls_as_one(_between_calls(own, calls[thread]), calls[thread], woke_another)
 
 
-def _calls(timeline: Timeline, threads: set[int]) -> dict[int, Stretches]:
-    """When each of these threads was in OpenCL."""
-    found: dict[int, Stretches] = {thread: [] for thread in threads}
+def _calls(timeline: Timeline, threads: set[int]) -> dict[int, list[_Call]]:
+    """When each of these threads was in OpenCL, in order."""
+    found: dict[int, list[_Call]] = {thread: [] for thread in threads}
+    if not threads:
+        return found
     for command in (*timeline.commands, *timeline.markers):
-        if command.track and command.track.thread in found:
-            found[command.track.thread].append((command.called_ns or 0, command.returned_ns or 0))
+        if command.track and (calls := found.get(command.track.thread)) is not None:
+            calls.append(_Call(command.called_ns or 0, command.returned_ns or 0))
     for wait in (*timeline.waits, *timeline.builds):
-        if wait.track.thread in found:
-            found[wait.track.thread].append((wait.start_ns, wait.end_ns))
-    return {thread: sorted(stretches) for thread, stretches in found.items()}
+        if (calls := found.get(wait.track.thread)) is not None:
+            calls.append(_Call(wait.start_ns, wait.end_ns))
+    return {thread: sorted(calls) for thread, calls in found.items()}
 
 
-def _outside(join: Join, known: Stretches) -> Iterator[Join]:
-    """The parts of a sampled sleep of which nothing more exact is known.
-
-    A short part beside a longer wait is only that wait, seen by a sample that came late.
-    """
-    start, before_ns = join.start_ns, 0
-    first, last = (bisect_left(known, (moment,)) for moment in (start, join.end_ns))
-    for known_start, known_end in (*known[max(first - 1, 0) : last], (join.end_ns, join.end_ns)):
-        if known_end < start:
+def _between_calls(own: list[Sleep], calls: list[_Call]) -> Iterator[Sleep]:
+    """The parts of one thread's sleeps that overlap neither its calls nor each other."""
+    start_ns, is_handed_on = 0, False
+    for sleep, following in zip_longest(own, own[1:]):
+        if sleep.until == "exited":
+            is_handed_on = False
+            yield sleep
             continue
-        if known_start - start > min(max(before_ns, known_end - known_start), LATE_SAMPLE_NS):
-            yield attrs.evolve(join, start_ns=start, end_ns=known_start)
-        start, before_ns = known_end, known_end - known_start
+        start_ns = start_ns if is_handed_on else max(start_ns, sleep.start_ns)
+        first, last = (bisect_left(calls, (moment,)) for moment in (start_ns, sleep.end_ns))
+        for call in calls[max(first - 1, 0) : last]:
+            if call.start_ns - start_ns > SHORTEST_GAP_NS:
+                yield sleep._replace(start_ns=start_ns, end_ns=call.start_ns)
+            start_ns = max(start_ns, call.end_ns)
+        # If it woke, made a call and slept again between two samples, the rest is the next sleep.
+        has_woken = start_ns > sleep.end_ns - sleep.late_ns
+        is_handed_on = has_woken and following is not None and following.start_ns == sleep.end_ns
+        if not is_handed_on and sleep.end_ns - start_ns > SHORTEST_GAP_NS:
+            yield sleep._replace(start_ns=start_ns)
+            start_ns = sleep.end_ns
 
 
-def _polls_as_one(joins: Iterable[Join], known: Stretches) -> list[Join]:
-    merged: list[Join] = []
-    for join in sorted(joins, key=attrgetter("start_ns")):
-        while merged and _goes_on_polling(merged[-1], join, known):
-            join = attrs.evolve(join, start_ns=merged.pop().start_ns)
-        merged.append(join)
+def _polls_as_one(
+    own: Iterable[Sleep], calls: list[_Call], woke_another: set[tuple[int, int]]
+) -> list[Sleep]:
+    """`woke_another` has the thread and the end of each sleep after which it did so."""
+    merged: list[Sleep] = []
+    for sleep in own:
+        while merged and sleep.until != "exited":
+            earlier = merged[-1]
+            if (earlier.thread, earlier.end_ns) in woke_another:
+                merged[-1] = earlier._replace(rounds=1)  # It feeds another, and does not poll.
+                break
+            if not _goes_on_polling(earlier, sleep, calls):
+                break
+            rounds = merged.pop().rounds + sleep.rounds
+            sleep = sleep._replace(start_ns=earlier.start_ns, rounds=rounds)
+        merged.append(sleep)
     return merged
 
 
-def _goes_on_polling(earlier: Join, later: Join, known: Stretches) -> bool:
-    if earlier.until != "unknown" or later.until == "process":
+def _goes_on_polling(earlier: Sleep, later: Sleep, calls: list[_Call]) -> bool:
+    if earlier.until not in ("timer", "unknown") or later.until == "process":
         return False
-    allowed_ns = min(POLLING_SHARE * max(_length_ns(earlier), _length_ns(later)), POLLING_NS)
-    did_nothing = bisect_left(known, (earlier.end_ns,)) == bisect_left(known, (later.start_ns,))
-    return did_nothing and later.start_ns - earlier.end_ns <= allowed_ns
-
-
-def _with_margin(join: Join, starts: list[int], elapsed_ns: int) -> Join:
-    """What a sleep waited for may have come after the last sample that saw it."""
-    at = bisect_left(starts, join.end_ns)
-    end_ns = join.end_ns + min(round(MARGIN_SHARE * _length_ns(join)), LATE_SAMPLE_NS)
-    return attrs.evolve(
-        join, end_ns=min(end_ns, max(elapsed_ns, join.end_ns), *starts[at : at + 1])
-    )
-
-
-def _length_ns(join: Join) -> int:
-    return join.end_ns - join.start_ns
+    longest_ns = max(earlier.length_ns, later.length_ns)
+    did_nothing = bisect_left(calls, (earlier.end_ns,)) == bisect_left(calls, (later.start_ns,))
+    worked_ns = later.start_ns - earlier.end_ns
+    return did_nothing and worked_ns <= min(POLLING_SHARE * longest_ns, POLLING_NS)

@@ -55,6 +55,7 @@ class Subjects:
         key = name, kind, account, source and _fields_of(source)  # A `Source` compares slowly.
         if (known := self._phases.get(key)) is None:
             roles = cast("tuple[Role, ...]", Phases._fields)
-            subjects = (Subject(role, name, kind, account, source) for role in roles)
-            known = self._phases[key] = Phases(*map(self.index, subjects))
+            first = len(self.all)
+            self.all += [Subject(role, name, kind, account, source) for role in roles]
+            known = self._phases[key] = Phases(*range(first, len(self.all)))
         return known

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
+
 import attrs
 
 from benchlib.analysis.critical_path.draft import Draft
-from benchlib.analysis.critical_path.queues import BLOCKED_CALL_NS, Queues
+from benchlib.analysis.critical_path.queues import Queues
+from benchlib.analysis.critical_path.sleeps import Sleep
 from benchlib.analysis.critical_path.subjects import Subject, Subjects
-from benchlib.model.join import Join
+from benchlib.model.snapshot import Snapshot
+from benchlib.model.timeline import Block, Wait
 
 WAKING_NS, WAKING_SHARE = 2_000_000, 0.1
 """A sleep that ended this soon after something else, or this share of itself, was for that."""
@@ -23,15 +27,24 @@ class Thread:
     call_subject: int = 0
     """Of the enqueue call that began at `node`."""
     blocked: bool = False
+    sleep: Sleep | None = None
+    """The one that it is in."""
 
 
 class Threads:
-    def __init__(self, draft: Draft, subjects: Subjects, queues: Queues, main: int) -> None:
+    def __init__(
+        self, draft: Draft, subjects: Subjects, queues: Queues, snapshot: Snapshot, main: int
+    ) -> None:
         self._draft, self._subjects, self._queues = draft, subjects, queues
         self._moments = draft.moments
         self._joining = draft.new_latencies(is_waking=True)
         self.main = Thread(0, subjects.index(Subject("host", thread=main)))
         self._live = {main: self.main}
+        self.exits: list[int] = []
+        """The nodes at which threads have ended, in order."""
+        self._unsampled_until_ns = _unsampled_until_ns(snapshot, main)
+        self._fixed: list[int] = []
+        """The nodes at which sleeps of unknown cause ended. No replay makes them come sooner."""
 
     def get(self, ident: int, moment: int) -> Thread:
         """A thread that is new is taken to have been started by the main one, as late as can be."""
@@ -48,6 +61,9 @@ class Threads:
             since = call_end if call_end < moment else moment
         cost = thread.call_subject, moment - since, thread.host
         node = thread.node = self._draft.after(thread.node, moment, cost)
+        could_be_sleep = since < self._unsampled_until_ns and moment - since > WAKING_NS
+        if could_be_sleep and thread is self.main:
+            self._fix_in_time(node)
         return node
 
     def block(self, ident: int, moment: int) -> Thread:
@@ -57,59 +73,104 @@ class Threads:
             thread.blocked = True
         return thread
 
-    def wake(self, join: Join, moment: int) -> None:
-        thread = self.get(join.thread, moment)
-        if join.until == "process":
+    def fall_asleep(self, sleep: Sleep, moment: int) -> None:
+        if sleep.until != "exited":
+            self.block(sleep.thread, moment).sleep = sleep
+
+    def wake(self, sleep: Sleep, moment: int) -> None:
+        if (thread := self._live.get(sleep.thread)) is None:
+            return
+        if thread.sleep is sleep:  # Or else it has woken early, to wake another.
+            self._end_sleep(thread, sleep, moment)
+        elif sleep.until == "exited" and not thread.blocked and thread is not self.main:
+            self.exits.append(self.advance(thread, moment))
+            del self._live[sleep.thread]  # A new thread may get its ident.
+
+    def _end_sleep(self, thread: Thread, sleep: Sleep, moment: int) -> None:
+        thread.sleep, asleep = None, self._subjects.index(Subject("asleep"))
+        if sleep.until == "process":
             subject = self._subjects.index(Subject("processes"))
             thread.node = self._draft.after(thread.node, moment, (subject, 0, subject))
-        elif (cause := self._waker(join, moment) or self._likely_cause(join, moment)) is not None:
-            cost = thread.host, 0, self._subjects.index(Subject("asleep"))
-            thread.node = self._draft.after_all(thread.node, [cause], moment, cost, self._joining)
-        else:
-            self._sleep_for_no_known_cause(thread, moment)
+        elif causes := self._wakers(sleep, moment) or self._awaited_step(thread, sleep, moment):
+            if sleep.until == "woken" and thread is self.main:
+                # It may go on to join these, in no time and so unseen.
+                first = bisect_right(self.exits, sleep.start_ns, key=self._moments.__getitem__)
+                causes += self.exits[first:]
+            cost = thread.host, 0, asleep
+            thread.node = self._draft.after_all(thread.node, causes, moment, cost, self._joining)
+        elif self._has_unknown_cause(thread, sleep, moment):
+            thread.node = self._draft.after(thread.node, moment, (asleep, 0, asleep))
+            self._fix_in_time(thread.node)
+        else:  # It was for a timer, a file or a native library's thread, which is host work.
+            cost = thread.host, moment - self._moments[thread.node], thread.host
+            thread.node = self._draft.after(thread.node, moment, cost)
         thread.blocked = False
 
-    def _waker(self, join: Join, moment: int) -> int | None:
-        """The node from which the thread that is on record ended the sleep."""
-        if join.other is None or join.other == join.thread:
-            return None
-        other = self.get(join.other, moment)
-        if join.until == "thread" and other is not self.main:
-            del self._live[join.other]  # It has ended, and a new thread may get its ident.
-        if other.blocked:
-            return other.node if self._moments[other.node] >= join.start_ns else None
-        # A thread that had ended before the join began did not work all the way up to it.
-        at_once = moment - join.start_ns < BLOCKED_CALL_NS
-        return other.node if at_once else self.advance(other, moment)
+    def _wakers(self, sleep: Sleep, moment: int) -> list[int]:
+        """The nodes of the threads that may have woken it. It is taken to need them all."""
+        if sleep.until not in ("woken", "thread"):
+            return []
+        nodes = []
+        for ident in sleep.wakers:
+            waker = self.get(ident, moment)
+            if waker.sleep and waker.sleep.end_ns - waker.sleep.late_ns <= moment:
+                # One sample saw both awake, but this one must have been first.
+                self._end_sleep(waker, waker.sleep, moment)
+            if not waker.blocked:
+                nodes.append(self.advance(waker, moment))
+            elif self._moments[waker.node] > sleep.start_ns:
+                nodes.append(waker.node)
+        return nodes
 
-    def _likely_cause(self, join: Join, moment: int) -> int | None:
-        """What happened just before the sleep ended, or else a thread that may have ended it.
-
-        Something always happens just before a timer ends, in a busy program. So a sleep that may
-        have been timed counts as a poll only if the devices had nothing left to do.
-        """
-        thread = self._live[join.thread]
-        latest = self._latest_step(thread, moment)
+    def _awaited_step(self, thread: Thread, sleep: Sleep, moment: int) -> list[int]:
+        """The node of what a device or another thread did just before the sleep ended, if any."""
+        steps = [other.node for other in self._live.values() if other is not thread]
+        latest = self._draft.latest([*steps, *self.exits[-1:], self._queues.last_end(moment)])
         slept_ns, since_ns = (moment - self._moments[node] for node in (thread.node, latest))
-        is_close = since_ns < min(slept_ns, max(WAKING_NS, WAKING_SHARE * slept_ns))
-        if join.until == "unknown":
-            return latest if is_close and not self._queues.are_busy(moment) else None
-        awake = [other for other in self._live.values() if not other.blocked]
-        if awake and not is_close:
-            return self.advance(max(awake, key=lambda other: self._moments[other.node]), moment)
-        # On a busy machine, a callback can be long in coming.
-        return latest if is_close or 2 * since_ns < slept_ns else None
+        period_ns = slept_ns / sleep.rounds if sleep.rounds > 1 else 0
+        close_ns = max(WAKING_NS + sleep.late_ns + 1.5 * period_ns, WAKING_SHARE * slept_ns)
+        if sleep.until == "woken":
+            close_ns = max(close_ns, slept_ns / 2)  # On a busy machine, a callback comes late.
+        elif self._queues.are_busy(moment) or (sleep.until == "timer" and not period_ns):
+            return []  # In a busy program, something always happens just before a timer ends.
+        return [latest] if since_ns < min(slept_ns, close_ns) else []
 
-    def _latest_step(self, sleeper: Thread, moment: int) -> int:
-        """The node of the latest thing that a device or another thread was seen to do."""
-        steps = [thread.node for thread in self._live.values() if thread is not sleeper]
-        return self._draft.latest([*steps, self._queues.last_end(moment)])
+    def _has_unknown_cause(self, thread: Thread, sleep: Sleep, moment: int) -> bool:
+        """Whether it may have been for a device or another thread just as well as for a timer."""
+        if sleep.until != "unknown" and not (sleep.rounds > 1 and sleep.wakers):
+            return False
+        if sleep.length_ns <= 2 * sleep.late_ns:  # A lone sample may have seen mere microseconds.
+            return False
+        in_opencl = (o.blocked and not o.sleep for o in self._live.values() if o is not thread)
+        return bool(sleep.wakers) or self._queues.are_busy(moment) or any(in_opencl)
 
-    def _sleep_for_no_known_cause(self, thread: Thread, moment: int) -> None:
-        """Where nothing else went on, it was for a timer or a file, which counts as host work."""
-        busy_until = self._moments[self._latest_step(thread, moment)]
-        if self._queues.are_busy(moment):
-            busy_until = moment
-        alone_ns = moment - max(busy_until, self._moments[thread.node])
-        cost = self._subjects.index(Subject("asleep")), alone_ns, thread.host
-        thread.node = self._draft.after(thread.node, moment, cost)
+    def _fix_in_time(self, node: int) -> None:
+        """Tie the newest node to the start of the run, so that no replay makes it come sooner."""
+        self._draft.also_after(0)
+        self._fixed.append(node)
+
+    def fixed_until_ns(self, end: int) -> int:
+        """The end of the last sleep of unknown cause that the node `end` depends on, or 0."""
+        if not self._fixed:
+            return 0
+        needed = {end}
+        for before, node in zip(self._draft.befores[::-1], self._draft.afters[::-1], strict=True):
+            if node in needed:
+                needed.add(before)
+        return max((self._moments[node] for node in self._fixed if node in needed), default=0)
+
+
+def is_sampled(snapshot: Snapshot) -> bool:
+    """Whether the run tells its threads' sleep from their work."""
+    return bool(snapshot.timeline.joins) or any(n.host_ns is not None for n in snapshot.lines)
+
+
+def _unsampled_until_ns(snapshot: Snapshot, main: int) -> int:
+    """Until when another thread was seen that the main one may have slept for, unnoticed."""
+    if is_sampled(snapshot):
+        return 0
+    timeline = snapshot.timeline
+    stays: list[Block | Wait] = [*timeline.blocks, *timeline.waits, *timeline.builds]
+    ends = [stay.end_ns for stay in stays if stay.track.thread != main]
+    ends += (c.returned_ns or 0 for c in timeline.commands if c.track and c.track.thread != main)
+    return max(ends, default=0)

@@ -42,6 +42,7 @@ Thread *this_thread(void) {
     static bool have_key;
     if (current == NULL && (current = calloc(1, sizeof *current))) {
         current->ident = PyThread_get_thread_ident();
+        current->native_id = PyThread_get_thread_native_id();
         pthread_mutex_lock(&lock);
         have_key = have_key || pthread_key_create(&key, end_thread) == 0;
         if (have_key) pthread_setspecific(key, current);
@@ -86,6 +87,24 @@ static PyThreadState *python_state(void) {
 }
 
 bool holds_gil(void) { return is_running_python(python_state()); }
+
+/* Copies this thread's name from `threading`, which may have forgotten it by the time the records
+ * are folded. It needs the GIL, calls only C, and keeps the garbage collector from starting. */
+static void note_name(Thread *thread) {
+    PyObject *kind, *error, *trace;
+    PyErr_Fetch(&kind, &error, &trace);
+    int collects = PyGC_Disable();
+    PyObject *ident = PyLong_FromUnsignedLong(thread->ident);
+    PyObject *native_id = PyLong_FromUnsignedLong(thread->native_id);
+    PyObject *listed = ident && native_id ? PyDict_GetItem(python.active_threads, ident) : NULL;
+    PyObject *fields = listed ? PyObject_GenericGetDict(listed, NULL) : NULL;
+    PyObject *name = fields ? PyDict_GetItemString(fields, "_name") : NULL;
+    if (name && PyUnicode_CheckExact(name)) PyDict_SetItem(python.thread_names, native_id, name);
+    Py_XDECREF(ident), Py_XDECREF(native_id), Py_XDECREF(fields);
+    if (collects) PyGC_Enable();
+    PyErr_Restore(kind, error, trace);
+    thread->name_is_noted = true;
+}
 
 /* ---- Collecting for observers ---- */
 
@@ -246,7 +265,15 @@ static u64 mix_contents(u64 hash, const Position *positions, int depth) {
     return hash;
 }
 
-/* The thread's ident and name, then each frame's file, function and place, outermost first.
+/* 0 unless `threading` started it. A driver may start a thread for each callback, and those are
+ * not to be told apart. */
+static unsigned long native_id_of(Thread *thread, const Position *positions, int depth) {
+    PyObject *outermost = depth > 0 ? positions[depth - 1].code->co_name : NULL;
+    bool is_listed = outermost && PyUnicode_CompareWithASCIIString(outermost, "_bootstrap") == 0;
+    return is_listed ? thread->native_id : 0;
+}
+
+/* The thread's ids and name, then each frame's file, function and place, outermost first.
  *
  * pyopencl loads the same code anew for each kernel object, so a new address is no new place. */
 Label *caller_label(Thread *thread) {
@@ -254,8 +281,9 @@ Label *caller_label(Thread *thread) {
     Position positions[MAX_FRAMES];
     int depth = state ? walk_frames(read_directly, state, positions) : 0;
     bool named = owns_cell(thread, state);
+    unsigned long native_id = named ? 0 : native_id_of(thread, positions, depth);
 
-    u64 seed = mix(mix(thread->ident, named ? thread->python_id : 0), depth);
+    u64 seed = mix(mix(thread->ident, named ? thread->python_id : native_id << 32), depth);
     u64 addresses = mix_addresses(seed, positions, depth);
     Label *label = hold((Label *)table_get(&callers_by_address, addresses));
     if (label) return label;
@@ -264,7 +292,7 @@ Label *caller_label(Thread *thread) {
     u64 contents = mix_contents(seed, positions, depth);
     label = hold((Label *)table_get(&callers_by_content, contents));
     if (label == NULL && (label = new_label(sizeof *label))) {
-        add_field(label, "%lu", thread->ident);
+        add_field(label, "%lu %lu", thread->ident, native_id);
         if (named) add_string(label, thread->name);
         else add_field(label, "%s", "");
         for (int i = depth - 1; i >= 0; i--) add_frame(label, positions[i]);
@@ -289,6 +317,7 @@ Node *begin(i64 type) {
     if (!settings.attached) return NULL;
     notice_libraries_now_and_then();
     i64 account = current_account();
+    if (current && !current->name_is_noted && holds_gil()) note_name(current);
     bool wanted = account != UNBILLED || settings.everything || type == ALLOCATION;
     return wanted ? begin_in(account, type) : NULL;
 }

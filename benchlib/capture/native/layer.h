@@ -183,7 +183,8 @@ enum { UNBILLED = 0, DEFAULT = -1 }; /* As in runtime/cells.py. */
 
 typedef struct Thread {
     struct Thread *next;
-    unsigned long ident;
+    unsigned long ident, native_id;
+    bool name_is_noted;
     PyObject *cell, *task_cells, *name; /* As in runtime/threads.py. */
     u64 python_id;  /* Of the thread state that the cell belongs to. */
     Node *open;     /* The wait or build that it is in. */
@@ -197,6 +198,7 @@ typedef struct Thread {
 extern Thread *threads;
 extern struct Python {
     PyObject *default_cell, *task_lookups, *collect, *collect_in_background;
+    PyObject *active_threads, *thread_names; /* `threading._active`; runtime/threads.py's `names`. */
     unsigned long main;
 } python;
 

@@ -160,8 +160,9 @@ static PyObject *configure(PyObject *self, PyObject *arguments) {
 }
 
 static PyObject *attach(PyObject *self, PyObject *arguments) {
-    if (!PyArg_ParseTuple(arguments, "O!O!OOky", &PyMemoryView_Type, &python.default_cell,
-                          &PyList_Type, &python.task_lookups, &python.collect,
+    if (!PyArg_ParseTuple(arguments, "O!O!O!O!OOky", &PyMemoryView_Type, &python.default_cell,
+                          &PyList_Type, &python.task_lookups, &PyDict_Type, &python.active_threads,
+                          &PyDict_Type, &python.thread_names, &python.collect,
                           &python.collect_in_background, &python.main, &figure_names))
         return NULL;
     Py_INCREF(arguments); /* For good. */

@@ -24,7 +24,7 @@ _STYLES = ("page", "tables", "charts")
 
 
 def page(snapshot: Snapshot, source: bool = True) -> str:
-    """Without `source`, the page holds none of the program's text and no file is read."""
+    """The page's HTML. Without `source`, it holds none of the program's text and reads no file."""
     with no_collection():
         assessment = assess(snapshot)
         said = notes(snapshot, assessment)

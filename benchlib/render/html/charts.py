@@ -58,7 +58,7 @@ def _bins(durations: Distribution) -> Iterator[tuple[int, int, int]]:
 
 
 def series(snapshot: Snapshot) -> dict[str, Any] | None:
-    """Those whose cost per call grows come first. All have windows of one width, to line up."""
+    """The strips of time per window, those that grow first. Their windows have one width."""
     strips = [(history.label, history) for history in layout.histories(snapshot, most=None)]
     if steps := trends.steps(snapshot):
         strips.insert(0, (f"from one {steps[0].name} to the next", History("", None, steps[1])))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from benchlib.analysis.advice.ranking import Assessment
-from benchlib.model.account import pool
+from benchlib.analysis.operations import operations as all_operations
 from benchlib.model.snapshot import Snapshot
 from benchlib.render.html import charts, spans, tables
 from benchlib.render.html.listing import listing
@@ -19,7 +19,7 @@ from benchlib.render.text import visible
 def data(
     snapshot: Snapshot, assessment: Assessment, said: list[Note], source: bool
 ) -> dict[str, Any]:
-    operations = pool(op for account in snapshot.accounts for op in account.operations)
+    operations = all_operations(snapshot)
     places, found = Places(snapshot), tables.tables(snapshot)
     targets = Targets(snapshot, found, places)
     return {

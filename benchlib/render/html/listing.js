@@ -1,6 +1,6 @@
-// The program's source with each line's figures. Lines far from the dearest ones start folded.
+// The program's source with each line's figures. Lines far from the costliest ones start folded.
 
-const DEAREST_LINES = 30;
+const COSTLIEST_LINES = 30;
 const CONTEXT_LINES = 2;
 const SHORTEST_FOLD = 4;
 const MOST_MATCHING_LINES = 400;
@@ -14,7 +14,7 @@ for (const file of data.listing?.files ?? []) {
   for (const line of file.lines) listedLines.set(line.at, line);
 }
 
-// A thread that only sleeps must not pass for the dearest line.
+// A thread that only sleeps must not pass for the costliest line.
 const timeIn = (line, time) => valueOf(line, time) / (time === "asleep" ? 10 : 1);
 const lineCost = (line) => largest(LINE_TIMES.map((time) => timeIn(line, time)));
 
@@ -28,7 +28,7 @@ class Listing {
     const costly = [...listedLines.values()].filter(lineCost);
     costly.sort((a, b) => lineCost(b) - lineCost(a));
     this.hottest = lineCost(costly[0]);
-    for (const line of costly.slice(0, DEAREST_LINES)) this.unfoldAround(line);
+    for (const line of costly.slice(0, COSTLIEST_LINES)) this.unfoldAround(line);
     listen("choice", () => this.mark());
     listen("filter", (text) => this.filter(text));
     listen("show-line", (at) => this.reveal(listedLines.get(at)));

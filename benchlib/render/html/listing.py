@@ -19,7 +19,7 @@ MIN_SHARE = 0.01
 
 
 def listing(snapshot: Snapshot, places: Places) -> dict[str, Any] | None:
-    """The files that cost time, the dearest first."""
+    """The files that cost time, the costliest first."""
     # A line with a lambda or a comprehension belongs to two functions, but is listed once.
     lines = pool_lines(attrs.evolve(line, function="") for line in snapshot.lines if line.line)
     table = code.lines(attrs.evolve(snapshot, lines=lines))

@@ -1,4 +1,4 @@
-// How the dearest accounts and commands went over the whole run, even if its timeline was cut.
+// How the costliest accounts and commands went over the whole run, even if its timeline was cut.
 
 const FIRST_STRIPS = 6;
 const OUTLIERS = 3; // So many bars can be cut off, if they would flatten all the others.

@@ -16,7 +16,7 @@ from benchlib.render.text import visible
 
 
 def summary(snapshot: Snapshot, verdict: Verdict | None, said: list[Note]) -> dict[str, str]:
-    """By their names in page.html. `data-note` is an index into `said`, for summary.js."""
+    """The parts of page.html, by name. `data-note` is an index into `said`, for summary.js."""
 
     def items(kind: str) -> str:
         return "".join(

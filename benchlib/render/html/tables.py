@@ -22,7 +22,7 @@ from benchlib.render.tree import arrange
 
 
 def tables(snapshot: Snapshot) -> dict[str, Table]:
-    """Those that have figures, with all their rows, by the names that the script knows."""
+    """The tables that have figures, with all their rows, by the names that the script knows."""
     nodes, _ = arrange(snapshot, "time", None, 0)
     rows = accounts.account_rows(snapshot, nodes)
     work = [r for r in rows if r.label == "(work)" and snapshot[r.account or ""].device_total_ns]
@@ -42,7 +42,7 @@ def tables(snapshot: Snapshot) -> dict[str, Table]:
 
 
 def _with_collector(lines: Table, snapshot: Snapshot) -> Table:
-    """Its time can be spread too thinly to have a row under any one line."""
+    """The lines with a row for the collector, whose time can be too thinly spread to show."""
     gc_ns = sum(line.gc_ns for line in snapshot.lines)
     if gc_ns <= code.PART_OF_RUN * (snapshot.billed_ns or 0):
         return lines

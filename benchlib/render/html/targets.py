@@ -84,7 +84,7 @@ class Targets:
         return {"at": lines} if lines else {}
 
     def _account_row(self, path: str, source: Source | None) -> RowIndex | None:
-        """Of unbilled time, its line says more than its account."""
+        """An account's row. For unbilled time it is the line's row, which says more."""
         if not path and (of_line := self._line_row(source)):
             return of_line
         rows = enumerate(self._tables["accounts"].rows) if "accounts" in self._tables else ()
@@ -95,7 +95,7 @@ class Targets:
         return next((("lines", at) for at, row in rows if row.source == whole_line(source)), None)
 
     def _labelled_row(self, label: str, kind: str, source: Source | None) -> RowIndex | None:
-        """Of several, that of this line, or else the dearest."""
+        """The row with this label. Of several, it is that of this line, or else the costliest."""
         named = len(self._snapshot) > 1
         for name in ("accounts",) if named else ("functions", "accounts"):
             rows = self._tables[name].rows if name in self._tables else []

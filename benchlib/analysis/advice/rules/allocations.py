@@ -17,8 +17,8 @@ from benchlib.analysis.advice.objects import (
     objects_cured,
     without_buffers,
 )
-from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
-from benchlib.model.advice import Evidence
+from benchlib.analysis.advice.rule import Precedence, Suggestion
+from benchlib.model.advice import Evidence, Finding
 from benchlib.model.units import count, scaled
 
 PRECEDENCE = Precedence.SIDE_EFFECT
@@ -62,7 +62,7 @@ def suggest(case: Case) -> Iterator[Suggestion]:
 
 
 def _is_churn(same: list[Life]) -> bool:
-    """Buffers that are all alive together could not have shared their memory."""
+    """Whether most of these buffers were made after another was released, and could reuse it."""
     if len(same) < LEAST_BUFFERS:
         return False
     first_release_ns = min(life.released.end_ns for life in same if life.released)

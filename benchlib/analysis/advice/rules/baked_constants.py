@@ -8,8 +8,8 @@ from functools import partial
 from benchlib.analysis.advice import words
 from benchlib.analysis.advice.builds import building_ns, builds_cured, without_builds
 from benchlib.analysis.advice.case import Case, grouped, host_costs, line_of
-from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
-from benchlib.model.advice import Evidence
+from benchlib.analysis.advice.rule import Precedence, Suggestion
+from benchlib.model.advice import Evidence, Finding
 
 PRECEDENCE = Precedence.NEEDLESS
 LEAST_SOURCES = 3

@@ -4,20 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-import attrs
-
 from benchlib.analysis.advice import words
 from benchlib.analysis.advice.case import Case, Cost
-from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
+from benchlib.analysis.advice.rule import Precedence, Suggestion
 from benchlib.analysis.trends import Trend, steps, trend_of, trends
 from benchlib.model import paths
 from benchlib.model.account import Account, Operation
-from benchlib.model.advice import Evidence
+from benchlib.model.advice import Evidence, Finding
 from benchlib.model.units import duration
 
 PRECEDENCE = Precedence.FASTER
-
-
 CHANGE = "Look for something that grows with each step"
 
 
@@ -30,11 +26,8 @@ def suggest(case: Case) -> Iterator[Suggestion]:
         if op is None and sum(each.excess_ns for each in inside) < trend.excess_ns / 2:
             evidence = Evidence("block", account=path)
             yield _suggestion(trend, trend.account, path, ("host", path), evidence)
-        elif op:
-            found = _suggestion(
-                trend, op, op.name, ("kernel", op.name), Evidence("command", op.name)
-            )
-            yield attrs.evolve(found, change=None) if _changes_variant(op) else found
+        elif op and not _changes_variant(op):
+            yield _suggestion(trend, op, op.name, ("kernel", op.name), Evidence("command", op.name))
 
     if not growing and (loop := steps(case.snapshot)):
         beat, series = loop

@@ -7,10 +7,10 @@ from functools import partial
 
 from benchlib.analysis.advice import words
 from benchlib.analysis.advice.case import Case
-from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
-from benchlib.analysis.advice.stalls import Stall, stalls
-from benchlib.analysis.advice.trial import Trial
-from benchlib.model.advice import Evidence
+from benchlib.analysis.advice.rule import Precedence, Suggestion
+from benchlib.analysis.advice.stalls import Stall, latency_ns, stalls
+from benchlib.analysis.critical_path.replay import Replay
+from benchlib.model.advice import Evidence, Finding
 from benchlib.model.units import duration
 
 PRECEDENCE = Precedence.FEWER
@@ -20,7 +20,7 @@ def suggest(case: Case) -> Iterator[Suggestion]:
     for line, own in stalls(case).items():
         ran_ns = [sum(blame.wait_ns for blame in stall.wait.blames) for stall in own]
         overlap_ns = sum(min(s.work_ns, ns) for s, ns in zip(own, ran_ns, strict=True))
-        if overlap_ns <= sum(stall.latency_ns for stall in own):
+        if overlap_ns <= sum(latency_ns(stall.wait) for stall in own):
             continue  # It is rather the waiting itself that costs.
         waits = [stall.wait for stall in own]
         work = duration(sum(stall.work_ns for stall in own) / len(own))
@@ -39,6 +39,6 @@ def suggest(case: Case) -> Iterator[Suggestion]:
         )
 
 
-def _postponed(own: list[Stall], trial: Trial) -> None:
+def _postponed(own: list[Stall], replay: Replay) -> None:
     for stall in own:
-        trial.postpone_wait(stall.position, stall.work_ns)
+        replay.postpone_wait(stall.position, stall.work_ns)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from operator import attrgetter
 
 from benchlib.analysis.advice import words
 from benchlib.analysis.advice.case import Case, grouped, host_costs, line_of, lines_of
 from benchlib.analysis.advice.objects import lives, without_buffers
-from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
-from benchlib.analysis.advice.trial import Trial
-from benchlib.model.advice import Evidence
+from benchlib.analysis.advice.rule import Precedence, Suggestion
+from benchlib.analysis.critical_path.replay import Replay
+from benchlib.model.advice import Evidence, Finding
 from benchlib.model.timeline import Command
 from benchlib.model.units import count
 
@@ -27,22 +28,28 @@ def suggest(case: Case) -> Iterator[Suggestion]:
 
 
 def _chains(case: Case) -> Iterator[list[Command]]:
-    """A chain ends at any other command, and where a loop comes round."""
-    for queued in grouped(case.commands, lambda command: (command.device, command.queue)).values():
+    """Chains of elementwise launches. One ends at any other command, or where a loop repeats."""
+    elementwise: dict[object, bool] = {}
+    for queued in grouped(case.commands, attrgetter("device", "queue")).values():
         chain: list[Command] = []
         for command in queued:
-            if not (chain and _continues(case, chain, command)):
-                if chain[1:]:
+            key = command.name, command.program, command.within
+            if (fits := elementwise.get(key)) is None:
+                fits = elementwise[key] = command.kind == "kernel" and _is_elementwise(
+                    case, command
+                )
+            if chain and not (fits and _continues(case, chain, command)):
+                if len(chain) > 1:
                     yield _linked(case, chain)
                 chain = []
-            if command.kind == "kernel" and _is_elementwise(case, command):
+            if fits:
                 chain.append(command)
-        if chain[1:]:
+        if len(chain) > 1:
             yield _linked(case, chain)
 
 
 def _is_arithmetic(launch: Command) -> bool:
-    """Of `Array`, whose source is not seen where pyopencl has the binary in its cache."""
+    """Whether it is an operator of `Array`, whose source is not seen if pyopencl has cached it."""
     within = launch.within
     return bool(within and within.library == "pyopencl" and _ARITHMETIC.search(within.function))
 
@@ -59,16 +66,14 @@ def _written(case: Case, launch: Command) -> set[int]:
 
 
 def _continues(case: Case, chain: list[Command], command: Command) -> bool:
-    return (
-        command.global_size == chain[0].global_size
-        and all((link.name, link.source) != (command.name, command.source) for link in chain)
-        and _is_elementwise(case, command)
-        and not _may_shift(case, chain, command)
-    )
+    for link in chain:
+        if (link.name, link.source) == (command.name, command.source):
+            return False
+    return command.global_size == chain[0].global_size and not _may_shift(case, chain, command)
 
 
 def _may_shift(case: Case, chain: list[Command], launch: Command) -> bool:
-    """A buffer that is passed twice may be two views, in which an element has different places."""
+    """Whether a written buffer is passed twice, perhaps as two views with different offsets."""
     links = [*chain, launch]
     twice = {number for link in links for number in link.buffers if link.buffers.count(number) > 1}
     return any(twice & _written(case, link) for link in links if twice)
@@ -99,9 +104,9 @@ def _suggestion(case: Case, chains: list[list[Command]]) -> Suggestion:
     pooled = not case.cured.isdisjoint(("objects", ("buffer", line)) for line in lines)
     cost_ns = sum(launch.duration_ns for launch in gone) + case.sampled_ns(lines)
 
-    def fused(trial: Trial) -> None:
-        trial.remove(gone)
-        without_buffers(case, temporaries, trial)
+    def fused(replay: Replay) -> None:
+        replay.remove(gone)
+        without_buffers(case, temporaries, replay)
 
     names = [launch.name for launch in chains[0]]
     return Suggestion(

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from benchlib.analysis.advice import words
 from benchlib.analysis.advice.case import Case
-from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
-from benchlib.model.advice import Evidence
+from benchlib.analysis.advice.rule import Precedence, Suggestion
+from benchlib.model.advice import Evidence, Finding
 from benchlib.model.units import duration
 
 PRECEDENCE = Precedence.FEWER
@@ -29,7 +29,7 @@ def suggest(case: Case) -> Iterator[Suggestion]:
             Finding("garbage collection", "", cost_ns, 0, lines[0]),
             f"The garbage collector takes {duration(cost_ns)}, set off{words.at(*lines)}",
             "Call gc.freeze() once the lasting objects are made, or make fewer small ones",
-            lambda trial: trial.remove_anywhere(case.covered(cost_ns)),
+            lambda replay: replay.remove_anywhere(cost_ns),
             evidence=Evidence(source=lines[0]),
             sources=lines,
         )

@@ -1,4 +1,4 @@
-"""Dear host work that no other rule explains: a line, a function, or unsampled an account."""
+"""Costly host work with no other cause: a line, a function or, without samples, an account."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from functools import partial
 
 from benchlib.analysis.advice import startup, words
 from benchlib.analysis.advice.case import Case, grouped, line_of
-from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
-from benchlib.analysis.advice.trial import Trial
-from benchlib.model.advice import Evidence
+from benchlib.analysis.advice.rule import Precedence, Suggestion
+from benchlib.analysis.critical_path.replay import Replay
+from benchlib.model.advice import Evidence, Finding
 from benchlib.model.calls import Line
 from benchlib.model.source import LibraryLine, Source
 from benchlib.model.units import count, duration, share
@@ -58,7 +58,7 @@ def _of_lines(case: Case, lines: list[Line]) -> Suggestion:
         Finding("host work", first.function, cost_ns, 0, sources[0]),
         cause + (_making_objects(case, sources, cost_ns) or _mostly_in(lines, cost_ns)),
         "Call it less often, or on less data" if 2 * in_libraries_ns > cost_ns else CHANGE,
-        lambda trial: trial.remove_lines(lines, case.covered(cost_ns)),
+        partial(Replay.remove_lines, lines=lines),
         cures={("host", source) for source in sources},
         evidence=Evidence(source=sources[0]),
         sources=sources,
@@ -99,7 +99,7 @@ def _of_accounts(case: Case) -> Iterator[Suggestion]:
                 f"{account.path}{words.at(account.source)} spends {duration(account.host_ns)} "
                 "on the host",
                 f"{CHANGE} (reset(sample=True) finds the line)",
-                partial(Trial.remove_account, path=account.path),
+                partial(Replay.shorten_accounts, shares={account.path: 1}),
                 cures={("host", account.path)},
                 evidence=Evidence("block", account=account.path),
             )

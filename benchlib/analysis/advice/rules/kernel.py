@@ -1,4 +1,4 @@
-"""A dear kernel, which no other rule explains."""
+"""A costly kernel, which no other rule explains."""
 
 from __future__ import annotations
 
@@ -10,17 +10,19 @@ from math import prod
 
 from benchlib.analysis.advice import words
 from benchlib.analysis.advice.case import Case
-from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
+from benchlib.analysis.advice.rule import Precedence, Suggestion
 from benchlib.model.account import Operation
-from benchlib.model.advice import Evidence
+from benchlib.model.advice import Evidence, Finding
 from benchlib.model.units import count, duration
 
 PRECEDENCE = Precedence.UNEXPLAINED
 
 
 def suggest(case: Case) -> Iterator[Suggestion]:
+    if case.graph is None:
+        return
     for op in case.operations:
-        if op.kind == "kernel" and case.covered(op.device_ns) >= case.floor_ns and case.graph:
+        if op.kind == "kernel" and case.covered(op.device_ns) >= case.floor_ns:
             yield _suggestion(case, op)
 
 
@@ -35,7 +37,7 @@ def _suggestion(case: Case, op: Operation) -> Suggestion:
         f"{op.name}{words.at(*by_time)}{words.inside(launches)}{called} takes "
         f"{duration(op.device_ns)} in {times}{_sizes(op)}",
         f"Try `benchlib tune --kernel {shlex.quote(op.name)} {_program(case)}`",
-        lambda trial: trial.run_faster(launches),
+        lambda replay: replay.run_faster(launches),
         cures={("kernel", op.name)},
         evidence=Evidence("command", op.name),
         sources=[*by_time, *callers],
@@ -43,20 +45,20 @@ def _suggestion(case: Case, op: Operation) -> Suggestion:
 
 
 def _sizes(op: Operation) -> str:
-    dearest = next(iter(op.variants), None)
-    if not (dearest and dearest.global_size and dearest.count):
+    costliest = next(iter(op.variants), None)
+    if not (costliest and costliest.global_size and costliest.count):
         return ""
-    each_ns = dearest.device_ns / dearest.count / (prod(dearest.global_size) or 1)
-    local = words.sizes(dearest.local_size) if dearest.local_size else "None"
+    each_ns = costliest.device_ns / costliest.count / (prod(costliest.global_size) or 1)
+    local = words.sizes(costliest.local_size) if costliest.local_size else "None"
     each = f"{each_ns:.2g} ns" if each_ns < 10 else duration(each_ns)
     return (
-        f" ({'mostly ' * bool(op.variants[1:])}global size {words.sizes(dearest.global_size)}, "
+        f" ({'mostly ' * bool(op.variants[1:])}global size {words.sizes(costliest.global_size)}, "
         f"local size {local}: {each} a work item)"
     )
 
 
 def _program(case: Case) -> str:
-    """Under `python -m` or in a notebook, the first argument is not what the user typed."""
+    """The program's command line, or "PROGRAM" where it is unknown, as under `python -m`."""
     script, *arguments = case.snapshot.processes[0].argv or ("",)
     files = {os.path.basename(line.file) for line in case.snapshot.lines}
     if os.path.basename(script) not in files - {"__main__.py", ""}:

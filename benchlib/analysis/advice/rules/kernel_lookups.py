@@ -8,9 +8,9 @@ from functools import partial
 from benchlib.analysis.advice import words
 from benchlib.analysis.advice.case import Case, grouped, lines_of
 from benchlib.analysis.advice.objects import calls_ns, lives, objects_cured
-from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
-from benchlib.analysis.advice.trial import Trial
-from benchlib.model.advice import Evidence
+from benchlib.analysis.advice.rule import Precedence, Suggestion
+from benchlib.analysis.critical_path.replay import Replay
+from benchlib.model.advice import Evidence, Finding
 from benchlib.model.source import LibraryLine, Source
 from benchlib.model.units import count, duration
 
@@ -32,7 +32,7 @@ def suggest(case: Case) -> Iterator[Suggestion]:
             f"{count(len(made), 'time')}{words.at(*lines)}{library}, "
             f"at {duration(cost_ns / len(made))} each",
             f"Keep the kernel in a variable, as in {names[0]} = program.{names[0]} before the loop",
-            partial(Trial.save_before, commands=launches, ns=cost_ns),
+            partial(Replay.save_before, commands=launches, ns=cost_ns),
             "predicted",
             objects_cured(kernels),
             Evidence("command", names[0]),
@@ -41,7 +41,7 @@ def suggest(case: Case) -> Iterator[Suggestion]:
 
 
 def _lookups_ns(case: Case, lines: list[Source]) -> int:
-    """Most of the cost is in pyopencl, which sets up a way to call each new kernel."""
+    """The sampled time in which pyopencl set up calls of new kernels, which is most of the cost."""
     parts = (part for line in lines if line in case.lines for part in case.lines[line].inside)
     return case.covered(sum(part.host_ns for part in parts if _is_lookup(part.pyopencl)))
 

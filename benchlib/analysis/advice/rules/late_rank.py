@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from benchlib.analysis.advice import words
 from benchlib.analysis.advice.case import Case, Cost
-from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
+from benchlib.analysis.advice.rule import Precedence, Suggestion
 from benchlib.analysis.compare.late_ranks import Cause, Lateness, lateness, waiting_ns
-from benchlib.model.advice import Basis
+from benchlib.model.advice import Basis, Finding
 from benchlib.model.mpi import Work
 from benchlib.model.units import duration
 
@@ -22,8 +22,8 @@ def suggest(case: Case) -> Iterator[Suggestion]:
     if not (late := lateness(case.snapshot)):
         return
     waiting = waiting_ns(case.snapshot)
-    dearest, cause = max(waiting, key=waiting.__getitem__), late.cause
-    waited = f"{duration(late.waited_ns)} each, mostly{words.at(dearest.source) or ' in MPI'}"
+    costliest, cause = max(waiting, key=waiting.__getitem__), late.cause
+    waited = f"{duration(late.waited_ns)} each, mostly{words.at(costliest.source) or ' in MPI'}"
     if late.ranks:
         text = f"The other ranks wait for {_named(late.ranks)}: {waited}"
         text += f". {_compared(late.ranks[0], cause)}" if cause else ""
@@ -33,7 +33,7 @@ def suggest(case: Case) -> Iterator[Suggestion]:
     subject = _named(late.ranks) if late.ranks else "all ranks"
     source = cause and cause.work.source
     yield Suggestion(
-        Finding("late rank", subject, sum(waiting.values()), dearest.calls, dearest.source),
+        Finding("late rank", subject, sum(waiting.values()), costliest.calls, costliest.source),
         text,
         change,
         basis=basis,
@@ -60,7 +60,10 @@ def _compared(rank: int, cause: Cause) -> str:
 
 
 def _change(late: Lateness) -> tuple[str, int, Basis]:
-    """Ranks in balance still wait for whichever is a little slower in each step."""
+    """The change, its gain and its basis.
+
+    Balance is only a bound, since ranks still wait for whichever is a little slower in each step.
+    """
     cause, balance_ns = late.cause, late.balance_gain_ns
     if not late.ranks:
         return "Even out the work of each step, or synchronise less often", balance_ns, "at most"

@@ -5,27 +5,23 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from benchlib.analysis.advice import words
-from benchlib.analysis.advice.case import Case
-from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
-from benchlib.model.advice import Evidence
+from benchlib.analysis.advice.case import MATERIAL_NS, Case
+from benchlib.analysis.advice.rule import Precedence, Suggestion
+from benchlib.model.advice import Evidence, Finding
 
 PRECEDENCE = Precedence.FASTER
 LEAST_SHARE = 0.1
 """Of the account's own time."""
-LEAST_NS = 1_000_000
 
 
 def suggest(case: Case) -> Iterator[Suggestion]:
-    least_ns = max(LEAST_NS, (case.snapshot.billed_ns or 0) // 100)
-    for account in case.snapshot.accounts:
-        if account.overhead_ns >= LEAST_SHARE * (account.self_ns or 0):
+    # Without benchlib, a program that has no blocks has no such cost to remove.
+    for account in case.snapshot.accounts[1:]:
+        if account.overhead_ns >= max(LEAST_SHARE * (account.self_ns or 0), MATERIAL_NS):
+            path, source = account.path, account.source
             yield Suggestion(
-                Finding(
-                    "overhead", account.path, account.overhead_ns, account.calls, account.source
-                ),
-                f"Some of {account.path}{words.at(account.source)} is benchlib's own cost",
-                # Without benchlib, an unedited program has no such cost to remove.
-                "Use fewer and longer blocks there" if account.path else None,
-                evidence=Evidence("block", account=account.path),
-                least_ns=least_ns,
+                Finding("overhead", path, account.overhead_ns, account.calls, source),
+                f"Some of {path}{words.at(source)} is benchlib's own cost",
+                "Use fewer and longer blocks there",
+                evidence=Evidence("block", account=path),
             )

@@ -8,8 +8,8 @@ from functools import partial
 from benchlib.analysis.advice import words
 from benchlib.analysis.advice.builds import without_builds
 from benchlib.analysis.advice.case import Case, grouped, line_of, lines_of
-from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
-from benchlib.model.advice import Evidence
+from benchlib.analysis.advice.rule import Precedence, Suggestion
+from benchlib.model.advice import Evidence, Finding
 from benchlib.model.units import count
 
 PRECEDENCE = Precedence.SIDE_EFFECT

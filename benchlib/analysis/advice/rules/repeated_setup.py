@@ -10,9 +10,9 @@ from benchlib.analysis.advice import words
 from benchlib.analysis.advice.builds import building_ns, builds_cured, without_builds
 from benchlib.analysis.advice.case import Case, Lines, grouped, line_of, lines_of
 from benchlib.analysis.advice.objects import Life, calls_ns, lives, objects_cured, without_objects
-from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
-from benchlib.analysis.advice.trial import Trial
-from benchlib.model.advice import Evidence
+from benchlib.analysis.advice.rule import Precedence, Suggestion
+from benchlib.analysis.critical_path.replay import Replay
+from benchlib.model.advice import Evidence, Finding
 from benchlib.model.units import count
 
 PRECEDENCE = Precedence.ROOT_CAUSE
@@ -39,9 +39,9 @@ def suggest(case: Case) -> Iterator[Suggestion]:
     forced = f", which makes for {count(len(builds), 'more build')}" if builds else ""
     cost_ns = calls_ns(objects) + building_ns(case, builds)
 
-    def made_once(trial: Trial) -> None:
-        without_objects({*objects, *kernels, *_outliving(case, contexts)}, trial)
-        without_builds(case, builds, trial)
+    def made_once(replay: Replay) -> None:
+        without_objects({*objects, *kernels, *_outliving(case, contexts)}, replay)
+        without_builds(case, builds, replay)
 
     yield Suggestion(
         Finding("repeated setup", made[0].account, cost_ns, len(made), lines.first),
@@ -56,7 +56,10 @@ def suggest(case: Case) -> Iterator[Suggestion]:
 
 
 def _outliving(case: Case, contexts: list[Life]) -> list[Life]:
-    """A driver takes a context down in the release of the last object that was made in it."""
+    """The buffers and queues that were released after their context.
+
+    A driver takes a context down in the release of the last object that was made in it.
+    """
     spans = [(c.made.start_ns, c.released.start_ns) for c in contexts if c.released]
     others = (life for kind in ("buffer", "queue") for life in lives(case, kind) if spans)
     return [
@@ -68,6 +71,6 @@ def _outliving(case: Case, contexts: list[Life]) -> list[Life]:
 
 
 def _again(case: Case, kind: str) -> list[Life]:
-    """All but the first of each line's for a device."""
+    """The objects that a line made again for the same device, if it made many."""
     alike = grouped(lives(case, kind), lambda o: (line_of(o.made), o.made.device))
     return [life for same in alike.values() if len(same) >= LEAST[kind] for life in same[1:]]

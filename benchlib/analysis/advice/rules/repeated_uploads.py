@@ -17,8 +17,8 @@ from benchlib.analysis.advice.handovers import (
     without_uploads,
 )
 from benchlib.analysis.advice.objects import READ_ONLY
-from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
-from benchlib.model.advice import Evidence
+from benchlib.analysis.advice.rule import Precedence, Suggestion
+from benchlib.model.advice import Evidence, Finding
 from benchlib.model.kinds import DEVICE_COPY, UPLOAD
 from benchlib.model.source import Source
 from benchlib.model.timeline import Command
@@ -33,19 +33,19 @@ def suggest(case: Case) -> Iterator[Suggestion]:
     by_line = grouped(_repeats(case), lambda repeats: line_of(repeats[0]))
     for line, groups in by_line.items():
         repeats = [upload for group in groups for upload in group]
-        if len(repeats) >= LEAST_REPEATS:
-            yield _suggestion(case, line, repeats)
+        if len(repeats) >= LEAST_REPEATS and (found := _suggestion(case, line, repeats)):
+            yield found
 
 
 def _repeats(case: Case) -> Iterator[list[Upload]]:
-    """Those of one line and size, since a helper may upload a table and changing data in turn."""
+    """Groups of needless uploads, by line and size: a helper may upload changing data too."""
     known = {upload.id: upload for upload in uploads(case)}
     originals: dict[int | None, int | None] = {}
     for id in sorted(known, key=lambda id: id or 0):
         originals[id] = originals.get(known[id].twin, id)
 
     def is_needless(upload: Upload) -> bool:
-        """Equal rows that go to different places are not."""
+        """Whether it repeats bytes in the same place. Equal rows in different places are needed."""
         twin = known.get(upload.twin)
         in_place = twin is not None and getattr(twin, "offset", 0) == getattr(upload, "offset", 0)
         return in_place or (upload.twin is None and (upload.nbytes or 0) >= LEAST_FILLED_BYTES)
@@ -57,7 +57,8 @@ def _repeats(case: Case) -> Iterator[list[Upload]]:
         yield from [twinned] if checked(twinned) else filter(checked, contents)
 
 
-def _suggestion(case: Case, line: Source | None, repeats: list[Upload]) -> Suggestion:
+def _suggestion(case: Case, line: Source | None, repeats: list[Upload]) -> Suggestion | None:
+    """None where the cure is to fill or copy on a CPU, which is no faster than an upload."""
     overwritten = _is_overwritten(case, repeats)
     likenesses = {upload.likeness for upload in repeats}
     uniform = "uniform" in likenesses and "equal" not in likenesses
@@ -66,7 +67,7 @@ def _suggestion(case: Case, line: Source | None, repeats: list[Upload]) -> Sugge
     size = scaled(median(upload.nbytes or 0 for upload in repeats), "B")
     proof = f"({checked(repeats)} checked in full)"
 
-    change: str | None  # A CPU fills and copies no faster than it uploads.
+    change: str | None
     if uniform and overwritten is not False:
         cause = f"uploads {size} of one value {count(len(repeats), 'time')} {proof}"
         fill = "Fill the buffer on the device, with cl.enqueue_fill_buffer or Array.fill"
@@ -89,6 +90,8 @@ def _suggestion(case: Case, line: Source | None, repeats: list[Upload]) -> Sugge
         elif overwritten is None:
             change += f" (if a kernel overwrites it, {restore})"
 
+    if change is None:
+        return None
     if (all_there := sum(line_of(upload) == line for upload in uploads(case))) > 1.5 * len(repeats):
         cause += f", among {all_there:,} uploads there"
     writes = any(isinstance(upload, Command) for upload in repeats)

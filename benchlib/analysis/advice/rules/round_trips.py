@@ -20,9 +20,9 @@ from benchlib.analysis.advice.handovers import (
     without_uploads,
 )
 from benchlib.analysis.advice.objects import lives
-from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
-from benchlib.analysis.advice.trial import Trial
-from benchlib.model.advice import Evidence
+from benchlib.analysis.advice.rule import Precedence, Suggestion
+from benchlib.analysis.critical_path.replay import Replay
+from benchlib.model.advice import Evidence, Finding
 from benchlib.model.kinds import UPLOAD
 from benchlib.model.timeline import Command
 from benchlib.model.units import count, scaled
@@ -72,13 +72,13 @@ def _suggestion(case: Case, fetched: list[Command], back: list[Upload]) -> Sugge
 
 
 def _cross_contexts(case: Case, download: Command, upload: Upload) -> bool:
-    """As far as can be told: no record says to which context a queue belongs."""
+    """Whether they seem to be in different contexts. No record names a queue's context."""
     if not isinstance(upload, Command):
         return len(lives(case, "context")) > 1
     queues = {(command.device, command.queue) for command in (download, upload)}
     return len(queues) > 1 and (download.device != upload.device or len(lives(case, "context")) > 1)
 
 
-def _without_trips(case: Case, back: list[Upload], fetched: list[Command], trial: Trial) -> None:
-    without_uploads(case, back, trial)
-    trial.remove(fetched)
+def _without_trips(case: Case, back: list[Upload], fetched: list[Command], replay: Replay) -> None:
+    without_uploads(case, back, replay)
+    replay.remove(fetched)

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from benchlib.analysis import limits
 from benchlib.analysis.advice import words
 from benchlib.analysis.advice.case import Case, command_costs, lines_of
-from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
+from benchlib.analysis.advice.rule import Precedence, Suggestion
 from benchlib.model.account import Operation
-from benchlib.model.advice import Evidence
+from benchlib.model.advice import Evidence, Finding
 from benchlib.model.kinds import DOWNLOAD, UPLOAD
 from benchlib.model.units import share
 
@@ -40,7 +40,7 @@ def _suggestion(case: Case, op: Operation, factor: float) -> Suggestion:
         f"{words.copies(len(copies) or op.count, {op.name})}{words.at(*lines)}"
         f"{words.inside(copies)} run at {share(1, factor)} of the rate of pinned memory",
         "Copy through a mapped ALLOC_HOST_PTR buffer",
-        lambda trial: trial.run_faster(copies, factor),
+        lambda replay: replay.run_faster(copies, factor),
         "predicted",
         command_costs(copies),
         Evidence("command", op.name),

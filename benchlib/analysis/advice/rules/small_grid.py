@@ -8,9 +8,9 @@ from math import prod
 from benchlib.analysis import limits
 from benchlib.analysis.advice import words
 from benchlib.analysis.advice.case import Case, lines_of
-from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
+from benchlib.analysis.advice.rule import Precedence, Suggestion
 from benchlib.model.account import Operation, Variant
-from benchlib.model.advice import Evidence
+from benchlib.model.advice import Evidence, Finding
 from benchlib.model.units import share
 
 PRECEDENCE = Precedence.FASTER
@@ -29,8 +29,8 @@ def suggest(case: Case) -> Iterator[Suggestion]:
         for variant in op.variants:
             size = prod(variant.local_size) if variant.local_size else WARP if device.gpu else 1
             groups = -(-prod(variant.global_size or (0,)) // size)
-            dear = variant.device_ns >= SHORTEST_KERNEL_NS * variant.count
-            if dear and 0 < 2 * groups <= device.compute_units:
+            costly = variant.device_ns >= SHORTEST_KERNEL_NS * variant.count
+            if costly and 0 < 2 * groups <= device.compute_units:
                 factors[variant] = device.compute_units / groups
         if factors:
             yield _suggestion(case, op, factors)
@@ -38,16 +38,16 @@ def suggest(case: Case) -> Iterator[Suggestion]:
 
 def _suggestion(case: Case, op: Operation, factors: dict[Variant, float]) -> Suggestion:
     cost_ns = round(sum(v.device_ns * (1 - 1 / factor) for v, factor in factors.items()))
-    dearest, factor = next(iter(factors.items()))
+    costliest, factor = next(iter(factors.items()))
     launches = case.launches_as(op.name, factors)
     lines = lines_of(launches or [op])
     return Suggestion(
         Finding("small grid", op.name, cost_ns, sum(v.count for v in factors), op.source, factor),
         f"{op.name}{words.at(*lines)}{words.inside(launches)} has "
-        f"the global size {words.sizes(dearest.global_size or ())}, which makes work groups for "
+        f"the global size {words.sizes(costliest.global_size or ())}, which makes work groups for "
         f"{share(1, factor)} of the device's compute units",
         "Share the work among more work items, or use smaller groups",
-        lambda trial: trial.run_faster(launches),
+        lambda replay: replay.run_faster(launches),
         cures={("kernel", op.name)},
         evidence=Evidence("command", op.name),
         sources=lines,

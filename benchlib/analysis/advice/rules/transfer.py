@@ -1,4 +1,4 @@
-"""Dear copies, which no other rule explains."""
+"""Costly copies, which no other rule explains."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from benchlib.analysis.advice import words
 from benchlib.analysis.advice.case import Case, command_costs, grouped, line_of, lines_of
-from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
-from benchlib.model.advice import Evidence
+from benchlib.analysis.advice.rule import Precedence, Suggestion
+from benchlib.model.advice import Evidence, Finding
 from benchlib.model.kinds import DOWNLOAD, UPLOAD
 from benchlib.model.timeline import Command
 from benchlib.model.units import duration, scaled
@@ -21,10 +21,12 @@ def suggest(case: Case) -> Iterator[Suggestion]:
             copies = case.uncured(commands)
             cost_ns = sum(copy.duration_ns for copy in copies)
             by_line = grouped(copies, line_of).values()
-            dear_lines = (own for own in by_line if 20 * sum(c.duration_ns for c in own) >= cost_ns)
-            dear = [copy for own in dear_lines for copy in own]
-            if dear and cost_ns:
-                yield _suggestion(case, name, sorted(dear, key=lambda copy: -copy.duration_ns))
+            costly_lines = (
+                own for own in by_line if 20 * sum(c.duration_ns for c in own) >= cost_ns
+            )
+            costly = [copy for own in costly_lines for copy in own]
+            if costly and cost_ns:
+                yield _suggestion(case, name, sorted(costly, key=lambda copy: -copy.duration_ns))
 
 
 def _suggestion(case: Case, name: str, copies: list[Command]) -> Suggestion:
@@ -43,7 +45,7 @@ def _suggestion(case: Case, name: str, copies: list[Command]) -> Suggestion:
         f"{words.copies(len(copies), {name})}{words.at(*lines)}{words.inside(copies)} "
         f"{'take' if copies[1:] else 'takes'} {duration(cost_ns)}{moved}",
         change,
-        lambda trial: trial.run_faster(copies),
+        lambda replay: replay.run_faster(copies),
         cures=command_costs(copies),
         evidence=Evidence("command", name, source=lines.sole),
         sources=lines,

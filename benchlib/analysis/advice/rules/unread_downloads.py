@@ -9,8 +9,8 @@ from statistics import median
 from benchlib.analysis.advice import words
 from benchlib.analysis.advice.case import Case, command_costs, host_costs, lines_of
 from benchlib.analysis.advice.handovers import FASTEST_READING, downloads, unread, uploads
-from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
-from benchlib.model.advice import Evidence
+from benchlib.analysis.advice.rule import Precedence, Suggestion
+from benchlib.model.advice import Evidence, Finding
 from benchlib.model.kinds import DOWNLOAD
 from benchlib.model.units import count, duration, scaled
 
@@ -41,7 +41,7 @@ def suggest(case: Case) -> Iterator[Suggestion]:
         f"{count(len(wasted), 'download')} of {size}{words.at(*lines)}{words.inside(wasted)} "
         f"are each overwritten after {free} of host work, too soon to have been read",
         "Download only the steps that you need, or only the elements",
-        lambda trial: trial.remove(wasted),
+        lambda replay: replay.remove(wasted),
         "predicted",
         command_costs(wasted) | host_costs(wasted),
         Evidence("command", DOWNLOAD, source=lines.sole),

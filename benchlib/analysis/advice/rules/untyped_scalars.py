@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Iterator
 
 from benchlib.analysis.advice import words
-from benchlib.analysis.advice.case import Case, call_ns, host_costs, lines_of
-from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
-from benchlib.analysis.advice.trial import Trial
-from benchlib.model.advice import Evidence
+from benchlib.analysis.advice.case import Case, host_costs, lines_of
+from benchlib.analysis.advice.rule import Precedence, Suggestion
+from benchlib.analysis.critical_path.replay import Replay, call_ns
+from benchlib.model.advice import Evidence, Finding
 from benchlib.model.units import count, duration
 from benchlib.runtime.provenance import is_invoker
 
@@ -38,9 +38,9 @@ def suggest(case: Case) -> Iterator[Suggestion]:
     launches = [launch for name in names for launch in case.by_name[name]]
     lines, cost_ns = lines_of(launches), sum(slow.values())
 
-    def with_types(trial: Trial) -> None:
+    def with_types(replay: Replay) -> None:
         for name, ns in slow.items():
-            trial.save_before(case.by_name[name], ns)
+            replay.save_before(case.by_name[name], ns)
 
     yield Suggestion(
         Finding("untyped scalars", names[0], cost_ns, len(launches), lines.first),

@@ -8,10 +8,10 @@ from math import prod
 
 from benchlib.analysis.advice import words
 from benchlib.analysis.advice.case import Case, grouped, lines_of
-from benchlib.analysis.advice.rule import Finding, Precedence, Suggestion
-from benchlib.analysis.advice.trial import Trial
+from benchlib.analysis.advice.rule import Precedence, Suggestion
+from benchlib.analysis.critical_path.replay import Replay
 from benchlib.model.account import Operation, Variant
-from benchlib.model.advice import Evidence
+from benchlib.model.advice import Evidence, Finding
 
 PRECEDENCE = Precedence.FASTER
 LEAST_ITEMS = 16_384
@@ -54,7 +54,7 @@ def _suggestion(case: Case, op: Operation, variants: list[Variant]) -> Suggestio
         f"{op.name}{words.at(*lines)}{words.inside(launches)} {cause}, where the device wants a "
         f"multiple of {worst.preferred_multiple}",
         words.listed(steps, most=len(steps)),
-        partial(Trial.run_faster, commands=launches, factor=factor),
+        partial(Replay.run_faster, commands=launches, factor=factor),
         cures={("kernel", op.name)},
         evidence=Evidence("command", op.name),
         sources=lines,
@@ -62,7 +62,7 @@ def _suggestion(case: Case, op: Operation, variants: list[Variant]) -> Suggestio
 
 
 def _is_far_too_small(variant: Variant, on_gpu: bool) -> bool:
-    """A CPU only has to fill its vectors, whatever multiple its driver prefers."""
+    """Whether its groups are a quarter of the wanted size. A CPU need only fill its vectors."""
     if not variant.preferred_multiple or prod(variant.global_size or (0,)) < LEAST_ITEMS:
         return False
     wanted = variant.preferred_multiple if on_gpu else min(variant.preferred_multiple, 8)
@@ -70,7 +70,7 @@ def _is_far_too_small(variant: Variant, on_gpu: bool) -> bool:
 
 
 def _group_size(variant: Variant) -> int:
-    """Given none, a driver takes divisors of the global size."""
+    """The work items in a group. Given no local size, a driver takes divisors of the global one."""
     if variant.local_size:
         return prod(variant.local_size)
     largest = min(variant.largest_group or GOOD_SIZE, 1024)

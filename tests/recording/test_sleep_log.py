@@ -1,0 +1,57 @@
+"""Sleeps and their wakers, from made-up samples that are 10 ns apart."""
+
+from benchlib.recording.sleep_log import MAX_WAKERS, SleepLog, State
+
+SLEEPER, OTHER, THIRD = 1, 2, 3
+
+
+def sleeps(*stretches):
+    """Each stretch is a thread, what it did, its first and last sample, and its CPU time."""
+    log = SleepLog(100)
+    for now in sorted({first for _, _, first, _, _ in stretches}):
+        found = {
+            thread: State(doing, first, last, cpu_ns, False)
+            for thread, doing, first, last, cpu_ns in stretches
+            if first == now
+        }
+        log.add(now - 10, now, found)
+    return [(j.thread, j.start_ns, j.end_ns, j.until, j.other or j.running) for j in log.freeze(0)]
+
+
+def woken(until="woken"):
+    return (SLEEPER, until, 10, 50, 1), (SLEEPER, "working", 60, 90, 5)
+
+
+def test_a_sleep_ends_where_its_thread_has_used_the_processor():
+    found = sleeps((1, "timer", 10, 30, 1), (1, "timer", 40, 50, 0), (1, "timer", 60, 90, 1))
+    assert found == [(1, 10, 60, "timer", ()), (1, 60, 90, "timer", ())]
+
+
+def test_a_sleep_begins_where_the_cpu_time_ends():
+    assert sleeps((1, "working", 10, 20, 10), (1, "timer", 30, 50, 3))[0][1] == 23
+
+
+def test_a_sleeper_that_ran_between_two_samples_is_the_waker():
+    loader = (OTHER, "timer", 10, 50, 1), (OTHER, "timer", 60, 90, 1)
+    assert (SLEEPER, 10, 60, "woken", OTHER) in sleeps(*woken(), *loader, (3, "timer", 10, 90, 1))
+
+
+def test_a_thread_that_stopped_just_then_is_likelier_than_one_that_works_on():
+    others = (OTHER, "working", 10, 50, 10), (THIRD, "working", 10, 90, 10)
+    assert (SLEEPER, 10, 60, "woken", OTHER) in sleeps(*woken("unknown"), *others)
+
+
+def test_a_thread_that_works_on_does_not_explain_a_timeout():
+    found = sleeps(*woken("unknown"), (OTHER, "working", 10, 90, 10))
+    assert found == [(SLEEPER, 10, 60, "unknown", (OTHER,))]
+
+
+def test_among_many_threads_the_cause_is_unknown():
+    others = [(2 + n, "working", 10, 90, 10) for n in range(MAX_WAKERS + 1)]
+    assert sleeps(*woken(), *others)[0][3] == "unknown"
+
+
+def test_a_thread_exits_at_the_first_sample_that_misses_it():
+    waiter = (OTHER, "in OpenCL", 10, 500, 1), (OTHER, "working", 510, 510, 5)
+    found = sleeps((SLEEPER, "timer", 10, 50, 1), *waiter)
+    assert found == [(SLEEPER, 10, 60, "timer", ()), (SLEEPER, 60, 60, "exited", ())]
