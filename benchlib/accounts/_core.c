@@ -120,6 +120,7 @@ static PyObject *Histogram_read(Histogram *self, PyObject *unused) {
     PyObject *buckets = PyDict_New();
     for (int bucket = 0; buckets && bucket < ROWS * COLUMNS; bucket++) {
         i64 *row = self->rows[bucket / COLUMNS];
+        if (row == NULL) bucket += COLUMNS - 1;
         if (row == NULL || row[bucket % COLUMNS] == 0) continue;
         PyObject *key = PyLong_FromLong(bucket);
         PyObject *count = PyLong_FromLongLong(row[bucket % COLUMNS]);

@@ -23,6 +23,11 @@ class Windows:
         counted, summed = windows.get(at_ns // width, (0, 0))
         windows[at_ns // width] = counted + count, summed + total_ns
 
+    def copy(self) -> Windows:
+        twin = Windows()
+        twin._state = self._state[0], self._state[1].copy()
+        return twin
+
     def widened(self, width: int) -> tuple[int, dict[int, tuple[int, int]]]:
         old_width, old = self._state
         if width <= old_width:

@@ -1,4 +1,4 @@
-"""The loops over every record that folding needs, on packed 64-bit integers.
+"""The loops over every record that folding and freezing need, mostly on packed 64-bit integers.
 
 These are the reference. With the layer, their twins in native/columns.c run in their place.
 """
@@ -6,9 +6,9 @@ These are the reference. With the layer, their twins in native/columns.c run in 
 from __future__ import annotations
 
 from array import array
-from bisect import bisect_right
-from collections import defaultdict
-from collections.abc import Callable
+from bisect import bisect_left, bisect_right
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable
 from itertools import accumulate, chain, repeat
 from operator import itemgetter, le, sub
 from struct import Struct
@@ -91,6 +91,12 @@ def column_of(intervals: bytes, field: int) -> memoryview:
     return memoryview(intervals).cast("q")[field::4]
 
 
+def last_end_before(intervals: bytes, stamp: int) -> int:
+    """The last end among the sorted intervals that start before `stamp`, or 0."""
+    started = bisect_left(column_of(intervals, 0), stamp)
+    return column_of(intervals, 3)[started - 1] if started else 0
+
+
 @_twin
 def without_lone(intervals: bytes, after: int, is_kernel: bytes) -> tuple[bytes, int, int]:
     """Takes out the sorted intervals that meet no other, but for the first, the last and those
@@ -128,3 +134,9 @@ def claim(intervals: bytes, offset: int, gaps: bytes, times: dict[int, int]) -> 
             left += low + offset, high + offset
     times.update((number, times.get(number, 0) + ns) for number, ns in covered.items())
     return array("q", left).tobytes()
+
+
+@_twin
+def fill(slot: Any, objects: list[Any], column: Iterable[object]) -> None:
+    """Set one slot of each object, frozen or not, to the next value of the column."""
+    deque(map(slot.__set__, objects, column), maxlen=0)

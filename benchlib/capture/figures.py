@@ -38,6 +38,6 @@ def read(cls: type, details: Iterable[bytes]) -> dict[str, Mapping[int, Any]]:
 
 
 def _as_annotated(hint: Any, values: dict[int, Any]) -> dict[int, Any]:
-    if get_origin(hint) is not Literal:
-        return values
-    return dict(zip(values, map(get_args(hint).__getitem__, values.values()), strict=True))
+    """Equal values become one object, which saves a tuple for each launch."""
+    meanings = get_args(hint) if get_origin(hint) is Literal else {v: v for v in values.values()}
+    return dict(zip(values, map(meanings.__getitem__, values.values()), strict=True))

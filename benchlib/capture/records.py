@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from array import array
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import compress
 from struct import Struct
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar
 
 from benchlib.capture.columns import Sums, sum_records
 from benchlib.model.kinds import Kind
@@ -19,6 +19,8 @@ from benchlib.runtime.provenance import Frame
 
 if TYPE_CHECKING:
     from benchlib.capture.kernel_text import KernelText
+
+T = TypeVar("T")
 
 UNKNOWN_SIZE = -1
 AFTER = 0
@@ -134,7 +136,7 @@ class Site(NamedTuple):
     """It came through `track`, so nobody saw the call that enqueued it."""
     limits: KernelLimits = KernelLimits()
     kernel: str | None = None
-    """The name of a kernel that was made or released, or launched and not renamed."""
+    """The name of a kernel that was made, released or launched."""
     copies_host: bool = False
     """It made a buffer with COPY_HOST_PTR."""
 
@@ -155,7 +157,7 @@ class Record(NamedTuple):
 
 
 ID, CALLED, RETURNED, NBYTES, EVENT, QUEUED, SUBMIT, START, END = range(WIDTH := 9)
-PACKED = Struct(f"{WIDTH}q")
+PACKED, DETAIL = Struct(f"{WIDTH}q"), Struct("3q")
 
 
 class Records:
@@ -185,19 +187,23 @@ class Records:
     def __iter__(self) -> Iterator[Record]:
         return map(Record._make, PACKED.iter_unpack(self.values))
 
-    def select(self, wanted: Iterable[object], site: Site | None = None) -> Records:
-        rows = (PACKED.pack(*row) for row in compress(PACKED.iter_unpack(self.values), wanted))
-        return Records(site or self.site, rows, self.details)
-
-    def take_out(self, index: int) -> tuple[Records, Records]:
-        """One record, and the others."""
-        packed, at = self.values.tobytes(), index * PACKED.size
-        parts = [packed[at : at + PACKED.size]], [packed[:at], packed[at + PACKED.size :]]
-        one, rest = (Records(self.site, part, self.details) for part in parts)
-        return one, rest
+    def split_by(self, keys: list[T]) -> Iterator[tuple[T, Records]]:
+        """Given a key for each record, the parts with equal keys."""
+        if keys.count(keys[0]) == len(keys):
+            yield keys[0], self
+            return
+        rows, details = defaultdict(list), defaultdict(list)
+        for at, key in enumerate(keys):
+            rows[key].append(self.values[at * WIDTH : (at + 1) * WIDTH].tobytes())
+        key_of = dict(zip(self[ID], keys, strict=True))
+        for detail in DETAIL.iter_unpack(self.details):
+            if detail[0] in key_of:
+                details[key_of[detail[0]]].append(DETAIL.pack(*detail))
+        for key, packed in rows.items():
+            yield key, Records(self.site, packed, b"".join(details[key]))
 
     def by_window(self, width_ns: int, zero: int) -> Iterator[tuple[int, Records]]:
-        """Split by when they were called. One that came out of order stays with its neighbours."""
+        """Split by time of calling, without details. One out of order stays with its neighbours."""
         window = (self.sums.first_called - zero) // width_ns
         if window == (self.sums.last_called - zero) // width_ns:
             yield window, self
@@ -207,7 +213,7 @@ class Records:
             window = (called[at] - zero) // width_ns
             end = bisect_left(called, zero + (window + 1) * width_ns, at + 1)
             part = [self.values[at * WIDTH : end * WIDTH].tobytes()]
-            yield window, Records(self.site, part, self.details)
+            yield window, Records(self.site, part)
             at = end
 
 

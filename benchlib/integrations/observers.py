@@ -10,7 +10,7 @@ from benchlib.capture import stream
 from benchlib.peers.aparapi import ProfileReport, report_of
 from benchlib.recording import fold, freeze_timeline, wiring
 from benchlib.recording.recording import Recording
-from benchlib.recording.timeline import Group
+from benchlib.recording.window import Group
 from benchlib.runtime.faults import warn_once
 from benchlib.runtime.undo import Undo
 
@@ -55,6 +55,6 @@ def _reports(recording: Recording, groups: list[Group]) -> list[ProfileReport]:
     launches = [group for group in timed if group.site.kind == "kernel"]
     if not launches:
         return []
-    devices = [freeze_timeline.device(recording, each, timed) for each in activity.devices]
+    devices = [freeze_timeline.device(recording, each, timed) for each in activity.devices.all]
     commands = freeze_timeline.commands(recording, launches, 1 << 62, activity.totals.launches)
     return [report_of(command, devices[command.device]) for command in commands]

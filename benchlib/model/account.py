@@ -246,15 +246,13 @@ def grow_tree(accounts: Iterable[Account]) -> tuple[Account, ...]:
         above = paths.parent(path)
         wall[above] = known_sum((wall[above], wall[path]))
         device[above] += device[path]
-    return tuple(
-        attrs.evolve(
-            tree[path],
-            total_ns=wall[path],
-            device_total_ns=device[path],
-            commands_total=commands[path],
-        )
-        for path in order
-    )
+    for path, own in tree.items():
+        ns, device_ns, count = wall[path], device[path], commands[path]
+        if (ns, device_ns, count) != (own.total_ns, own.device_total_ns, own.commands_total):
+            tree[path] = attrs.evolve(
+                own, total_ns=ns, device_total_ns=device_ns, commands_total=count
+            )
+    return tuple(tree[path] for path in order)
 
 
 def commands_by_subtree(accounts: Iterable[Account]) -> Counter[str]:

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import os
-from bisect import bisect_left, bisect_right
-from collections import defaultdict, deque
-from itertools import chain
+from array import array
+from bisect import bisect_right
+from collections import defaultdict
+from operator import sub
 from struct import Struct
 
-from benchlib.capture.columns import INTERVAL, claim, column_of, intervals_of, sort_intervals
-from benchlib.capture.records import CALLED, QUEUED, RETURNED, START, Batch
+from benchlib.capture.columns import INTERVAL, claim, intervals_of, last_end_before, sort_intervals
+from benchlib.capture.records import CALLED, END, QUEUED, RETURNED, START, Records
 from benchlib.recording.clock import WINDOW_NS
-from benchlib.recording.timeline import Cause, Group
 from benchlib.recording.totals import Totals
-from benchlib.runtime.originals import now_ns
+from benchlib.recording.window import Cause, Group, Shares, Window
 
-MAX_REMEMBERED = 150_000
-"""Commands. A wait that outlasts more than these is blamed on the latest of them."""
 RANKED_QUEUES = 4
 """With more than these, the queues that were not awaited claim in order of starting."""
 LATENCY_NS, GAP_NS = 250_000, 50_000
@@ -26,52 +24,46 @@ _SAMPLES = 32
 _GAP = Struct("qq")
 """A stretch of a wait that is not yet blamed, in host time."""
 
-_commands: deque[tuple[int, int, list[Group]]] = deque()
-"""For each batch, a time by which its commands had ended, their number, and they."""
-_waits: list[tuple[Totals, Group]] = []
-_forgotten_until = 0
-"""A wait that began before this may have been for commands that were let go."""
+_unblamed: list[tuple[Totals, Group]] = []
+"""The waits whose commands may not all have come in."""
 
 
-def remember(totals: Totals, groups: list[Group]) -> None:
-    timed = [group for group in groups if group.site.type and group.site.outcome == "timed"]
-    if timed:
-        _commands.append((now_ns(), sum(len(group.records) for group in timed), timed))
+def expect(totals: Totals, groups: list[Group]) -> None:
+    """Take note of the waits among these. One that was alone is blamed on its own command."""
     for group in groups:
         if group.site.alone and group.site.outcome == "timed":
             count, waited_ns = len(group.records), group.records.sums.host_ns
             own_ns = min(group.records.sums.device_ns, waited_ns)
             totals.add_blame(group, group.cause, own_ns, count)
-            unexplained = unexplained_ns(waited_ns - own_ns, waits=count, gaps=count)
-            totals.accounts[group.account.owner]["unexplained_ns"] += unexplained
+            unexplained = _unexplained_ns(waited_ns - own_ns, waits=count, gaps=count)
+            totals.accounts[group.account.owner].unexplained_ns += unexplained
         elif group.site.blocking:
-            _waits.append((totals, group))
+            _unblamed.append((totals, group))
 
 
-def unexplained_ns(unblamed_ns: int, waits: int, gaps: int) -> int:
-    return max(unblamed_ns - waits * LATENCY_NS - gaps * GAP_NS, 0)
-
-
-def settle(batch: Batch) -> None:
-    """Blame the waits whose commands have all come in, and forget what no other can need."""
-    global _forgotten_until
-    due = [wait for wait in _waits if wait[1].records.sums.last_returned <= batch.taken_ns]
-    _waits[:] = [wait for wait in _waits if wait[1].records.sums.last_returned > batch.taken_ns]
+def settle(windows: list[Window], taken_ns: int) -> list[Records]:
+    """Blame the waits that had ended when the batch was taken, and return the others."""
+    due = [(t, g) for t, g in _unblamed if g.records.sums.last_returned <= taken_ns]
+    _unblamed[:] = [(t, g) for t, g in _unblamed if g.records.sums.last_returned > taken_ns]
     if due:
-        earliest = min(group.records.sums.first_called for _, group in due)
-        ran = [group for ended, _, groups in _commands if ended >= earliest for group in groups]
-        suspects = _Suspects(ran)
+        candidates = _Candidates(windows, min(group.records.sums.first_called for _, group in due))
         for totals, group in due:
-            suspects.blame(totals, group)
+            candidates.blame(totals, group)
+    return [group.records for _, group in _unblamed]
 
-    going_on = [records for records in batch.unfinished if records.site.blocking]
-    going_on += [group.records for _, group in _waits]
-    needed = min((records.sums.first_called for records in going_on), default=batch.taken_ns)
-    count = sum(count for _, count, _ in _commands)
-    while _commands and (_commands[0][0] < needed or count > MAX_REMEMBERED):
-        ended, dropped, _ = _commands.popleft()
-        count -= dropped
-        _forgotten_until = ended if ended >= needed else _forgotten_until
+
+def shares_of(waits: Group) -> Shares:
+    records, count = waits.records, len(waits.records)
+    if not (waits.site.alone and waits.site.outcome == "timed"):
+        return waits.shares or Shares([0] * count, [0] * count, [], [])
+    waited = list(map(sub, records[RETURNED], records[CALLED]))
+    own = list(map(min, map(sub, records[END], records[START]), waited))
+    unexplained = [_unexplained_ns(ns, waits=1, gaps=1) for ns in map(sub, waited, own)]
+    return Shares(unexplained, [1] * count, [waits.cause] * count, own)
+
+
+def _unexplained_ns(unblamed_ns: int, waits: int, gaps: int) -> int:
+    return max(unblamed_ns - waits * LATENCY_NS - gaps * GAP_NS, 0)
 
 
 class _Offsets:
@@ -113,19 +105,21 @@ class _Runs:
     def last_end(self, host_ns: int) -> int:
         """Of those that had started by then, in host time."""
         offset = self.offsets.at(host_ns)
-        started = bisect_left(column_of(self.intervals, 0), host_ns - offset)
-        return column_of(self.intervals, 3)[started - 1] + offset if started else 0
+        end = last_end_before(self.intervals, host_ns - offset)
+        return end and end + offset
 
 
-class _Suspects:
+class _Candidates:
     """The commands that some waits may have been for."""
 
-    def __init__(self, groups: list[Group]) -> None:
+    def __init__(self, windows: list[Window], since_ns: int) -> None:
         by_device, by_queue = defaultdict(list), defaultdict(list)
-        for group in groups:
-            if queue := group.site.queue:
-                by_device[queue.device].append(group)
-                by_queue[queue].append(group)
+        for window in windows:
+            for group in window.commands.groups(window.commands.start_since(since_ns)):
+                if group.is_timed and (queue := group.site.queue):
+                    by_device[queue.device].append(group)
+                    by_queue[queue].append(group)
+        self._missing_until = max((window.missing_until for window in windows), default=0)
         offsets = {device: _Offsets(own) for device, own in by_device.items()}
         causes: dict[Cause, int] = {}
         self._queues = {q: _Runs(own, offsets[q.device], causes) for q, own in by_queue.items()}
@@ -135,7 +129,7 @@ class _Suspects:
         self._causes = list(causes)
 
     def blame(self, totals: Totals, group: Group) -> None:
-        """The awaited queue has first claim on each instant.
+        """Share out a group of waits. The awaited queue has first claim on each instant.
 
         Other queues get the rest, since it is through their events that a queue stands still. The
         later one ended, the likelier it is what the program waited for, and the sooner its turn.
@@ -144,31 +138,29 @@ class _Suspects:
         others = [runs for runs in self._others if runs not in awaited]
         sums: dict[int, int] = defaultdict(int)
         counts: dict[int, int] = defaultdict(int)
-        blames = []
+        unexplained, lengths, causes, shares = array("q"), array("i"), list[Cause](), array("q")
+        explicable = group.site.name not in ("flush", "poll")  # Their gaps are their own sleeping.
         for start, end in zip(group.records[CALLED], group.records[RETURNED], strict=True):
             if len(others) > 1:
                 others.sort(key=lambda runs: -runs.last_end(end))
-            gaps, times = _GAP.pack(start, end), dict[int, int]()
-            for runs in (*awaited, *others):
+            times: dict[int, int] = {}
+            gaps, left_ns = _GAP.pack(start, end), end - start
+            for runs in awaited + others:
                 gaps = claim(runs.intervals, runs.offsets.at(end), gaps, times)
             for cause, ns in times.items():
                 sums[cause] += ns
                 counts[cause] += 1
-            # Of a poll, the gaps are the program's own sleeping.
-            in_sight = start >= _forgotten_until and group.site.name not in ("flush", "poll")
-            unblamed_ns = end - start - sum(times.values()) if in_sight else 0
-            unexplained = unexplained_ns(unblamed_ns, waits=1, gaps=len(gaps) // _GAP.size)
-            blames.append((unexplained, *chain(*times.items())))
-        group.causes, group.blames = self._causes, blames
+                left_ns -= ns
+                causes.append(self._causes[cause])
+                shares.append(ns)
+            lengths.append(len(times))
+            in_sight = explicable and start >= self._missing_until
+            unexplained.append(in_sight * _unexplained_ns(left_ns, 1, len(gaps) // _GAP.size))
+        group.shares = Shares(unexplained, lengths, causes, shares)
         for cause, ns in sums.items():
             totals.add_blame(group, self._causes[cause], ns, counts[cause])
-        totals.accounts[group.account.owner]["unexplained_ns"] += sum(each[0] for each in blames)
-
-
-def _forget_in_child() -> None:
-    _commands.clear()
-    _waits.clear()
+        totals.accounts[group.account.owner].unexplained_ns += sum(unexplained)
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_in_child)
+    os.register_at_fork(after_in_child=_unblamed.clear)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import attrs
 
+from benchlib.capture.columns import intervals_of, last_end_before, sort_intervals
 from benchlib.capture.records import CALLED
 from benchlib.recording.activity import Activity
-from benchlib.recording.timeline import Group
+from benchlib.recording.window import Group, count_records
 
 MAX_SHAPES = 4_096
 MIN_WARMUP_NS = 1_000_000
@@ -18,7 +19,7 @@ size. Intel stamps it at the flush, so there the time up to START is spent behin
 _NEIGHBOURS = 64
 
 
-def set_apart(group: Group) -> list[Group]:
+def split_off_first(group: Group) -> list[Group]:
     """The group, with a launch that is the first of its work size in a group of its own."""
     site = group.site
     if site.kind != "kernel" or not site.program or not site.queue:
@@ -31,21 +32,24 @@ def set_apart(group: Group) -> list[Group]:
     shapes.add(shape)
 
     called = group.records[CALLED]
-    first, rest = group.records.take_out(called.index(min(called)))
-    parts = [attrs.evolve(group, records=first, build_ns=build_ns, first=True)]
-    return [*parts, attrs.evolve(group, records=rest)] if rest else parts
+    earliest = called.index(min(called))
+    parts = dict(group.records.split_by([at == earliest for at in range(len(called))]))
+    first = attrs.evolve(group, records=parts.pop(True), build_ns=build_ns, first=True)
+    return [first, *(attrs.evolve(group, records=rest) for rest in parts.values())]
 
 
 def find_warmups(activity: Activity, groups: list[Group]) -> None:
-    """A first launch that stood ready while its device did nothing was being compiled."""
-    latest = sum(len(group.records) for group in groups) + _NEIGHBOURS
-    for group in groups:
-        if not (group.first and group.queue and group.site.outcome == "timed"):
+    """Set `warmup_ns`: how long a first launch stood ready on an idle device, being compiled."""
+    firsts = [group for group in groups if group.first]
+    for device in activity.devices.all:
+        if not firsts or device.label.platform != _COMPILES_AT_LAUNCH:
             continue
-        device = activity.devices[group.queue[0]]
-        (record,) = group.records
-        ready = max(record.queued, record.submit)
-        if device.label.platform == _COMPILES_AT_LAUNCH and record.start - ready >= MIN_WARMUP_NS:
-            ready = max(ready, device.busy_until(record.start, latest))
-            group.warmup_ns = max(record.start - ready, 0)
-            activity.totals.operation(group).figures["warmup_ns"] += group.warmup_ns
+        latest = activity.window.commands.latest(count_records(groups) + _NEIGHBOURS)
+        near = device.timed_among(latest)
+        intervals = sort_intervals(b"".join(intervals_of(each.records.values, 0) for each in near))
+        for group in device.timed_among(firsts):
+            (record,) = group.records
+            ready = max(record.queued, record.submit)
+            if record.start - ready >= MIN_WARMUP_NS:
+                ready = max(ready, last_end_before(intervals, record.start))
+                group.warmup_ns = max(record.start - ready, 0)

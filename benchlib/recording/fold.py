@@ -4,23 +4,16 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
+from weakref import WeakKeyDictionary
 
 from benchlib.accounts.stacks import active
 from benchlib.accounts.totals import AccountTotals, by_number
-from benchlib.capture.records import (
-    CALLED,
-    ID,
-    MAX_UNFINISHED,
-    PACKED,
-    Batch,
-    Records,
-)
+from benchlib.capture.records import CALLED, ID, MAX_UNFINISHED, PACKED, Batch, Records
 from benchlib.recording import blame, first_launches
 from benchlib.recording.activity import Activity
 from benchlib.recording.recording import Recording
-from benchlib.recording.timeline import Group
-from benchlib.recording.totals import Totals
+from benchlib.recording.window import Group
 from benchlib.runtime import threads
 from benchlib.runtime.faults import warn_once
 
@@ -31,6 +24,8 @@ listeners: list[Callable[[Recording, list[Group]], None]] = []
 
 _unfolded: deque[Records] = deque()
 """What Ctrl-C keeps from being folded waits here for the next batch."""
+_active: WeakKeyDictionary[Activity, None] = WeakKeyDictionary()
+"""The activities whose latest commands a wait, of any recording, may yet be blamed on."""
 
 
 def fold(batch: Batch) -> None:
@@ -41,22 +36,33 @@ def fold(batch: Batch) -> None:
     try:
         while _unfolded:
             for recording, group in groups_of(_unfolded.popleft()):
-                for part in first_launches.set_apart(group):
+                for part in first_launches.split_off_first(group):
                     added[recording].append(part)
                     _add(activity_of(recording), part)
     finally:
         for recording, groups in added.items():
             activity = activity_of(recording)
-            activity.timeline.add(groups)
+            _active[activity] = None
+            activity.window.add(groups)
             first_launches.find_warmups(activity, groups)
-            blame.remember(activity.totals, groups)
-    blame.settle(batch)
+            blame.expect(activity.totals, groups)
+    activities = list(_active)
+    unblamed = blame.settle([activity.window for activity in activities], batch.taken_ns)
 
+    busy_since = oldest_call([*batch.unfinished, *unblamed], batch.taken_ns)
+    for activity in activities:
+        activity.advance(busy_since)
+        if activity.window.commands.start_since(busy_since) == len(activity.window.commands.chunks):
+            del _active[activity]
     for recording, groups in added.items():
-        for device in activity_of(recording).devices:
-            device.trim()
         for listener in listeners[:]:
             listener(recording, groups)
+
+
+def oldest_call(unfinished: list[Records], default: int) -> int:
+    """When the first of the commands and waits among these was called."""
+    calls = (each.sums.first_called for each in unfinished if each.site.type or each.site.blocking)
+    return min(default, min(calls, default=default))
 
 
 def activity_of(recording: Recording) -> Activity:
@@ -71,68 +77,41 @@ def groups_of(records: Records) -> Iterator[tuple[Recording, Group]]:
         return
     if caller.thread == threads.main.ident and account.owner is account.tree.root:
         account = account.owner  # The main thread had no stack yet.
-    for part in _renamed(_checked(records)):
+    take = new_names.get if records.site.outcome == "pending" else new_names.pop
+    for part in _split_off_invalid(records):
         for owner, share in _across_resets(account, part):
             recording = owner.tree.recording
-            yield recording, activity_of(recording).group(share, owner)
-
-
-def add_to_totals(totals: Totals, group: Group) -> None:
-    site = group.site
-    if site.type:
-        totals.add_commands(group)
-    if site.blocking:
-        totals.add_waits(group)
-    elif site.kind == "build":
-        totals.add_builds(group)
-    elif site.kind in ("making", "release"):
-        totals.add_object_calls(group)
-    elif site.kind == "allocation":
-        totals.accounts[group.account.owner]["allocated_bytes"] += group.records.sums.nbytes
+            activity = activity_of(recording)
+            group = activity.group(share, owner)
+            names = [take(id, None) for id in share[ID]] if new_names else None
+            for each in activity.renamed(group, names) if names else [group]:
+                yield recording, each
 
 
 def _add(activity: Activity, group: Group) -> None:
-    site = group.site
-    add_to_totals(activity.totals, group)
-    activity.has_work |= site.kind not in ("making", "release")
-    if site.type and site.outcome == "timed" and group.queue:
-        activity.add_intervals(group, group.queue[0])
-    elif site.outcome == "over_limit":
+    activity.totals.add(group)
+    activity.has_work |= group.site.kind not in ("making", "release")
+    if group.site.outcome == "over_limit":
         limit = f"{MAX_UNFINISHED:,}"
         warn_once("pending", f"commands past {limit} unfinished on a queue are not timed")
 
 
 def _number_queues(groups: list[Records]) -> None:
-    """In the order of their first commands, whichever finishes first."""
+    """Number new queues in the order of their first commands, whichever finishes first."""
     for records in sorted(groups, key=lambda records: records.values[CALLED]):
         site = records.site
         if site.type and site.queue and (account := by_number.get(site.caller.account)):
-            activity_of(account.tree.recording).locate(site.queue)
+            activity_of(account.tree.recording).devices.locate(site.queue)
 
 
-def _checked(records: Records) -> list[Records]:
-    """Set false stamps apart."""
+def _split_off_invalid(records: Records) -> list[Records]:
+    """The records, with those whose stamps cannot be true split off as `invalid_stamps`."""
     site = records.site
     if not site.type or site.outcome != "timed" or not records.sums.false_stamps:
         return [records]
-    sound = [record.queued > 0 and 0 < record.start <= record.end for record in records]
-    invalid = site._replace(outcome="invalid_stamps")
-    return [records.select(sound), records.select((not good for good in sound), invalid)]
-
-
-def _renamed(parts: Iterable[Records]) -> Iterator[Records]:
-    for records in filter(len, parts):
-        if not new_names or new_names.keys().isdisjoint(records[ID]):
-            yield records
-            continue
-        site = records.site
-        take = new_names.get if site.outcome == "pending" else new_names.pop
-        rows = defaultdict(list)
-        for record in records:
-            rows[take(record.id, None)].append(PACKED.pack(*record))
-        for name, packed in rows.items():
-            renamed = site if name is None else site._replace(name=name, kernel=None)
-            yield Records(renamed, packed, records.details)
+    parts = dict(records.split_by([r.queued > 0 and 0 < r.start <= r.end for r in records]))
+    parts[False].site = site._replace(outcome="invalid_stamps")
+    return list(parts.values())
 
 
 def _across_resets(
@@ -156,12 +135,12 @@ def _across_resets(
 
 def _follow_memory(finished: list[Records]) -> None:
     changes = [
-        (record.id, record.nbytes, records.site.caller.account, record.called)
+        (record.called, record.id, record.nbytes, records.site.caller.account)
         for records in finished
         if records.site.kind == "allocation"
         for record in records
     ]
-    for _, nbytes, number, _ in sorted(changes, key=lambda change: (change[3], change[0])):
+    for _, _, nbytes, number in sorted(changes):
         Recording.live_bytes += nbytes
         if nbytes > 0 and (owner := by_number.get(number) or active.stacks):
             recording = owner.tree.recording
@@ -170,6 +149,7 @@ def _follow_memory(finished: list[Records]) -> None:
 
 def _forget_in_child() -> None:
     _unfolded.clear()
+    _active.clear()
     new_names.clear()
 
 

@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
-from functools import partial
-from itertools import zip_longest
+from collections.abc import Iterator
+from functools import cache
+from itertools import chain, zip_longest
+from operator import add, attrgetter
 from typing import Any
 
 import attrs
 
-from benchlib.accounts.calls import CallSite
 from benchlib.accounts.histogram import Histogram
 from benchlib.accounts.series import MAX_WINDOWS, Windows
 from benchlib.accounts.totals import AccountTotals
-from benchlib.capture.records import KernelLimits
 from benchlib.model.account import Operation, Variant, pool_variants
-from benchlib.model.buckets import bucket_bounds
-from benchlib.model.calls import Enqueued, Figures
+from benchlib.model.calls import Enqueued
 from benchlib.model.coverage import Coverage
 from benchlib.model.distribution import Distribution
 from benchlib.model.frozen import FrozenDict
@@ -26,59 +24,66 @@ from benchlib.model.process import Build
 from benchlib.model.series import Series
 from benchlib.model.source import Source, whole_line
 from benchlib.model.timeline import LineBlame
-from benchlib.recording.timeline import Group
-from benchlib.recording.totals import CallTotals, OperationTotals, Totals, VariantKey, VariantTotals
+from benchlib.recording.freeze_calls import Cost
+from benchlib.recording.operations import Operations, OperationTotals, VariantKey, VariantTotals
+from benchlib.recording.totals import AccountSums, Totals
+
+_NO_SERIES, _NO_DURATIONS = Series(), Distribution()
+_NO_CALLERS = FrozenDict[tuple[Source, Source], int]()
+_sums = attrgetter(*attrs.fields_dict(AccountSums))
 
 
-@attrs.define
 class FrozenTotals:
-    """A copy of one or more `Totals`, which can be read without the fold lock."""
+    """A copy of a recording's sums, which can be read without the fold lock."""
 
-    accounts: defaultdict[AccountTotals, Counter[str]] = attrs.Factory(lambda: defaultdict(Counter))
-    operations: defaultdict[AccountTotals, list[Operation]] = attrs.Factory(
-        lambda: defaultdict(list)
-    )
-    builds: list[Build] = attrs.Factory(list)
-    blames: list[LineBlame] = attrs.Factory(list)
-    calls: list[tuple[str, CallSite, Figures]] = attrs.Factory(list)
-
-    def add(self, totals: Totals, timeline: list[Group], window_ns: int) -> None:
-        for account, figures in totals.accounts.items():
-            self.accounts[account].update(figures)
-        helpers = _helpers(totals)
-        for key, operation in totals.operations.items():
-            if any(operation.outcomes.values()):
-                kept = partial(_durations, timeline, key)
-                frozen = _operation(key[1], key[2], operation, window_ns, kept)
-                if callers_ns := _callers_ns(operation, helpers):
-                    frozen = attrs.evolve(frozen, callers_ns=callers_ns)
-                self.operations[key[0]].append(frozen)
-        self.builds += (
+    def __init__(
+        self, totals: Totals, unfinished: Totals, operations: Operations, window_ns: int
+    ) -> None:
+        self.accounts = {key: AccountSums(*_sums(each)) for key, each in totals.accounts.items()}
+        for key, more in unfinished.accounts.items():
+            before = self.accounts.get(key, AccountSums())
+            self.accounts[key] = AccountSums(*map(add, _sums(before), _sums(more)))
+        self.builds = tuple(
             Build(digest, b.kernels, b.count, b.total_ns, b.repeats, b.repeat_ns, b.source)
             for digest, b in sorted(totals.builds.items())
         )
-        self.blames += (
+        shared_line = cache(whole_line)
+        self.blames = [
             LineBlame(
                 account,
                 cause.name,
                 cause.account,
                 cause.warmup,
                 ns,
-                whole_line(line),
-                whole_line(cause.source),
+                shared_line(line),
+                shared_line(cause.source),
                 waits,
             )
             for (account, line, cause), (ns, waits) in totals.blames.items()
             if ns
-        )
-        self.calls += ((*key, _figures(call)) for key, call in totals.calls.items())
+        ]
+        self.operations: defaultdict[AccountTotals, list[Operation]] = defaultdict(list)
+        helpers = _helpers(operations)
+        for (account, name, kind), operation in operations.all.items():
+            self.operations[account].append(_operation(name, kind, operation, window_ns, helpers))
+        self.costs = list(_costs([totals, unfinished], operations))
 
 
-def _helpers(totals: Totals) -> dict[Source, int]:
+def _costs(totals: list[Totals], operations: Operations) -> Iterator[Cost]:
+    for (path, site), blocked in chain.from_iterable(each.blocked.items() for each in totals):
+        yield Cost(path, site, {"wait_ns": blocked.wait_ns, "build_ns": blocked.build_ns})
+    for (account, name, kind), operation in operations.all.items():
+        for site, sums in operation.sites.items():
+            if sums.finished:
+                enqueued = Enqueued(name, kind, sums.finished, sums.timed, sums.device_ns)
+                yield Cost(account.path, site, {"nbytes": sums.nbytes}, enqueued)
+
+
+def _helpers(operations: Operations) -> dict[Source, int]:
     """The lines that launch several kernels, each with how far out their callers first differ."""
     kernels: defaultdict[Source, set[str]] = defaultdict(set)
     stacks: defaultdict[Source, set[tuple[Source, ...]]] = defaultdict(set)
-    for (_, name, _), operation in totals.operations.items():
+    for (_, name, _), operation in operations.all.items():
         for lines in operation.callers_ns:
             kernels[lines[0]].add(name)
             stacks[lines[0]].add(lines)
@@ -99,95 +104,68 @@ def _callers_ns(
     return FrozenDict(+sums)
 
 
-def _figures(call: CallTotals) -> Figures:
-    operations = (Enqueued(*key, *sums) for key, sums in sorted(call.operations.items()) if sums[0])
-    return Figures(
-        wait_ns=call.wait_ns,
-        build_ns=call.build_ns,
-        nbytes=call.nbytes,
-        operations=tuple(operations),
-    )
-
-
-def series(windows: Windows, window_ns: int, *latest: tuple[int, int, int]) -> Series:
+def series(windows: Windows, window_ns: int, latest: tuple[int, int, int] | None = None) -> Series:
     """`latest` is a moment, a count and a total that are not in the windows yet."""
     width, filled = windows.widened(window_ns)
-    counts, totals = [0] * (MAX_WINDOWS + 1), [0] * (MAX_WINDOWS + 1)
-    for index, count, total_ns in (
-        *((index, *sums) for index, sums in list(filled.items())),
-        *((at_ns // width, count, total_ns) for at_ns, count, total_ns in latest),
-    ):
-        counts[min(index, MAX_WINDOWS)] += count
-        totals[min(index, MAX_WINDOWS)] += total_ns
-    length = max((index + 1 for index, count in enumerate(counts) if count > 0), default=0)
-    counts, totals = ([max(value, 0) for value in column[:length]] for column in (counts, totals))
-    return Series(width, tuple(counts), tuple(totals)) if length else Series()
+    sums = [(index, *each) for index, each in filled.copy().items()]
+    if latest:
+        sums.append((latest[0] // width, *latest[1:]))
+    counts: list[int] = []
+    totals: list[int] = []
+    for index, count, total_ns in sums:
+        if count > 0:
+            index = min(index, MAX_WINDOWS)
+            gap = [0] * (index + 1 - len(counts))
+            counts += gap
+            totals += gap
+            counts[index] += count
+            totals[index] += max(total_ns, 0)
+    return Series(width, tuple(counts), tuple(totals)) if counts else _NO_SERIES
 
 
 def distribution(histogram: Histogram) -> Distribution:
     total, squares, shortest, longest, buckets = histogram.read()
     if not buckets:
-        return Distribution()
+        return _NO_DURATIONS
     count = sum(buckets.values())
     return Distribution(count, total, squares, shortest, longest, tuple(sorted(buckets.items())))
 
 
 def _operation(
-    name: str, kind: Kind, totals: OperationTotals, window_ns: int, kept: Callable[[], list[int]]
+    name: str, kind: Kind, totals: OperationTotals, window_ns: int, helpers: dict[Source, int]
 ) -> Operation:
     variants = [_variant(key, each) for key, each in totals.variants.items()]
-    durations, figures = Distribution.sum(variant.durations for variant in variants), totals.figures
-    renamed = any(each.withdrawn for each in totals.variants.values())
-    if renamed and len(rest := kept()) == durations.count:
-        durations = Distribution.of(rest)
-    outcomes = totals.outcomes.copy()
-    # What is left over was being folded when Ctrl-C struck.
-    outcomes["interrupted"] += max(outcomes["timed"] - durations.count, 0)
-    outcomes["timed"] = durations.count
+    durations = Distribution.sum(variant.durations for variant in variants)
+    variants = [variant for variant in variants if variant.count and kind == "kernel"]
+    sources: dict[Source, int] = {}
+    sources_ns: dict[Source, int] = {}
+    for site, sums in totals.sites.items():
+        if source := site.source:
+            sources[source] = sources.get(source, 0) + sums.commands
+            if sums.device_ns:
+                sources_ns[source] = sources_ns.get(source, 0) + sums.device_ns
     return Operation(
         name,
         kind,
-        Coverage(**outcomes),
+        Coverage(**totals.outcomes | {"timed": durations.count}),
         durations,
-        nbytes=None if figures["unsized"] else figures["nbytes"],
-        timed_bytes=figures["timed_bytes"],
-        queued_ns=figures["queued_ns"],
-        submitted_ns=figures["submitted_ns"],
-        warmup_ns=figures["warmup_ns"],
-        build_ns=None if figures["unseen_builds"] else figures["build_ns"],
-        sources=FrozenDict(+totals.lines),
-        sources_ns=FrozenDict(+totals.lines_ns),
-        variants=pool_variants(v for v in variants if v.count) if kind == "kernel" else (),
+        nbytes=None if totals.unsized else totals.nbytes,
+        timed_bytes=totals.timed_bytes,
+        queued_ns=totals.queued_ns,
+        submitted_ns=totals.submitted_ns,
+        warmup_ns=totals.warmup_ns,
+        build_ns=None if totals.unseen_builds else totals.build_ns,
+        sources=FrozenDict(sources),
+        sources_ns=FrozenDict(sources_ns),
+        variants=pool_variants(variants) if len(variants) > 1 else tuple(variants),
         series=series(totals.windows, window_ns),
-        enqueue_ns=figures["enqueue_ns"],
+        enqueue_ns=totals.enqueue_ns,
+        callers_ns=_callers_ns(totals, helpers) if helpers else _NO_CALLERS,
     )
 
 
 def _variant(key: VariantKey, totals: VariantTotals) -> Variant:
-    """What devices disagree on is unknown."""
-    limits = next(iter(totals.limits)) if len(totals.limits) == 1 else KernelLimits()
-    return Variant(*key, _remaining(totals), *limits, *totals.text)
-
-
-def _durations(timeline: list[Group], key: tuple[AccountTotals, str, str]) -> list[int]:
-    groups = (g for g in timeline if (g.account.owner, g.name, g.site.kind) == key)
-    return [record.end - record.start for group in groups for record in group.records]
-
-
-def _remaining(durations: VariantTotals) -> Distribution:
-    """After a renaming, the extremes are known only to within their buckets."""
-    whole = distribution(durations.added)
-    if not durations.withdrawn:
-        return whole
-    part = distribution(durations.withdrawn[0])
-    if part.count >= whole.count:
-        return Distribution()
-    buckets = sorted((Counter(dict(whole.buckets)) - Counter(dict(part.buckets))).items())
-    return Distribution(
-        whole.count - part.count,
-        whole.total_ns - part.total_ns,
-        whole.squares - part.squares,
-        max(whole.min_ns or 0, bucket_bounds(buckets[0][0])[0]),
-        min(whole.max_ns or 0, bucket_bounds(buckets[-1][0])[1]),
-        tuple(buckets),
-    )
+    durations = distribution(totals.durations)
+    if totals.earlier is not None:
+        durations += distribution(totals.earlier)
+    return Variant(*key, durations, *totals.limits, *totals.text)

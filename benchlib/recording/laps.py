@@ -40,7 +40,7 @@ def _lap(stacks: Stacks) -> list[dict[str, Any]]:
         figures[path] = [calls, self_ns[totals], 0, 0, 0, 0]
 
     for totals, sums in recording.activity.totals.accounts.items() if recording.activity else ():
-        _add(figures, totals, sums["commands"], sums["wait_ns"], sums["device_ns"], sums["untimed"])
+        _add(figures, totals, sums.commands, sums.wait_ns, sums.device_ns, sums.untimed)
     for number, *more in unfolded:
         if (account := by_number.get(number)) is not None and account.tree is reading.tree:
             _add(figures, account, *more)

@@ -7,16 +7,16 @@ from collections.abc import Iterable, Iterator
 
 import attrs
 
-from benchlib.accounts.calls import CallSite, call_site
+from benchlib.accounts.calls import call_site
 from benchlib.accounts.totals import AccountTree, by_number
 from benchlib.analysis.critical_path.graph import BLOCKED_CALL_NS
 from benchlib.capture import mpi
 from benchlib.model.account import Account
-from benchlib.model.calls import Figures
 from benchlib.model.frozen import FrozenDict
 from benchlib.model.mpi import Mpi, MpiLine, Rank, Work, costliest_first
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.source import Source, whole_line
+from benchlib.recording.freeze_calls import Cost
 
 MAX_SAMPLES = 128
 """Of one line."""
@@ -44,8 +44,8 @@ class MpiTime:
             ns = min(mpi_ns[account.path], account.host_ns or 0)
             yield attrs.evolve(account, mpi_ns=ns) if ns else account
 
-    def costs(self) -> Iterator[tuple[str, CallSite, Figures]]:
-        return ((path, site, Figures(mpi_ns=calls.ns)) for path, site, calls in self._calls)
+    def costs(self) -> Iterator[Cost]:
+        return (Cost(path, site, {"mpi_ns": calls.ns}) for path, site, calls in self._calls)
 
     def added_to(self, snapshot: Snapshot) -> Snapshot:
         by_line: defaultdict[tuple[str, Source | None], list[mpi.Calls]] = defaultdict(list)

@@ -23,12 +23,13 @@ BY_LAYER, BY_WRAPPERS = 5.0, 40.0
 """A command, a wait, or an object's making or release."""
 
 
-def estimate_ns(totals: AccountTotals, calls: int) -> int:
+def blocks_ns(totals: AccountTotals) -> int:
+    """What its own blocks, and those entered from it, have added to an account."""
     if not totals.tree.real_time:
         return 0
     cpu = CPU_CLOCK * totals.tree.cpu
     units = totals.ended * (INSIDE + cpu) + totals.nested * (OUTSIDE + cpu)
-    return round(units * yardstick_ns()) + calls * per_call_ns(totals.tree)
+    return round(units * yardstick_ns())
 
 
 def per_call_ns(tree: AccountTree) -> int:

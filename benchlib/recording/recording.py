@@ -65,7 +65,7 @@ class Recording:
         return counts == _counts(snapshot) and (snapshot.elapsed_ns or 0) <= 2 * elapsed_ns + 10**8
 
     def has_records(self) -> bool:
-        """Of more than the making and the release of objects."""
+        """Whether there was a command, a wait or a build."""
         unfinished = stream.collect(pending=True)
         return bool(unfinished or (self.activity and self.activity.has_work))
 
@@ -76,7 +76,7 @@ class Recording:
         self.sleeps.clear()
         mpi.forget(lambda number: (each := by_number.get(number)) is None or each.tree.closed)
         if self.activity is not None:
-            self.activity.timeline.clear()
+            self.activity.window.clear()
 
 
 def _counts(snapshot: Snapshot) -> tuple[int, int]:

@@ -1,75 +1,51 @@
-"""The sums of a recording's records. They stay exact however long it runs."""
+"""The sums of a recording's records that no name can change. They stay exact in any run."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from typing import Any
 from weakref import WeakSet
 
-from benchlib.accounts.calls import CallSite, calling_lines
-from benchlib.accounts.histogram import Histogram
-from benchlib.accounts.series import Windows, window_for
+import attrs
+
+from benchlib.accounts.calls import CallSite
 from benchlib.accounts.totals import AccountTotals
-from benchlib.capture.kernel_text import KernelText
-from benchlib.capture.records import (
-    END,
-    START,
-    DeviceLabel,
-    KernelLimits,
-    ProgramLabel,
-    Records,
-    Sizes,
-)
+from benchlib.capture.records import DeviceLabel, ProgramLabel
 from benchlib.model.paths import OTHER
 from benchlib.model.source import Source
-from benchlib.recording.timeline import Cause, Group
+from benchlib.recording.window import Cause, Group
 from benchlib.runtime.faults import warn_once
 
 MAX_NAMES = 20_000
-"""Of operations, their lines, callers and variants, call sites, blames and built sources, each."""
-MAX_VARIANTS = 32
-"""Of one operation."""
-
-VariantKey = tuple[str | None, str | None, Sizes, Sizes]
-NO_VARIANT: VariantKey = None, None, None, None
+"""Of operations, their sites, callers and variants, other sites, blames and built sources, each."""
 OTHER_SITE = CallSite((OTHER,), OTHER)
 
 
-class VariantTotals:
-    def __init__(self) -> None:
-        self.added = Histogram()
-        self.withdrawn: list[Histogram] = []
-        """Those of the commands that `track` has since renamed, if there are any."""
-        self.limits: set[KernelLimits] = set()
-        self.text = KernelText()
+@attrs.define
+class AccountSums:
+    """What an account's OpenCL calls add to the fields of its `Account` and `Coverage`."""
 
-    def add(self, records: Records, sign: int) -> None:
-        if sign < 0 and not self.withdrawn:
-            self.withdrawn.append(Histogram())
-        (self.added if sign > 0 else self.withdrawn[0]).add_all(records[START], records[END])
-
-
-class OperationTotals:
-    """The commands of one name in one account."""
-
-    def __init__(self) -> None:
-        self.outcomes: Counter[str] = Counter()
-        self.figures: Counter[str] = Counter()
-        self.lines: Counter[Source] = Counter()
-        self.lines_ns: Counter[Source] = Counter()
-        self.callers_ns: Counter[tuple[Source, ...]] = Counter()
-        """Of a kernel, by `calling_lines`."""
-        self.variants: defaultdict[VariantKey, VariantTotals] = defaultdict(VariantTotals)
-        self.windows = Windows()
+    commands: int = 0
+    untimed: int = 0
+    device_ns: int = 0
+    internal_error: int = 0
+    waits: int = 0
+    wait_ns: int = 0
+    unexplained_ns: int = 0
+    builds: int = 0
+    build_ns: int = 0
+    allocated_bytes: int = 0
+    object_calls: int = 0
+    host_copies: int = 0
+    host_copy_ns: int = 0
+    host_copy_bytes: int = 0
 
 
-class CallTotals:
-    """What one line cost, reached by one path in one account."""
+@attrs.define
+class BlockedTime:
+    """How long one line was blocked, reached by one path in one account."""
 
-    def __init__(self) -> None:
-        self.wait_ns = self.build_ns = self.nbytes = 0
-        self.operations: defaultdict[tuple[str, Any], list[int]] = defaultdict(lambda: [0, 0, 0])
-        """By name and kind: the count, the timed ones, and their device time."""
+    wait_ns: int = 0
+    build_ns: int = 0
 
 
 class BuildTotals:
@@ -84,113 +60,72 @@ class BuildTotals:
 
 
 class Totals:
-    def __init__(self, started_ns: int) -> None:
-        self.accounts: defaultdict[AccountTotals, Counter[str]] = defaultdict(Counter)
-        """Commands, waits, builds and allocations, by their fields of `Account` and `Coverage`."""
-        self.operations: dict[tuple[AccountTotals, str, Any], OperationTotals] = {}
-        self.calls: defaultdict[tuple[str, CallSite], CallTotals] = defaultdict(CallTotals)
+    def __init__(self) -> None:
+        self.accounts: defaultdict[AccountTotals, AccountSums] = defaultdict(AccountSums)
+        self.blocked: defaultdict[tuple[str, CallSite], BlockedTime] = defaultdict(BlockedTime)
         self.builds: dict[str, BuildTotals] = {}
         self.blames: dict[tuple[str, Source | None, Cause], tuple[int, int]] = {}
         """By the account and the line that waited: the time, and the number of waits."""
         self.launches: Counter[tuple[str, int, int]] = Counter()
-        """The timed ones, by kernel, device and thread."""
+        """The number of the latest timed launch, by kernel, device and thread."""
         self.wait_count = 0
-        self._started_ns = started_ns
-        self._lines = self._callers = self._variants = 0
+        self._names: set[tuple[AccountTotals, str, str]] = set()
 
     def name_within_limit(self, account: AccountTotals, name: str, kind: str) -> str:
-        if len(self.operations) < MAX_NAMES or (account.owner, name, kind) in self.operations:
+        if len(self._names) < MAX_NAMES or (account.owner, name, kind) in self._names:
+            self._names.add((account.owner, name, kind))
             return name
         warn_once("names", f"kinds of command past {MAX_NAMES:,} are pooled as {OTHER}")
         return OTHER
 
-    def operation(self, group: Group) -> OperationTotals:
-        key = group.account.owner, group.name, group.site.kind
-        return self.operations.get(key) or self.operations.setdefault(key, OperationTotals())
+    def add(self, group: Group) -> None:
+        site = group.site
+        if site.type:
+            self._add_commands(group)
+        if site.blocking:
+            self._add_waits(group)
+        elif site.kind == "build":
+            self._add_builds(group)
+        elif site.kind in ("making", "release"):
+            self._add_object_calls(group)
+        elif site.kind == "allocation":
+            self.accounts[group.account.owner].allocated_bytes += group.records.sums.nbytes
 
-    def add_commands(self, group: Group, sign: int = 1) -> None:
-        """With a sign of -1, take them out again."""
-        sums, site, count = group.records.sums, group.site, len(group.records)
-        account = self.accounts[group.account.owner]
-        account["commands"] += sign * count * (site.outcome != "sync")
-        account["untimed"] += sign * count * (site.outcome == "no_profiling")
+    def renumber_launches(self, before: list[Group], after: list[Group]) -> None:
+        """The same commands are now in other groups, with other names."""
+        for group in before:
+            if key := group.launch_key:
+                self.launches[key] -= len(group.records)
+        for group in after:
+            if key := group.launch_key:
+                self.launches[key] += len(group.records)
+
+    def _add_commands(self, group: Group) -> None:
+        site, count, account = group.site, len(group.records), self.accounts[group.account.owner]
+        account.commands += count * (site.outcome != "sync")
+        account.untimed += count * (site.outcome == "no_profiling")
         if group.queue is None:  # They were lost before they had a name.
-            account[site.outcome] += sign * count
-            return
-        operation = self.operation(group)
+            account.internal_error += count * (site.outcome == "internal_error")
+        elif site.outcome == "timed":
+            account.device_ns += group.records.sums.device_ns
+        if key := group.launch_key:
+            self.launches[key] += count
         if group.first and site.program and site.queue:
-            self._excuse_repeat(site.program, site.queue.device)
+            self._unmark_repeat(site.program, site.queue.device)
 
-        nbytes, unsized = sums.nbytes, sums.unsized
-        figures = {"nbytes": nbytes, "unsized": unsized, "warmup_ns": group.warmup_ns}
-        figures |= {"build_ns": group.build_ns or 0, "unseen_builds": group.build_ns is None}
-        figures["enqueue_ns"] = 0 if site.blocking else sums.host_ns
-        operation.outcomes[site.outcome] += sign * count
-        timed = ran_ns = 0
-        if site.outcome == "timed":
-            timed, ran_ns = count, sums.device_ns
-            account["device_ns"] += sign * ran_ns
-            self._add_timed(operation, group, sign)
-            figures["queued_ns"], figures["submitted_ns"] = (
-                sums.queued_ns,
-                sums.submitted_ns,
-            )
-            figures["timed_bytes"] = nbytes
-            if site.kind == "kernel":
-                self.launches[group.name, group.queue[0], site.caller.thread] += sign * count
-        for figure, amount in figures.items():
-            operation.figures[figure] += sign * amount
-
-        source = group.call_site.source
-        if source and (source in operation.lines or self._lines < MAX_NAMES):
-            self._lines += source not in operation.lines
-            operation.lines[source] += sign * count
-            operation.lines_ns[source] += sign * ran_ns
-        if site.kind == "kernel" and (lines := calling_lines(site.caller.frames)):
-            is_new = lines not in operation.callers_ns
-            if not is_new or self._callers < MAX_NAMES:
-                self._callers += is_new
-                operation.callers_ns[lines] += sign * ran_ns
-        if site.kind != "sync" and site.outcome != "pending":
-            call = self._call(group)
-            call.nbytes += sign * nbytes
-            own = call.operations[group.name, site.kind]
-            own[:] = own[0] + sign * count, own[1] + sign * timed, own[2] + sign * ran_ns
-
-    def _add_timed(self, operation: OperationTotals, group: Group, sign: int) -> None:
-        records, site, key = group.records, group.site, NO_VARIANT
-        if site.program:
-            key = site.program.digest, site.program.options, site.global_size, site.local_size
-        if key not in operation.variants:
-            full = len(operation.variants) >= MAX_VARIANTS or self._variants >= MAX_NAMES
-            key = NO_VARIANT if full else key
-            self._variants += not full
-        variant = operation.variants[key]
-        variant.add(records, sign)
-        if site.program and key is not NO_VARIANT:
-            variant.limits.add(site.limits)
-            variant.text = site.program.texts.get(site.kernel or "", variant.text)
-
-        zero = self._started_ns
-        width = window_for(max(records.sums.last_called - zero, 0))
-        for window, part in records.by_window(width, zero):
-            operation.windows.add(
-                max(window, 0) * width, sign * len(part), sign * part.sums.device_ns
-            )
-
-    def _call(self, group: Group) -> CallTotals:
+    def _blocked(self, group: Group) -> BlockedTime:
         key = group.account.path, group.call_site
-        if key not in self.calls and len(self.calls) >= MAX_NAMES:
+        if len(self.blocked) >= MAX_NAMES and key not in self.blocked:
             key = group.account.path, OTHER_SITE
-        return self.calls[key]
+        return self.blocked[key]
 
-    def add_waits(self, group: Group) -> None:
+    def _add_waits(self, group: Group) -> None:
         waited_ns = group.records.sums.host_ns
-        self.accounts[group.account]["wait_ns"] += waited_ns
-        self._call(group).wait_ns += waited_ns
+        self.accounts[group.account].wait_ns += waited_ns
+        self._blocked(group).wait_ns += waited_ns
         self.wait_count += len(group.records)
         if group.site.name != "flush":  # That one is benchlib's own.
-            self.accounts[group.account.owner]["waits"] += len(group.records)
+            self.accounts[group.account.owner].waits += len(group.records)
 
     def add_blame(self, waits: Group, cause: Cause, ns: int, count: int) -> None:
         key = waits.account.path, waits.call_site.source, cause
@@ -199,25 +134,25 @@ class Totals:
         before_ns, before = self.blames.get(key, (0, 0))
         self.blames[key] = before_ns + ns, before + count
 
-    def add_object_calls(self, group: Group) -> None:
+    def _add_object_calls(self, group: Group) -> None:
         figures, records = self.accounts[group.account.owner], group.records
-        figures["object_calls"] += len(records)
+        figures.object_calls += len(records)
         if group.site.copies_host:
-            figures["host_copies"] += len(records)
-            figures["host_copy_ns"] += records.sums.host_ns
-            figures["host_copy_bytes"] += records.sums.nbytes
+            figures.host_copies += len(records)
+            figures.host_copy_ns += records.sums.host_ns
+            figures.host_copy_bytes += records.sums.nbytes
 
-    def add_builds(self, group: Group) -> None:
-        self.accounts[group.account]["build_ns"] += group.records.sums.host_ns
-        self._call(group).build_ns += group.records.sums.host_ns
-        self.accounts[group.account.owner]["builds"] += len(group.records)
+    def _add_builds(self, group: Group) -> None:
+        self.accounts[group.account].build_ns += group.records.sums.host_ns
+        self._blocked(group).build_ns += group.records.sums.host_ns
+        self.accounts[group.account.owner].builds += len(group.records)
         program = group.site.program
         if program and program.digest:
             for record in group.records:
                 self._add_build(program, program.digest, record.returned - record.called, group)
 
-    def _excuse_repeat(self, program: ProgramLabel, device: DeviceLabel) -> None:
-        """PoCL names the parent as a sub-device's program's device. A launch tells the truth."""
+    def _unmark_repeat(self, program: ProgramLabel, device: DeviceLabel) -> None:
+        """A build that runs on a new device is no repeat. PoCL's builds hide sub-devices."""
         build = self.builds.get(program.digest or "")
         if build and device not in build.ran_on:
             if build.ran_on and program in build.repeated:

@@ -13,7 +13,7 @@ from mako.template import Template
 
 import benchlib
 from benchlib import bill_to
-from benchlib.recording import totals
+from benchlib.recording import operations
 
 
 def here(offset=0):
@@ -60,7 +60,7 @@ def test_a_path_is_the_programs_functions_with_recursion_folded(kernels, queue):
 
 
 def test_code_made_in_a_loop_is_told_apart_and_bounded(kernels, queue, monkeypatch):
-    monkeypatch.setattr(totals, "MAX_NAMES", 50)
+    monkeypatch.setattr(operations, "MAX_NAMES", 50)
     for number in range(200):
         launch = "cl.enqueue_fill_buffer(queue, kernels.buffer, bytes(4), 0, 4)"
         exec(compile(launch, f"/cell{number}.py", "exec"), globals(), locals())
@@ -87,7 +87,7 @@ def test_tasks_bill_their_own_commands(kernels, queue):
 
 
 def test_launches_are_split_by_program_and_work_size(context, queue, monkeypatch):
-    monkeypatch.setattr(totals, "MAX_VARIANTS", 3)
+    monkeypatch.setattr(operations, "MAX_VARIANTS", 3)
     source = "kernel void tuned() {}"
     one, two = (cl.Program(context, source).build([f"-DTILE={n}"]).tuned for n in (1, 2))
     for kernel, size, times in ((one, 8, 3), (one, 16, 2), (two, 8, 4), (two, 16, 1), (two, 24, 1)):

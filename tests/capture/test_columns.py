@@ -2,11 +2,12 @@
 
 import random
 from array import array
-from itertools import chain
+from itertools import chain, cycle
 
 import pytest
 
 from benchlib.capture import columns
+from benchlib.model.timeline import Track
 from tests.support import needs_layer
 
 
@@ -39,3 +40,15 @@ def test_each_twin_agrees_with_its_reference(seed):
     free = [set(chain(*map(range, array("q", g)[::2], array("q", g)[1::2]))) for g in (gaps, left)]
     ran = {ns + 100 for row in columns.INTERVAL.iter_unpack(intervals) for ns in range(*row[:2])}
     assert (free[1], sum(ours.values()) - 7) == (free[0] - ran, len(free[0] & ran))
+
+
+@pytest.mark.parametrize("fill", [columns.fill, columns.references["fill"]])
+def test_fill_sets_a_frozen_field_and_passes_errors_on(fill):
+    tracks = [Track(thread, "") for thread in range(3)]
+    fill(Track.name, tracks, cycle("ab"))
+    assert tracks == [Track(0, "a"), Track(1, "b"), Track(2, "a")]
+    with pytest.raises(ZeroDivisionError):
+        fill(Track.thread, tracks, (6 // n for n in (1, 0)))
+    with pytest.raises(TypeError, match="doesn't apply"):
+        fill(Track.name, [*tracks, 3], "wxyz")
+    assert tracks == [Track(6, "w"), Track(1, "x"), Track(2, "y")]

@@ -146,7 +146,7 @@ def test_a_kernel_that_is_looked_up_at_each_launch_stays_one_site(context, queue
     for kernel in kept:
         kernel(queue, (1,), None)
     assert benchlib.snapshot().coverage.timed == 20
-    assert len(live._recording.activity.timeline.timed.groups()) < 10
+    assert len(live._recording.activity.window.commands.groups(0)) < 10
 
 
 def test_code_under_ever_new_file_names_is_pooled(context):

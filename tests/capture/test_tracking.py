@@ -5,6 +5,8 @@ import pytest
 import benchlib
 from benchlib import bill_to, track
 from benchlib.model.distribution import Distribution
+from benchlib.recording import activity
+from benchlib.recording.freeze import checkpoint
 from tests.capture.test_folding import duration
 
 
@@ -37,6 +39,35 @@ def test_track_renames_a_known_command(kernels, queue, folded):
     assert snap["a"].operations[1].durations == Distribution.of([duration(also_kept)])
     assert [command.name for command in snap.timeline.commands] == ["bump", "special", "slow"]
     assert snap.coverage.total == snap.coverage.timed == 3
+
+
+@pytest.mark.parametrize("timeline", [0, 100])
+def test_track_renames_after_snapshots_and_checkpoints(kernels, queue, live, timeline):
+    benchlib.reset(timeline=timeline)
+    events = [kernels.bump(queue) for _ in range(6)]
+    assert figures("") == {"bump": (6, sum(map(duration, events)))}
+    checkpoint(live._stacks)
+    for event in events[::2]:
+        track(event, name="even")
+    snap = benchlib.snapshot()
+    odd, even = (Distribution.of(map(duration, events[first::2])) for first in (1, 0))
+    assert {op.name: op.durations for op in snap[""].operations} == {"bump": odd, "even": even}
+    numbers = [(c.name, c.number) for c in snap.timeline.commands]
+    assert numbers == [(name, n) for n in (1, 2, 3) for name in ("even", "bump") if timeline]
+
+
+def test_track_says_when_it_is_too_late_and_counts_nothing_twice(
+    kernels, queue, warned, monkeypatch
+):
+    monkeypatch.setattr(activity, "RECENT_GROUPS", 2)
+    events = []
+    for _ in range(4):
+        events.append(kernels.bump(queue))
+        benchlib.flush()
+    with warned("could not rename"):
+        track(events[0], name="old")
+    track(events[3], name="new")
+    assert {name: count for name, (count, _) in figures("").items()} == {"bump": 3, "new": 1}
 
 
 def test_a_renamed_transfer_takes_its_bytes_along(kernels, queue):

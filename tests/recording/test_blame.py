@@ -5,7 +5,7 @@ import pytest
 import benchlib
 from benchlib.capture import writer
 from benchlib.capture.records import Record, Site
-from benchlib.recording import blame
+from benchlib.recording import blame, fold
 from tests.recording import feed
 from tests.support import MS
 
@@ -41,12 +41,11 @@ def unexplained_of_a_wait(start, name="finish"):
 @pytest.mark.parametrize(
     ("name", "expected"), [("finish", 6 * MS - ALLOWED_NS), ("flush", 0), ("poll", 0)]
 )
-def test_only_a_call_that_waits_for_commands_can_be_unexplained(name, expected, monkeypatch):
-    monkeypatch.setattr(blame, "_forgotten_until", 0)
+def test_only_a_call_that_waits_for_commands_can_be_unexplained(name, expected):
     assert unexplained_of_a_wait(100, name) == expected
 
 
 @pytest.mark.parametrize(("start", "expected"), [(99, 0), (100, 6 * MS - ALLOWED_NS)])
-def test_a_wait_is_not_unexplained_if_its_commands_may_be_forgotten(start, expected, monkeypatch):
-    monkeypatch.setattr(blame, "_forgotten_until", 100)
+def test_a_wait_is_not_unexplained_if_its_commands_may_be_forgotten(start, expected, live):
+    fold.activity_of(live._recording).window.missing_until = 100
     assert unexplained_of_a_wait(start) == expected

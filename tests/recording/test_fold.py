@@ -6,7 +6,7 @@ import benchlib
 from benchlib import bill_to
 from benchlib.capture import writer
 from benchlib.capture.records import ProgramLabel, Site
-from benchlib.recording import activity, blame, totals
+from benchlib.recording import activity, devices, totals
 from tests.recording import feed
 from tests.support import MS
 
@@ -62,6 +62,13 @@ def test_only_pocl_compiles_between_submit_and_start(platform, warmup_ms):
     assert (second.warmup_ns, second.build_ns) == (0, 0)
 
 
+def test_the_parts_of_a_split_group_keep_their_own_wait_lists():
+    queue, more = feed.queue(), {"who": feed.caller(), "program": ProgramLabel()}
+    for n in (1, 2, 3):
+        feed.launch(queue, (n, n, n, n), after=(n, 10 * n), **more)
+    assert [c.after for c in benchlib.snapshot().timeline.commands] == [(1, 10), (2, 20), (3, 30)]
+
+
 def blamed():
     return {b.name: b.wait_ns for b in benchlib.snapshot().blames}
 
@@ -75,8 +82,10 @@ def test_the_awaited_queue_has_first_claim_and_then_the_one_that_ended_last():
     assert blamed() == {"awaited": 20, "late": 40, "early": 30}
 
 
-def test_a_long_wait_remembers_a_bounded_number_of_commands(monkeypatch):
-    monkeypatch.setattr(blame, "MAX_REMEMBERED", 30)
+def test_a_long_wait_remembers_a_bounded_number_of_commands(monkeypatch, live):
+    for limit, value in {"MAX_HELD": 30, "RECENT_COMMANDS": 10, "STEP": 0}.items():
+        monkeypatch.setattr(activity, limit, value)
+    benchlib.reset(timeline=0)
     queue, who = feed.queue(), feed.caller()
     monkeypatch.setitem(writer.waiting, "ours", (Site(who, "wait", "wait", blocking=True), 1))
     for batch in range(10):
@@ -86,7 +95,7 @@ def test_a_long_wait_remembers_a_bounded_number_of_commands(monkeypatch):
     del writer.waiting["ours"]
     feed.wait(1, 2000)
     assert blamed() == {"k": 30 * 5}
-    assert not blame._commands
+    assert len(live._recording.activity.window.commands.chunks) == 1
 
 
 def test_a_wait_is_blamed_on_commands_from_before_a_reset():
@@ -100,7 +109,8 @@ def test_a_wait_is_blamed_on_commands_from_before_a_reset():
 
 
 def test_totals_and_busy_time_stay_exact_after_the_timeline_is_cut(monkeypatch):
-    monkeypatch.setattr(activity, "SWEEP_LAG", 20)
+    monkeypatch.setattr(activity, "RECENT_COMMANDS", 20)
+    monkeypatch.setattr(activity, "STEP", 5)
     benchlib.reset(timeline=10)
     queues, who = [feed.queue(), feed.queue()], feed.caller()
     for n in range(1, 301):
@@ -115,7 +125,7 @@ def test_totals_and_busy_time_stay_exact_after_the_timeline_is_cut(monkeypatch):
 
 
 def test_short_lived_queues_meet_a_limit(warned, monkeypatch):
-    monkeypatch.setattr(activity, "MAX_QUEUES", 20)
+    monkeypatch.setattr(devices, "MAX_QUEUES", 20)
     for n in range(1, 51):
         feed.launch(feed.queue(), (n, n, n, n))
     with warned("queues past"):

@@ -146,8 +146,25 @@ static PyObject *claim(PyObject *self, PyObject *arguments) {
     return NULL;
 }
 
+static PyObject *fill(PyObject *self, PyObject *arguments) {
+    PyObject *slot, *objects, *column, *value;
+    if (!PyArg_ParseTuple(arguments, "O!O!O", &PyMemberDescr_Type, &slot, &PyList_Type, &objects,
+                          &column) ||
+        !(column = PyObject_GetIter(column)))
+        return NULL;
+    int done = 0;
+    for (Py_ssize_t at = 0; !done && (value = PyIter_Next(column)); at++) {
+        done = at >= PyList_GET_SIZE(objects) ||
+                 Py_TYPE(slot)->tp_descr_set(slot, PyList_GET_ITEM(objects, at), value);
+        Py_DECREF(value);
+    }
+    Py_DECREF(column);
+    return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+}
+
 static PyMethodDef column_functions[] = {
     {"claim", claim, METH_VARARGS, NULL},
+    {"fill", fill, METH_VARARGS, NULL},
     {"intervals_of", intervals_of, METH_VARARGS, NULL},
     {"sort_intervals", sort_intervals, METH_O, NULL},
     {"sum_records", sum_records, METH_O, NULL},

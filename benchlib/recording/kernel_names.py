@@ -10,8 +10,8 @@ from benchlib.recording.totals import MAX_NAMES
 from benchlib.runtime.provenance import program_frames
 
 
-class Namesakes:
-    """Sources that differ only in their numbers or options are variants of one kernel.
+class KernelNames:
+    """The names given so far. Sources that differ only in numbers or options share one.
 
     A program from a cached binary shows no source. It goes by the lines that built it.
     """

@@ -1,0 +1,160 @@
+"""The sums of a recording's commands, by account and name."""
+
+from __future__ import annotations
+
+from copy import copy
+from operator import add
+from typing import Any, NamedTuple
+
+import attrs
+
+from benchlib.accounts.calls import CallSite, calling_lines
+from benchlib.accounts.histogram import Histogram
+from benchlib.accounts.series import Windows, window_for
+from benchlib.accounts.totals import AccountTotals
+from benchlib.capture.kernel_text import KernelText
+from benchlib.capture.records import END, START, KernelLimits, Sizes
+from benchlib.model.source import Source
+from benchlib.recording.totals import MAX_NAMES, OTHER_SITE
+from benchlib.recording.window import Group
+
+MAX_VARIANTS = 32
+"""Of one operation."""
+
+
+class VariantKey(NamedTuple):
+    program: str | None = None
+    options: str | None = None
+    global_size: Sizes = None
+    local_size: Sizes = None
+
+
+NO_VARIANT, _NO_LIMITS, _NO_TEXT = VariantKey(), KernelLimits(), KernelText()
+
+
+class VariantTotals(NamedTuple):
+    durations: Histogram
+    limits: KernelLimits
+    """What devices disagree on is unknown."""
+    text: KernelText
+    earlier: Histogram | None = None
+    """In a copy, the durations of the original."""
+
+
+class SiteTotals(NamedTuple):
+    """An operation's commands from one call site."""
+
+    commands: int = 0
+    finished: int = 0
+    timed: int = 0
+    device_ns: int = 0
+    nbytes: int = 0
+    """Of the finished ones."""
+
+
+@attrs.define
+class OperationTotals:
+    """The commands of one name in one account. See `Operation`."""
+
+    outcomes: dict[str, int] = attrs.Factory(dict)
+    sites: dict[CallSite, SiteTotals] = attrs.Factory(dict)
+    callers_ns: dict[tuple[Source, ...], int] = attrs.Factory(dict)
+    """Of a kernel, by `calling_lines`."""
+    variants: dict[VariantKey, VariantTotals] = attrs.Factory(dict)
+    windows: Windows = attrs.Factory(Windows)
+    nbytes: int = 0
+    unsized: int = 0
+    timed_bytes: int = 0
+    queued_ns: int = 0
+    submitted_ns: int = 0
+    warmup_ns: int = 0
+    build_ns: int = 0
+    unseen_builds: int = 0
+    enqueue_ns: int = 0
+
+    def copy(self) -> OperationTotals:
+        return attrs.evolve(
+            self,
+            outcomes=self.outcomes.copy(),
+            sites=self.sites.copy(),
+            callers_ns=self.callers_ns.copy(),
+            variants={
+                key: variant._replace(durations=Histogram(), earlier=variant.durations)
+                for key, variant in self.variants.items()
+            },
+            windows=self.windows.copy(),
+        )
+
+
+class Operations:
+    def __init__(self, started_ns: int) -> None:
+        self.all: dict[tuple[AccountTotals, str, Any], OperationTotals] = {}
+        """By account, name and kind."""
+        self._started_ns = started_ns
+        self._sites = self._callers = self._variants = 0
+
+    def including(self, groups: list[Group]) -> Operations:
+        """A copy with these commands too. It shares the operations that they leave alone."""
+        twin = copy(self)
+        changed = {(group.account.owner, group.name, group.site.kind) for group in groups}
+        twin.all = self.all | {key: self.all[key].copy() for key in changed if key in self.all}
+        for group in groups:
+            twin.add(group)
+        return twin
+
+    def add(self, group: Group) -> None:
+        sums, site, count = group.records.sums, group.site, len(group.records)
+        key = group.account.owner, group.name, site.kind
+        operation = self.all.get(key) or self.all.setdefault(key, OperationTotals())
+        operation.outcomes[site.outcome] = operation.outcomes.get(site.outcome, 0) + count
+        operation.nbytes += sums.nbytes
+        operation.unsized += sums.unsized
+        operation.build_ns += group.build_ns or 0
+        operation.unseen_builds += group.build_ns is None
+        operation.warmup_ns += group.warmup_ns
+        operation.enqueue_ns += 0 if site.blocking else sums.host_ns
+        if site.outcome == "timed":
+            self._add_timed(operation, group)
+            more = SiteTotals(count, count, count, sums.device_ns, sums.nbytes)
+        elif site.outcome == "pending" or site.kind == "sync":
+            more = SiteTotals(count)
+        else:
+            more = SiteTotals(count, count, nbytes=sums.nbytes)
+
+        at = group.call_site
+        if at not in operation.sites:
+            at = at if self._sites < MAX_NAMES else OTHER_SITE
+            self._sites += 1
+        before = operation.sites.get(at)
+        operation.sites[at] = SiteTotals(*map(add, before, more)) if before else more
+        if site.kind == "kernel" and (lines := calling_lines(site.caller.frames)):
+            is_new = lines not in operation.callers_ns
+            if not is_new or self._callers < MAX_NAMES:
+                self._callers += is_new
+                operation.callers_ns[lines] = operation.callers_ns.get(lines, 0) + more.device_ns
+
+    def _add_timed(self, operation: OperationTotals, group: Group) -> None:
+        records, site, key = group.records, group.site, NO_VARIANT
+        if program := site.program:
+            key = VariantKey(program.digest, program.options, site.global_size, site.local_size)
+        if key not in operation.variants:
+            full = len(operation.variants) >= MAX_VARIANTS or self._variants >= MAX_NAMES
+            key = NO_VARIANT if full else key
+            self._variants += not full
+        limits, text = _NO_LIMITS, None
+        if program and key is not NO_VARIANT:
+            limits, text = site.limits, program.texts.get(site.kernel or "")
+        variant = operation.variants.get(key) or VariantTotals(Histogram(), limits, _NO_TEXT)
+        limits = limits if limits == variant.limits else _NO_LIMITS
+        operation.variants[key] = VariantTotals(
+            variant.durations, limits, text or variant.text, variant.earlier
+        )
+        variant.durations.add_all(records[START], records[END])
+
+        operation.timed_bytes += records.sums.nbytes
+        operation.queued_ns += records.sums.queued_ns
+        operation.submitted_ns += records.sums.submitted_ns
+        zero = self._started_ns
+        width = window_for(max(records.sums.last_called - zero, 0))
+        for window, part in records.by_window(width, zero):
+            operation.windows.add(max(window, 0) * width, len(part), part.sums.device_ns)
