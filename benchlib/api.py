@@ -13,8 +13,8 @@ from weakref import WeakSet
 
 from benchlib.accounts.filters import Only, as_filter
 from benchlib.accounts.stacks import Stacks, activate
-from benchlib.capture import stream
-from benchlib.capture.attach import source_of_pyopencl
+from benchlib.intercept import stream
+from benchlib.intercept.attach import source_of_pyopencl
 from benchlib.model import display
 from benchlib.recording import laps, wiring
 from benchlib.recording.drain import drain

@@ -13,7 +13,7 @@ from benchlib.runtime import compiled
 REPOSITORY = Path(__file__).parent.parent
 MS = 1_000_000
 
-HAS_LAYER = compiled.load("benchlib.capture._layer") is not None
+HAS_LAYER = compiled.load("benchlib.intercept._layer") is not None
 MISSING_PEER = "an optional peer is missing"
 needs_layer = pytest.mark.skipif(not HAS_LAYER, reason="the wrappers cannot see this")
 

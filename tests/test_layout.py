@@ -14,16 +14,16 @@ RIGHT_ABOVE = {
     "model": [],
     "runtime": ["model"],
     "accounts": ["runtime"],
-    "capture": ["runtime"],
+    "intercept": ["runtime"],
     "analysis": ["runtime"],
     "hardware": ["runtime"],
     "render": ["analysis"],
     "peers": ["render"],
     "formats": ["peers"],
-    "recording": ["accounts", "capture", "analysis"],
+    "recording": ["accounts", "intercept", "analysis"],
     "api": ["recording", "formats"],
     "integrations": ["api"],
-    "tuning": ["accounts", "capture", "formats", "hardware"],
+    "tuning": ["accounts", "intercept", "formats", "hardware"],
     "cli": ["integrations", "tuning"],
     "public": ["cli"],
 }
@@ -31,7 +31,7 @@ PUBLIC = {"__init__.py", "__main__.py", "analysis/__init__.py"}
 """The files that gather public names. They stand on top, wherever they lie."""
 THIRD_PARTY = {
     "": {"attrs"},
-    "capture/wrappers/": {"pyopencl"},
+    "intercept/wrappers/": {"pyopencl"},
     "hardware/": {"pyopencl"},
     "tuning/device.py": {"pyopencl"},
     "tuning/worker.py": {"pyopencl"},

@@ -16,6 +16,6 @@ def test_pyproject_lists_each_c_file_under_its_module():
     found = set()
     for path in (path.relative_to(REPOSITORY) for path in REPOSITORY.glob("benchlib/**/*.c")):
         own_module = ".".join(path.with_suffix("").parts)
-        module = "benchlib.capture._layer" if path.parent.name == "native" else own_module
+        module = "benchlib.intercept._layer" if path.parent.name == "native" else own_module
         found.add((module, path.as_posix()))
     assert listed == found

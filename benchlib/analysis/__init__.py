@@ -3,7 +3,6 @@
 Like `benchlib` itself, this file only gathers public names. Nothing in the package imports from it.
 """
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 from benchlib.runtime.imports import load_on_first_use
@@ -44,7 +43,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from benchlib.analysis.advice.ranking import advice, findings
+    from benchlib.analysis.advisor.ranking import advice, findings
     from benchlib.analysis.compare.spread import Spread, spreads
     from benchlib.analysis.critical_path.bounds import Verdict, verdict
     from benchlib.analysis.speedups import what_if
@@ -72,13 +71,10 @@ if TYPE_CHECKING:
     from benchlib.peers.futhark import ProfilingEvent, ProfilingReport, profiling_report
     from benchlib.peers.oxicuda import ProfileSummary, profile_summary
 else:
-    # Importing the folder advice/ binds it here, but only once. The name is the function's.
-    import_module("benchlib.analysis.advice")
-    del globals()["advice"]
     load_on_first_use(
         globals(),
         {
-            "analysis.advice.ranking": "advice findings",
+            "analysis.advisor.ranking": "advice findings",
             "model.advice": "Advice Finding",
             "peers.futhark": "ProfilingEvent ProfilingReport profiling_report",
             "peers.aparapi": "AccumulatedReport ProfileReport accumulated_reports "

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import attrs
 
-from benchlib.analysis.advice import ranking
+from benchlib.analysis.advisor import ranking
 from benchlib.analysis.critical_path import bounds, graph
 from benchlib.model.snapshot import Snapshot
 

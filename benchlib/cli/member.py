@@ -13,10 +13,10 @@ from os import replace
 from pathlib import Path
 from typing import Any
 
-from benchlib.capture.attach import has_gil
 from benchlib.cli.family import TAP, Family
 from benchlib.formats import saved
 from benchlib.integrations.ending import ending
+from benchlib.intercept.attach import has_gil
 from benchlib.model.snapshot import Snapshot
 from benchlib.recording.freeze import with_workers
 from benchlib.runtime import background, lineage, texts

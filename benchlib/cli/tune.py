@@ -1,4 +1,4 @@
-"""`benchlib tune`: runs a program once, and then experiments on its dearest kernels."""
+"""`benchlib tune`: runs a program once, and then experiments on its costliest kernels."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ LEAST_SHARE = 0.1
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "benchlib tune [options] (SCRIPT | COMMAND | -m MODULE | -c CODE) [ARGS ...]"
-    parser.add_argument("--kernel", metavar="NAME", help="tune this one, and not the dearest")
+    parser.add_argument("--kernel", metavar="NAME", help="tune this one, and not the costliest")
     parser.add_argument(
         "-o",
         "--output",
@@ -108,7 +108,7 @@ def _program(arguments: argparse.Namespace) -> list[str]:
 
 
 def _chosen(profile: Profile, name: str | None) -> list[str]:
-    if compiled.load("benchlib.capture._layer") is None:
+    if compiled.load("benchlib.intercept._layer") is None:
         raise BenchlibError(
             "no kernel was captured: that takes benchlib's layer, which is built only when "
             "benchlib is installed on 64-bit Linux with a C compiler"
@@ -119,9 +119,9 @@ def _chosen(profile: Profile, name: str | None) -> list[str]:
         if name not in profile.kernels:
             raise unknown("kernel", name, profile.kernels)
         return [name]
-    dearest, *others = profile.kernels.values()
+    costliest, *others = profile.kernels.values()
     least_ns = LEAST_SHARE * sum(kernel.device_ns for kernel in profile.kernels.values())
-    return [dearest.name, *(k.name for k in others[: MAX_KERNELS - 1] if k.device_ns >= least_ns)]
+    return [costliest.name, *(k.name for k in others[: MAX_KERNELS - 1] if k.device_ns >= least_ns)]
 
 
 def _tune(folder: Path, profile: Profile, limit_s: float) -> None:

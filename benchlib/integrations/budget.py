@@ -8,9 +8,9 @@ from numbers import Integral
 from types import TracebackType
 
 from benchlib.accounts.calls import call_site
-from benchlib.capture import fold_lock, stream
-from benchlib.capture.attach import is_blind
-from benchlib.capture.records import UNKNOWN_SIZE, Batch, Records
+from benchlib.intercept import fold_lock, stream
+from benchlib.intercept.attach import is_blind
+from benchlib.intercept.records import UNKNOWN_SIZE, Batch, Records
 from benchlib.model.errors import BenchlibError
 from benchlib.model.units import count
 from benchlib.recording import wiring
@@ -85,7 +85,7 @@ class budget:
         self._closed_ns = now_ns()
         stream.want("everything", -1)
         stream.want("memory", -("allocations" in self._limits))
-        fold_lock.patiently(self._close)
+        fold_lock.run_locked(self._close)
         stream.deliver()
         if error is not None:
             return

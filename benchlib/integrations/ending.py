@@ -17,7 +17,7 @@ import attrs
 
 from benchlib.accounts.current import paused
 from benchlib.api import TIMEOUT_S, Benchmark, get_benchmark
-from benchlib.capture import fold_lock, stream
+from benchlib.intercept import fold_lock, stream
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.source import Source
 from benchlib.recording import wiring

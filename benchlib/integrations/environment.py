@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from benchlib.api import get_benchmark, start_afresh
-from benchlib.capture.attach import prepare
+from benchlib.intercept.attach import prepare
 from benchlib.model.errors import BenchlibError
 from benchlib.runtime.drivers import fall_back_on_intel
 from benchlib.runtime.faults import tell, warn_once

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable
 
 from benchlib.api import get_benchmark
-from benchlib.capture import stream
+from benchlib.intercept import stream
 from benchlib.peers.aparapi import ProfileReport, report_of
 from benchlib.recording import fold, freeze_timeline, wiring
 from benchlib.recording.recording import Recording

@@ -13,7 +13,7 @@ from weakref import WeakValueDictionary
 
 from benchlib.accounts.filters import Globs
 from benchlib.api import capture, get_benchmark
-from benchlib.capture import stream
+from benchlib.intercept import stream
 
 # Imported now, and not as the pool's own thread unpickles the first snapshot: a worker forked in
 # the middle of that would inherit the import's lock, and hang.

@@ -131,9 +131,9 @@ def _sampled_sum(times_ns: Sequence[int | None]) -> int | None:
     return sum(sampled) if sampled else None
 
 
-_ENQUEUED = Adder(Enqueued, ("name", "kind"))
+pool_enqueued = Adder(Enqueued, ("name", "kind")).pool
 _INSIDE = Adder(Inside, ("library", "pyopencl", "innermost"), rank_by="host_ns")
-_RULES: dict[str, Any] = {"host_ns": _sampled_sum, "operations": pooling(_ENQUEUED.pool)}
+_RULES: dict[str, Any] = {"host_ns": _sampled_sum, "operations": pooling(pool_enqueued)}
 _LINES = Adder(
     Line, ("file", "line", "function"), text=least, inside=joined, moments=joined, **_RULES
 )

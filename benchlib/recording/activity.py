@@ -14,7 +14,7 @@ import attrs
 
 from benchlib.accounts.calls import call_site
 from benchlib.accounts.totals import AccountTotals
-from benchlib.capture.records import ID, Records
+from benchlib.intercept.records import ID, Records
 from benchlib.recording.devices import Devices
 from benchlib.recording.kernel_names import KernelNames
 from benchlib.recording.operations import Operations

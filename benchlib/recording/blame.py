@@ -9,8 +9,14 @@ from collections import defaultdict
 from operator import sub
 from struct import Struct
 
-from benchlib.capture.columns import INTERVAL, claim, intervals_of, last_end_before, sort_intervals
-from benchlib.capture.records import CALLED, END, QUEUED, RETURNED, START, Records
+from benchlib.intercept.columns import (
+    INTERVAL,
+    claim,
+    intervals_of,
+    last_end_before,
+    sort_intervals,
+)
+from benchlib.intercept.records import CALLED, END, QUEUED, RETURNED, START, Records
 from benchlib.recording.clock import WINDOW_NS
 from benchlib.recording.totals import Totals
 from benchlib.recording.window import Cause, Group, Shares, Window

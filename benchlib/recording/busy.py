@@ -8,7 +8,13 @@ from collections.abc import Iterable
 import attrs
 
 from benchlib.analysis.sweep import Sweep
-from benchlib.capture.columns import INTERVAL, column_of, intervals_of, sort_intervals, without_lone
+from benchlib.intercept.columns import (
+    INTERVAL,
+    column_of,
+    intervals_of,
+    sort_intervals,
+    without_lone,
+)
 from benchlib.recording.window import Group
 
 MAX_AHEAD = 100_000

@@ -11,7 +11,7 @@ from contextlib import suppress
 from types import CodeType
 
 from benchlib.accounts.stacks import active
-from benchlib.capture import fold_lock, stream
+from benchlib.intercept import fold_lock, stream
 from benchlib.recording import samples
 from benchlib.runtime import background, cells, threads
 from benchlib.runtime.originals import now_ns, time
@@ -56,7 +56,7 @@ class CoarseSampler:
             held_ns = max(blocked_ns.get(thread, 0) - self._blocked_ns.get(thread, 0), 0)
             stretches.append(samples.Stretch(thread, start_ns, end_ns, end_ns, cpu_ns, held_ns))
         self._blocked_ns = blocked_ns
-        fold_lock.patiently(lambda: samples.add(found, stretches))
+        fold_lock.run_locked(lambda: samples.add(found, stretches))
 
     def _since_last_sample(self, thread: int, at: Frame, ns: int) -> tuple[bool, int]:
         """Whether a thread has slept through most of those `ns`, and its CPU time in them.

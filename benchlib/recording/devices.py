@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 
 import attrs
 
-from benchlib.capture.records import DeviceLabel, QueueLabel
+from benchlib.intercept.records import DeviceLabel, QueueLabel
 from benchlib.model.paths import OTHER
 from benchlib.recording.busy import BusyTime
 from benchlib.recording.window import Group, QueueIndex

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from benchlib.accounts.totals import by_number
-from benchlib.capture import stream, writer
-from benchlib.capture.records import Caller, Record, Records, Site
+from benchlib.intercept import stream, writer
+from benchlib.intercept.records import Caller, Record, Records, Site
 from benchlib.recording.recording import Recording
 from benchlib.runtime import threads
 from benchlib.runtime.originals import now_ns, time

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import attrs
 
-from benchlib.capture.columns import intervals_of, last_end_before, sort_intervals
-from benchlib.capture.records import CALLED
+from benchlib.intercept.columns import intervals_of, last_end_before, sort_intervals
+from benchlib.intercept.records import CALLED
 from benchlib.recording.activity import Activity
 from benchlib.recording.window import Group, count_records
 

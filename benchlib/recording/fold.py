@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 from benchlib.accounts.stacks import active
 from benchlib.accounts.totals import AccountTotals, by_number
-from benchlib.capture.records import CALLED, ID, MAX_UNFINISHED, PACKED, Batch, Records
+from benchlib.intercept.records import CALLED, ID, MAX_UNFINISHED, PACKED, Batch, Records
 from benchlib.recording import blame, first_launches
 from benchlib.recording.activity import Activity
 from benchlib.recording.recording import Recording

@@ -17,9 +17,9 @@ from benchlib.accounts.series import window_for
 from benchlib.accounts.stacks import Stacks
 from benchlib.accounts.totals import AccountTotals
 from benchlib.analysis.compare.merge import merge
-from benchlib.capture import fold_lock, stream
-from benchlib.capture.attach import sources_in_use
-from benchlib.capture.records import PACKED, Records
+from benchlib.intercept import fold_lock, stream
+from benchlib.intercept.attach import sources_in_use
+from benchlib.intercept.records import PACKED, Records
 from benchlib.model import VERSION
 from benchlib.model.account import Account, Operation, grow_tree
 from benchlib.model.coverage import Coverage
@@ -52,7 +52,7 @@ def freeze(stacks: Stacks, timeline: bool, settle: bool = False) -> Snapshot:
         return _RecordingCopy(stacks, stream.take_and_read(pending=True), timeline, settle)
 
     with no_collection():
-        copy = fold_lock.patiently(collect_and_copy) or _RecordingCopy(stacks, [], timeline, False)
+        copy = fold_lock.run_locked(collect_and_copy) or _RecordingCopy(stacks, [], timeline, False)
         snapshot = copy.mpi.added_to(copy.snapshot())
     stream.deliver()
     return snapshot

@@ -11,7 +11,7 @@ import attrs
 from benchlib.accounts.calls import CallSite
 from benchlib.accounts.totals import AccountTotals
 from benchlib.model.account import Account
-from benchlib.model.calls import Call, Enqueued, Inside, Line, cost_ns, pool_lines
+from benchlib.model.calls import Call, Enqueued, Inside, Line, cost_ns, pool_enqueued, pool_lines
 from benchlib.model.source import Source
 from benchlib.recording import sampler, samples
 from benchlib.recording.recording import Recording
@@ -82,7 +82,7 @@ class FrozenSamples:
         for cost in costs:
             for name, amount in cost.figures.items():
                 sums[name] = sums.get(name, 0) + amount
-        sums["operations"] = _pool_enqueued([cost.enqueued for cost in costs if cost.enqueued])
+        sums["operations"] = pool_enqueued([cost.enqueued for cost in costs if cost.enqueued])
         return sums
 
     def _shared_out(self, accounts: Iterable[Account]) -> Iterator[tuple[samples.Spent, int]]:
@@ -110,12 +110,3 @@ class FrozenSamples:
                 moments = moments if rank < LINES_WITH_MOMENTS else ()
                 line = attrs.evolve(line, text=text or None, moments=moments)
             yield line
-
-
-def _pool_enqueued(parts: list[Enqueued]) -> tuple[Enqueued, ...]:
-    if len(parts) < 2:
-        return tuple(parts)
-    same = defaultdict(list)
-    for part in parts:
-        same[part.name, part.kind].append((part.count, part.timed, part.device_ns))
-    return tuple(Enqueued(*key, *map(sum, zip(*same[key], strict=True))) for key in sorted(same))

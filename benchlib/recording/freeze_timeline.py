@@ -9,8 +9,8 @@ from operator import attrgetter, sub
 
 from benchlib.accounts.reading import Reading
 from benchlib.accounts.totals import ENDED_BLOCK, by_number
-from benchlib.capture.columns import fill
-from benchlib.capture.records import (
+from benchlib.intercept.columns import fill
+from benchlib.intercept.records import (
     CALLED,
     END,
     NBYTES,

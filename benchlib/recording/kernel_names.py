@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from benchlib.capture.records import ProgramLabel
+from benchlib.intercept.records import ProgramLabel
 from benchlib.model.kinds import numbered_kernel
 from benchlib.recording.totals import MAX_NAMES
 from benchlib.runtime.provenance import program_frames

@@ -10,7 +10,7 @@ from typing import Any
 from benchlib.accounts.reading import read
 from benchlib.accounts.stacks import Stacks
 from benchlib.accounts.totals import AccountTotals, by_number
-from benchlib.capture import fold_lock, stream
+from benchlib.intercept import fold_lock, stream
 from benchlib.model import paths
 from benchlib.recording.recording import Recording
 from benchlib.runtime.faults import warn_once
@@ -24,7 +24,7 @@ _Figures = defaultdict[str, list[int]]
 
 
 def lap(stacks: Stacks) -> list[dict[str, Any]]:
-    rows = fold_lock.patiently(lambda: _lap(stacks))
+    rows = fold_lock.run_locked(lambda: _lap(stacks))
     stream.deliver()
     return rows or []  # Without the lock, as in a signal's handler, the next lap has it all.
 

@@ -10,7 +10,7 @@ import attrs
 from benchlib.accounts.calls import call_site
 from benchlib.accounts.totals import AccountTree, by_number
 from benchlib.analysis.critical_path.graph import BLOCKED_CALL_NS
-from benchlib.capture import mpi
+from benchlib.intercept import mpi
 from benchlib.model.account import Account
 from benchlib.model.frozen import FrozenDict
 from benchlib.model.mpi import Mpi, MpiLine, Rank, Work, costliest_first

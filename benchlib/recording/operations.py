@@ -12,8 +12,8 @@ from benchlib.accounts.calls import CallSite, calling_lines
 from benchlib.accounts.histogram import Histogram
 from benchlib.accounts.series import Windows, window_for
 from benchlib.accounts.totals import AccountTotals
-from benchlib.capture.kernel_text import KernelText
-from benchlib.capture.records import END, START, KernelLimits, Sizes
+from benchlib.intercept.kernel_text import KernelText
+from benchlib.intercept.records import END, START, KernelLimits, Sizes
 from benchlib.model.source import Source
 from benchlib.recording.totals import MAX_NAMES, OTHER_SITE
 from benchlib.recording.window import Group

@@ -12,8 +12,8 @@ from functools import cache
 
 from benchlib.accounts.core import core
 from benchlib.accounts.totals import AccountTotals, AccountTree
-from benchlib.capture.attach import sources_in_use
-from benchlib.capture.stream import spent
+from benchlib.intercept.attach import sources_in_use
+from benchlib.intercept.stream import spent
 from benchlib.runtime.originals import now_ns
 
 INSIDE, OUTSIDE = (0.35, 0.55) if core else (2.0, 5.0)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from benchlib.accounts.totals import AccountTree, Filter, by_number
-from benchlib.capture import mpi, stream
+from benchlib.intercept import mpi, stream
 from benchlib.recording.sleep_log import SleepLog
 from benchlib.runtime.originals import now_ns, time
 

@@ -9,9 +9,9 @@ from typing import TypeVar
 
 import attrs
 
-from benchlib.capture import figures
-from benchlib.capture.columns import fill
-from benchlib.capture.records import CALLED, ID, WIDTH
+from benchlib.intercept import figures
+from benchlib.intercept.columns import fill
+from benchlib.intercept.records import CALLED, ID, WIDTH
 from benchlib.recording.window import Group
 
 T = TypeVar("T")

@@ -9,7 +9,7 @@ from __future__ import annotations
 import struct
 
 from benchlib.accounts.stacks import active
-from benchlib.capture import fold_lock
+from benchlib.intercept import fold_lock
 from benchlib.recording import samples
 from benchlib.recording.coarse_sampler import CoarseSampler
 from benchlib.runtime import background, cells, compiled, threads
@@ -20,7 +20,7 @@ SAMPLES = 2_000
 """The interval grows to the recording's length over this, for shares within 3 percentage points."""
 
 _native = compiled.load("benchlib.runtime._sampler")
-_layer = compiled.load("benchlib.capture._layer")
+_layer = compiled.load("benchlib.intercept._layer")
 
 
 def wanted() -> bool:
@@ -52,7 +52,7 @@ def collect() -> None:
 def _collect_full_batches() -> None:
     while _native.wait_until_full():
         with background.no_collection():
-            fold_lock.patiently(collect)
+            fold_lock.run_locked(collect)
 
 
 def _follow_threads() -> None:

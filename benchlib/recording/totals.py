@@ -9,7 +9,7 @@ import attrs
 
 from benchlib.accounts.calls import CallSite
 from benchlib.accounts.totals import AccountTotals
-from benchlib.capture.records import DeviceLabel, ProgramLabel
+from benchlib.intercept.records import DeviceLabel, ProgramLabel
 from benchlib.model.paths import OTHER
 from benchlib.model.source import Source
 from benchlib.recording.window import Cause, Group

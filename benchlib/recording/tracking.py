@@ -5,8 +5,8 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import Any
 
-from benchlib.capture import fold_lock, stream
-from benchlib.capture.records import EVENT, ID, START
+from benchlib.intercept import fold_lock, stream
+from benchlib.intercept.records import EVENT, ID, START
 from benchlib.model.kinds import COMMAND_TYPES
 from benchlib.recording import fold
 from benchlib.recording.activity import RECENT_GROUPS
@@ -35,7 +35,7 @@ def track(recording: Recording, source: stream.RecordSource, event: Any, name: s
             fold.new_names[command] = name
 
     try:
-        fold_lock.patiently(rename_or_adopt)
+        fold_lock.run_locked(rename_or_adopt)
     except Exception as error:  # On Intel's runtime, the event of a released queue.
         absorb(error)
     stream.deliver()

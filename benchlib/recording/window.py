@@ -16,7 +16,7 @@ import attrs
 
 from benchlib.accounts.calls import CallSite
 from benchlib.accounts.totals import AccountTotals
-from benchlib.capture.records import Records, Site
+from benchlib.intercept.records import Records, Site
 from benchlib.model.source import Source
 from benchlib.runtime.originals import now_ns
 

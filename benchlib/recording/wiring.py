@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from benchlib.accounts.stacks import current_number
-from benchlib.capture import attach as sources
-from benchlib.capture import fold_lock, stream
+from benchlib.intercept import attach as sources
+from benchlib.intercept import fold_lock, stream
 from benchlib.runtime.faults import warn_once
 
 attached = False
@@ -20,7 +20,7 @@ def attach() -> bool:
         if not sources.has_gil():
             warn_once("gil", "nothing is recorded without the GIL. Run Python with -X gil=1.")
             return False
-        fold_lock.patiently(_attach)  # No thread may run ahead, or its commands would go unseen.
+        fold_lock.run_locked(_attach)  # No thread may run ahead, or its commands would go unseen.
     return True
 
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import attrs
 
-from benchlib.analysis.advice.words import sizes
+from benchlib.analysis.advisor.words import sizes
 from benchlib.analysis.compare.spread import at_work_ns, device_ns, waiting_ns
 from benchlib.analysis.operations import operations
 from benchlib.analysis.trends import trends as find_trends

@@ -9,8 +9,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from benchlib.analysis.advice.case import MATERIAL_SHARE
-from benchlib.analysis.advice.ranking import Assessment, assess
+from benchlib.analysis.advisor.case import MATERIAL_SHARE
+from benchlib.analysis.advisor.ranking import Assessment, assess
 from benchlib.model import paths
 from benchlib.model.advice import Advice
 from benchlib.model.device import Device

@@ -6,8 +6,8 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any, TextIO
 
-from benchlib.analysis.advice.case import MATERIAL_SHARE
-from benchlib.analysis.advice.ranking import assess
+from benchlib.analysis.advisor.case import MATERIAL_SHARE
+from benchlib.analysis.advisor.ranking import assess
 from benchlib.model.snapshot import Snapshot
 from benchlib.render import notes
 from benchlib.render.code import is_sampled

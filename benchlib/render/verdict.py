@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from benchlib.analysis.advice.words import listed
+from benchlib.analysis.advisor.words import listed
 from benchlib.analysis.compare import spread
 from benchlib.analysis.critical_path import graph
 from benchlib.analysis.critical_path.bounds import MAX_UNEXPLAINED, Verdict, parts

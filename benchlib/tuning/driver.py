@@ -64,7 +64,7 @@ QUERIES = {
 _ASKING = {key: (name, code) for name, keys in QUERIES.items() for key, code in keys.items()}
 
 Word = ctypes.c_size_t
-"""Any argument or result, as in capture/native/opencl.h."""
+"""Any argument or result, as in intercept/native/opencl.h."""
 
 
 class Uncapturable(BenchlibError):

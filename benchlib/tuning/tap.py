@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 import attrs
 
 from benchlib.accounts.block import bill_to
-from benchlib.capture.layer import read_kernel
+from benchlib.intercept.layer import read_kernel
 from benchlib.model.units import scaled
 from benchlib.runtime import compiled
 from benchlib.runtime.faults import absorb
@@ -261,6 +261,6 @@ def _discard(variant: Variant) -> None:
 
 def start(notes: str) -> None:
     """Starts capturing, by the orders that `benchlib tune` has left in the folder `notes`."""
-    native = compiled.load("benchlib.capture._layer")
+    native = compiled.load("benchlib.intercept._layer")
     if native and os.path.isdir(notes):  # A child of the program may outlive `benchlib tune`.
         native.start_tap(Tap(native, Path(notes)))

@@ -14,8 +14,8 @@ import pytest
 
 import benchlib
 from benchlib import bill_to, billed
-from benchlib.capture.wrappers import callers
-from benchlib.capture.wrappers import queues as wrapped_queues
+from benchlib.intercept.wrappers import callers
+from benchlib.intercept.wrappers import queues as wrapped_queues
 from tests.support import python
 
 # Python's attribute cache keeps up to 4,096 names alive, in slots that their addresses choose.

@@ -8,7 +8,7 @@ import pytest
 
 from benchlib import BenchlibWarning
 from benchlib.analysis import advice
-from benchlib.analysis.advice import ranking, rule
+from benchlib.analysis.advisor import ranking, rule
 from benchlib.analysis.compare.merge import merge
 from benchlib.analysis.critical_path import graph
 from benchlib.analysis.critical_path.replay import Replay

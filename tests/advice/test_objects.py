@@ -1,6 +1,6 @@
 """The rules about making things again: buffers, kernels, contexts and programs."""
 
-from benchlib.analysis.advice.ranking import assess
+from benchlib.analysis.advisor.ranking import assess
 from benchlib.model.source import LibraryLine
 from tests.advice.simulated import MB, Program, at, comes_true
 from tests.support import MS

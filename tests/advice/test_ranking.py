@@ -4,7 +4,7 @@ import attrs
 import pytest
 
 from benchlib.analysis import advice
-from benchlib.analysis.advice.ranking import assess
+from benchlib.analysis.advisor.ranking import assess
 from benchlib.model.series import Series
 from benchlib.model.source import LibraryLine
 from tests.advice.simulated import Program, at, comes_true

@@ -6,8 +6,8 @@ import pyopencl.array as cl_array
 import pytest
 
 import benchlib
-from benchlib.analysis.advice import rule
-from benchlib.analysis.advice.case import Case
+from benchlib.analysis.advisor import rule
+from benchlib.analysis.advisor.case import Case
 from tests.support import needs_layer
 
 pytestmark = needs_layer

@@ -38,7 +38,7 @@ MISTAKES = Path(__file__).resolve().parent.parent / "mistakes"
 STAGES = ("run", "score")
 LOOP_SECONDS = 0.5
 FEWEST_STEPS = 6
-# These name the dearest thing that is left, and a fixed form still has one.
+# These name the costliest thing that is left, and a fixed form still has one.
 NO_MISTAKE = {"kernel", "transfer", "host work"}
 
 

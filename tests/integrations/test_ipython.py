@@ -122,8 +122,8 @@ def test_a_cells_call_paths_start_at_the_cell(kernel):
 
 def test_a_cell_is_sampled(kernel):
     kernel.run("%%benchlib snap\ntotal = sum(range(10_000_000))")
-    dearest = "max(snap.lines, key=lambda line: line.work_ns).text"
-    assert kernel.value(dearest) == "'total = sum(range(10_000_000))'"
+    costliest = "max(snap.lines, key=lambda line: line.work_ns).text"
+    assert kernel.value(costliest) == "'total = sum(range(10_000_000))'"
 
 
 def test_an_error_is_passed_on_once_with_its_line_after_the_table(kernel):

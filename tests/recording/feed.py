@@ -1,8 +1,8 @@
 """Made-up records, fed to the stream as a source would."""
 
 from benchlib.accounts.stacks import current_number
-from benchlib.capture import stream, writer
-from benchlib.capture.records import Caller, DeviceLabel, QueueLabel, Record, Site
+from benchlib.intercept import stream, writer
+from benchlib.intercept.records import Caller, DeviceLabel, QueueLabel, Record, Site
 from benchlib.recording import wiring
 from benchlib.runtime import threads
 from benchlib.runtime.provenance import Frame

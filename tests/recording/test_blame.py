@@ -3,8 +3,8 @@
 import pytest
 
 import benchlib
-from benchlib.capture import writer
-from benchlib.capture.records import Record, Site
+from benchlib.intercept import writer
+from benchlib.intercept.records import Record, Site
 from benchlib.recording import blame, fold
 from tests.recording import feed
 from tests.support import MS

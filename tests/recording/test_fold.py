@@ -4,8 +4,8 @@ import pytest
 
 import benchlib
 from benchlib import bill_to
-from benchlib.capture import writer
-from benchlib.capture.records import ProgramLabel, Site
+from benchlib.intercept import writer
+from benchlib.intercept.records import ProgramLabel, Site
 from benchlib.recording import activity, devices, totals
 from tests.recording import feed
 from tests.support import MS

@@ -180,10 +180,10 @@ def größe(depth, seen):
 größe(250, [0] * 500_000)
 """
     lines, report = lines_of(tmp_path, source, "\N{SNAKE}.py")
-    dear = lines["found = -1 in seen"]
-    assert (dear.function, dear.line) == ("größe", 306)
-    assert dear.work_ns > 0.9 * sum(n.work_ns for n in lines.values() if n.function != "<module>")
-    assert 0 < len(dear.moments) <= MAX_MOMENTS
+    costly = lines["found = -1 in seen"]
+    assert (costly.function, costly.line) == ("größe", 306)
+    assert costly.work_ns > 0.9 * sum(n.work_ns for n in lines.values() if n.function != "<module>")
+    assert 0 < len(costly.moments) <= MAX_MOMENTS
     assert "can be wrong" not in report
 
 

@@ -7,8 +7,8 @@ import pytest
 import benchlib
 from benchlib import bill_to
 from benchlib.analysis.sweep import measure
-from benchlib.capture import writer
-from benchlib.capture.records import ProgramLabel, Record, Site
+from benchlib.intercept import writer
+from benchlib.intercept.records import ProgramLabel, Record, Site
 from benchlib.model.device import Device
 from benchlib.recording import activity, busy, window
 from benchlib.recording.freeze import checkpoint

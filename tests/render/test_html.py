@@ -299,10 +299,10 @@ def test_a_window_of_any_width_is_drawn(show):
         assert tab.evaluate("timelines[0].gutter <= timelines[0].width / 3")
 
 
-def test_a_dear_line_says_what_it_was_doing_and_the_collector_has_a_row(show, program):
+def test_a_costly_line_says_what_it_was_doing_and_the_collector_has_a_row(show, program):
     sort = Inside(200 * MS, LibraryLine("numpy", "sort", "numpy/core.py", 9))
-    dear = attrs.evolve(program.lines[-1], inside=(sort,), gc_ns=60 * MS)
-    tab = show(attrs.evolve(program, lines=(*program.lines[:-1], dear)))
+    costly = attrs.evolve(program.lines[-1], inside=(sort,), gc_ns=60 * MS)
+    tab = show(attrs.evolve(program, lines=(*program.lines[:-1], costly)))
     parts = ["200.0 ms in numpy sort (core.py:9)", "60.0 ms in (garbage collector)"]
     assert texts(tab, "#listing .line p") == parts
     assert table(tab, "#lines-table")[1][:3] == ["(garbage collector), on all lines", "", "60.0 ms"]

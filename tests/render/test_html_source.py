@@ -81,7 +81,7 @@ def test_a_file_that_cannot_be_used_gives_way_to_the_saved_lines(file, recorded,
     assert says in remark
 
 
-def test_the_size_is_that_of_all_files_and_the_dearest_come_first(tmp_path):
+def test_the_size_is_that_of_all_files_and_the_costliest_come_first(tmp_path):
     lines = []
     for folder, ms in (("a", 50), ("b", 900), ("cheap", 1)):
         path = tmp_path / folder / "work.py"

@@ -214,8 +214,8 @@ def test_a_change_leads_to_its_place_on_the_timeline(show, change, lit, view):
 
 def test_advice_on_a_line_leads_to_the_samples_of_that_line(show):
     snapshot = unedited_run()
-    dear = attrs.evolve(snapshot.lines[-1], moments=((1, 750 * MS), (1, 950 * MS)))
-    tab = show(attrs.evolve(snapshot, lines=(*snapshot.lines[:-1], dear)))
+    costly = attrs.evolve(snapshot.lines[-1], moments=((1, 750 * MS), (1, 950 * MS)))
+    tab = show(attrs.evolve(snapshot, lines=(*snapshot.lines[:-1], costly)))
     tab.locator("#changes li", has_text="solver.py:12").get_by_text("timeline").click()
     assert lit_ms(tab) == [("sample", 750), ("sample", 950)]
 

@@ -8,7 +8,7 @@ import json
 from importlib.resources import files
 from string import Template
 
-from benchlib.analysis.advice.ranking import assess
+from benchlib.analysis.advisor.ranking import assess
 from benchlib.model.snapshot import Snapshot
 from benchlib.render.html.data import data
 from benchlib.render.html.summary import summary

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from benchlib.analysis.advice.ranking import Assessment
+from benchlib.analysis.advisor.ranking import Assessment
 from benchlib.analysis.operations import operations as all_operations
 from benchlib.model.snapshot import Snapshot
 from benchlib.render.html import charts, spans, tables

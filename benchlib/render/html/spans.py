@@ -13,7 +13,7 @@ from itertools import chain, repeat
 from operator import sub
 from typing import Any, TypeVar
 
-from benchlib.analysis.advice.ranking import Assessment
+from benchlib.analysis.advisor.ranking import Assessment
 from benchlib.model import paths
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.source import Source

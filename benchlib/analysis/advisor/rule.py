@@ -1,0 +1,64 @@
+"""What a rule is: a file in `rules/` with a `PRECEDENCE`, and a `suggest` that reads a `Case`."""
+
+from __future__ import annotations
+
+import pkgutil
+from collections.abc import Collection, Iterable
+from enum import IntEnum, auto
+from importlib import import_module
+from typing import Protocol, cast
+
+import attrs
+
+from benchlib.analysis.advisor import rules
+from benchlib.analysis.advisor.case import Case, Cost
+from benchlib.analysis.critical_path.replay import Edit
+from benchlib.model.advice import Basis, Evidence, Finding
+from benchlib.model.source import Source
+
+RULES = sorted(module.name for module in pkgutil.iter_modules(rules.__path__))
+
+
+class Precedence(IntEnum):
+    """Where two rules explain one cost, the earlier keeps it."""
+
+    ROOT_CAUSE = auto()
+    """It brings other needless work with it."""
+    NEEDLESS = auto()
+    SIDE_EFFECT = auto()
+    """Needless too, but often the result of something else that is."""
+    FEWER = auto()
+    FASTER = auto()
+    TOO_MANY = auto()
+    """From here on, the work is costly but no mistake. It is no finding, and since it cannot be
+    free, it ranks by the gain from twice the speed."""
+    UNEXPLAINED = auto()
+
+
+@attrs.frozen
+class Suggestion:
+    """A change that a rule proposes, before the ranking has found out what it would gain."""
+
+    finding: Finding
+    cause: str
+    """A sentence without its full stop, like `change`."""
+    change: str
+    edit: Edit | None = None
+    """Makes the change in a replay. Without one, the gain is at most the finding's cost."""
+    basis: Basis = "at most"
+    cures: Collection[Cost] = ()
+    evidence: Evidence = Evidence()
+    sources: Collection[Source] = ()
+    """If there are more than the finding's."""
+    gain_ns: int | None = None
+    """In elapsed time, where the rule can tell it without a replay."""
+
+
+class Rule(Protocol):
+    PRECEDENCE: Precedence
+
+    def suggest(self, case: Case) -> Iterable[Suggestion]: ...
+
+
+def load(name: str) -> Rule:
+    return cast(Rule, import_module(f"{rules.__name__}.{name}"))

@@ -1,0 +1,66 @@
+"""A costly kernel, which no other rule explains."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections import Counter
+from collections.abc import Iterator
+from math import prod
+
+from benchlib.analysis.advisor import words
+from benchlib.analysis.advisor.case import Case
+from benchlib.analysis.advisor.rule import Precedence, Suggestion
+from benchlib.model.account import Operation
+from benchlib.model.advice import Evidence, Finding
+from benchlib.model.units import count, duration
+
+PRECEDENCE = Precedence.UNEXPLAINED
+
+
+def suggest(case: Case) -> Iterator[Suggestion]:
+    if case.graph is None:
+        return
+    for op in case.operations:
+        if op.kind == "kernel" and case.covered(op.device_ns) >= case.floor_ns:
+            yield _suggestion(case, op)
+
+
+def _suggestion(case: Case, op: Operation) -> Suggestion:
+    launches = case.by_name.get(op.name, [])
+    by_time = sorted(op.sources, key=lambda source: -op.sources_ns.get(source, 0))
+    times = count(op.coverage.timed, "launch")
+    callers = [caller for (_, caller), _ in Counter(op.callers_ns).most_common()]
+    called = f", called from {words.places(callers)}," if callers else ""
+    return Suggestion(
+        Finding("kernel", op.name, op.device_ns, op.count, op.source),
+        f"{op.name}{words.at(*by_time)}{words.inside(launches)}{called} takes "
+        f"{duration(op.device_ns)} in {times}{_sizes(op)}",
+        f"Try `benchlib tune --kernel {shlex.quote(op.name)} {_program(case)}`",
+        lambda replay: replay.run_faster(launches),
+        cures={("kernel", op.name)},
+        evidence=Evidence("command", op.name),
+        sources=[*by_time, *callers],
+    )
+
+
+def _sizes(op: Operation) -> str:
+    costliest = next(iter(op.variants), None)
+    if not (costliest and costliest.global_size and costliest.count):
+        return ""
+    each_ns = costliest.device_ns / costliest.count / (prod(costliest.global_size) or 1)
+    local = words.sizes(costliest.local_size) if costliest.local_size else "None"
+    each = f"{each_ns:.2g} ns" if each_ns < 10 else duration(each_ns)
+    return (
+        f" ({'mostly ' * bool(op.variants[1:])}global size {words.sizes(costliest.global_size)}, "
+        f"local size {local}: {each} a work item)"
+    )
+
+
+def _program(case: Case) -> str:
+    """The program's command line, or "PROGRAM" where it is unknown, as under `python -m`."""
+    script, *arguments = case.snapshot.processes[0].argv or ("",)
+    files = {os.path.basename(line.file) for line in case.snapshot.lines}
+    if os.path.basename(script) not in files - {"__main__.py", ""}:
+        return "PROGRAM"
+    return shlex.join([script, *arguments]) if len(" ".join(arguments)) < 30 else f"{script} …"

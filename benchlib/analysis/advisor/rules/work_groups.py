@@ -1,0 +1,81 @@
+"""Work groups are far smaller than the device wants: as given, or as the global size forces."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+from math import prod
+
+from benchlib.analysis.advisor import words
+from benchlib.analysis.advisor.case import Case, grouped, lines_of
+from benchlib.analysis.advisor.rule import Precedence, Suggestion
+from benchlib.analysis.critical_path.replay import Replay
+from benchlib.model.account import Operation, Variant
+from benchlib.model.advice import Evidence, Finding
+
+PRECEDENCE = Precedence.FASTER
+LEAST_ITEMS = 16_384
+GOOD_SIZE = 256
+_SHAPES: dict[int, tuple[int, ...]] = {1: (256,), 2: (16, 16), 3: (16, 4, 4)}
+
+
+def suggest(case: Case) -> Iterator[Suggestion]:
+    for op in case.operations:
+        small = [v for v in op.variants if _is_far_too_small(v, case.on_gpu)]
+        for alike in grouped(small, lambda variant: variant.local_size).values():
+            yield _suggestion(case, op, alike)
+
+
+def _suggestion(case: Case, op: Operation, variants: list[Variant]) -> Suggestion:
+    worst, launches = variants[0], case.launches_as(op.name, variants)
+    lines, whole = lines_of(launches or [op]), worst.global_size or (1,)
+    good = _SHAPES[len(whole)]
+    while prod(good) > (worst.largest_group or GOOD_SIZE):
+        good = (good[0] // 2, *good[1:]) if good[0] > 1 else (1,) * len(good)
+    padded = tuple(-(-size // side) * side for size, side in zip(whole, good, strict=True))
+
+    steps = [f"Use the local size {words.sizes(good)}"]
+    if padded != whole:
+        steps.append(f"round the global size up to {words.sizes(padded)}")
+        steps.append("have the extra work items return at once")
+    if worst.local_bytes:
+        steps.append("adapt its use of local memory")
+    if worst.local_size:
+        cause = f"runs in work groups of {words.sizes(worst.local_size)}"
+    else:
+        cause = f"has the global size {words.sizes(whole)}, which allows only work groups of "
+        cause += str(_group_size(worst))
+
+    factor = max(prod(good) / _group_size(worst), 1)
+    cost_ns = round(sum(variant.device_ns for variant in variants) * (1 - 1 / factor))
+    number = sum(variant.count for variant in variants)
+    return Suggestion(
+        Finding("work groups", op.name, cost_ns, number, lines.first, factor),
+        f"{op.name}{words.at(*lines)}{words.inside(launches)} {cause}, where the device wants a "
+        f"multiple of {worst.preferred_multiple}",
+        words.listed(steps, most=len(steps)),
+        partial(Replay.run_faster, commands=launches, factor=factor),
+        cures={("kernel", op.name)},
+        evidence=Evidence("command", op.name),
+        sources=lines,
+    )
+
+
+def _is_far_too_small(variant: Variant, on_gpu: bool) -> bool:
+    """Whether its groups are a quarter of the wanted size. A CPU need only fill its vectors."""
+    if not variant.preferred_multiple or prod(variant.global_size or (0,)) < LEAST_ITEMS:
+        return False
+    wanted = variant.preferred_multiple if on_gpu else min(variant.preferred_multiple, 8)
+    return 4 * _group_size(variant) <= wanted
+
+
+def _group_size(variant: Variant) -> int:
+    """The work items in a group. Given no local size, a driver takes divisors of the global one."""
+    if variant.local_size:
+        return prod(variant.local_size)
+    largest = min(variant.largest_group or GOOD_SIZE, 1024)
+    divisors = (
+        next(part for part in range(largest, 0, -1) if size % part == 0)
+        for size in variant.global_size or ()
+    )
+    return prod(divisors)

@@ -1,0 +1,375 @@
+/* The hooks that enqueue and wait. */
+#include "layer.h"
+
+enum {
+    MAX_UNFINISHED = 100000, /* As in intercept/records.py. */
+    POLL_EVERY = 8,
+    /* Between two queries of a status, a thread that used less CPU than this only waited. */
+    IDLE_CPU_NS = 100000,
+};
+
+/* Twice the id of the latest command at an address, plus 1 if it blocked. */
+static Table event_ids = {.limit = 200000};
+/* Those whose status has not been set. One holds commands back, perhaps, once it is AWAITED. */
+enum { UNSET = 1, AWAITED };
+static Table user_events;
+atomic_int unset_user_events;
+static atomic_int awaited_user_events;
+
+/* Under `lock`. A state of 0 forgets it. */
+static void note_user_event(word event, word state) {
+    word before = table_get(&user_events, event);
+    unset_user_events += (state != 0) - (before != 0);
+    awaited_user_events += (state == AWAITED) - (before == AWAITED);
+    table_set(&user_events, event, state);
+}
+
+static uint32_t type_of(const Driver *driver, word event) {
+    uint32_t type;
+    return GET(driver, clGetEventInfo, event, CL_EVENT_COMMAND_TYPE, type) ? type : 0;
+}
+
+/* For a call that has succeeded. Only an event that is no command of ours can be a user's. */
+static void note_user_events(Call *call) {
+    int list = call->spec->wait_list;
+    const word *events = list ? (word *)call->arguments[list] : NULL;
+    for (int i = 0; events && i < INT(call->arguments[list - 1]); i++) {
+        pthread_mutex_lock(&lock);
+        bool is_ours = table_get(&event_ids, events[i]);
+        pthread_mutex_unlock(&lock);
+        if (is_ours || type_of(call->driver, events[i]) != CL_COMMAND_USER) continue;
+        pthread_mutex_lock(&lock);
+        note_user_event(events[i], AWAITED);
+        pthread_mutex_unlock(&lock);
+        if (status_of(call->driver, events[i]) > CL_COMPLETE) continue;
+        pthread_mutex_lock(&lock); /* Asked last, since another thread may set it at any time. */
+        note_user_event(events[i], 0);
+        pthread_mutex_unlock(&lock);
+    }
+}
+
+static void note_wait_list(Node *node, const word *events, int count) {
+    for (int i = 0; i < count; i++) {
+        i64 id = table_get(&event_ids, events[i]) >> 1;
+        if (id) NOTE_FIGURE(node, after, id);
+    }
+}
+
+/* ---- Enqueueing ---- */
+
+static i64 size_of(Call *call) {
+    const Spec *spec = call->spec;
+    const word *arguments = call->arguments;
+    if (spec->size) return arguments[spec->size];
+    const size_t *region = spec->region ? (size_t *)arguments[spec->region] : NULL;
+    size_t element = 1;
+    if (!region || (spec->image && !GET(call->driver, clGetImageInfo, arguments[spec->image],
+                                        CL_IMAGE_ELEMENT_SIZE, element)))
+        return -1;
+    return region[0] * region[1] * region[2] * element;
+}
+
+/* Under `lock`, as the call begins. */
+static void describe_site(Call *call, Site *site) {
+    const word *arguments = call->arguments;
+    if (site->type == CL_COMMAND_NDRANGE_KERNEL) {
+        site->dimensions = Py_MIN((uint32_t)arguments[2], 3);
+        for (int i = 0; i < site->dimensions; i++) {
+            site->global[i] = arguments[4] ? ((size_t *)arguments[4])[i] : 0;
+            site->local[i] = arguments[5] ? ((size_t *)arguments[5])[i] : 0;
+        }
+    }
+    if (site->type == CL_COMMAND_SVM_MEMCPY && is_svm(arguments[2]) != is_svm(arguments[3]))
+        site->type = is_svm(arguments[2]) ? SVM_UPLOAD : SVM_DOWNLOAD;
+}
+
+/* Under `lock`, once the driver has accepted the handles. */
+static void note_objects(Call *call, Node *node) {
+    const Spec *spec = call->spec;
+    const word *arguments = call->arguments;
+    if (spec->type == CL_COMMAND_NDRANGE_KERNEL || spec->type == CL_COMMAND_TASK)
+        describe_launch(node, call->driver, arguments[1]);
+    Object *memory = spec->memory ? memory_of(call->driver, arguments[spec->memory]) : NULL;
+    if (memory == NULL) return;
+    NOTE_FIGURE(node, buffers, memory->number);
+    i64 offset = spec->offset ? memory->origin + arguments[spec->offset] : 0;
+    if (offset) NOTE_FIGURE(node, offset, offset);
+    if (spec->destination && (memory = memory_of(call->driver, arguments[spec->destination])))
+        NOTE_FIGURE(node, buffers, memory->number);
+}
+
+/* Whether an upload's memory may not be ready yet: a user event holds it or something before it
+ * back, or it waits for a command that fills memory on the host. */
+static bool may_be_held_back(Call *call) {
+    const word *events = (word *)call->arguments[call->spec->wait_list];
+    for (int i = 0; events && i < INT(call->arguments[call->spec->wait_list - 1]); i++) {
+        uint32_t type = type_of(call->driver, events[i]);
+        bool is_on_device = type == CL_COMMAND_NDRANGE_KERNEL || type == CL_COMMAND_WRITE_BUFFER ||
+                            type == CL_COMMAND_COPY_BUFFER || type == CL_COMMAND_FILL_BUFFER;
+        if (!is_on_device && status_of(call->driver, events[i]) != CL_COMPLETE) return true;
+    }
+    return awaited_user_events > 0;
+}
+
+static void note_host_memory(Call *call, Node *node) {
+    const Spec *spec = call->spec;
+    word bytes = call->arguments[spec->host];
+    bool blocking = node->site.blocking, upload = spec->type == CL_COMMAND_WRITE_BUFFER;
+    NOTE_FIGURE(node, host_address, bytes);
+    if (upload && !blocking && may_be_held_back(call)) return;
+    note_comparison(node, upload ? UPLOADING : blocking ? DOWNLOADED : DOWNLOADING, bytes,
+                    call->arguments[spec->size]);
+}
+
+static bool will_have_stamps(Queue *queue, i64 type) {
+    return queue->profiling && type != CL_COMMAND_MARKER && type != CL_COMMAND_BARRIER;
+}
+
+/* Under `lock`. It takes over our reference to the event, or returns that to be released. */
+static word admit(Node *node, word event) {
+    Site *site = &node->site;
+    Queue *queue = (Queue *)site->queue;
+    bool held = event && will_have_stamps(queue, site->type);
+    if (held) site->outcome = queue->pending.count >= MAX_UNFINISHED ? OVER_LIMIT : PENDING;
+    else if (site->type == CL_COMMAND_MARKER || site->type == CL_COMMAND_BARRIER)
+        site->outcome = SYNC;
+    else site->outcome = event || !queue->profiling ? NO_PROFILING : FAILED;
+    queue->unflushed = !site->blocking, queue->abandoned = false;
+    node->record.event = event;
+    table_set(&event_ids, event, 2 * node->record.id + site->blocking);
+    word spare = site->outcome == OVER_LIMIT ? event : 0;
+    submit(node);
+    return spare;
+}
+
+/* A driver for CPUs is quicker if it gets its events back while they are still in the cache. */
+static bool is_due_for_poll(Queue *queue) {
+    return !queue->gpu && queue->in_order && queue->pending.count % POLL_EVERY == POLL_EVERY - 1;
+}
+
+static word enqueue_unrecorded(Call *call) {
+    word result = forward(call);
+    word *event = call->spec->event ? (word *)call->arguments[call->spec->event] : NULL;
+    bool enqueued = call->spec->status ? result != 0 : INT(result) == CL_SUCCESS;
+    if (enqueued) note_user_events(call);
+    if (enqueued && event) table_set_locked(&event_ids, *event, 0);
+    return result;
+}
+
+static word enqueue_recorded(Call *call, Node *node, Queue *queue) {
+    const Spec *spec = call->spec;
+    word *arguments = call->arguments, our_event = 0;
+    word *event = spec->event ? (word *)arguments[spec->event] : NULL;
+    int32_t our_status = CL_SUCCESS;
+    bool blocking = node->site.blocking, stamped = will_have_stamps(queue, spec->type);
+    /* Native callers often ask for no event, or for no status. */
+    if (stamped && !event) arguments[spec->event] = (word)(event = &our_event);
+    if (spec->status && !arguments[spec->status]) arguments[spec->status] = (word)&our_status;
+
+    if (blocking) enter(node);
+    else node->record.called = now_ns();
+    word result = forward(call);
+    i64 returned = now_ns();
+
+    int32_t status = spec->status ? *(int32_t *)arguments[spec->status] : INT(result);
+    bool enqueued = status == CL_SUCCESS;
+    bool failed = blocking && status == CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
+    i64 nbytes = enqueued ? size_of(call) : -1;
+    if (enqueued && stamped && event != &our_event) ON_HANDLE(call->driver, clRetainEvent, *event);
+    if (enqueued) note_user_events(call);
+    if (enqueued && spec->host) note_host_memory(call, node);
+
+    pthread_mutex_lock(&lock);
+    if (enqueued) note_objects(call, node);
+    bool polls = blocking || is_due_for_poll(queue);
+    if (polls) hold(&queue->label);
+    if (blocking) leave(node);
+    node->record.returned = returned, node->record.nbytes = nbytes;
+    word spare = 0;
+    if (enqueued || failed) spare = admit(node, enqueued && event ? *event : 0);
+    else free_node(node);
+    pthread_mutex_unlock(&lock);
+    if (spare) ON_HANDLE(call->driver, clReleaseEvent, spare);
+    bookkeep(polls ? queue : NULL, blocking);
+    return result;
+}
+
+word enqueue(Call *call) {
+    const Spec *spec = call->spec;
+    word *arguments = call->arguments;
+    if (spec->type == CL_COMMAND_SVM_FREE && arguments[2] && !arguments[3])
+        for (uint32_t i = 0; i < (uint32_t)arguments[1]; i++) forget_svm(((word *)arguments[2])[i]);
+
+    const word *wait_list = spec->wait_list ? (word *)arguments[spec->wait_list] : NULL;
+    int awaited = wait_list ? Py_MAX(INT(arguments[spec->wait_list - 1]), 0) : 0;
+    Node *node = begin(spec->type);
+    if (node == NULL) return enqueue_unrecorded(call);
+
+    pthread_mutex_lock(&lock);
+    Queue *queue = queue_of(call->driver, arguments[0]);
+    if (queue == NULL) {
+        free_node(node);
+        pthread_mutex_unlock(&lock);
+        return enqueue_unrecorded(call);
+    }
+    node->site.queue = &queue->label;
+    note_wait_list(node, wait_list, awaited);
+    describe_site(call, &node->site);
+    pthread_mutex_unlock(&lock);
+    node->site.blocking = spec->blocking && INT(arguments[spec->blocking]);
+    this_thread()->last_queue = arguments[0];
+    return enqueue_recorded(call, node, queue);
+}
+
+/* For `track`. Returns the id of its record, or 0. */
+i64 adopt_event(word event) {
+    const Driver *driver = probed_driver;
+    word handle;
+    uint32_t type;
+    if (!GET(driver, clGetEventInfo, event, CL_EVENT_COMMAND_QUEUE, handle) ||
+        !GET(driver, clGetEventInfo, event, CL_EVENT_COMMAND_TYPE, type))
+        return 0;
+    Node *node = begin(type);
+    if (node == NULL) return 0;
+    node->site.adopted = true;
+    node->record.called = node->record.returned = now_ns();
+
+    pthread_mutex_lock(&lock);
+    Queue *queue = queue_of(driver, handle);
+    node->site.queue = (Label *)queue;
+    pthread_mutex_unlock(&lock);
+    if (queue && will_have_stamps(queue, type)) ON_HANDLE(driver, clRetainEvent, event);
+
+    pthread_mutex_lock(&lock);
+    i64 id = node->record.id;
+    word spare = queue ? admit(node, event) : 0;
+    if (queue == NULL) free_node(node);
+    pthread_mutex_unlock(&lock);
+    if (spare) ON_HANDLE(driver, clReleaseEvent, spare);
+    bookkeep(NULL, false);
+    return id;
+}
+
+/* ---- Waiting ---- */
+
+static word wait_in(Call *call, Node *node, word handle, const word *events, int count) {
+    pthread_mutex_lock(&lock);
+    Queue *queue = known_queue(handle);
+    if (node) {
+        node->site.blocking = true;
+        node->site.queue = events ? NULL : hold((Label *)queue);
+        note_wait_list(node, events, count);
+    }
+    pthread_mutex_unlock(&lock);
+
+    if (node) enter(node);
+    word result = forward(call);
+    if (node) {
+        i64 returned = now_ns();
+        pthread_mutex_lock(&lock);
+        leave(node);
+        node->record.returned = returned;
+        submit(node);
+        pthread_mutex_unlock(&lock);
+    }
+    bookkeep(queue, true);
+    return result;
+}
+
+word flush(Call *call) { return wait_in(call, NULL, call->arguments[0], NULL, 0); }
+
+word finish(Call *call) { return wait_in(call, begin(FINISH), call->arguments[0], NULL, 0); }
+
+static bool is_host_transfer(const Driver *driver, word event) {
+    uint32_t type = type_of(driver, event);
+    return type == CL_COMMAND_READ_BUFFER || type == CL_COMMAND_WRITE_BUFFER ||
+           type == CL_COMMAND_READ_BUFFER_RECT || type == CL_COMMAND_WRITE_BUFFER_RECT ||
+           type == CL_COMMAND_READ_IMAGE || type == CL_COMMAND_WRITE_IMAGE ||
+           type == CL_COMMAND_SVM_MEMCPY;
+}
+
+/* The event of a pyopencl copy waits in its destructor, which alone keeps the GIL. That is a wait
+ * only if the copy is still running. */
+word wait_for_events(Call *call) {
+    const word *events = (word *)call->arguments[1];
+    int count = events ? Py_MAX(INT(call->arguments[0]), 0) : 0, type = WAIT;
+    if (count == 1 && events[0] && holds_gil()) {
+        pthread_mutex_lock(&lock);
+        bool blocked = table_get(&event_ids, events[0]) & 1;
+        pthread_mutex_unlock(&lock);
+        if (blocked) return forward(call);
+        if (is_host_transfer(call->driver, events[0])) {
+            if (status_of(call->driver, events[0]) <= CL_COMPLETE) return forward(call);
+            type = DROP;
+        }
+    }
+    Node *node = begin(type);
+    return wait_in(call, node, node ? this_thread()->last_queue : 0, events, count);
+}
+
+word create_user_event(Call *call) {
+    word event = forward(call);
+    pthread_mutex_lock(&lock);
+    table_set(&event_ids, event, 0);
+    /* Until recording begins, wait lists go unseen. */
+    if (event) note_user_event(event, settings.attached ? UNSET : AWAITED);
+    pthread_mutex_unlock(&lock);
+    return event;
+}
+
+word set_user_event(Call *call) {
+    word result = forward(call);
+    pthread_mutex_lock(&lock);
+    if (INT(result) == CL_SUCCESS) note_user_event(call->arguments[0], 0);
+    pthread_mutex_unlock(&lock);
+    return result;
+}
+
+/* ---- Polling: asking for a status again and again, with nothing done in between ---- */
+
+static i64 cpu_ns(void) {
+    struct timespec used;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return used.tv_sec * 1000000000LL + used.tv_nsec;
+}
+
+word get_event_info(Call *call) {
+    word result = forward(call), event = call->arguments[0];
+    int32_t *status = (int32_t *)call->arguments[3];
+    Thread *thread = this_thread();
+    if (INT(call->arguments[1]) != CL_EVENT_COMMAND_EXECUTION_STATUS || INT(result) || !status ||
+        !thread)
+        return result;
+    bool running = *status > CL_COMPLETE;
+    if (!running && thread->poll == NULL) return result;
+
+    i64 account = current_account(), now = now_ns(), used = cpu_ns();
+    Node *poll = thread->poll;
+    if (poll && (used - thread->poll_cpu_ns > IDLE_CPU_NS || poll->site.account != account))
+        poll = NULL;
+    if (poll == NULL && running && (poll = begin(POLL))) {
+        poll->site.blocking = true;
+        poll->record.called = poll->record.returned = now;
+        used = cpu_ns();
+    }
+
+    pthread_mutex_lock(&lock);
+    if (poll != thread->poll) {
+        end_poll(thread);
+        thread->poll = poll, thread->polls = 0;
+    }
+    if (poll) {
+        thread->poll_cpu_ns = used, thread->poll_gap_ns = now - poll->record.returned;
+        poll->record.returned = now;
+        if (running) {
+            thread->polls++;
+            poll->record.event = event, poll->detail_count = 0;
+            note_wait_list(poll, &event, 1);
+        } else if ((word)poll->record.event == event) {
+            end_poll(thread);
+        }
+    }
+    pthread_mutex_unlock(&lock);
+    if (poll && !thread->poll) bookkeep(NULL, true);
+    return result;
+}

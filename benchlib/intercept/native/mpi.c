@@ -1,0 +1,188 @@
+/* Times the calls of MPI that can block, through the import table of mpi4py's extension.
+ *
+ * They make no records: each is added to the totals of its caller, so nothing has to be folded.
+ */
+#include "imports.h"
+
+#define WAITING(X)                                                                                 \
+    X(Send) X(Ssend) X(Bsend) X(Rsend) X(Recv) X(Mrecv) X(Sendrecv) X(Sendrecv_replace) X(Probe)   \
+    X(Mprobe) X(Wait) X(Waitall) X(Waitany) X(Waitsome) X(Buffer_detach)                           \
+    X(Barrier) X(Bcast) X(Gather) X(Gatherv) X(Scatter) X(Scatterv) X(Allgather) X(Allgatherv)     \
+    X(Alltoall) X(Alltoallv) X(Alltoallw) X(Reduce) X(Allreduce) X(Reduce_scatter) X(Scan)         \
+    X(Reduce_scatter_block) X(Exscan) X(Neighbor_allgather) X(Neighbor_allgatherv)                 \
+    X(Neighbor_alltoall) X(Neighbor_alltoallv) X(Neighbor_alltoallw)                               \
+    X(Comm_dup) X(Comm_dup_with_info) X(Comm_split) X(Comm_split_type) X(Comm_create)              \
+    X(Comm_create_group) X(Cart_create) X(Cart_sub) X(Graph_create) X(Dist_graph_create)           \
+    X(Dist_graph_create_adjacent) X(Intercomm_create) X(Intercomm_merge) X(Comm_disconnect)        \
+    X(Win_create) X(Win_allocate) X(Win_allocate_shared) X(Win_free) X(Win_fence) X(Win_start)     \
+    X(Win_complete) X(Win_wait) X(Win_lock) X(Win_lock_all) X(Win_unlock) X(Win_unlock_all)        \
+    X(Win_flush) X(Win_flush_all) X(File_open) X(File_close) X(File_set_view) X(File_read_all)     \
+    X(File_write_all) X(File_read_at_all) X(File_write_at_all) X(Finalize)
+#define POLLING(X) X(Test) X(Testall) X(Testany) X(Testsome) X(Iprobe) X(Improbe) X(Win_test)
+
+enum {
+    MAX_CALLERS = 4096, /* Later ones are pooled by account. */
+    SAMPLES = 32,
+    POLL_GAP_NS = 5000, /* A loop that polls again this soon does nothing else. */
+};
+
+typedef struct {
+    const char *name;
+    bool polls;
+    Function target;
+} Import;
+
+typedef struct Totals {
+    struct Totals *next;
+    u64 key;
+    i64 account;
+    Label *caller;
+    const Import *import;
+    i64 calls, open;
+    i64 ns; /* The ends of its calls, less their starts. So an open call lacks its end. */
+    i64 samples[SAMPLES];
+} Totals;
+
+/* Under `lock`. */
+static Totals *all_totals;
+static Table by_key;
+static int caller_count;
+
+static _Thread_local const Totals *last_totals;
+
+static Totals *totals_of(i64 account, Label *caller, const Import *import) {
+    u64 key = mix(mix(mix(0, account), (word)caller), (word)import);
+    Totals *totals = (Totals *)table_get(&by_key, key);
+    if (totals) return totals;
+    if (caller && caller_count >= MAX_CALLERS) return totals_of(account, NULL, import);
+    if ((totals = malloc(sizeof *totals)) == NULL) return NULL;
+    *totals = (Totals){all_totals, key, account, hold(caller), .import = import};
+    table_set(&by_key, key, (word)(all_totals = totals));
+    caller_count++;
+    return totals;
+}
+
+/* Reservoir sampling, with a choice that depends on the count alone. So each rank keeps the same
+ * calls, and they can be compared without a common clock. */
+static void add_sample(Totals *totals, i64 ns) {
+    u64 count = totals->calls++, place = count < SAMPLES ? count : mix(1, count) % (count + 1);
+    if (place < SAMPLES) totals->samples[place] = ns;
+}
+
+/* All arguments are integers or pointers, as in opencl.h, and MPI_Sendrecv has the most. Words past
+ * a function's last argument are passed on and never looked at. */
+#define TWELVE(T) T a, T b, T c, T d, T e, T f, T g, T h, T i, T j, T k, T l
+
+static word timed(const Import *import, TWELVE(word)) {
+    word (*target)(TWELVE(word)) = (word(*)(TWELVE(word)))import->target;
+    Thread *thread = settings.attached ? this_thread() : NULL;
+    /* A reduction that is written in Python can call MPI from inside MPI. */
+    i64 account = thread && thread->in_mpi_until != INT64_MAX ? current_account() : UNBILLED;
+    if (account == UNBILLED) return target(TWELVE());
+
+    i64 start = now_ns();
+    pthread_mutex_lock(&lock);
+    end_poll(thread);
+    Label *caller = caller_label(thread);
+    Totals *totals = totals_of(account, caller, import);
+    drop(caller);
+    if (totals == last_totals && start < thread->in_mpi_until)
+        start = thread->in_mpi_until - POLL_GAP_NS;
+    if (totals) totals->open++, totals->ns -= start;
+    pthread_mutex_unlock(&lock);
+    if (totals == NULL) return target(TWELVE());
+
+    thread->in_mpi_until = INT64_MAX;
+    word result = target(TWELVE());
+    i64 end = now_ns();
+    thread->in_mpi_until = import->polls ? end + POLL_GAP_NS : 0;
+    last_totals = totals;
+
+    pthread_mutex_lock(&lock);
+    totals->open--, totals->ns += end;
+    add_sample(totals, end - start);
+    pthread_mutex_unlock(&lock);
+    return result;
+}
+
+/* MPI 4 has a twin of many functions, for large counts. */
+#define ENTRY(name, polls)                                  \
+    static Import name##_import = {#name, polls, NULL};     \
+    static word name##_entry(TWELVE(word)) { return timed(&name##_import, TWELVE()); }
+#define WAITING_ENTRIES(name) ENTRY(MPI_##name, false) ENTRY(MPI_##name##_c, false)
+#define POLLING_ENTRY(name) ENTRY(MPI_##name, true)
+WAITING(WAITING_ENTRIES)
+POLLING(POLLING_ENTRY)
+
+#define ROW(name) {&MPI_##name##_import, MPI_##name##_entry},
+#define TWO_ROWS(name) ROW(name) ROW(name##_c)
+static const struct {
+    Import *import;
+    word (*entry)(TWELVE(word));
+} entries[] = {WAITING(TWO_ROWS) POLLING(ROW)};
+
+Function hook_for_mpi(const char *name, Function target) {
+    for (size_t i = 0; i < sizeof entries / sizeof *entries; i++) {
+        Import *import = entries[i].import;
+        if (strcmp(import->name, name) != 0) continue;
+        if (import->target == NULL) import->target = target;
+        return import->target == target ? (Function)entries[i].entry : NULL;
+    }
+    return NULL;
+}
+
+/* ---- What Python calls ---- */
+
+/* The fields of `Calls` in intercept/mpi.py. No object is made under `lock`, since the garbage
+ * collector could then run code that needs it. */
+static PyObject *mpi_totals(PyObject *self, PyObject *unused) {
+    pthread_mutex_lock(&lock);
+    Totals *copies = malloc((caller_count + 1) * sizeof *copies), *end = copies;
+    for (Totals *totals = all_totals; copies && totals; totals = totals->next, end++) {
+        *end = *totals;
+        end->ns += totals->open * now_ns();
+        hold(totals->caller);
+    }
+    pthread_mutex_unlock(&lock);
+
+    PyObject *list = copies ? PyList_New(end - copies) : PyErr_NoMemory();
+    for (Totals *each = copies; list && each < end; each++) {
+        Label *caller = each->caller ? each->caller : &(Label){0};
+        PyObject *item = Py_BuildValue(
+            "Ly#sLLy#", each->account, caller->text, (Py_ssize_t)caller->size, each->import->name,
+            each->calls + each->open, each->ns, each->samples,
+            (Py_ssize_t)(Py_MIN(each->calls, SAMPLES) * sizeof *each->samples));
+        if (item) PyList_SET_ITEM(list, each - copies, item);
+        else Py_CLEAR(list);
+    }
+    pthread_mutex_lock(&lock);
+    for (Totals *each = copies; each < end; each++) drop(each->caller);
+    pthread_mutex_unlock(&lock);
+    free(copies);
+    return list;
+}
+
+static PyObject *forget_mpi(PyObject *self, PyObject *number) {
+    i64 account = PyLong_AsLongLong(number);
+    pthread_mutex_lock(&lock);
+    for (Totals **link = &all_totals, *totals; (totals = *link);) {
+        if (totals->account != account || totals->open) {
+            link = &totals->next;
+            continue;
+        }
+        *link = totals->next;
+        table_set(&by_key, totals->key, 0);
+        drop(totals->caller);
+        free(totals);
+        caller_count--;
+    }
+    pthread_mutex_unlock(&lock);
+    Py_RETURN_NONE;
+}
+
+static PyMethodDef mpi_functions[] = {
+    {"forget_mpi", forget_mpi, METH_O, NULL},
+    {"mpi_totals", mpi_totals, METH_NOARGS, NULL},
+    {0},
+};
+EXPORT_TO_PYTHON(mpi_functions)

@@ -1,0 +1,132 @@
+"""The wrappers that build programs and make kernels.
+
+A kernel gets its label as it is made. Later the program may have been released, and a driver
+need not answer for a released handle: Intel's does not.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections import OrderedDict
+from collections.abc import Callable
+from hashlib import blake2b
+from typing import Any
+
+import pyopencl as cl
+
+from benchlib.intercept import kernel_text, writer
+from benchlib.intercept.records import ProgramLabel, Record, Site
+from benchlib.intercept.wrappers import callers
+from benchlib.intercept.wrappers.constructors import wrap_init
+from benchlib.runtime.faults import absorb
+from benchlib.runtime.imports import replace_everywhere
+from benchlib.runtime.originals import now_ns
+
+MAX_PROGRAMS = 4_096
+
+_programs: OrderedDict[int, ProgramLabel] = OrderedDict()
+"""By address, the latest last. Any build ends the label of whatever had its address before."""
+
+
+@functools.cache
+def install() -> None:
+    wrap_init(cl.Kernel, _make_kernel)
+    for name, wrap in ("build", _building), ("compile", _building), ("all_kernels", _listing):
+        setattr(cl.Program, name, wrap(getattr(cl.Program, name)))
+    replace_everywhere([(cl.link_program, _building(cl.link_program))])
+
+
+def _register(address: int, label: ProgramLabel) -> ProgramLabel:
+    _programs.pop(address, None)
+    if len(_programs) >= MAX_PROGRAMS:
+        _programs.popitem(last=False)
+    _programs[address] = label
+    return label
+
+
+def label_of(kernel: Any) -> tuple[str, ProgramLabel]:
+    """A kernel's name and its program."""
+    if not hasattr(kernel, "_benchlib"):
+        kernel._benchlib = kernel.function_name, ProgramLabel()
+    label: tuple[str, ProgramLabel] = kernel._benchlib
+    return label
+
+
+def _label_kernel(kernel: Any, program: Any) -> None:
+    try:
+        label = _programs.get(program.int_ptr) or _register(program.int_ptr, ProgramLabel())
+        kernel._benchlib = kernel.function_name, label
+    except Exception as error:
+        absorb(error)
+
+
+def _make_kernel(original: Callable[..., None], kernel: Any, *args: Any, **kwargs: Any) -> None:
+    original(kernel, *args, **kwargs)
+    if args:
+        _label_kernel(kernel, args[0])
+
+
+def _listing(original: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(original)
+    def all_kernels(program: Any) -> Any:
+        kernels = original(program)
+        for kernel in kernels:
+            _label_kernel(kernel, program)
+        return kernels
+
+    return all_kernels
+
+
+def _building(original: Callable[..., Any]) -> Callable[..., Any]:
+    """Wraps `Program.build`, `Program.compile` or `link_program`, which all return the program."""
+
+    @functools.wraps(original)
+    def build(*args: Any, **kwargs: Any) -> Any:
+        if (caller := callers.current()) is None:
+            program = original(*args, **kwargs)
+            label_program(program, None, args, kwargs)
+            return program
+        site = Site(caller, "build", original.__name__)
+        token, called = object(), now_ns()
+        try:
+            writer.begin_wait(token, site, called)
+            program = original(*args, **kwargs)
+        except BaseException:
+            writer.write(site, Record(writer.new_id(), called, now_ns()))
+            raise
+        finally:
+            writer.end_wait(token)
+        record = Record(writer.new_id(), called, now_ns())
+        label = label_program(program, record.returned - called, args, kwargs)
+        writer.write(site._replace(program=label), record)
+        return program
+
+    def label_program(
+        program: Any, build_ns: int | None, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> ProgramLabel | None:
+        try:
+            _programs.pop(program.int_ptr, None)
+            if (name := original.__name__) != "compile":
+                options = args[1] if name == "build" and args[1:] else kwargs.get("options")
+                return _register(program.int_ptr, _label(program, build_ns, options))
+        except Exception as error:
+            absorb(error)
+        return None
+
+    return build
+
+
+def _label(program: Any, build_ns: int | None, given: Any) -> ProgramLabel:
+    words = [given] if isinstance(given, str | bytes) else given or []
+    options = " ".join(word.decode() if isinstance(word, bytes) else word for word in words)
+    if (source := vars(program).get("_source")) is None:  # It came from a binary, or was linked.
+        return ProgramLabel(build_ns, None, options)
+    digest = blake2b(ascii((source, options)).encode(), digest_size=8).hexdigest()
+    try:
+        kernels = ", ".join(name for name in program.kernel_names.split(";") if name)
+    except (cl.Error, AttributeError):  # OpenCL 1.1 cannot say.
+        kernels = ""
+    devices = tuple(device.int_ptr for device in program.devices)
+    label = ProgramLabel(build_ns, digest, options, kernels, devices)
+    label.shape = kernel_text.template(source, "") if isinstance(source, str) else digest
+    return label
