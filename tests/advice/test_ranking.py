@@ -5,6 +5,7 @@ import pytest
 
 from benchlib.analysis import advice
 from benchlib.analysis.advisor.ranking import assess
+from benchlib.analysis.critical_path.replay import Replay
 from benchlib.model.series import Series
 from benchlib.model.source import LibraryLine
 from tests.advice.simulated import Program, at, comes_true
@@ -94,6 +95,20 @@ def test_nor_is_nvidia_s_charge_for_the_profiling_that_we_added(platform, added,
     device = attrs.evolve(plain.devices[0], platform=platform, queues=queues)
     gains = [advice(snap)[0].gain_ns for snap in (plain, attrs.evolve(plain, devices=(device,)))]
     assert gains[0] - gains[1] == pytest.approx(charge_ms * MS, rel=0.01)
+
+
+def test_nor_is_that_charge_gained_by_removing_a_command_between_other_work():
+    program = Program()
+    for _ in range(1000):
+        program.work(2, 0.03)
+        program.launch(3, "k", 0, call=0.02)
+    program.finish(4)
+    snap = program.snapshot()
+    queues = (attrs.evolve(snap.devices[0].queues[0], profiling_added=True),)
+    device = attrs.evolve(snap.devices[0], platform="NVIDIA CUDA", queues=queues)
+    unobserved = Replay(attrs.evolve(snap, devices=(device,)), Replay.remove_own_cost)
+    without = unobserved.edited(lambda replay: replay.remove(snap.timeline.commands))
+    assert without.gain_ns() == pytest.approx(14 * MS, rel=0.01)
 
 
 def test_unexplained_waiting_leaves_the_advice_and_takes_the_prediction():

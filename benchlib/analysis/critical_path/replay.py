@@ -49,6 +49,8 @@ class Replay:
         self._work_before: dict[int | None, int] = {}
         """By node, the edge of host work that ends in it."""
         self._find_host_work()
+        self._charging: set[tuple[int, int]] = set()
+        """The devices and queues from whose calls `PROFILING_NS` has been taken."""
         self._most_gain_ns = math.inf
         self.unexplained_ns = 0
         """The part of the gain that was waiting of unknown cause, and may stay."""
@@ -84,7 +86,7 @@ class Replay:
     def remove_own_cost(self) -> None:
         """Make it the run as it would have been without benchlib."""
         timeline, each_ns = self._timeline, self._timeline.call_overhead_ns
-        charging = {
+        self._charging = charging = {
             (d, q)
             for d, device in enumerate(self._snapshot.devices)
             for q, queue in enumerate(device.queues)
@@ -131,7 +133,8 @@ class Replay:
             if (wait := self._wait_for.get(command.id or 0)) is not None:
                 self.remove_wait(wait)
             else:
-                self._shorten_call(command, ns := call_ns(command))
+                ns, charged = call_ns(command), (command.device, command.queue) in self._charging
+                self._shorten_call(command, max(ns - charged * PROFILING_NS, 0))
                 calls_ns[where] += ns  # Samples take the calls that did not block for host work.
         sampled = {(n.file, n.line): n for n in self._snapshot.lines if n.line and n.host_ns}
         for where, gone in by_line.items():
