@@ -169,6 +169,9 @@ def unedited_run(file="solver.py"):
     jacobi = {"operations": (Enqueued("jacobi", "kernel", 2, 2, 400 * MS),)}
     blocked = {"wait_ns": 410 * MS, "build_ns": 290 * MS}
 
+    def call(path, line, ms, **figures):
+        return Call(path, "", file, line, files=(file,) * len(path), host_ns=ms * MS, **figures)
+
     def line(number, function, host_ms, **figures):
         return Line(file, number, function, text[number - 1], host_ns=host_ms * MS, **figures)
 
@@ -179,9 +182,9 @@ def unedited_run(file="solver.py"):
         timeline=attrs.evolve(snapshot.timeline, builds=(build,)),
         line_blames=(LineBlame(*attrs.astuple(blame), waited, launched, 24),),
         calls=(
-            Call(("<module>",), "", file, 1, host_ns=10 * MS),
-            Call(("<module>", "main"), "", file, 8, host_ns=280 * MS, **blocked),
-            Call(("<module>", "main", "relax"), "", file, 4, host_ns=10 * MS, **jacobi),
+            call(("<module>",), 1, 10),
+            call(("<module>", "main"), 8, 280, **blocked),
+            call(("<module>", "main", "relax"), 4, 10, **jacobi),
         ),
         lines=(
             line(1, "<module>", 10),

@@ -202,11 +202,10 @@ for _ in range(1000):
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
-def test_a_full_disk_is_one_line_after_the_table():
-    env = {"BENCHLIB": "print", "BENCHLIB_OUTPUT": "/dev/full"}
-    result = python("-c", PRELUDE + "benchlib.reset()", env=env, status=120)
+def test_a_full_disk_is_one_line_and_the_table_is_printed_instead():
+    result = python("-c", PRELUDE + "benchlib.reset()", env={"BENCHLIB_OUTPUT": "/dev/full"})
     assert "elapsed" in result.stderr
-    assert result.stderr.endswith("was not saved to /dev/full: No space left on device\n")
+    assert result.stderr.count("was not saved to /dev/full: No space left on device\n") == 1
 
 
 def test_a_closed_pipe_does_not_end_the_program(tmp_path):

@@ -445,7 +445,7 @@ import pyopencl as cl
 context = cl.create_some_context(interactive=False)
 cl.enqueue_copy(cl.CommandQueue(context), cl.Buffer(context, 1, 4), bytes(4))
 """
-    fault = "import benchlib.analysis.family as f; f.bounds.by_bound = lambda _: 1 / 0"
+    fault = "import benchlib.analysis.family as f; f.bounds.by_bound = abs"
     result = with_a_fault(fault, "-o", "run.json", "-c", program, cwd=tmp_path)
     assert "its critical path" in result.stderr
     assert saved(tmp_path).coverage.total == 1
