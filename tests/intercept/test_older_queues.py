@@ -1,5 +1,7 @@
 """NVIDIA's driver can turn profiling on for a queue that exists. Here a layer plays that driver."""
 
+import os
+
 import pytest
 
 from tests.intercept.test_layer import compile_c
@@ -75,15 +77,18 @@ print(*(queue.profiling_added for queue in snap.devices[0].queues))
 """
 
 
-@pytest.fixture(params=["", "python"])
+@pytest.fixture(params=["compiled", "inherited layer", "python"])
 def on_nvidia(request, context, tmp_path):
-    env = {"BENCHLIB_CORE": request.param}
-    if context.devices[0].platform.name != "NVIDIA CUDA":
+    """The child of a process that has imported benchlib has the layer before its own import."""
+    inherited = os.environ.get("OPENCL_LAYERS", "") if request.param == "inherited layer" else ""
+    env = {"BENCHLIB_CORE": "python" * (request.param == "python"), "OPENCL_LAYERS": inherited}
+    is_real = context.devices[0].platform.name == "NVIDIA CUDA"
+    if not is_real:
         layer = compile_c(tmp_path, NVIDIA, "-shared", "-fPIC", "-Wl,-Bsymbolic", "-fpermissive")
-        env |= {"OPENCL_LAYERS": layer, "PYOPENCL_CTX": ""}
+        env |= {"OPENCL_LAYERS": f"{layer}:{inherited}".rstrip(":"), "PYOPENCL_CTX": ""}
 
     def run(**more):
-        if more and "OPENCL_LAYERS" not in env:
+        if more and is_real:
             pytest.skip("the real driver does not refuse")
         platform, *lines = python("-c", PROGRAM, env=env | more).stdout.splitlines()
         if platform != "NVIDIA CUDA":

@@ -47,7 +47,7 @@ struct Call { const Driver *driver; const Spec *spec; word arguments[14]; };
 
 extern pthread_mutex_t lock;
 extern struct Settings {
-    atomic_int attached, closed, profiling, memory, everything, eager;
+    atomic_int imported, attached, closed, profiling, memory, everything, eager;
 } settings;
 extern atomic_int loaders;                  /* How many have taken the layer. */
 extern const Driver *_Atomic probed_driver; /* For the handles that Python passes in. */

@@ -152,6 +152,7 @@ static PyObject *own_thread(PyObject *self, PyObject *arguments) {
 static PyObject *configure(PyObject *self, PyObject *arguments) {
     int profiling, memory, everything, eager;
     if (!PyArg_ParseTuple(arguments, "pppp", &profiling, &memory, &everything, &eager)) return NULL;
+    settings.imported = true;
     settings.profiling = profiling;
     settings.memory = memory;
     settings.everything = everything;

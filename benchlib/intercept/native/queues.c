@@ -72,9 +72,11 @@ static word create_queue_trying(Call *call, word with_profiling) {
     if (node) node->record.returned = now_ns();
     /* A program that never bills need not pay. Had it been made without, it might stay so. */
     bool postponed = added && !attached && switch_profiling(call->driver, handle, false);
+    /* A child inherits the layer, which then sees queues that are older than its own import. */
+    bool undecided = postponed || !settings.imported;
 
     pthread_mutex_lock(&lock);
-    table_set(&decisions, handle, postponed ? UNDECIDED : added ? ADDED : LEFT_ALONE);
+    table_set(&decisions, handle, undecided ? UNDECIDED : added ? ADDED : LEFT_ALONE);
     table_set(&queues, handle, 0);
     if (!attached) {
         pthread_mutex_unlock(&lock);
