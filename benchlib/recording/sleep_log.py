@@ -54,6 +54,8 @@ class SleepLog:
         self._ended: deque[_Sleep] = deque(maxlen=limit)
         self._states: dict[int, State] = {}
         self._relays: set[int] = set()
+        self._last_change: tuple[int, set[int]] = 0, set()
+        """The latest sample at which states changed, and their threads."""
 
     def add(self, previous_ns: int, now_ns: int, found: Mapping[int, State]) -> None:
         """Take in the states that begin with the sample at `now_ns`, by thread."""
@@ -79,9 +81,14 @@ class SleepLog:
                     new = new._replace(first_ns=min(previous_ns + new.cpu_ns, now_ns))
             self._states[thread] = new
 
+        # A sample reads one thread after another, so it may find the waker done a sample early.
+        (changed_ns, early), self._last_change = self._last_change, (now_ns, changed)
+        ran = changed | {t for t, state in self._states.items() if state.doing == "working"}
         for thread in changed & before.keys():
             if sleep := _sleep_of(thread, before[thread], now_ns):
-                self._ended.append(self._with_cause(sleep, before, changed))
+                is_early = ran == {thread} and sleep.until != "timer" and changed_ns == previous_ns
+                others = (early if is_early else ran) - {thread}
+                self._ended.append(self._with_cause(sleep, before, tuple(others)))
             if thread not in self._states:
                 self._note_exit(thread, now_ns)
         self._relays &= self._states.keys()
@@ -90,14 +97,15 @@ class SleepLog:
     def _note_exit(self, thread: int, ns: int) -> None:
         self._ended.append(_Sleep(thread, ns, ns, "exited"))
 
-    def _with_cause(self, sleep: _Sleep, before: Mapping[int, State], changed: set[int]) -> _Sleep:
+    def _with_cause(
+        self, sleep: _Sleep, before: Mapping[int, State], ran: tuple[int, ...]
+    ) -> _Sleep:
         """The likeliest wakers stopped as it woke. If none did, any that ran may have woken it."""
         if sleep.until == "process":
             return sleep
-        working = {thread for thread, state in self._states.items() if state.doing == "working"}
-        ran, stopped = tuple((changed | working) - {sleep.thread}), []
         if sleep.until == "timer":  # It may be polling for one of them.
             return sleep._replace(wakers=ran[:MAX_WAKERS])
+        stopped = []
         for thread in ran:
             if thread in self._relays:
                 if sleep.thread == threads.main.ident:

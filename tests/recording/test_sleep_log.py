@@ -36,6 +36,14 @@ def test_a_sleeper_that_ran_between_two_samples_is_the_waker():
     assert (SLEEPER, 10, 60, "woken", OTHER) in sleeps(*woken(), *loader, (3, "timer", 10, 90, 1))
 
 
+def test_a_waker_may_be_found_done_one_sample_before_the_sleeper_is_found_awake():
+    def waker(done):
+        loader = (OTHER, "working", 10, done - 10, 10), (OTHER, "timer", done, 90, 1)
+        return sleeps(*woken(), *loader)[0][-1]
+
+    assert (waker(50), waker(40)) == (OTHER, ())
+
+
 def test_a_thread_that_stopped_just_then_is_likelier_than_one_that_works_on():
     others = (OTHER, "working", 10, 50, 10), (THIRD, "working", 10, 90, 10)
     assert (SLEEPER, 10, 60, "woken", OTHER) in sleeps(*woken("unknown"), *others)
