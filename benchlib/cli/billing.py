@@ -17,6 +17,7 @@ import runpy
 import sys
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from importlib.machinery import SourceFileLoader
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -65,7 +66,9 @@ def run_main() -> None:
     if sys.argv[0] == "-c":
         source, file = os.fsencode(sys.argv.pop(1)), "<string>"
     else:
-        namespace["__file__"] = file = os.path.abspath(sys.argv[0])
+        file = os.path.abspath(sys.argv[0])
+        loader = SourceFileLoader("__main__", file)
+        namespace.update(__file__=file, __cached__=None, __loader__=loader)
         sys.path[0] = os.path.dirname(os.path.realpath(file)) if sys.path[0] == "" else sys.path[0]
         texts.keep(file)
         with open(file, "rb") as stream:

@@ -3,7 +3,7 @@
 orders        what every process is to record
 PID.started   a Python has started, and is missed if it leaves no run
 PID-ID.run    its run, as of the latest checkpoint or its end. An `exec` gives it another ID
-PID-ID.notes  what else the report needs to know of it
+PID-ID.notes  what else the report needs to know of it. Written last, once the run is whole
 ID.worker     a copy of a worker's run, which `benchlib.worker` has brought to its parent
 """
 
@@ -36,6 +36,12 @@ class Orders(NamedTuple):
     recording: dict[str, Any]
     """The options of `reset`."""
     every_s: float | None
+    id: str
+    """That of the `Run`."""
+    command: list[str]
+    started_in: str
+    own_files: list[str]
+    """The outputs of which each process gets one."""
 
 
 class Family:

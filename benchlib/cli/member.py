@@ -13,13 +13,16 @@ from os import replace
 from pathlib import Path
 from typing import Any
 
-from benchlib.cli.family import TAP, Family
+import attrs
+
+from benchlib.cli.family import TAP, Family, Orders
 from benchlib.formats import saved
 from benchlib.integrations.ending import ending
 from benchlib.intercept.attach import has_gil
 from benchlib.model.snapshot import Snapshot
 from benchlib.recording.freeze import with_workers
 from benchlib.runtime import background, lineage, texts
+from benchlib.runtime.faults import tell
 from benchlib.runtime.imports import when_imported
 from benchlib.runtime.originals import time
 from benchlib.runtime.provenance import claim
@@ -79,7 +82,8 @@ class _Member:
         if self._is_helper:
             return None
         usual_s = min(max((time.monotonic() - self._began_s) / 4, FIRST_CHECKPOINT_S), CHECKPOINT_S)
-        return self._family.orders.every_s or max(usual_s, last_took_s / CHECKPOINT_SHARE)
+        pause_s = max(usual_s, last_took_s / CHECKPOINT_SHARE)
+        return min(pause_s, self._family.orders.every_s or pause_s)
 
     def keep_totals(self, snapshot: Snapshot) -> None:
         self._write(f"{self._name}.run", saved.dumps(snapshot))
@@ -91,23 +95,40 @@ class _Member:
             "matched": sorted(self._matched),
             "texts": texts.copies.copy(),
         }
-        self._write(f"{self._name}.notes", json.dumps(notes))
         for id, worker in list(recording.workers.items()):
             self._write(f"{id}.worker", saved.dumps(worker))
         with background.no_collection():
-            self.keep_totals(snapshot)
+            if self._write(f"{self._name}.run", saved.dumps(snapshot)):
+                self._write(f"{self._name}.notes", json.dumps(notes))
+            elif not (self._is_helper or self._family.folder.exists()):
+                _save_alone(snapshot, self._family.orders)
 
-    def _write(self, name: str, text: str) -> None:
+    def _write(self, name: str, text: str) -> bool:
         """The parent says what is missing. It takes the folder along as it ends."""
+        folder, data = self._family.folder, text.encode()
+        unfinished = os.fsencode(folder / f"{self._name}.tmp")
         if not self._is_helper:
-            folder, data = self._family.folder, text.encode()
-            unfinished = os.fsencode(folder / f"{self._name}.tmp")
             with suppress(OSError):
                 if background.watch:
                     background.watch.write_file(unfinished, data)
                 else:
                     Path(os.fsdecode(unfinished)).write_bytes(data)
                 replace(unfinished, os.fsencode(folder / name))
+                return True
+        return False
+
+
+def _save_alone(snapshot: Snapshot, orders: Orders) -> None:
+    """For a child that has outlived `benchlib run`."""
+    from benchlib.analysis.family import ready_to_merge
+    from benchlib.integrations.outputs import Output, new_run, ran_users_code
+
+    if orders.own_files and ran_users_code(snapshot):
+        process = attrs.evolve(snapshot.processes[0], run=new_run(orders.command, id=orders.id))
+        snapshot = ready_to_merge(attrs.evolve(snapshot, processes=(process,)))
+        for template in orders.own_files:
+            if failure := Output(template, folder=orders.started_in).save(snapshot, process, True):
+                tell(failure)
 
 
 def _follow_subprocesses(family: Family, subprocess: Any) -> None:

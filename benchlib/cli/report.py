@@ -28,19 +28,14 @@ from benchlib.runtime.provenance import claim
 
 NOT_SAVED = 120
 """The status of a program that went well, but whose run is lost. Python's, if a flush fails."""
+_ONLY_TOTALS = "the run has no timeline: the program was stopped as it saved, or {} is full"
 
 
 class Report:
-    def __init__(
-        self,
-        family: Family,
-        command: list[str],
-        outputs: list[Output],
-        table: dict[str, Any] | None,
-    ) -> None:
+    def __init__(self, family: Family, outputs: list[Output], table: dict[str, Any] | None) -> None:
         """`table` has the options of the table, if one is wanted."""
         self._family, self._outputs, self._table = family, outputs, table
-        self._run = new_run(command)
+        self._run = new_run(family.orders.command, id=family.orders.id)
         self._ended, self._copying = threading.Event(), threading.Lock()
         self._failures: dict[str, None] = {}
         self._others: dict[tuple[Path, int], Snapshot | None] = {}
@@ -71,10 +66,12 @@ class Report:
                 self._others.clear()
                 notes = self._read_notes()
                 snapshot = self._save(pid, status, self._outputs)
+                if pid not in notes and _has_only_totals(snapshot, pid):
+                    self._failures[_ONLY_TOTALS.format(self._family.folder.parent)] = None
                 self._say(snapshot, notes, pid)
             finally:
                 self._family.remove_folder()
-        is_lost = self._failures or (self._outputs and snapshot is None)
+        is_lost = self._outputs and (self._failures or snapshot is None)
         return NOT_SAVED if status == 0 and is_lost else status
 
     def _read_notes(self) -> dict[int, dict[str, Any]]:
@@ -108,7 +105,7 @@ class Report:
         self, files: list[Path], latest: dict[int, Path], pid: int, outputs: list[Output]
     ) -> list[Snapshot]:
         """Those of children, and of whatever an `exec` has ended. Each gets files of its own."""
-        apart = [output for output in outputs if output.is_file and not output.holds_family]
+        apart = [output for output in outputs if output.is_per_process]
         known, self._others = self._others, {}
         runs: dict[str, Snapshot] = {}
         for file in [*files, *self._family.folder.glob("*.worker")]:
@@ -167,6 +164,12 @@ class Report:
         matched = {glob for each in notes.values() for glob in each["matched"]}
         for glob in sorted({*self._family.orders.bill} - matched) if pid in notes else ():
             tell(f"--bill {glob} matched no function that the program imported")
+
+
+def _has_only_totals(snapshot: Snapshot | None, pid: int) -> bool:
+    """Of a program that left no notes: whether it had begun its last save."""
+    processes = () if snapshot is None else snapshot.processes
+    return any(process.pid == pid and not process.cut_short for process in processes)
 
 
 def _pid(file: Path) -> int:

@@ -83,7 +83,18 @@ def execute(arguments: argparse.Namespace) -> int:
         "memory": arguments.memory,
         "sample": not arguments.no_sample,
     }
-    orders = Orders(main.name, main.folder, main.package, arguments.bill, recording, every_s)
+    orders = Orders(
+        main.name,
+        main.folder,
+        main.package,
+        arguments.bill,
+        recording,
+        every_s,
+        id=os.urandom(8).hex(),
+        command=words,
+        started_in=os.getcwd(),
+        own_files=[output.template for output in outputs if output.is_per_process],
+    )
     family = Family.create(orders)
     for output in outputs:
         output.claim()
@@ -93,9 +104,7 @@ def execute(arguments: argparse.Namespace) -> int:
         """Its code loads while the program starts."""
         from benchlib.cli.report import Report
 
-        return Report(
-            family, words, outputs, None if TAP in os.environ else options.chosen(arguments)
-        )
+        return Report(family, outputs, None if TAP in os.environ else options.chosen(arguments))
 
     inherited = {name: value for name, value in os.environ.items() if name not in _OWN_SETTINGS}
     status = supervise(

@@ -22,14 +22,15 @@ ECHO_S = 0.1
 """A signal to the whole group reaches the witness within this time of reaching us."""
 
 _ENDING = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM")
-_PASSED_ON = (*_ENDING, "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGWINCH", "SIGURG")
+_FAULTS = ("SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGTRAP", "SIGSYS")
+_NOT_PASSED_ON = ("SIGKILL", "SIGSTOP", "SIGCHLD", "SIGTTIN", "SIGTTOU", *_FAULTS)
 _WITNESS = """import _signal as signal, os, sys
-for number in sys.argv[1:]:
+for number in sys.argv[1].split():
     signal.signal(int(number), lambda number, _: os.write(1, bytes([number])))
 signal.pthread_sigmask(signal.SIG_SETMASK, [])
 os.read(0, 1)
 """
-"""It is no fork of ours, since `pkill benchlib` would reach that."""
+"""It has the program's command line and not ours, so `pkill -f` reaches both of them or neither."""
 
 
 def supervise(
@@ -39,20 +40,20 @@ def supervise(
     finish: Finish,
     needed: Collection[int],
 ) -> int:
-    """Returns the status of `finish`. We keep only those of 0 and 1 open that are `needed`."""
+    """Returns the status of `finish`. Of inherited descriptors, we keep 2 and the `needed`."""
     if not hasattr(os, "fork"):  # There, the console sends Ctrl-C to the child too.
         program = subprocess.Popen(command, env=environment, close_fds=False)
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         started(program.pid)
         return finish(program.pid, program.wait())
 
-    with _guarded(finish, needed) as tell_guardian, _Relay() as relay:
+    with _guarded(finish, needed) as tell_guardian, _Relay(command) as relay:
         program = subprocess.Popen(command, env=environment, close_fds=False)
         tell_guardian(program.pid)
         relay.pass_on_to(program)
         _let_go_of_streams(needed)
         started(program.pid)
-        tell_guardian(program.wait())
+        tell_guardian(_wait_for(program))
         status = finish(program.pid, program.returncode)
     return -relay.put_off if relay.put_off else status
 
@@ -70,11 +71,42 @@ def end_with(status: int) -> int:
     return status if status >= 0 else 128 - status
 
 
+def _wait_for(program: subprocess.Popen[bytes]) -> int:
+    """A program that has left our process group is lent the terminal as it stops for it."""
+    lent = False
+    while os.WIFSTOPPED(status := os.waitpid(program.pid, os.WUNTRACED)[1]):
+        if (group := os.getpgid(program.pid)) == os.getpgrp():
+            continue
+        number = os.WSTOPSIG(status)
+        if number in (signal.SIGTTIN, signal.SIGTTOU) and _move_terminal(os.getpgrp(), group):
+            lent = True
+            os.killpg(group, signal.SIGCONT)
+        elif number == signal.SIGTSTP and _move_terminal(group, os.getpgrp()):
+            os.killpg(0, signal.SIGTSTP)  # Ctrl-Z, which the shell must see.
+    if lent:
+        _move_terminal(group, os.getpgrp())
+    program.returncode = os.waitstatus_to_exitcode(status)
+    return program.returncode
+
+
+def _move_terminal(holder: int, group: int) -> bool:
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTTOU])
+    try:
+        with suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
+            if os.tcgetpgrp(terminal.fileno()) == holder:
+                os.tcsetpgrp(terminal.fileno(), group)
+                return True
+        return False
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
 def _let_go_of_streams(needed: Collection[int]) -> None:
     """Whoever is at the other end of a pipe must notice when the program closes it."""
+    held = os.listdir("/dev/fd") if os.path.isdir("/dev/fd") else ["0", "1"]
     with open(os.devnull, "r+b") as nothing:
-        for number in {0, 1} - {*needed}:
-            with suppress(OSError):  # It was closed from the start.
+        for number in {*map(int, held)} - {2, *needed}:
+            with suppress(OSError):  # It is closed.
                 if os.get_inheritable(number):
                     os.dup2(nothing.fileno(), number)
 
@@ -82,17 +114,18 @@ def _let_go_of_streams(needed: Collection[int]) -> None:
 class _Relay:
     """Passes on the signals that only we have got. After the program's end, it puts one off."""
 
-    def __init__(self) -> None:
-        self.put_off = 0
+    def __init__(self, command: list[str]) -> None:
+        self.put_off, self._command = 0, command
         self._program: subprocess.Popen[bytes] | None = None
         self._early: list[int] = []
         self._witnessed_at: dict[int, float] = {}
 
     def __enter__(self) -> _Relay:
-        numbers = [getattr(signal, name) for name in _PASSED_ON]
+        numbers = [*signal.valid_signals() - _numbers(_NOT_PASSED_ON)]
         numbers = [n for n in numbers if signal.getsignal(n) != signal.SIG_IGN]  # As by `nohup`.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, numbers)
-        command = [sys.executable, "-I", "-S", "-c", _WITNESS, *(f"{n:d}" for n in numbers)]
+        listed = " ".join(f"{number:d}" for number in numbers)
+        command = [sys.executable, "-I", "-S", "-c", _WITNESS, listed, *self._command]
         pipe, nothing = subprocess.PIPE, subprocess.DEVNULL
         self._witness = subprocess.Popen(command, 0, stdin=pipe, stdout=pipe, stderr=nothing)
         for number in numbers:
@@ -107,17 +140,25 @@ class _Relay:
     def pass_on_to(self, program: subprocess.Popen[bytes]) -> None:
         self._program = program
         for number in self._early:
-            program.send_signal(number)
+            os.kill(program.pid, number)
 
     def _receive(self, number: int, _: object) -> None:
         if self._program is None:
             self._early.append(number)
         elif self._program.returncode is None:
-            if not self._reached_the_group(number):
-                self._program.send_signal(number)
-        elif signal.Signals(number).name in _ENDING:
+            with suppress(ProcessLookupError):
+                has_left = os.getpgid(self._program.pid) != os.getpgrp()
+                if has_left or not self._reached_the_group(number):
+                    os.kill(self._program.pid, number)
+                if has_left and number in _numbers(_ENDING):  # It may be stopped.
+                    os.kill(self._program.pid, signal.SIGCONT)
+        elif number in _numbers(_ENDING):
             self.put_off = number
             signal.signal(number, signal.SIG_DFL)  # The user may insist.
+        if number == signal.SIGTSTP:
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
+            signal.signal(number, self._receive)
 
     def _reached_the_group(self, number: int) -> bool:
         assert self._witness.stdout is not None
@@ -130,6 +171,10 @@ class _Relay:
         return True
 
 
+def _numbers(names: Collection[str]) -> set[int]:
+    return {getattr(signal, name) for name in names}
+
+
 @contextmanager
 def _guarded(finish: Finish, needed: Collection[int]) -> Iterator[Callable[[int], None]]:
     """If we are killed inside this block, the program is killed too, and `finish` still runs.
@@ -140,6 +185,7 @@ def _guarded(finish: Finish, needed: Collection[int]) -> Iterator[Callable[[int]
     if (guardian := os.fork()) == 0:
         try:
             os.setsid()
+            signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
             os.close(writer)
             _let_go_of_streams(needed)
             with open(reader, "rb") as pipe:

@@ -84,15 +84,15 @@ class Ending:
         background.keep_running(name, partial(self._make_checkpoints, keeper), wanted)
 
     def _make_checkpoints(self, keeper: Keeper) -> None:
-        took_s = 0.0
-        while not self._ended and (pause_s := keeper.next_checkpoint_s(took_s)) is not None:
+        took_s = 0.0, 0.0  # The last two, since the first of all pays for loading code.
+        while not self._ended and (pause_s := keeper.next_checkpoint_s(min(took_s))) is not None:
             time.sleep(pause_s)
             began_s = time.thread_time()
             # The program may be short of memory or of files for a while.
             with self._lock, background.no_collection(), suppress(MemoryError, OSError):
                 if not (self._ended or self.benchmark._blank) and wiring.attached:
                     keeper.keep_totals(_with(checkpoint(self.benchmark._stacks), ended="running"))
-            took_s = time.thread_time() - began_s
+            took_s = took_s[1], time.thread_time() - began_s
 
     def _at_exit(self) -> None:
         # The prompt and pytest set it for errors that end nothing.

@@ -21,9 +21,9 @@ from benchlib.runtime.provenance import USER, origin
 
 
 class Output:
-    def __init__(self, template: str, *, source: bool = True) -> None:
+    def __init__(self, template: str, *, source: bool = True, folder: str = "") -> None:
         self.template = template
-        self._folder = os.getcwd()  # The program may move.
+        self._folder = folder or os.getcwd()  # The program may move.
         name = writing.format_of(template) or "json"
         self._format = writing.FORMATS[name]
         self._options: dict[str, Any] = {"source": source} if name == "html" else {}
@@ -35,6 +35,7 @@ class Output:
         self.takes_checkpoints = self.is_file and not self._format.needs_timeline
         self.holds_family = not (self._format.needs_timeline or (name == "json" and self.is_file))
         """Saved runs stay apart, with their timelines, since `show` and `merge` add them up."""
+        self.is_per_process = self.is_file and not self.holds_family
 
     def check(self, arguments: Iterable[str] = ()) -> None:
         """Refuse a path now, rather than after the program has run for a week."""
@@ -86,9 +87,9 @@ def checkpoint_interval(text: str, outputs: list[Output]) -> float:
     return seconds(text)
 
 
-def new_run(command: Iterable[str], *, child: bool = False) -> Run:
+def new_run(command: Iterable[str], *, child: bool = False, id: str = "") -> Run:
     words = shlex.join(map(str, command))
-    return Run(os.urandom(8).hex(), words, ranks.job(), ranks.place(child))
+    return Run(id or os.urandom(8).hex(), words, ranks.job(), ranks.place(child))
 
 
 def ran_users_code(snapshot: Snapshot) -> bool:

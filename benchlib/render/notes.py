@@ -53,7 +53,7 @@ def notes(snapshot: Snapshot, assessment: Assessment | None = None) -> list[Note
 
 def lacks(snapshot: Snapshot) -> list[str]:
     """What the tables are missing."""
-    return [*caveats(snapshot), *blind_spots(snapshot)]
+    return [*_cut_short(snapshot), *caveats(snapshot), *blind_spots(snapshot)]
 
 
 def endings(snapshot: Snapshot) -> Iterator[str]:
@@ -74,6 +74,9 @@ def endings(snapshot: Snapshot) -> Iterator[str]:
             where = f" at {place(first.error_at)}" if first.error_at else ""
             message = f": {first.error}" if first.error else "."
             yield visible(f"{who} ended with {first.ended}{where}{message}")
+
+
+def _cut_short(snapshot: Snapshot) -> Iterator[str]:
     if cut := [process for process in snapshot.processes if process.cut_short]:
         after = f", after {duration(cut[0].elapsed_ns)}" if len(snapshot.processes) == 1 else ""
         who = "The program" if len(snapshot.processes) == 1 else count(len(cut), "process")
@@ -99,7 +102,8 @@ def blind_spots(snapshot: Snapshot) -> Iterator[str]:
     root = snapshot[paths.ROOT]
     if recorded and not snapshot.coverage.total:
         late = "Commands count from the first reset(), capture() or block."
-        yield f"No OpenCL command was seen. {unseen or late}"
+        if not any(process.cut_short for process in recorded):
+            yield f"No OpenCL command was seen. {unseen or late}"
     elif not snapshot.coverage.no_profiling and (
         unexplained := sum(unexplained_ns(account, root) for account in snapshot.accounts)
     ):

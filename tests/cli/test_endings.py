@@ -1,10 +1,15 @@
 """However a long job ends, its figures are kept, and it ends as it would under `python`."""
 
+import fcntl
 import os
+import select
 import signal
 import subprocess
 import sys
+import termios
 import time
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -55,6 +60,18 @@ def start(tmp_path):
     for process in processes:
         process.kill()
         process.communicate()
+
+
+def state_and_parent(pid):
+    state, parent, *_ = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return state, int(parent)
+
+
+def children_of(pid):
+    for entry in filter(str.isdigit, os.listdir("/proc")):
+        with suppress(OSError):
+            if state_and_parent(entry)[1] == pid:
+                yield int(entry)
 
 
 def saved(folder):
@@ -110,8 +127,8 @@ print("alive")
     assert python("-c", program, env={"BENCHLIB": "print"}).stdout == "alive\n"
 
 
-@pytest.mark.parametrize("to", ["us", "the group"])
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGUSR1], ids=str)
+@pytest.mark.parametrize("to", ["us", "the group", "all that name the script"])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGXCPU], ids=str)
 def test_the_program_gets_each_signal_once(start, monkeypatch, to, number):
     program = f"""
 import signal, time
@@ -128,7 +145,12 @@ time.sleep(60)
         "import sys, benchlib.cli.supervisor as s; s.ECHO_S = 2; sys.exit(benchlib.cli.main())"
     )
     job = start(program, ("-c", "import benchlib.cli; " + patient, "run"))
-    (os.kill if to == "us" else os.killpg)(job.pid, number)
+    if to == "all that name the script":  # As by `pkill -f`.
+        for pid in [job.pid, *children_of(job.pid)]:
+            if b"job.py" in Path(f"/proc/{pid}/cmdline").read_bytes():
+                os.kill(pid, number)
+    else:
+        (os.kill if to == "us" else os.killpg)(job.pid, number)
     assert job.stdout.readline() == "got\n"
     job.send_signal(signal.SIGUSR2)
     assert job.wait(60) == 1
@@ -149,8 +171,74 @@ def interrupted(*_, **__): raise KeyboardInterrupt
 with benchlib.bill_to("work"):
     ending.freeze = interrupted
 """
-    python(*RUN, "-c", program, cwd=tmp_path)
+    assert "no timeline" in python(*RUN, "-c", program, cwd=tmp_path, status=120).stderr
     assert saved(tmp_path)["work"].calls == 1
+
+
+def test_a_temporary_folder_without_room_for_the_timeline_is_said(tmp_path):
+    program = """
+import benchlib, resource
+for _ in range(20_000):
+    with benchlib.bill_to("work"):
+        pass
+resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
+"""
+    assert "is full" in python(*RUN, "-c", program, cwd=tmp_path, status=120).stderr
+    assert saved(tmp_path)["work"].calls == 20_000
+
+
+def test_a_child_that_outlives_us_saves_its_own_file(tmp_path):
+    program = """
+import os, time, benchlib
+if os.fork() == 0:
+    os.chdir("/")
+    while os.path.exists(os.environ["BENCHLIB_FAMILY"]):
+        time.sleep(0.01)
+    with benchlib.bill_to("late"):
+        pass
+"""
+    python(*RUN, "-c", program, cwd=tmp_path)  # It holds the pipes until it ends.
+    (child,) = map(benchlib.load, tmp_path.glob("run-pid*.json"))
+    assert child["late"].calls == 1
+    assert child.processes[0].run == saved(tmp_path).processes[0].run
+
+
+def test_a_descriptor_that_the_program_closes_is_closed(tmp_path):
+    reader, writer = os.pipe()
+    command = [sys.executable, *RUN, "-c", f"import os; os.close({writer}); input()"]
+    with subprocess.Popen(command, cwd=tmp_path, stdin=subprocess.PIPE, pass_fds=[writer]) as job:
+        os.close(writer)
+        has_ended = select.select([reader], [], [], 60)[0]
+        job.communicate(b"\n")
+    os.close(reader)
+    assert has_ended
+
+
+def test_a_program_that_makes_a_group_of_its_own_keeps_the_terminal(tmp_path):
+    ours, theirs = os.openpty()
+    program = "import os; os.setpgrp(); print(input(), flush=True); input()"
+    job = subprocess.Popen(
+        [sys.executable, *RUN, "-c", program],
+        cwd=tmp_path,
+        stdin=theirs,
+        stdout=subprocess.PIPE,
+        start_new_session=True,
+        preexec_fn=lambda: (
+            signal.signal(signal.SIGINT, signal.SIG_DFL),
+            fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+        ),
+    )
+    with job, open(ours, "wb", buffering=0) as keyboard, open(theirs):
+        keyboard.write(b"typed\n")
+        assert job.stdout.readline() == b"typed\n"
+        keyboard.write(b"\x03")
+        assert job.wait(60) == -signal.SIGINT
+
+
+def test_a_program_that_has_left_our_group_still_gets_its_signals(start):
+    job = start(LOOP.format(setup="os.setpgrp()"))
+    os.killpg(job.pid, signal.SIGTERM)
+    assert job.wait(60) == -signal.SIGTERM
 
 
 UNTIL_A_CHECKPOINT = """
@@ -174,7 +262,8 @@ with benchlib.bill_to("work"):
     ],
 )
 def test_a_program_that_cannot_save_is_reported_from_a_checkpoint(tmp_path, ending, status, ended):
-    result = python(*RUN, "-c", UNTIL_A_CHECKPOINT + ending, cwd=tmp_path, status=status)
+    words = *RUN, "--no-advice", "--every", "600", "-c", UNTIL_A_CHECKPOINT + ending
+    result = python(*words, cwd=tmp_path, status=status, timeout=120)
     assert "the figures end at the last checkpoint" in " ".join(result.stderr.split())
     assert (saved(tmp_path)["work"].calls, saved(tmp_path).processes[0].ended) == (1, ended)
 
