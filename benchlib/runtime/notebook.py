@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import linecache
+import os
 import sys
 from typing import Any
 
@@ -24,7 +25,8 @@ def history() -> list[str]:
 def shown_as(file: str) -> str:
     """Such as "In[2]" for a cell, whose text is then kept under that name. Otherwise `file`."""
     entry = linecache.cache.get(file, ())
-    if len(entry) != 4 or entry[1] is not None:  # Only text that is from no file has no date.
+    # Text that is from no file has no date, except in IPython 7.
+    if len(entry) != 4 or (entry[1] is not None and os.path.exists(file)):
         return file
     lines, cells = entry[2], history()
     code = "".join(lines).strip()

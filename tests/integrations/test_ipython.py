@@ -159,7 +159,7 @@ def test_a_bad_line_is_refused_before_the_cell_runs(kernel, line):
 
 def test_a_syntax_error_is_ipythons_own(kernel):
     (error,) = kernel.run("%%benchlib\nx = 1\ndef (", status="error")["error"]
-    assert "line 3" in "".join(error["traceback"])
+    assert "line 3" in re.sub(r"\x1b\[[\d;]*m", "", "".join(error["traceback"]))
     assert "ipython.py" not in "".join(error["traceback"])
 
 
