@@ -207,7 +207,7 @@ class _RecordingCopy:
                 builds=freeze_timeline.builds(recording, self.builds, limit, self.repeated),
                 objects=freeze_timeline.objects(recording, self.objects, limit),
                 call_overhead_ns=self.per_call_ns,
-                joins=recording.sleeps.freeze(recording.started_ns),
+                joins=recording.sleeps.freeze(recording.started_ns, reading.now),
             )
         ended = sum(totals.ended for totals in list(reading.tree.accounts.values()))
         return attrs.evolve(

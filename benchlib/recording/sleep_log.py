@@ -122,12 +122,13 @@ class SleepLog:
         self._ended.clear()
         self._states = {}
 
-    def freeze(self, zero_ns: int) -> tuple[Join, ...]:
+    def freeze(self, zero_ns: int, now_ns: int) -> tuple[Join, ...]:
+        """A sleep that the last sample saw may have lasted until now."""
         from benchlib.model.join import Join  # `import benchlib` does not load attrs.
 
         sleeps = list(self._ended.copy())
         for thread, state in self._states.copy().items():
-            if sleep := _sleep_of(thread, state, state.last_ns):
+            if sleep := _sleep_of(thread, state, max(state.last_ns, now_ns)):
                 sleeps.append(sleep)
         joins = []
         for thread, start_ns, end_ns, until, late_ns, wakers in sleeps:

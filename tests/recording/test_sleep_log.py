@@ -5,7 +5,7 @@ from benchlib.recording.sleep_log import MAX_WAKERS, SleepLog, State
 SLEEPER, OTHER, THIRD = 1, 2, 3
 
 
-def sleeps(*stretches):
+def sleeps(*stretches, asked=0):
     """Each stretch is a thread, what it did, its first and last sample, and its CPU time."""
     log = SleepLog(100)
     for now in sorted({first for _, _, first, _, _ in stretches}):
@@ -15,7 +15,8 @@ def sleeps(*stretches):
             if first == now
         }
         log.add(now - 10, now, found)
-    return [(j.thread, j.start_ns, j.end_ns, j.until, j.other or j.running) for j in log.freeze(0)]
+    joins = log.freeze(0, asked)
+    return [(j.thread, j.start_ns, j.end_ns, j.until, j.other or j.running) for j in joins]
 
 
 def woken(until="woken"):
@@ -25,6 +26,10 @@ def woken(until="woken"):
 def test_a_sleep_ends_where_its_thread_has_used_the_processor():
     found = sleeps((1, "timer", 10, 30, 1), (1, "timer", 40, 50, 0), (1, "timer", 60, 90, 1))
     assert found == [(1, 10, 60, "timer", ()), (1, 60, 90, "timer", ())]
+
+
+def test_a_sleep_that_the_last_sample_saw_lasts_until_the_snapshot():
+    assert sleeps((1, "unknown", 10, 30, 1), asked=38) == [(1, 10, 38, "unknown", ())]
 
 
 def test_a_sleep_begins_where_the_cpu_time_ends():
