@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import sys
 import threading
 from functools import lru_cache
@@ -40,6 +41,9 @@ _CALLS: list[tuple[Any, str, str | None]] = [
     *((kind, name, None) for name in get_args(ObjectKind) for kind in ("making", "release")),
 ]
 _OUTCOMES: list[Outcome] = ["timed", "sync", "failed", "pending", "no_profiling", "over_limit"]
+
+# A child that is forked while another thread loads this codec would find it half loaded.
+codecs.lookup("unicode_escape")
 
 _NO_LIMITS = KernelLimits()
 _MEANINGS = dict(enumerate(_CALLS)) | {c: (*classify(t), t) for c, t in COMMAND_TYPES.items()}
