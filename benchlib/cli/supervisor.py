@@ -12,8 +12,10 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from queue import SimpleQueue
+from threading import Lock, Thread
 
 Finish = Callable[[int, int], int]
 """Takes the pid and the exit status of the program, which has ended. Returns the status for us."""
@@ -24,9 +26,9 @@ ECHO_S = 0.1
 _ENDING = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM")
 _FAULTS = ("SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGTRAP", "SIGSYS")
 _NOT_PASSED_ON = ("SIGKILL", "SIGSTOP", "SIGCHLD", "SIGTTIN", "SIGTTOU", *_FAULTS)
-_WITNESS = """import _signal as signal, os, sys
+_WITNESS = """import _signal as signal, os, sys, time
 for number in sys.argv[1].split():
-    signal.signal(int(number), lambda number, _: os.write(1, bytes([number])))
+    signal.signal(int(number), lambda n, _: os.write(1, b"%d %f\\n" % (n, time.monotonic())))
 signal.pthread_sigmask(signal.SIG_SETMASK, [])
 os.read(0, 1)
 """
@@ -47,7 +49,7 @@ def supervise(
         started(program.pid)
         return finish(program.pid, program.wait())
 
-    with _guarded(finish, needed) as tell_guardian, _Relay(command) as relay:
+    with _guarded(finish, needed) as tell_guardian, closing(_Relay(command)) as relay:
         program = subprocess.Popen(command, env=environment, close_fds=False)
         tell_guardian(program.pid)
         relay.pass_on_to(program)
@@ -90,13 +92,18 @@ def _wait_for(program: subprocess.Popen[bytes]) -> int:
 
 
 def _move_terminal(holder: int, group: int) -> bool:
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTTOU])
+    with suppress(OSError), _blocking([signal.SIGTTOU]), open("/dev/tty", "rb", 0) as terminal:
+        if os.tcgetpgrp(terminal.fileno()) == holder:
+            os.tcsetpgrp(terminal.fileno(), group)
+            return True
+    return False
+
+
+@contextmanager
+def _blocking(numbers: Iterable[int]) -> Iterator[None]:
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, numbers)
     try:
-        with suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
-            if os.tcgetpgrp(terminal.fileno()) == holder:
-                os.tcsetpgrp(terminal.fileno(), group)
-                return True
-        return False
+        yield
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
@@ -112,62 +119,75 @@ def _let_go_of_streams(needed: Collection[int]) -> None:
 
 
 class _Relay:
-    """Passes on the signals that only we have got. After the program's end, it puts one off."""
+    """Passes on the signals that only we have got. After the program's end, it puts one off.
+
+    A thread waits for the witness. A handler that did would hold up the next signal's, or be
+    interrupted by it.
+    """
 
     def __init__(self, command: list[str]) -> None:
-        self.put_off, self._command = 0, command
+        self.put_off = 0
         self._program: subprocess.Popen[bytes] | None = None
-        self._early: list[int] = []
+        self._received: SimpleQueue[tuple[int, float | None]] = SimpleQueue()
+        """Each signal, and when it came. None if the program had yet to start."""
         self._witnessed_at: dict[int, float] = {}
+        self._listening = Lock()
 
-    def __enter__(self) -> _Relay:
         numbers = [*signal.valid_signals() - _numbers(_NOT_PASSED_ON)]
         numbers = [n for n in numbers if signal.getsignal(n) != signal.SIG_IGN]  # As by `nohup`.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, numbers)
         listed = " ".join(f"{number:d}" for number in numbers)
-        command = [sys.executable, "-I", "-S", "-c", _WITNESS, listed, *self._command]
+        command = [sys.executable, "-I", "-S", "-c", _WITNESS, listed, *command]
         pipe, nothing = subprocess.PIPE, subprocess.DEVNULL
-        self._witness = subprocess.Popen(command, 0, stdin=pipe, stdout=pipe, stderr=nothing)
-        for number in numbers:
-            signal.signal(number, self._receive)
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        return self
+        with _blocking(numbers):
+            self._witness = subprocess.Popen(command, 0, stdin=pipe, stdout=pipe, stderr=nothing)
+            for number in numbers:
+                signal.signal(number, self._receive)
 
-    def __exit__(self, *exception: object) -> None:
+    def close(self) -> None:
         self._witness.kill()
-        self._witness.__exit__(None, None, None)
+        with self._listening:
+            self._witness.communicate()
 
     def pass_on_to(self, program: subprocess.Popen[bytes]) -> None:
+        def serve() -> None:
+            while True:
+                self._pass_on(program, *self._received.get())
+
         self._program = program
-        for number in self._early:
-            os.kill(program.pid, number)
+        with _blocking(signal.valid_signals()):  # Only on the main thread do they end its wait.
+            Thread(target=serve, daemon=True).start()
 
     def _receive(self, number: int, _: object) -> None:
         if self._program is None:
-            self._early.append(number)
+            self._received.put((number, None))
+        elif number == signal.SIGTSTP:  # We stop too, once it is passed on.
+            signal.signal(number, signal.SIG_DFL)
+            self._pass_on(self._program, number, time.monotonic())
+            signal.raise_signal(number)
+            signal.signal(number, self._receive)
         elif self._program.returncode is None:
-            with suppress(ProcessLookupError):
-                has_left = os.getpgid(self._program.pid) != os.getpgrp()
-                if has_left or not self._reached_the_group(number):
-                    os.kill(self._program.pid, number)
-                if has_left and number in _numbers(_ENDING):  # It may be stopped.
-                    os.kill(self._program.pid, signal.SIGCONT)
+            self._received.put((number, time.monotonic()))
         elif number in _numbers(_ENDING):
             self.put_off = number
             signal.signal(number, signal.SIG_DFL)  # The user may insist.
-        if number == signal.SIGTSTP:
-            signal.signal(number, signal.SIG_DFL)
-            signal.raise_signal(number)
-            signal.signal(number, self._receive)
 
-    def _reached_the_group(self, number: int) -> bool:
-        assert self._witness.stdout is not None
-        now, pipe = time.monotonic(), self._witness.stdout.fileno()
-        while self._witnessed_at.get(number, 0) < now - ECHO_S:
-            left_s = max(now + ECHO_S - time.monotonic(), 0)
-            if not (select.select([pipe], [], [], left_s)[0] and (numbers := os.read(pipe, 64))):
-                return False
-            self._witnessed_at.update(dict.fromkeys(numbers, time.monotonic()))
+    def _pass_on(self, program: subprocess.Popen[bytes], number: int, at: float | None) -> None:
+        with suppress(ProcessLookupError):
+            has_left = os.getpgid(program.pid) != os.getpgrp()
+            if has_left or at is None or not self._reached_the_group(number, at):
+                os.kill(program.pid, number)
+            if has_left and number in _numbers(_ENDING):  # It may be stopped.
+                os.kill(program.pid, signal.SIGCONT)
+
+    def _reached_the_group(self, number: int, at: float) -> bool:
+        pipe = self._witness.stdout
+        with self._listening:
+            while pipe and not pipe.closed and self._witnessed_at.get(number, 0) < at - ECHO_S:
+                left_s = max(at + ECHO_S - time.monotonic(), 0)
+                if not (select.select([pipe], [], [], left_s)[0] and (line := pipe.readline())):
+                    return False
+                witnessed, when = line.split()
+                self._witnessed_at[int(witnessed)] = float(when)
         return True
 
 

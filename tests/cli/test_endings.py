@@ -27,6 +27,12 @@ for number in range(10**9):
         print("ready", flush=True)
 """
 RUN = ("-m", "benchlib", "run", "-o", "run.json")
+PATIENT_RUN = (
+    "-c",
+    "import sys, benchlib.cli.supervisor as s, benchlib.cli as c; s.ECHO_S = 2; sys.exit(c.main())",
+    "run",
+)
+"""A busy machine can hold up the witness for longer than usual."""
 WAYS = {"run": (RUN, {}), "variable": ((), {"BENCHLIB_OUTPUT": "run.json"})}
 DEFAULT_SIGNALS = {
     "start_new_session": True,
@@ -141,10 +147,7 @@ while not got:
 print("got", flush=True)
 time.sleep(60)
 """
-    patient = (
-        "import sys, benchlib.cli.supervisor as s; s.ECHO_S = 2; sys.exit(benchlib.cli.main())"
-    )
-    job = start(program, ("-c", "import benchlib.cli; " + patient, "run"))
+    job = start(program, PATIENT_RUN)
     if to == "all that name the script":  # As by `pkill -f`.
         for pid in [job.pid, *children_of(job.pid)]:
             if b"job.py" in Path(f"/proc/{pid}/cmdline").read_bytes():
@@ -154,6 +157,42 @@ time.sleep(60)
     assert job.stdout.readline() == "got\n"
     job.send_signal(signal.SIGUSR2)
     assert job.wait(60) == 1
+
+
+def test_signals_that_come_together_are_each_passed_on_once(start):
+    program = """
+import signal, time
+got = []
+for number in signal.SIGUSR1, signal.SIGUSR2, signal.SIGTERM:
+    signal.signal(number, lambda number, _: got.append(signal.Signals(number).name))
+signal.signal(signal.SIGINT, lambda *_: exit(" ".join(got)))
+print("ready", flush=True)
+while True:
+    time.sleep(0.01)
+"""
+    job = start(program, PATIENT_RUN)
+    job.send_signal(signal.SIGSTOP)
+    until(lambda: state_and_parent(job.pid)[0] == "T")
+    os.killpg(job.pid, signal.SIGTERM)
+    job.send_signal(signal.SIGUSR1)
+    job.send_signal(signal.SIGUSR2)
+    job.send_signal(signal.SIGCONT)
+    time.sleep(2.5)
+    job.send_signal(signal.SIGINT)
+    assert job.stderr.readline() == "SIGTERM SIGUSR1 SIGUSR2\n"
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["us", "the group"])
+def test_a_request_to_stop_stops_the_program_too(start, monkeypatch, send):
+    monkeypatch.setitem(DEFAULT_SIGNALS, "start_new_session", False)  # Or Linux would ignore it.
+    monkeypatch.setitem(DEFAULT_SIGNALS, "preexec_fn", os.setpgrp)
+    job = start(LOOP.format(setup="open('pid', 'w').write(str(os.getpid()))"), PATIENT_RUN)
+    both = job.pid, int(Path(f"/proc/{job.pid}/cwd/pid").read_text())
+    for _ in range(2):
+        send(job.pid, signal.SIGTSTP)
+        until(lambda: all(state_and_parent(pid)[0] == "T" for pid in both))
+        send(job.pid, signal.SIGCONT)
+        until(lambda: all(state_and_parent(pid)[0] != "T" for pid in both))
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=str)

@@ -211,7 +211,8 @@ def test_cells_go_by_their_numbers_and_their_lines_as_the_notebook_shows_them(ke
 
 
 def test_the_magic_takes_the_reports_flags(kernel):
-    cell = "%%benchlib --no-advice --depth 1\nwith benchlib.bill_to('outer/inner'): pass"
+    kernel.run("path = 'outer/inner'")  # A sampled line's code can be in the report.
+    cell = "%%benchlib --no-advice --depth 1\nwith benchlib.bill_to(path): pass"
     outputs = kernel.run(cell)
     for shown in *tables(outputs), *texts(outputs):
         assert "outer" in shown and "inner" not in shown and "elapsed" not in shown
