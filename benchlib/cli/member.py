@@ -13,8 +13,6 @@ from os import replace
 from pathlib import Path
 from typing import Any
 
-import attrs
-
 from benchlib.cli.family import TAP, Family, Orders
 from benchlib.formats import saved
 from benchlib.integrations.ending import ending
@@ -86,9 +84,12 @@ class _Member:
         return min(pause_s, self._family.orders.every_s or pause_s)
 
     def keep_totals(self, snapshot: Snapshot) -> None:
-        self._write(f"{self._name}.run", saved.dumps(snapshot))
+        if not self._is_helper:
+            self._write(f"{self._name}.run", saved.dumps(snapshot))
 
     def keep_whole(self, snapshot: Snapshot) -> None:
+        if self._is_helper:
+            return
         recording = ending.benchmark._recording
         notes = {
             "printed": recording.was_printed(with_workers(snapshot, recording)),
@@ -100,21 +101,20 @@ class _Member:
         with background.no_collection():
             if self._write(f"{self._name}.run", saved.dumps(snapshot)):
                 self._write(f"{self._name}.notes", json.dumps(notes))
-            elif not (self._is_helper or self._family.folder.exists()):
+            elif not self._family.folder.exists():
                 _save_alone(snapshot, self._family.orders)
 
     def _write(self, name: str, text: str) -> bool:
         """The parent says what is missing. It takes the folder along as it ends."""
         folder, data = self._family.folder, text.encode()
         unfinished = os.fsencode(folder / f"{self._name}.tmp")
-        if not self._is_helper:
-            with suppress(OSError):
-                if background.watch:
-                    background.watch.write_file(unfinished, data)
-                else:
-                    Path(os.fsdecode(unfinished)).write_bytes(data)
-                replace(unfinished, os.fsencode(folder / name))
-                return True
+        with suppress(OSError):
+            if background.watch:
+                background.watch.write_file(unfinished, data)
+            else:
+                Path(os.fsdecode(unfinished)).write_bytes(data)
+            replace(unfinished, os.fsencode(folder / name))
+            return True
         return False
 
 
@@ -124,8 +124,8 @@ def _save_alone(snapshot: Snapshot, orders: Orders) -> None:
     from benchlib.integrations.outputs import Output, new_run, ran_users_code
 
     if orders.own_files and ran_users_code(snapshot):
-        process = attrs.evolve(snapshot.processes[0], run=new_run(orders.command, id=orders.id))
-        snapshot = ready_to_merge(attrs.evolve(snapshot, processes=(process,)))
+        snapshot = ready_to_merge(snapshot._with(run=new_run(orders.command, id=orders.id)))
+        process = snapshot.processes[0]
         for template in orders.own_files:
             if failure := Output(template, folder=orders.started_in).save(snapshot, process, True):
                 tell(failure)

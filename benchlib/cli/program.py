@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import os
 import pkgutil
 import re
@@ -31,7 +32,35 @@ class Program(NamedTuple):
     uses_runpy: bool = False
 
 
-def script(words: list[str]) -> Program:
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [options] (SCRIPT | COMMAND | -m MODULE | -c CODE) [ARGS ...]"
+    for flag, meaning in ("-m", "a module"), ("-c", "a string"):
+        parser.add_argument(
+            flag, nargs=argparse.REMAINDER, help=f"run {meaning}, as python {flag} does"
+        )
+    parser.add_argument("script", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+
+
+def chosen(arguments: argparse.Namespace) -> tuple[str, list[str]]:
+    """The flag, which is "--" for a script, and the words that follow it."""
+    flag = "-m" if arguments.m is not None else "-c" if arguments.c is not None else "--"
+    words = [*(arguments.m or arguments.c or ()), *arguments.script]
+    if [flag] == words[:1] == ["--"]:
+        del words[0]
+    if not words:
+        raise BenchlibError("give a script, a command, -m and a module, or -c and code")
+    return flag, words
+
+
+def find(flag: str, words: list[str]) -> Program:
+    if flag == "-c":
+        return Program([flag, *words], "__main__", "")
+    if flag == "-m":
+        return Program([flag, *words], words[0], os.getcwd(), _installed_at(words[0]), True)
+    return _script(words)
+
+
+def _script(words: list[str]) -> Program:
     """A file, a folder or a zip file; else a command on PATH."""
     if not os.path.exists(words[0]) and (command := shutil.which(words[0])):
         words = [command, *words[1:]]
@@ -50,14 +79,6 @@ def script(words: list[str]) -> Program:
         entry_point = _ENTRY_POINT.search(stream.read())
     package = _installed_at(entry_point[1].decode()) if entry_point else None
     return Program(words, name, os.path.dirname(os.path.realpath(file)), package)
-
-
-def code(words: list[str]) -> Program:
-    return Program(["-c", *words], "__main__", "")
-
-
-def module(words: list[str]) -> Program:
-    return Program(["-m", *words], words[0], os.getcwd(), _installed_at(words[0]), uses_runpy=True)
 
 
 def _installed_at(module: str) -> str | None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import signal
-import sys
 import threading
 from contextlib import suppress
 from pathlib import Path
@@ -20,7 +19,7 @@ from benchlib.integrations.outputs import Output, new_run, ran_users_code
 from benchlib.model.errors import BenchlibError
 from benchlib.model.frozen import FrozenDict
 from benchlib.model.snapshot import Snapshot
-from benchlib.render.table import show
+from benchlib.render.table import show_last
 from benchlib.runtime import texts
 from benchlib.runtime.background import no_collection
 from benchlib.runtime.faults import tell
@@ -137,12 +136,10 @@ class Report:
             snapshot = load(file)
         except (BenchlibError, OSError):  # A child may have another release of benchlib.
             return None
-        process, *workers = snapshot.processes
-        cut_short = bool(ended) and process.ended == "running"
-        if not ended or process.ended not in ("running", "exit"):
-            ended = process.ended
-        process = attrs.evolve(process, run=self._run, ended=ended, cut_short=cut_short)
-        return ready_to_merge(attrs.evolve(snapshot, processes=(process, *workers)))
+        known = snapshot.processes[0].ended
+        cut_short = bool(ended) and known == "running"
+        ended = ended if ended and known in ("running", "exit") else known
+        return ready_to_merge(snapshot._with(run=self._run, ended=ended, cut_short=cut_short))
 
     def _write(
         self, snapshot: Snapshot, outputs: list[Output], named_after: Snapshot, **whose: Any
@@ -156,9 +153,7 @@ class Report:
         if snapshot is None:
             tell("there are no figures: the program left neither a run nor a checkpoint")
         elif self._table is not None and (is_news or self._failures):
-            with suppress(OSError, ValueError, AttributeError):
-                sys.stderr.write("\n")  # The program may have left a line unfinished.
-                show(snapshot, sys.stderr, **self._table)
+            show_last(snapshot, **self._table)
         for failure in self._failures:
             tell(failure)
         matched = {glob for each in notes.values() for glob in each["matched"]}

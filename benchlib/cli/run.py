@@ -13,7 +13,6 @@ from benchlib.api import get_benchmark
 from benchlib.cli import program
 from benchlib.cli.family import TAP, Family, Orders
 from benchlib.cli.supervisor import end_with, supervise
-from benchlib.model.errors import BenchlibError
 from benchlib.render import options
 from benchlib.runtime.faults import tell
 
@@ -26,7 +25,6 @@ _OWN_SETTINGS = ("BENCHLIB", "BENCHLIB_OUTPUT", "BENCHLIB_EVERY")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "benchlib run [options] (SCRIPT | COMMAND | -m MODULE | -c CODE) [ARGS ...]"
     parser.add_argument(
         "-o",
         "--output",
@@ -48,25 +46,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--no-sample", action="store_true", help="do not sample host time")
     options.add_no_source(parser)
     options.add_view(parser)
-    for flag, name, meaning in (("-m", "module", "a module"), ("-c", "code", "a string")):
-        parser.add_argument(
-            flag, dest=name, nargs=argparse.REMAINDER, help=f"run {meaning}, as python {flag} does"
-        )
-    parser.add_argument("script", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    program.configure(parser)
     options.add(parser)
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    words = [*(arguments.module or arguments.code or ()), *arguments.script]
-    find = program.script
-    if arguments.module is not None or arguments.code is not None:
-        find = program.code if arguments.module is None else program.module
-    elif words[:1] == ["--"]:
-        del words[0]
-    if not words:
-        raise BenchlibError("run needs a script, a command, -m and a module, or -c and code")
+    flag, words = program.chosen(arguments)
     outputs, every_s = _outputs(arguments, words)
-    main = find(words)
+    main = program.find(flag, words)
     if arguments.bill:
         from benchlib.cli.billing import with_main_billed
 

@@ -14,6 +14,7 @@ from time import monotonic
 
 from benchlib.analysis.speedups import unknown
 from benchlib.api import get_benchmark
+from benchlib.cli import program
 from benchlib.cli.inputs import load_merged
 from benchlib.hardware.isolated import Failure
 from benchlib.integrations.outputs import seconds
@@ -36,7 +37,6 @@ LEAST_SHARE = 0.1
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "benchlib tune [options] (SCRIPT | COMMAND | -m MODULE | -c CODE) [ARGS ...]"
     parser.add_argument("--kernel", metavar="NAME", help="tune this one, and not the costliest")
     parser.add_argument(
         "-o",
@@ -46,16 +46,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         f"(default: {DEFAULT_FOLDER}/NAME)",
     )
     parser.add_argument("--seconds", default="60", help="how long to search, in all (default: 60)")
-    for flag, name, meaning in (("-m", "module", "a module"), ("-c", "code", "a string")):
-        parser.add_argument(
-            flag, dest=name, nargs=argparse.REMAINDER, help=f"run {meaning}, as python {flag} does"
-        )
-    parser.add_argument("script", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    program.configure(parser)
 
 
 def execute(arguments: argparse.Namespace) -> int:
     """The status is the program's if that failed, and 2 if no kernel could be captured."""
-    limit_s, program = seconds(arguments.seconds), _program(arguments)
+    limit_s, (flag, words) = seconds(arguments.seconds), program.chosen(arguments)
     output = Path(arguments.output or DEFAULT_FOLDER)
     is_exact = bool(arguments.kernel and arguments.output)
     if is_exact and is_edited(output):
@@ -69,7 +65,7 @@ def execute(arguments: argparse.Namespace) -> int:
     try:
         with TemporaryDirectory() as notes, TemporaryDirectory(prefix=".", dir=output) as staging:
             capture = Capture(Path(notes), Path(staging))
-            status = capture.run(program, arguments.kernel)
+            status = capture.run([flag, *words], arguments.kernel)
             status = 128 - status if status < 0 else status
             if not capture.saved_runs():
                 if status != 2:  # `benchlib run` has said why it could not start.
@@ -96,15 +92,6 @@ def execute(arguments: argparse.Namespace) -> int:
         if is_new:
             with suppress(OSError):  # It is not empty.
                 output.rmdir()
-
-
-def _program(arguments: argparse.Namespace) -> list[str]:
-    """The words that name it for `benchlib run`."""
-    flag = ["-m"] if arguments.module is not None else ["-c"] if arguments.code is not None else []
-    words = [*(arguments.module or arguments.code or ()), *arguments.script]
-    if words in ([], ["--"]):
-        raise BenchlibError("tune needs a script, a command, -m and a module, or -c and code")
-    return [*flag, *words]
 
 
 def _chosen(profile: Profile, name: str | None) -> list[str]:

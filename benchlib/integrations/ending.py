@@ -8,12 +8,11 @@ import mmap
 import os
 import signal
 import sys
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext, suppress
 from functools import partial
 from traceback import walk_tb
 from typing import Any, Protocol
-
-import attrs
 
 from benchlib.accounts.current import paused
 from benchlib.api import TIMEOUT_S, Benchmark, get_benchmark
@@ -83,15 +82,15 @@ class Ending:
         name = f"checkpoints {id(keeper)}"
         background.keep_running(name, partial(self._make_checkpoints, keeper), wanted)
 
-    def _make_checkpoints(self, keeper: Keeper) -> None:
+    def _make_checkpoints(self, keeper: Keeper) -> Iterator[Callable[[], object]]:
         took_s = 0.0, 0.0  # The last two, since the first of all pays for loading code.
         while not self._ended and (pause_s := keeper.next_checkpoint_s(min(took_s))) is not None:
-            time.sleep(pause_s)
+            yield partial(time.sleep, pause_s)
             began_s = time.thread_time()
             # The program may be short of memory or of files for a while.
             with self._lock, background.no_collection(), suppress(MemoryError, OSError):
                 if not (self._ended or self.benchmark._blank) and wiring.attached:
-                    keeper.keep_totals(_with(checkpoint(self.benchmark._stacks), ended="running"))
+                    keeper.keep_totals(checkpoint(self.benchmark._stacks)._with(ended="running"))
             took_s = took_s[1], time.thread_time() - began_s
 
     def _at_exit(self) -> None:
@@ -119,7 +118,7 @@ class Ending:
                     snapshot = freeze(self.benchmark._stacks, timeline=True)
                     elapsed_ns = max((snapshot.elapsed_ns or 0) - own_ns, 0)
                     for keeper in self.keepers:
-                        keeper.keep_whole(_with(snapshot, **facts, elapsed_ns=elapsed_ns))
+                        keeper.keep_whole(snapshot._with(**facts, elapsed_ns=elapsed_ns))
             finally:
                 self._ending = False
                 if self._signal is not None:
@@ -145,16 +144,12 @@ class Ending:
             began = now_ns()
             with suppress(KeyboardInterrupt):  # The user will not wait.
                 for keeper in self.keepers if wiring.attached else ():
-                    keeper.keep_totals(_with(checkpoint(self.benchmark._stacks), **facts))
+                    keeper.keep_totals(checkpoint(self.benchmark._stacks)._with(**facts))
                 for _ in range(1 if hurry else round(TIMEOUT_S / HURRIED_TIMEOUT_S)):
                     self.benchmark.flush(HURRIED_TIMEOUT_S)
                     if self._signal is not None or not _commands_in_flight():
                         break
             return now_ns() - began if holds_up else 0
-
-
-def _with(snapshot: Snapshot, **facts: Any) -> Snapshot:
-    return attrs.evolve(snapshot, processes=(attrs.evolve(snapshot.processes[0], **facts),))
 
 
 def _commands_in_flight() -> bool:

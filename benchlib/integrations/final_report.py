@@ -17,7 +17,7 @@ from benchlib.model.run import Run
 from benchlib.model.snapshot import Snapshot
 from benchlib.recording import wiring
 from benchlib.recording.freeze import with_workers
-from benchlib.render.table import show
+from benchlib.render.table import show_last
 from benchlib.runtime import lineage
 from benchlib.runtime.faults import tell
 
@@ -88,20 +88,15 @@ class FinalReport:
         recording = ending.benchmark._recording
         snapshot = with_workers(snapshot, recording)
         if not saved or (self._table and not recording.was_printed(snapshot)):
-            with suppress(OSError, ValueError, AttributeError):
-                sys.stderr.write("\n")  # The program may have left a line unfinished.
-                if self._is_child:
-                    sys.stderr.write(f"benchlib: child process {os.getpid()}\n")
-                show(snapshot, sys.stderr)
+            show_last(snapshot, f"benchlib: child process {os.getpid()}\n" * self._is_child)
 
     def _has_news(self, snapshot: Snapshot) -> bool:
         self._identify()
         return not self._is_child or ran_users_code(snapshot)
 
     def _save(self, output: Output, snapshot: Snapshot) -> bool:
-        process = attrs.evolve(snapshot.processes[0], run=self._identify())
-        snapshot = attrs.evolve(snapshot, processes=(process,))
-        whole = with_workers(snapshot, ending.benchmark._recording)
+        whole = with_workers(snapshot._with(run=self._identify()), ending.benchmark._recording)
+        process = snapshot.processes[0]
         if (failure := output.save(whole, process, self._is_child)) and failure not in self._told:
             self._told.add(failure)
             tell(failure)

@@ -24,13 +24,11 @@ def gather(comm: Communicator, root: int = 0) -> Snapshot | None:
         raise TypeError(f"gather() takes an mpi4py communicator, not {type(comm).__name__}")
     own = get_benchmark().snapshot(timeline=False)
     # Imported after the snapshot, so that loading them is not billed to the program.
-    import attrs
-
     from benchlib.analysis.compare.merge import merge
     from benchlib.analysis.family import ready_to_merge
 
     # A launcher's rank is preferred: it is the same in every communicator, and in saved files.
     if len(own.processes) == 1 and own.processes[0].rank is None:
-        own = attrs.evolve(own, processes=(attrs.evolve(own.processes[0], rank=comm.Get_rank()),))
+        own = own._with(rank=comm.Get_rank())
     snapshots = comm.gather(ready_to_merge(own), root=root)
     return None if snapshots is None else merge(snapshots)

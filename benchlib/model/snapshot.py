@@ -90,6 +90,11 @@ class Snapshot:
         """A plain dict for each account, ready for `pandas.DataFrame`."""
         return [_row(account) for account in self.accounts]
 
+    def _with(self, **facts: Any) -> Snapshot:
+        """With these fields of its first process changed."""
+        first, *others = self.processes
+        return attrs.evolve(self, processes=(attrs.evolve(first, **facts), *others))
+
     def __repr__(self) -> str:
         return f"<Snapshot of {len(self.accounts)} accounts and {self.coverage.total} commands>"
 

@@ -7,6 +7,7 @@ coverage and debuggers. runtime/_sampler.c also leaves the GIL alone.
 from __future__ import annotations
 
 import struct
+from collections.abc import Callable, Iterator
 
 from benchlib.accounts.stacks import active
 from benchlib.intercept import fold_lock
@@ -49,8 +50,9 @@ def collect() -> None:
         samples.add({key: samples.Stack(*stack) for key, stack in stacks.items()}, stretches)
 
 
-def _collect_full_batches() -> None:
-    while _native.wait_until_full():
+def _collect_full_batches() -> Iterator[Callable[[], object]]:
+    while _native.is_running():
+        yield _native.wait_until_full
         with background.no_collection():
             fold_lock.run_locked(collect)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any, TextIO
@@ -36,6 +37,13 @@ def show(
     text = table(snapshot, Sheet.suiting(file, width, color), **given)
     with suppress(BrokenPipeError):  # That nobody reads is no reason to end the program.
         emit(text, file)
+
+
+def show_last(snapshot: Snapshot, heading: str = "", **options: Any) -> None:
+    """Write the report after a program's end, on stderr if that is still open."""
+    with suppress(OSError, ValueError, AttributeError):
+        sys.stderr.write(f"\n{heading}")  # The program may have left a line unfinished.
+        show(snapshot, sys.stderr, **options)
 
 
 @no_collection()

@@ -8,8 +8,10 @@ import os
 import signal
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from operator import methodcaller
 
 from benchlib.runtime import compiled
 from benchlib.runtime.faults import absorb
@@ -28,32 +30,37 @@ _NEVER = 1 << 30
 _FORK_WARNING = r"This process \(pid=\d+\) is multi-threaded"
 
 
-def start(work: Callable[[], None]) -> bool:
+Work = Callable[[], Iterable[Callable[[], object]] | None]
+"""A function, or a generator that yields its waits as functions written in C. Its thread calls
+those outside any Python frame, so that `sys._current_frames()` and debuggers do not list it."""
+
+
+def start(work: Work) -> bool:
     """Run `work` on a thread that `threading` does not list. False if none can be had."""
 
-    def run() -> None:
+    def run() -> Iterator[Callable[[], object]]:
         ours.add(get_ident())
         try:
             if hasattr(signal, "pthread_sigmask"):  # The program's signals are for its threads.
                 signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-            work()
+            yield from work() or ()
         except Exception as error:
             absorb(error)
         finally:
             ours.discard(get_ident())
 
     try:
-        thread.start_new_thread(run, ())
+        thread.start_new_thread(deque, (map(methodcaller("__call__"), run()), 0))
     except RuntimeError:  # The interpreter is shutting down, or is at its limit of threads.
         return False
     return True
 
 
-def keep_running(name: str, work: Callable[[], None], wanted: Callable[[], bool]) -> None:
+def keep_running(name: str, work: Work, wanted: Callable[[], bool]) -> None:
     """Have one thread of this name do `work`, which returns when it is no longer wanted."""
 
-    def run() -> None:
-        work()
+    def run() -> Iterator[Callable[[], object]]:
+        yield from work() or ()
         del _lasting[name]
         keep_running(name, work, wanted)  # It may have become wanted again just now.
 

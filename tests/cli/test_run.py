@@ -177,7 +177,7 @@ def test_bill_makes_accounts_of_unedited_functions(tmp_path, target):
         (["--depth", "0", "program.py"], "--depth"),
         (["--bill", "solve", "program.py"], "--bill solve"),
         (["missing.py"], "missing.py"),
-        ([], "needs a script"),
+        ([], "give a script"),
     ],
 )
 def test_bad_input_is_one_line_before_the_program_runs(tmp_path, arguments, named):

@@ -57,6 +57,16 @@ def test_descriptors_masks_warnings_and_the_functions_of_os_are_as_under_python(
     assert cli("run", "-c", LOOKS_AROUND, **options).stdout == plain
 
 
+def test_our_threads_have_no_frames_while_they_wait():
+    program = """
+import sys, time
+counts = [(time.sleep(0.05), len(sys._current_frames()))[1] for _ in range(20)]
+print(min(counts[5:]))
+"""
+    sampling = [] if HAS_LAYER else ["--no-sample"]
+    assert cli("run", *sampling, "-c", program).stdout == "1\n"
+
+
 def test_files_that_take_the_numbers_of_closed_descriptors_are_left_alone(tmp_path):
     program = """
 import os, signal, time
