@@ -10,10 +10,9 @@ import attrs
 from benchlib.model import paths
 from benchlib.model.account import Account, Operation
 from benchlib.model.device import Device, Peaks
-from benchlib.model.kinds import DEVICE_COPY, DOWNLOAD, UPLOAD
+from benchlib.model.kinds import DEVICE_COPY, DOWNLOAD, UPLOAD, USE_HOST_PTR
 from benchlib.model.snapshot import Snapshot
 
-USE_HOST_PTR = 8
 FASTEST_LINK = 1e12
 """In bytes a second. No copy between a host and a device is faster."""
 

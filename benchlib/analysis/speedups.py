@@ -7,14 +7,11 @@ import os
 import warnings
 from collections import Counter
 from collections.abc import Collection, Mapping
-from functools import partial
 from math import prod
 from typing import Any, NamedTuple
 
-import attrs
-
 from benchlib.analysis.critical_path import graph
-from benchlib.analysis.critical_path.graph import Subject
+from benchlib.analysis.critical_path.nodes import Subject
 from benchlib.analysis.critical_path.replay import Replay
 from benchlib.model import paths
 from benchlib.model.calls import Line, cost_ns
@@ -118,15 +115,16 @@ def predict(snapshot: Snapshot, factors: Mapping[Target, float]) -> int:
     )
     if not graph.has_graph(snapshot):
         raise BenchlibError("what-if needs the timeline of one process, which this run lacks")
-    if graph.kept_since(snapshot) or (accounts and snapshot.timeline.dropped_blocks):
-        message = "the timeline was cut, so only the part of the run that it kept is changed"
-        warnings.warn(message, BenchlibWarning, stacklevel=3)
-    if fixed_ns := graph.build(snapshot).fixed_until_ns:
-        message = (
-            f"no gain is predicted for the first {duration(fixed_ns)}, since a thread may have "
-            "slept until then for a cause that is not known"
+    run = graph.build(snapshot)
+    if run.moments[0] or (accounts and snapshot.timeline.dropped_blocks):
+        _warn("the timeline was cut, so only the part of the run that it kept is changed")
+    if snapshot.coverage.no_profiling:
+        _warn("profiling was off on a queue, so its commands are taken to hold nothing up")
+    if run.fixed_until_ns:
+        _warn(
+            f"no gain is predicted for the first {duration(run.fixed_until_ns)}, since a thread "
+            "may have slept until then for a cause that is not known"
         )
-        warnings.warn(message, BenchlibWarning, stacklevel=3)
     left = dict.fromkeys(((line.file, line.line) for line in snapshot.lines), 1.0)
     for target, factor in factors.items():
         for line, share in _lines(snapshot, target):
@@ -147,10 +145,14 @@ def predict(snapshot: Snapshot, factors: Mapping[Target, float]) -> int:
             replay.shorten_accounts({path: saved(path) for path in snapshot})
 
     replay, gain_ns = Replay(snapshot, faster), 0
-    for lines in filter(None, _host_savings(snapshot, left, phases)):
-        gain_ns += replay.edited(partial(Replay.remove_lines, lines=lines)).gain_ns()
-        if operations or accounts:
-            _warn("a line's host work counts only as far as it held up the run as it was recorded")
+    work, anywhere_ns = _host_savings(snapshot, left, phases)
+    if work:
+        gain_ns = replay.edited(lambda other: other.remove_lines(work)).gain_ns()
+    if anywhere_ns:  # Together, the two gain no more than all host work would.
+        both_ns = gain_ns + run.covered(anywhere_ns)
+        gain_ns = replay.edited(lambda other: other.remove_anywhere(both_ns)).gain_ns()
+    if (work or anywhere_ns) and (operations or accounts or gain_ns < 0):
+        _warn("a line's host work counts only as far as it held up the run as it was recorded")
     return replay.baseline_ns - gain_ns
 
 
@@ -178,19 +180,17 @@ def _lines(snapshot: Snapshot, target: Target) -> list[tuple[Line, float]]:
 
 def _host_savings(
     snapshot: Snapshot, left: Mapping[tuple[str, int], float], phases: Mapping[str, float]
-) -> tuple[list[Line], list[Line]]:
-    """The host time that goes, by line: work with sampled moments, and then time without any."""
-    work, anywhere = [], []
+) -> tuple[list[Line], int]:
+    """The host time that goes: lines with their sampled work, and time that has no moments."""
+    work, anywhere_ns = [], 0.0
     for line in snapshot.lines:
         own = left[line.file, line.line]
-        bare = Line(line.file, line.line, line.function)
         if ns := round(line.work_ns * (1 - own)):
-            work.append(attrs.evolve(bare, host_ns=ns, moments=line.moments))
+            work.append(Line(line.file, line.line, line.function, moments=line.moments, host_ns=ns))
         parts = {"asleep": line.asleep_ns, "imports": line.import_ns, "gc": line.gc_ns}
-        if ns := round(sum(ns * (1 - own / phases.get(name, 1)) for name, ns in parts.items())):
-            anywhere.append(attrs.evolve(bare, host_ns=ns))
-    return work, anywhere
+        anywhere_ns += sum(ns * (1 - own / phases.get(name, 1)) for name, ns in parts.items())
+    return work, round(anywhere_ns)
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, BenchlibWarning, stacklevel=2)
+    warnings.warn(message, BenchlibWarning, stacklevel=4)

@@ -1,4 +1,4 @@
-"""The kinds of command, and the names that transfers go by."""
+"""The kinds of command, the names that transfers go by, and the flags of buffers."""
 
 from typing import Literal
 
@@ -8,6 +8,9 @@ Kind = Literal["kernel", "transfer", "memory", "sync", "other"]
 UPLOAD = "host→device"
 DOWNLOAD = "device→host"
 DEVICE_COPY = "device→device"
+
+# cl_mem_flags
+READ_ONLY, USE_HOST_PTR, ALLOC_HOST_PTR, COPY_HOST_PTR = 4, 8, 16, 32
 
 # The standard numbers them in this order.
 _TYPE_NAMES = """

@@ -81,13 +81,13 @@ def test_new_contexts_answer_for_the_builds_that_they_force():
     assert contexts(2).advice("repeated setup") is None
 
 
-def sweep(fixed=False, template=lambda step: "t"):
+def sweep(fixed=False, template=lambda step: "t", kernel=1):
     program = Program()
     for step in range(6):
         fresh = not (step and fixed)
         if fresh:
             program.build(3, 100, digest := f"source {step}", template=template(step))
-        program.launch(4, "k", 1, program=digest, warmup=50 * fresh)
+        program.launch(4, "k", kernel, program=digest, warmup=50 * fresh)
         program.finish(5)
     return program
 
@@ -95,6 +95,10 @@ def sweep(fixed=False, template=lambda step: "t"):
 def test_constants_in_the_source_cost_builds_and_first_launches():
     found = comes_true(sweep(), sweep(fixed=True), "baked constants")
     assert found.cause == "app.py:3 builds k from 6 sources that differ only in their numbers"
+
+
+def test_a_first_launch_that_needs_no_compiling_still_has_to_run():
+    comes_true(sweep(kernel=40), sweep(fixed=True, kernel=40), "baked constants")
 
 
 def test_a_few_sources_that_really_differ_are_start_up():

@@ -143,3 +143,39 @@ def test_no_gain_is_longer_than_the_run():
     account = attrs.evolve(snapshot.accounts[0], series=rising)
     first = advice(attrs.evolve(snapshot, accounts=(account,)))[0]
     assert (first.kind, first.gain_ns) == ("drift", snapshot.elapsed_ns)
+
+
+def test_host_work_says_where_it_is_in_releasing_objects():
+    program = Program()
+    for size in range(3):
+        program.release(3, "buffer", program.make(2, "buffer", 0, nbytes=size), 30)
+        program.now -= 30 * MS  # The samples see that same time.
+        program.work(3, 40)
+    program.download(4, 0)
+    assert program.advice("host work").cause.endswith("75% of it in releasing 3 buffers")
+
+
+def test_two_mistakes_in_one_account_both_get_their_advice():
+    program, twins = Program(), {4: None, 5: None}
+    for _ in range(20):
+        for line, twin in twins.items():
+            twins[line] = program.upload(line, 8, "equal" if twin else "new", twin, buffer=line)
+        program.release(7, "buffer", program.make(6, "buffer", 4, nbytes=4096))
+    assert program.kinds() == ["repeated uploads", "repeated uploads", "allocations"]
+
+
+def test_a_faster_kernel_still_has_to_be_compiled():
+    program = Program()
+    program.launch(3, "k", 100, warmup=300)
+    program.finish(4)
+    assert program.advice("kernel").gain_ns == 100 * MS
+
+
+def test_so_has_the_one_launch_that_replaces_many():
+    program = Program()
+    for step in range(2000):
+        program.launch(3, "k", 0.005, call=0.02, warmup=0 if step else 200)
+        if not step:
+            program.finish(4)
+    program.finish(5)
+    assert program.advice("tiny launches").gain_ns == pytest.approx(40 * MS, rel=0.01)

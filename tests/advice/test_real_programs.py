@@ -17,8 +17,8 @@ STEPS = 12
 def suggested():
     """The count of each kind that a rule sees, however little it costs."""
     case = Case(benchlib.snapshot())
-    found = (each.finding for name in rule.RULES for each in rule.load(name).suggest(case))
-    return {finding.kind: finding.count for finding in found}
+    found = ((name, each) for name in rule.RULES for each in rule.load(name).suggest(case))
+    return {name.replace("_", " "): each.topic.count for name, each in found}
 
 
 @pytest.fixture

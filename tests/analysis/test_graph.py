@@ -11,7 +11,9 @@ from benchlib.analysis import verdict, what_if
 from benchlib.analysis.compare.merge import merge
 from benchlib.analysis.critical_path import graph
 from benchlib.analysis.critical_path.replay import Replay
+from benchlib.model.coverage import Coverage
 from benchlib.model.errors import BenchlibError
+from benchlib.model.timeline import Blame
 from tests import runs
 from tests.analysis.made_up import Run
 from tests.support import MS
@@ -170,9 +172,9 @@ def test_the_edges_of_one_command_or_wait_can_be_changed_alone():
     def replayed_ms(edit, *arguments):
         return Replay(snapshot, lambda replay: edit(replay, *arguments)).baseline_ns / MS
 
-    assert built.moments[built.call_of_command[second]] == 5 * MS
-    assert [replayed_ms(Replay.speed_up, commands[id], INF) for id in (first, second)] == [25, 40]
-    assert replayed_ms(Replay.remove_wait, 0) == 40
+    assert built.moments[built.owns[built.node_of[id(commands[second])]]] == 5 * MS
+    assert [replayed_ms(Replay.speed_up, commands[n], INF) for n in (first, second)] == [25, 40]
+    assert replayed_ms(Replay.remove_waits, snapshot.timeline.waits) == 40
 
 
 def test_of_a_cut_timeline_only_the_kept_part_changes():
@@ -184,6 +186,40 @@ def test_of_a_cut_timeline_only_the_kept_part_changes():
     with pytest.warns(benchlib.BenchlibWarning, match="timeline was cut"):
         assert ms(snap, k=2) == 960
     assert "The last 100.0 ms, which the timeline kept, are bound by kernels" in str(snap)
+
+
+def test_a_wait_that_began_before_the_cut_is_no_host_work():
+    run = Run()
+    run.wait(10, 980, after=[run.command("k", 900, 900, 980, thread=2)])
+    snap = run.snapshot(1000, dropped_commands=7)
+    assert path_ms(snap) == {"kernels": 80, "host": 20}
+
+
+def test_host_work_is_found_before_a_late_finish_of_an_out_of_order_queue():
+    run = Run()
+    for name in "ab":
+        run.command(name, 0, 0, 1, queue=2)
+    run.wait(100, 100, queue=2)
+    replay = Replay(run.snapshot(110), lambda replay: replay.remove_work(1, 40 * MS, 70 * MS))
+    assert replay.baseline_ns == 80 * MS
+
+
+def test_a_flush_waited_for_the_kernels_though_the_last_seems_to_end_a_little_later():
+    run = Run()
+    run.command("k", 0, 0, 89)
+    run.command("k", 1, 89, 90.001)  # By the error of the clocks.
+    run.wait(2, 90, call="flush", blames=(Blame("", "k", "", False, 88 * MS),))
+    assert path_ms(run.snapshot(100))["kernels"] == 89
+
+
+def test_what_if_warns_of_commands_that_it_cannot_see():
+    run = Run()
+    run.command("k", 0, 0, 10)
+    snap = run.snapshot(100)
+    root = attrs.evolve(snap[""], coverage=Coverage(1, no_profiling=1))
+    with pytest.warns(benchlib.BenchlibWarning, match="profiling was off") as caught:
+        what_if(attrs.evolve(snap, accounts=(root,)), {"k": 2})
+    assert caught[0].filename == __file__
 
 
 @pytest.mark.parametrize("seed", range(30))

@@ -70,3 +70,14 @@ def test_lines_functions_and_phases(tmp_path, capsys, changes, said):
     benchlib.save(tmp_path / "run.json", attrs.evolve(run.snapshot(100), lines=lines, calls=calls))
     main(["what-if", str(tmp_path / "run.json"), *changes.split()])
     assert said in "".join(capsys.readouterr())
+
+
+def test_work_and_collection_beside_one_kernel_do_not_both_gain_its_slack(tmp_path, capsys):
+    run = Run()
+    run.command("k", 0, 0, 80)
+    run.wait(120, 120, queue=0)
+    moments = tuple((MAIN, moment * MS) for moment in (10, 60, 110))
+    line = Line("solver.py", 5, "f", moments=moments, host_ns=120 * MS, gc_ns=60 * MS)
+    benchlib.save(tmp_path / "run.json", attrs.evolve(run.snapshot(120), lines=(line,)))
+    main(["what-if", str(tmp_path / "run.json"), "solver.py:5=inf"])
+    assert "would take 80.0 ms" in capsys.readouterr().out

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 import attrs
 
-from benchlib.analysis.advisor.case import MATERIAL_NS, MATERIAL_SHARE
+from benchlib.analysis.advisor.case import material_ns
 from benchlib.analysis.compare import spread
 from benchlib.analysis.compare.labels import labels
 from benchlib.model.advice import Advice
@@ -22,7 +22,7 @@ def advice(snapshot: Snapshot, of_all: list[Advice]) -> list[Advice]:
     taken = {source for each in of_all for source in each.sources}
     edits = (_of_edit(snapshot, edit) for edit in _edits(snapshot))
     found = [each for each in edits if taken.isdisjoint(each.sources[:1])]
-    floor_ns = max(MATERIAL_NS, MATERIAL_SHARE * (snapshot.elapsed_ns or 0))
+    floor_ns = material_ns(snapshot.elapsed_ns)
     material = (each for each in (*of_all, *found) if each.gain_ns >= floor_ns)
     return sorted(material, key=lambda each: -(each.half_gain_ns or each.gain_ns))
 

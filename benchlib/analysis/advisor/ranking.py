@@ -3,24 +3,23 @@
 from __future__ import annotations
 
 import warnings
+from bisect import insort
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property
 
 import attrs
 
 from benchlib.analysis.advisor import family, startup
-from benchlib.analysis.advisor.case import MATERIAL_NS, MATERIAL_SHARE, Case
+from benchlib.analysis.advisor.case import Case, material_ns
 from benchlib.analysis.advisor.rule import RULES, Precedence, Rule, Suggestion, load
 from benchlib.analysis.critical_path import bounds
 from benchlib.analysis.critical_path.bounds import Verdict
 from benchlib.analysis.critical_path.graph import Graph
-from benchlib.analysis.critical_path.replay import Replay
 from benchlib.analysis.latest import cache_latest
 from benchlib.model.advice import Advice, Finding
 from benchlib.model.errors import BenchlibError, BenchlibWarning
 from benchlib.model.snapshot import Snapshot
-from benchlib.model.source import whole_line
+from benchlib.model.source import Source
 from benchlib.runtime.background import no_collection
 from benchlib.runtime.faults import raise_unless_ours
 
@@ -61,10 +60,11 @@ class Assessment:
 
 @cache_latest
 def assess(snapshot: Snapshot) -> Assessment:
-    case, found = Case(snapshot), Assessment()
+    found = Assessment()
     if snapshot.processes[1:]:
         found.faults = tuple(sorted({s for p in snapshot.processes for s in p.advice_faults}))
     with no_collection(), found.attempt("its analysis"):
+        case = Case(snapshot)
         found.run = case.graph
         if case.graph or snapshot.coverage.timed:
             with found.attempt("its verdict"), suppress(BenchlibError):
@@ -99,75 +99,70 @@ def _ranked(case: Case, assessment: Assessment) -> list[Advice]:
     several = len(case.snapshot.processes) > 1
     loaded: dict[str, Rule] = {}
     for name in _RULES_OF_SEVERAL_PROCESSES if several else RULES:
-        part = f"advice on {name.replace('_', ' ')}"
-        with assessment.attempt(part):
-            loaded[part] = load(name)
-    ranking = _Ranking(case)
-    for part in sorted(loaded, key=lambda part: loaded[part].PRECEDENCE):
-        with assessment.attempt(part):
-            ranking.apply(loaded[part])
-    return family.advice(case.snapshot, ranking.changes) if several else ranking.changes
+        with assessment.attempt(f"advice on {(kind := name.replace('_', ' '))}"):
+            loaded[kind] = load(name)
+    changes: list[Advice] = []
+    for kind in sorted(loaded, key=lambda kind: loaded[kind].PRECEDENCE):
+        with assessment.attempt(f"advice on {kind}"):
+            _apply(case, kind, loaded[kind], changes)
+    return family.advice(case.snapshot, changes) if several else changes
 
 
-class _Ranking:
-    def __init__(self, case: Case) -> None:
-        self._case = case
-        self.changes: list[Advice] = []
-        """The best first."""
+def _apply(case: Case, kind: str, rule: Rule, changes: list[Advice]) -> None:
+    """Add the rule's advice to these changes, which have the best first."""
+    is_mistake = rule.PRECEDENCE < Precedence.TOO_MANY
+    for suggestion in sorted(rule.suggest(case), key=lambda each: -each.saving.cost_ns):
+        about, saving = suggestion.topic, suggestion.saving
+        # Taking a cost away can let host and device overlap, and so gain more than that cost.
+        least_ns = case.floor_ns / 2
+        if not is_mistake and len(changes) >= MAX_CHANGES:
+            least_ns = 2 * _worth(changes[MAX_CHANGES - 1])
+        if saving.cost_ns < least_ns or not case.cured.isdisjoint(about.costs):
+            continue
+        if change := _priced(case, kind, suggestion, is_mistake):
+            on_host = (*about.lines, *about.accounts) if saving.on_host else ()
+            case.cured.update(about.costs, saving.cures, (("host", each) for each in on_host))
+            insort(changes, change, key=lambda each: -_worth(each))
 
-    @cached_property
-    def _unchanged(self) -> Replay | None:
-        """The run as it would have been unobserved, so that a gain holds there."""
-        return Replay(self._case.snapshot, Replay.remove_own_cost) if self._case.graph else None
 
-    def apply(self, rule: Rule) -> None:
-        case, is_mistake = self._case, rule.PRECEDENCE < Precedence.TOO_MANY
-        for suggestion in sorted(rule.suggest(case), key=lambda each: -each.finding.cost_ns):
-            # Taking a cost away can let host and device overlap, and so gain more than that cost.
-            least_ns = case.floor_ns / 2
-            if not is_mistake and len(self.changes) >= MAX_CHANGES:
-                least_ns = 2 * _worth(self.changes[MAX_CHANGES - 1])
-            if suggestion.finding.cost_ns < least_ns or not case.cured.isdisjoint(suggestion.cures):
-                continue
-            if change := self._priced(suggestion, is_mistake):
-                case.cured.update(suggestion.cures)
-                self.changes = sorted([*self.changes, change], key=_worth, reverse=True)
+def _priced(case: Case, kind: str, suggestion: Suggestion, is_mistake: bool) -> Advice | None:
+    """The suggestion with its gain, or None if that is too small."""
+    about, saving, elapsed_ns = suggestion.topic, suggestion.saving, case.snapshot.elapsed_ns
+    gain_ns, doubt_ns, floor_ns = saving.cost_ns, 0, case.floor_ns
+    before_ns = half_gain_ns = None
+    if saving.gain_ns is not None:
+        gain_ns, before_ns, floor_ns = saving.gain_ns, elapsed_ns, material_ns(elapsed_ns)
+    elif saving.edit and case.graph:
+        replay = case.unobserved.edited(saving.edit)
+        gain_ns, doubt_ns, before_ns = replay.gain_ns(), replay.unexplained_ns, case.covered_ns
+        if not is_mistake and gain_ns >= floor_ns:
+            half_gain_ns = replay.half_gain_ns(gain_ns)
+    is_predicted = suggestion.predicted and before_ns and doubt_ns <= TOLERANCE * gain_ns
+    gain_ns = min(gain_ns, before_ns or elapsed_ns or gain_ns)
+    # Where some commands went unseen, unexplained waiting may have been for those, and stay.
+    if gain_ns - (doubt_ns if doubt_ns and not _saw_all(case.snapshot) else 0) < floor_ns:
+        return None
+    sources = tuple(dict.fromkeys(Source(at.file, at.line) for at in about.lines))
+    first = sources[0] if sources else None
+    finding = Finding(kind, about.subject, saving.cost_ns, about.count, first, saving.factor)
+    return Advice(
+        kind,
+        sources,
+        gain_ns,
+        "predicted" if is_predicted else "at most",
+        suggestion.cause,
+        suggestion.change,
+        about.evidence,
+        before_ns,
+        partial=before_ns is not None and before_ns < 0.99 * (elapsed_ns or 0),
+        half_gain_ns=half_gain_ns,
+        finding=finding if is_mistake else None,
+    )
 
-    def _priced(self, suggestion: Suggestion, is_mistake: bool) -> Advice | None:
-        """The suggestion with its gain, or None if that is too small."""
-        case, snapshot = self._case, self._case.snapshot
-        finding, basis, floor_ns = suggestion.finding, suggestion.basis, case.floor_ns
-        before_ns = half_gain_ns = None
-        if suggestion.gain_ns is not None:
-            gain_ns, doubt_ns, before_ns = suggestion.gain_ns, 0, snapshot.elapsed_ns
-            floor_ns = max(MATERIAL_NS, MATERIAL_SHARE * (before_ns or 0))
-        elif suggestion.edit and (unchanged := self._unchanged):
-            replay = unchanged.edited(suggestion.edit)
-            gain_ns, doubt_ns, before_ns = replay.gain_ns(), replay.unexplained_ns, case.covered_ns
-            if not is_mistake and gain_ns >= floor_ns:
-                half_gain_ns = replay.half_gain_ns(gain_ns)
-            if doubt_ns > TOLERANCE * gain_ns:
-                basis = "at most"
-        else:
-            gain_ns, doubt_ns, basis = finding.cost_ns, 0, "at most"
-        gain_ns = min(gain_ns, before_ns or snapshot.elapsed_ns or gain_ns)
-        # Where some commands went unseen, unexplained waiting may have been for those, and stay.
-        if gain_ns - (0 if case.saw_all else doubt_ns) < floor_ns:
-            return None
-        sources = filter(None, map(whole_line, (*suggestion.sources, finding.source)))
-        return Advice(
-            finding.kind,
-            tuple(dict.fromkeys(sources)),
-            gain_ns,
-            basis,
-            suggestion.cause,
-            suggestion.change,
-            suggestion.evidence,
-            before_ns,
-            partial=before_ns is not None and before_ns < 0.99 * (snapshot.elapsed_ns or 0),
-            half_gain_ns=half_gain_ns,
-            finding=finding if is_mistake else None,
-        )
+
+def _saw_all(snapshot: Snapshot) -> bool:
+    layered = all(process.sources == ("layer",) for process in snapshot.processes)
+    return layered and not snapshot.coverage.missing
 
 
 def _worth(change: Advice) -> int:

@@ -1,9 +1,12 @@
-"""What a rule is: a file in `rules/` with a `PRECEDENCE`, and a `suggest` that reads a `Case`."""
+"""What a rule is: a file in `rules/` with a `PRECEDENCE`, and a `suggest` that reads a `Case`.
+
+The file's name is the kind of its advice.
+"""
 
 from __future__ import annotations
 
 import pkgutil
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from enum import IntEnum, auto
 from importlib import import_module
 from typing import Protocol, cast
@@ -11,10 +14,9 @@ from typing import Protocol, cast
 import attrs
 
 from benchlib.analysis.advisor import rules
-from benchlib.analysis.advisor.case import Case, Cost
-from benchlib.analysis.critical_path.replay import Edit
-from benchlib.model.advice import Basis, Evidence, Finding
-from benchlib.model.source import Source
+from benchlib.analysis.advisor.case import Case
+from benchlib.analysis.advisor.savings import Saving
+from benchlib.analysis.advisor.topic import Topic
 
 RULES = sorted(module.name for module in pkgutil.iter_modules(rules.__path__))
 
@@ -39,19 +41,13 @@ class Precedence(IntEnum):
 class Suggestion:
     """A change that a rule proposes, before the ranking has found out what it would gain."""
 
-    finding: Finding
+    topic: Topic
     cause: str
     """A sentence without its full stop, like `change`."""
     change: str
-    edit: Edit | None = None
-    """Makes the change in a replay. Without one, the gain is at most the finding's cost."""
-    basis: Basis = "at most"
-    cures: Collection[Cost] = ()
-    evidence: Evidence = Evidence()
-    sources: Collection[Source] = ()
-    """If there are more than the finding's."""
-    gain_ns: int | None = None
-    """In elapsed time, where the rule can tell it without a replay."""
+    saving: Saving
+    predicted: bool = False
+    """Whether the saving is that of this very change, and no mere bound."""
 
 
 class Rule(Protocol):

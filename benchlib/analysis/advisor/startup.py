@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 
 from benchlib.analysis.advisor import words
-from benchlib.analysis.advisor.case import MATERIAL_NS, Case, lines_of
-from benchlib.analysis.advisor.objects import lives
+from benchlib.analysis.advisor.case import MATERIAL_NS, Case
+from benchlib.analysis.advisor.grouping import lines_of
 from benchlib.model.source import Source
 from benchlib.model.units import duration
 
@@ -15,10 +15,10 @@ _FINDS_DEVICES = re.compile(r"\b(get_platforms|get_devices|create_some_context|c
 
 def context_lines(case: Case) -> set[Source]:
     """The lines that load the drivers and make the first context."""
-    contexts = [life.made for life in lives(case, "context")]
+    contexts = case.made("context")
     found = {where for where, line in case.lines.items() if _FINDS_DEVICES.search(line.text or "")}
     # A library may make its context on the way to other work, and that line is not all start-up.
-    found.update(lines_of(call for call in contexts[:1] if not words.inside([call])))
+    found.update(lines_of(call for call in contexts[:1] if not words.inside(call.within)))
     return found - set(lines_of(contexts[2:]))
 
 
@@ -43,7 +43,7 @@ def sentence(case: Case) -> str | None:
     parts = {
         "imports": sum(line.import_ns for line in snapshot.lines),
         "the first context": sum(line.work_ns + line.asleep_ns for line in lines),
-        "compiling": 0 if any(kind == "builds" for kind, _ in case.cured) else built_ns,
+        "compiling": 0 if any(kind == "build" for kind, _ in case.cured) else built_ns,
     }
     whole_ns, elapsed_ns = sum(parts.values()), snapshot.elapsed_ns or 0
     if whole_ns < max(10 * MATERIAL_NS, elapsed_ns / 10):

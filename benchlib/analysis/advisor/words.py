@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
+from statistics import median
 
-from benchlib.analysis.advisor.case import Call
 from benchlib.model.kinds import DEVICE_COPY, DOWNLOAD, UPLOAD
 from benchlib.model.source import LibraryLine, Source
-from benchlib.model.units import count
+from benchlib.model.timeline import Command, ObjectCall
+from benchlib.model.units import count, scaled
 from benchlib.runtime.provenance import is_invoker
 
 
@@ -51,21 +51,19 @@ def library_place(line: LibraryLine) -> str:
     return f"{name} at {_place(line.file, line.line)}" if is_placed else name
 
 
-def inside(calls: Iterable[Call]) -> str:
-    """A phrase that names the library which made most of these calls, or else nothing."""
-    for line, _ in Counter(call.within for call in calls).most_common(1):
-        if line and line.library != "pyopencl":
-            return f" (inside {library_place(line)})"
-    return ""
+def inside(line: LibraryLine | None) -> str:
+    return f" (inside {library_place(line)})" if line and line.library != "pyopencl" else ""
 
 
-def copies(number: int, names: Collection[str]) -> str:
-    """ "3 uploads", for commands of these names."""
-    name = next(iter(names)) if len(names) == 1 else "transfer"
-    return count(
-        number,
-        {UPLOAD: "upload", DOWNLOAD: "download", DEVICE_COPY: "device transfer"}.get(name, name),
-    )
+def copies(number: int, name: str) -> str:
+    """As in "3 uploads", for commands of this name."""
+    nouns = {UPLOAD: "upload", DOWNLOAD: "download", DEVICE_COPY: "device transfer"}
+    return count(number, nouns.get(name, name))
+
+
+def size(calls: Iterable[Command | ObjectCall]) -> str:
+    """The usual size of these transfers or buffers."""
+    return scaled(median([call.nbytes or 0 for call in calls]), "B")
 
 
 def sizes(numbers: Iterable[int]) -> str:

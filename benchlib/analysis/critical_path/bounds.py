@@ -9,7 +9,7 @@ import attrs
 
 from benchlib.analysis.compare.spread import slowest_process
 from benchlib.analysis.critical_path import graph
-from benchlib.analysis.critical_path.graph import Subject
+from benchlib.analysis.critical_path.nodes import Subject
 from benchlib.model.errors import BenchlibError
 from benchlib.model.frozen import FrozenDict
 from benchlib.model.snapshot import Snapshot

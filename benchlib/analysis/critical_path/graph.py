@@ -1,103 +1,23 @@
-"""A run as a graph: what had to happen before what, and how long each step took.
-
-A node is a moment: a call, the end of a command, the end of a wait. It comes as soon as all its
-edges allow. The edge that decided a moment in the real run has its true length, so a replay with
-no change gives the run back. Any other has the length that is usual for its kind.
-"""
+"""Builds a run's graph from its calls, in order of time, so that nodes follow what they need."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable
+from operator import itemgetter
+from typing import Any
 
-import attrs
-
-from benchlib.analysis.critical_path.builder import Builder
-from benchlib.analysis.critical_path.draft import Cost
-from benchlib.analysis.critical_path.queues import BLOCKED_CALL_NS
-from benchlib.analysis.critical_path.subjects import Subject
+from benchlib.analysis.critical_path.nodes import Graph as Graph
+from benchlib.analysis.critical_path.queues import BLOCKED_CALL_NS as BLOCKED_CALL_NS
+from benchlib.analysis.critical_path.queues import Queue, Queues
+from benchlib.analysis.critical_path.sleeps import sleeps
+from benchlib.analysis.critical_path.threads import Thread, Threads
 from benchlib.analysis.latest import cache_latest
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.timeline import Command, Wait
 from benchlib.runtime.background import no_collection
 
-__all__ = ["BLOCKED_CALL_NS", "Graph", "Subject", "build", "has_graph", "kept_since"]
-
-
-@attrs.frozen
-class Graph:
-    """Nodes, edges and subjects are indices into its lists."""
-
-    subjects: list[Subject]
-
-    moments: list[int]
-    """When each node came. The first is the start, and the last the end."""
-    costs: list[Cost]
-    deciding: list[int]
-    """The edge that decided each node. The node's other edges follow that one."""
-
-    befores: list[int]
-    """The node from which each edge leads. Edges are in an order in which they can be replayed."""
-    afters: list[int]
-    lengths: list[int]
-
-    # Nodes, by a command's id and by a wait's index in the timeline.
-    call_of_command: dict[int | None, int]
-    end_of_command: dict[int | None, int]
-    start_of_wait: dict[int, int]
-    end_of_wait: dict[int, int]
-    edge_of_build: dict[Wait, int]
-
-    fixed_until_ns: int
-    """The end of the last sleep of unknown cause, or 0. No replay makes that come sooner."""
-
-    path: list[int] = attrs.field(init=False)
-    """The nodes of the critical path from the end backwards, without the start."""
-    path_ns: dict[Subject, int] = attrs.field(init=False)
-    """The time on it."""
-
-    @path.default
-    def _follow_path(self) -> list[int]:
-        node, nodes, befores, deciding = len(self.moments) - 1, [], self.befores, self.deciding
-        while node:
-            nodes.append(node)
-            node = befores[deciding[node]]
-        return nodes
-
-    @path_ns.default
-    def _sum_up_path(self) -> dict[Subject, int]:
-        times = [0] * len(self.subjects)
-        for node in self.path:
-            of_lag, work_ns, of_work = self.costs[node]
-            times[of_lag] += self.lengths[self.deciding[node]] - work_ns
-            times[of_work] += work_ns
-        return {subject: ns for subject, ns in zip(self.subjects, times, strict=True) if ns}
-
-    def edges_of_command(self, command: Command) -> range:
-        """The edges that lead to its end, and to the end of its compiling at launch."""
-        if (end := self.end_of_command.get(command.id)) is None:
-            return range(0)
-        return range(self.deciding[end - 1 if command.warmup_ns else end], self.deciding[end + 1])
-
-    def edges_of_wait(self, wait: int) -> range:
-        if (end := self.end_of_wait.get(wait)) is None:
-            return range(0)
-        return range(self.deciding[end], self.deciding[end + 1])
-
-    def lag_ns(self, edge: int) -> int:
-        _, work_ns, _ = self.costs[self.afters[edge]]
-        return self.lengths[edge] - work_ns
-
-    def covered(self, ns: int) -> int:
-        """The graph's part of a sum over the whole run, which is taken to be spread evenly."""
-        return ns * (self.moments[-1] - self.moments[0]) // self.moments[-1]
-
-    def end_ns(self, lengths: Sequence[float]) -> int:
-        """When the run would end with these lengths. Minus infinity takes an edge out."""
-        moments = [float(self.moments[0])] * len(self.moments)
-        for before, after, length in zip(self.befores, self.afters, lengths, strict=True):
-            if (reached := moments[before] + length) > moments[after]:
-                moments[after] = reached
-        return round(moments[-1])
+_Event = tuple[int, Callable[[Any, int], object], Any]
+"""A moment, what handles it, and the item of the timeline that it belongs to."""
 
 
 def has_graph(snapshot: Snapshot) -> bool:
@@ -107,7 +27,8 @@ def has_graph(snapshot: Snapshot) -> bool:
         return False
     kept = bool(timeline.commands or not snapshot.coverage.timed)
     kept &= bool(timeline.waits or not timeline.dropped_waits)
-    aligned = all(snapshot.devices[i].clock for i in {c.device for c in timeline.commands})
+    clocks = [device.clock for device in snapshot.devices]
+    aligned = all(clocks) or all(clocks[command.device] for command in timeline.commands)
     return bool(snapshot.elapsed_ns) and kept and aligned
 
 
@@ -115,27 +36,10 @@ def has_graph(snapshot: Snapshot) -> bool:
 def build(snapshot: Snapshot) -> Graph:
     """The graph of the part of the run that the timeline covers."""
     with no_collection():
-        builder = Builder(snapshot, kept_since(snapshot))
-        builder.run()
-    draft = builder.draft
-    return Graph(
-        builder.subjects.all,
-        draft.moments,
-        draft.costs,
-        draft.deciding,
-        draft.befores,
-        draft.afters,
-        draft.lengths,
-        builder.call_of_command,
-        builder.end_of_command,
-        builder.start_of_wait,
-        builder.end_of_wait,
-        builder.edge_of_build,
-        builder.fixed_until_ns,
-    )
+        return _Builder(snapshot).run()
 
 
-def kept_since(snapshot: Snapshot) -> int:
+def _kept_since(snapshot: Snapshot) -> int:
     """The moment from which the timeline has every command and wait."""
     timeline, since = snapshot.timeline, 0
     if timeline.dropped_commands:
@@ -143,3 +47,150 @@ def kept_since(snapshot: Snapshot) -> int:
     if timeline.dropped_waits and timeline.waits:
         since = max(since, timeline.waits[0].start_ns)
     return since
+
+
+class _Builder:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot, self._graph = snapshot, Graph(_kept_since(snapshot))
+        self._moments = self._graph.moments
+        self._queues = Queues(self._graph, snapshot.devices)
+        self._threads = Threads(self._graph, self._queues, snapshot)
+        self._to_host = [d.clock.to_host if d.clock else int for d in snapshot.devices]
+        self._ends: dict[int | None, int] = {}
+        """By the id of each command and marker, the node at which it ended."""
+        self._finishing: dict[int, int] = {}
+        """By thread, what its `finish` is waiting for."""
+
+    def run(self) -> Graph:
+        graph, queues, threads, since_ns = (
+            self._graph,
+            self._queues,
+            self._threads,
+            self._moments[0],
+        )
+        for moment, handle, item in self._events(since_ns):
+            if moment >= since_ns:
+                handle(item, moment)
+        end_ns = max(self._snapshot.elapsed_ns or 0, self._moments[threads.main.node])
+        # However the run is changed, it is not over before the commands and threads it saw end.
+        ended = queues.ended_by(end_ns, queues.by_index.values())
+        ended += (node for node in threads.exits if self._moments[node] <= end_ns)
+        end = graph.after_all([threads.advance(threads.main, end_ns), *ended])
+        graph.fixed_until_ns = threads.fixed_until_ns(end)
+        graph.follow_path()
+        return graph
+
+    def _events(self, since_ns: int) -> list[_Event]:
+        """All that happened, in order.
+
+        At one moment, calls end before others begin, and a wait begins before its command.
+        """
+        timeline, threads, enqueue = self._snapshot.timeline, self._threads, self._enqueue
+        ends: list[_Event] = []
+        starts: list[_Event] = []
+        instant: list[_Event] = []
+        # Another thread's work begins with its first block, which may come before any call.
+        for thread, block in {b.track.thread: b for b in reversed(timeline.blocks)}.items():
+            starts.append((block.start_ns, threads.get, thread))
+        for stops, begin, end in (
+            (timeline.waits, self._begin_wait, self._end_wait),
+            (timeline.builds, self._begin_wait, self._end_build),
+            (sleeps(self._snapshot), threads.fall_asleep, threads.wake),
+        ):
+            for stop in stops:
+                if (end_ns := stop.end_ns) >= since_ns:
+                    start_ns = stop.start_ns if stop.start_ns > since_ns else since_ns
+                    starts.append((start_ns, begin, stop))
+                    (ends if end_ns > start_ns else instant).append((end_ns, end, stop))
+        starts += [
+            (c.called_ns or 0 if c.track else self._to_host[c.device](c.queued_ns or 0), enqueue, c)
+            for c in timeline.commands
+        ]
+        starts += [(m.called_ns or 0, self._mark, m) for m in timeline.markers if m.track]
+        return sorted(ends + starts + instant, key=itemgetter(0))
+
+    def _after(self, ids: tuple[int, ...], node: int = 0) -> int:
+        """A node after these commands, and after that node."""
+        if len(ids) == 1 and not node:
+            return self._ends.get(ids[0], 0)
+        return self._graph.after_all([node, *(self._ends.get(each, 0) for each in ids)])
+
+    # ---- What threads stand still for
+
+    def _begin_wait(self, wait: Wait, moment: int) -> None:
+        self._threads.block(wait.track.thread, moment)
+        if wait.queue and (queue := self._queues.by_index.get(wait.queue)):
+            self._finishing[wait.track.thread] = queue.drained
+
+    def _end_wait(self, wait: Wait, moment: int) -> None:
+        graph, queues, ident = self._graph, self._queues, wait.track.thread
+        thread = self._threads.get(ident, moment)
+        awaited = self._finishing.pop(ident, 0) or self._after(wait.after)
+        if not awaited and wait.blames:  # A flush names no queue and no events.
+            awaited = graph.after_all(queues.ended_by(moment, queues.recent))
+        if awaited and queues.compete:
+            awaited = queues.or_held_up(moment, thread.node, awaited)
+        if unexplained_ns := wait.unexplained_ns:
+            latency_ns = moment - self._moments[graph.latest((thread.node, awaited))]
+            unexplained_ns = max(min(unexplained_ns, latency_ns), 0)
+        phases = graph.phases(wait.call, "wait", wait.account, wait.source)
+        cost = phases.waking, unexplained_ns, phases.unexplained
+        graph.node_of[id(wait)] = thread.node = graph.add(
+            moment, cost, thread.node, awaited, "wait"
+        )
+        thread.blocked, thread.call_end_ns = False, 0
+
+    def _end_build(self, build: Wait, moment: int) -> None:
+        graph, thread = self._graph, self._threads.get(build.track.thread, moment)
+        subject = graph.phases(build.call, "build", build.account, build.source).compiling
+        cost = subject, moment - self._moments[thread.node], subject
+        graph.node_of[id(build)] = thread.node = graph.add(moment, cost, thread.node)
+        thread.blocked = False
+
+    # ---- Commands
+
+    def _mark(self, marker: Command, moment: int) -> None:
+        graph, queue = self._graph, self._queues.by_index[marker.device, marker.queue]
+        calling = graph.phases(marker.name, "sync", marker.account, marker.source).calling
+        thread = self._threads.call(marker, moment, calling)
+        before = self._after(marker.after, queue.barrier if marker.after else queue.drained)
+        self._ends[marker.id] = end = graph.after_all((thread.node if thread else 0, before))
+        self._queues.add(queue, end, is_barrier=marker.name == "barrier")
+
+    def _enqueue(self, command: Command, moment: int) -> None:
+        graph, queues, device = self._graph, self._queues, command.device
+        phases = graph.phases(command.name, command.kind, command.account, command.source)
+        queue, calling = queues.by_index[device, command.queue], phases.calling
+        thread = self._threads.call(command, moment, calling)
+        called = thread.node if thread else 0
+
+        end_ns = self._to_host[device](command.end_ns or 0)
+        start_ns, warmup_ns = end_ns - command.duration_ns, command.warmup_ns
+        before = self._after(command.after, queue.barrier) if command.after else queue.barrier
+        if queues.compete:
+            before = queues.or_held_up(start_ns - warmup_ns, called, before, device)
+        running = calling, command.duration_ns, phases.running
+        if warmup_ns:
+            compiling = calling, warmup_ns, phases.compiling
+            end = graph.add(
+                end_ns, running, graph.add(start_ns, compiling, called, before, "warm-up")
+            )
+        else:
+            end = graph.add(end_ns, running, called, before, "start")
+
+        graph.node_of[id(command)] = self._ends[command.id] = end
+        queues.add(queue, end)
+        queues.note_end(queue, end)
+        if thread and not thread.blocked and thread.call_end_ns - moment > BLOCKED_CALL_NS:
+            self._end_slow_call(thread, queue)
+
+    def _end_slow_call(self, thread: Thread, queue: Queue) -> None:
+        """Tie the return of a slow enqueue to the command whose end seems to have freed it.
+
+        A driver blocks an enqueue when its queue is full, or to copy from pageable memory.
+        """
+        called_ns, returned_ns = self._moments[thread.node], thread.call_end_ns
+        freed = self._queues.last_end(returned_ns, queue.ends)
+        if returned_ns - self._moments[freed] < (returned_ns - called_ns) // 2:
+            cost = thread.call_subject, 0, thread.call_subject
+            thread.node = self._graph.add(returned_ns, cost, thread.node, freed, "enqueue")

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 import attrs
 
-from benchlib.analysis.critical_path.draft import Draft
+from benchlib.analysis.critical_path.nodes import Graph
 from benchlib.model.device import Device
 
 BLOCKED_CALL_NS = 200_000
@@ -20,20 +20,17 @@ MAX_RECENT = 8
 class Queue:
     device: int
     in_order: bool
-    barrier: list[int] = attrs.Factory(list)
-    """The node that every later command comes after, once there is one."""
-    since_barrier: list[int] = attrs.Factory(list)
+    barrier: int = 0
+    """The node that every later command comes after."""
+    drained: int = 0
+    """The node at which all its commands so far have ended."""
     ends: list[int] = attrs.Factory(list)
     """The nodes at which its commands ended, in order of time."""
 
-    def everything(self) -> list[int]:
-        return self.since_barrier or self.barrier
-
 
 class Queues:
-    def __init__(self, draft: Draft, devices: Iterable[Device]) -> None:
-        self._draft, self._moment_of = draft, draft.moments.__getitem__
-        self._gathering = draft.new_latencies()
+    def __init__(self, graph: Graph, devices: Iterable[Device]) -> None:
+        self._graph, self._moment_of = graph, graph.moments.__getitem__
         self.by_index = {
             (d, q): Queue(d, queue.in_order is not False)
             for d, device in enumerate(devices)
@@ -45,29 +42,28 @@ class Queues:
         self.compete = len(self.by_index) > 1 or not all(q.in_order for q in self.by_index.values())
         """Whether commands can compete for a device."""
 
-    def add_command(self, queue: Queue, end: int) -> None:
+    def add(self, queue: Queue, end: int, is_barrier: bool = False) -> None:
+        """Take in the node at which a command or a marker ended."""
         if queue not in self.recent:
             self.recent.append(queue)
-        if queue.in_order:
-            queue.barrier = [end]
-        else:
-            queue.since_barrier.append(end)
-        moments = self._draft.moments
+        queue.drained = end if queue.in_order else self._graph.after_all((queue.drained, end))
+        if queue.in_order or is_barrier:
+            queue.barrier = end
+
+    def note_end(self, queue: Queue, end: int) -> None:
+        moments = self._graph.moments
         for ends in (queue.ends, self._ends[queue.device]):
             if ends and moments[ends[-1]] > moments[end]:
                 insort(ends, end, key=self._moment_of)
             else:
                 ends.append(end)
 
-    def drained(self, queue: Queue, subject: int) -> list[int]:
-        """One node after all that the queue holds, which keeps the number of edges linear."""
-        if len(queue.since_barrier) > 1:
-            queue.since_barrier = [self.as_soon_as(queue.since_barrier, subject)]
-        return queue.everything()[:]
-
-    def as_soon_as(self, nodes: list[int], subject: int) -> int:
-        moment = max(map(self._moment_of, nodes))
-        return self._draft.after_all(None, nodes, moment, (subject, 0, subject), self._gathering)
+    def ended_by(self, moment: int, queues: Iterable[Queue]) -> list[int]:
+        """For each queue, a node after those of its commands that had ended by then."""
+        return [
+            q.drained if self._moment_of(q.drained) <= moment else self.last_end(moment, q.ends)
+            for q in queues
+        ]
 
     def are_busy(self, moment: int) -> bool:
         return any(ends and self._moment_of(ends[-1]) > moment for ends in self._ends.values())
@@ -75,16 +71,17 @@ class Queues:
     def last_end(self, moment: int, ends: list[int] | None = None) -> int:
         """Of these ends or else of all, the latest to have come by then, or the first node."""
         if ends is None:
-            return self._draft.latest([0, *(self.last_end(moment, e) for e in self._ends.values())])
+            return self._graph.latest([0, *(self.last_end(moment, e) for e in self._ends.values())])
         ended = bisect_right(ends, moment, key=self._moment_of)
         return ends[ended - 1] if ended else 0
 
-    def held_up_by(self, moment: int, before: list[int], device: int | None = None) -> list[int]:
-        """The end of a command that came just before a long overdue step, and so held that up.
+    def or_held_up(self, moment: int, own: int, other: int, device: int | None = None) -> int:
+        """`other`, with the end of any command just before a step that was long overdue by then.
 
         A device has room for only so many, and NVIDIA ends one thread's wait with another's.
         """
-        if moment - max(map(self._moment_of, before)) <= 2 * BLOCKED_CALL_NS:
-            return []
+        if moment - max(self._moment_of(own), self._moment_of(other)) <= 2 * BLOCKED_CALL_NS:
+            return other
         end = self.last_end(moment, None if device is None else self._ends[device])
-        return [end] if moment - self._moment_of(end) < BLOCKED_CALL_NS else []
+        held_up = moment - self._moment_of(end) < BLOCKED_CALL_NS
+        return self._graph.after_all((other, end)) if held_up else other

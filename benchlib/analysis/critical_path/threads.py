@@ -6,12 +6,11 @@ from bisect import bisect_right
 
 import attrs
 
-from benchlib.analysis.critical_path.draft import Draft
+from benchlib.analysis.critical_path.nodes import FREE, Graph, Subject
 from benchlib.analysis.critical_path.queues import Queues
 from benchlib.analysis.critical_path.sleeps import Sleep
-from benchlib.analysis.critical_path.subjects import Subject, Subjects
 from benchlib.model.snapshot import Snapshot
-from benchlib.model.timeline import Block, Wait
+from benchlib.model.timeline import Block, Command, Wait
 
 WAKING_NS, WAKING_SHARE = 2_000_000, 0.1
 """A sleep that ended this soon after something else, or this share of itself, was for that."""
@@ -32,25 +31,24 @@ class Thread:
 
 
 class Threads:
-    def __init__(
-        self, draft: Draft, subjects: Subjects, queues: Queues, snapshot: Snapshot, main: int
-    ) -> None:
-        self._draft, self._subjects, self._queues = draft, subjects, queues
-        self._moments = draft.moments
-        self._joining = draft.new_latencies(is_waking=True)
-        self.main = Thread(0, subjects.index(Subject("host", thread=main)))
+    def __init__(self, graph: Graph, queues: Queues, snapshot: Snapshot) -> None:
+        self._graph, self._queues, self._moments = graph, queues, graph.moments
+        main = snapshot.processes[0].thread or 0
+        self.main = Thread(0, graph.new_subject(Subject("host", thread=main)))
         self._live = {main: self.main}
         self.exits: list[int] = []
         """The nodes at which threads have ended, in order."""
         self._unsampled_until_ns = _unsampled_until_ns(snapshot, main)
         self._fixed: list[int] = []
         """The nodes at which sleeps of unknown cause ended. No replay makes them come sooner."""
+        self._asleep = graph.new_subject(Subject("asleep"))
+        self._for_processes = graph.new_subject(Subject("processes"))
 
     def get(self, ident: int, moment: int) -> Thread:
         """A thread that is new is taken to have been started by the main one, as late as can be."""
         if (thread := self._live.get(ident)) is None:
             started = self.main.node if self.main.blocked else self.advance(self.main, moment)
-            host = self._subjects.index(Subject("host", thread=ident))
+            host = self._graph.new_subject(Subject("host", thread=ident))
             thread = self._live[ident] = Thread(started, host)
         return thread
 
@@ -60,11 +58,20 @@ class Threads:
         if (call_end := thread.call_end_ns) > since:
             since = call_end if call_end < moment else moment
         cost = thread.call_subject, moment - since, thread.host
-        node = thread.node = self._draft.after(thread.node, moment, cost)
-        could_be_sleep = since < self._unsampled_until_ns and moment - since > WAKING_NS
-        if could_be_sleep and thread is self.main:
-            self._fix_in_time(node)
-        return node
+        thread.node = self._graph.add(moment, cost, thread.node)
+        if since < self._unsampled_until_ns and moment - since > WAKING_NS and thread is self.main:
+            self._fix_in_time(thread)  # It may have slept.
+        return thread.node
+
+    def call(self, command: Command, moment: int, subject: int) -> Thread | None:
+        """Bring the thread that enqueues this command up to that call, if the call was seen."""
+        if not command.track:
+            return None
+        thread = self.get(command.track.thread, moment)
+        if not thread.blocked:  # Or else it is the transfer that this wait is for.
+            self.advance(thread, moment)
+            thread.call_end_ns, thread.call_subject = command.returned_ns or 0, subject
+        return thread
 
     def block(self, ident: int, moment: int) -> Thread:
         thread = self.get(ident, moment)
@@ -87,23 +94,22 @@ class Threads:
             del self._live[sleep.thread]  # A new thread may get its ident.
 
     def _end_sleep(self, thread: Thread, sleep: Sleep, moment: int) -> None:
-        thread.sleep, asleep = None, self._subjects.index(Subject("asleep"))
+        graph, asleep, thread.sleep = self._graph, self._asleep, None
         if sleep.until == "process":
-            subject = self._subjects.index(Subject("processes"))
-            thread.node = self._draft.after(thread.node, moment, (subject, 0, subject))
+            thread.node = graph.add(moment, (self._for_processes, 0, 0), thread.node)
         elif causes := self._wakers(sleep, moment) or self._awaited_step(thread, sleep, moment):
             if sleep.until == "woken" and thread is self.main:
                 # It may go on to join these, in no time and so unseen.
                 first = bisect_right(self.exits, sleep.start_ns, key=self._moments.__getitem__)
                 causes += self.exits[first:]
-            cost = thread.host, 0, asleep
-            thread.node = self._draft.after_all(thread.node, causes, moment, cost, self._joining)
+            cause = graph.after_all(causes)
+            thread.node = graph.add(moment, (thread.host, 0, asleep), thread.node, cause, "sleep")
         elif self._has_unknown_cause(thread, sleep, moment):
-            thread.node = self._draft.after(thread.node, moment, (asleep, 0, asleep))
-            self._fix_in_time(thread.node)
+            thread.node = graph.add(moment, (asleep, 0, asleep), thread.node)
+            self._fix_in_time(thread)
         else:  # It was for a timer, a file or a native library's thread, which is host work.
             cost = thread.host, moment - self._moments[thread.node], thread.host
-            thread.node = self._draft.after(thread.node, moment, cost)
+            thread.node = graph.add(moment, cost, thread.node)
         thread.blocked = False
 
     def _wakers(self, sleep: Sleep, moment: int) -> list[int]:
@@ -125,7 +131,7 @@ class Threads:
     def _awaited_step(self, thread: Thread, sleep: Sleep, moment: int) -> list[int]:
         """The node of what a device or another thread did just before the sleep ended, if any."""
         steps = [other.node for other in self._live.values() if other is not thread]
-        latest = self._draft.latest([*steps, *self.exits[-1:], self._queues.last_end(moment)])
+        latest = self._graph.latest([*steps, *self.exits[-1:], self._queues.last_end(moment)])
         slept_ns, since_ns = (moment - self._moments[node] for node in (thread.node, latest))
         period_ns = slept_ns / sleep.rounds if sleep.rounds > 1 else 0
         close_ns = max(WAKING_NS + sleep.late_ns + 1.5 * period_ns, WAKING_SHARE * slept_ns)
@@ -144,19 +150,20 @@ class Threads:
         in_opencl = (o.blocked and not o.sleep for o in self._live.values() if o is not thread)
         return bool(sleep.wakers) or self._queues.are_busy(moment) or any(in_opencl)
 
-    def _fix_in_time(self, node: int) -> None:
-        """Tie the newest node to the start of the run, so that no replay makes it come sooner."""
-        self._draft.also_after(0)
-        self._fixed.append(node)
+    def _fix_in_time(self, thread: Thread) -> None:
+        """Tie where it stands to the start of the run, so that no replay makes that come sooner."""
+        graph, moment = self._graph, self._moments[thread.node]
+        thread.node = graph.add(moment, FREE, thread.node, graph.add(moment, FREE, 0))
+        self._fixed.append(thread.node)
 
     def fixed_until_ns(self, end: int) -> int:
         """The end of the last sleep of unknown cause that the node `end` depends on, or 0."""
         if not self._fixed:
             return 0
         needed = {end}
-        for before, node in zip(self._draft.befores[::-1], self._draft.afters[::-1], strict=True):
+        for node in range(end, self._fixed[0], -1):
             if node in needed:
-                needed.add(before)
+                needed.update((self._graph.owns[node], self._graph.others[node]))
         return max((self._moments[node] for node in self._fixed if node in needed), default=0)
 
 

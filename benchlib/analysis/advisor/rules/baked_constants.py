@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import partial
 
-from benchlib.analysis.advisor import words
-from benchlib.analysis.advisor.builds import building_ns, builds_cured, without_builds
-from benchlib.analysis.advisor.case import Case, grouped, host_costs, line_of
+from benchlib.analysis.advisor import savings, topic, words
+from benchlib.analysis.advisor.case import Case
+from benchlib.analysis.advisor.grouping import grouped
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
-from benchlib.model.advice import Evidence, Finding
+from benchlib.model.source import whole_line
 
 PRECEDENCE = Precedence.NEEDLESS
 LEAST_SOURCES = 3
@@ -17,22 +16,17 @@ LEAST_SOURCES = 3
 
 def suggest(case: Case) -> Iterator[Suggestion]:
     known = (build for build in case.timeline.builds if build.template)
-    families = [
-        same
-        for same in grouped(known, lambda build: build.template).values()
-        if len({build.program for build in same}) >= LEAST_SOURCES
-    ]
-    for line, own in grouped(families, lambda same: line_of(same[-1])).items():
+    alike = grouped(known, lambda build: build.template).values()
+    families = (same for same in alike if len({build.program for build in same}) >= LEAST_SOURCES)
+    for line, own in grouped(families, lambda same: whole_line(same[-1].source)).items():
         builds = [build for same in own for build in same[1:]]
         sources = len({build.program for same in own for build in same})
-        kernels = words.kernels(same[0].kernels for same in own) or "a program"
+        about = topic.of_calls(builds, words.kernels(s[0].kernels for s in own) or "a program")
         yield Suggestion(
-            Finding("baked constants", kernels, building_ns(case, builds), len(builds), line),
-            f"{words.who(line)} builds {kernels} from {sources:,} sources that differ only in "
-            f"their numbers{words.inside(builds)}",
+            about,
+            f"{words.who(line)} builds {about.subject} from {sources:,} sources that differ only "
+            f"in their numbers{about.inside}",
             "Pass those values as arguments, unless they size arrays or groups, and build it once",
-            partial(without_builds, case, builds),
-            "predicted",
-            builds_cured(builds) | host_costs(builds),
-            Evidence("compiling", source=line),
+            savings.without(case, builds),
+            predicted=True,
         )

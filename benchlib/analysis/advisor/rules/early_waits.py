@@ -5,40 +5,35 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
-from benchlib.analysis.advisor import words
+from benchlib.analysis.advisor import savings, topic
 from benchlib.analysis.advisor.case import Case
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
-from benchlib.analysis.advisor.stalls import Stall, latency_ns, stalls
+from benchlib.analysis.advisor.stalls import Stall
 from benchlib.analysis.critical_path.replay import Replay
-from benchlib.model.advice import Evidence, Finding
 from benchlib.model.units import duration
 
 PRECEDENCE = Precedence.FEWER
 
 
 def suggest(case: Case) -> Iterator[Suggestion]:
-    for line, own in stalls(case).items():
-        ran_ns = [sum(blame.wait_ns for blame in stall.wait.blames) for stall in own]
-        overlap_ns = sum(min(s.work_ns, ns) for s, ns in zip(own, ran_ns, strict=True))
-        if overlap_ns <= sum(latency_ns(stall.wait) for stall in own):
-            continue  # It is rather the waiting itself that costs.
+    for own in case.stalls.values():
         waits = [stall.wait for stall in own]
-        work = duration(sum(stall.work_ns for stall in own) / len(own))
-        call = "finish()" if waits[0].call == "finish" else "The wait"
-        # A CPU device would compete with that work for its cores, and so might other threads.
-        alone = case.on_gpu and case.has_one_thread
+        overlap_ns = sum(min(s.work_ns, sum(b.wait_ns for b in s.wait.blames)) for s in own)
+        if overlap_ns <= sum(map(savings.own_ns, waits)):
+            continue  # It is rather the waiting itself that costs.
+        about, work = topic.of_calls(waits), duration(sum(s.work_ns for s in own) / len(own))
         yield Suggestion(
-            Finding("early waits", waits[0].account, overlap_ns, len(own), line),
-            f"{call}{words.at(line)}{words.inside(waits)} fetches nothing, and the device then "
-            f"idles through {work} of host work" + (f", {len(own):,} times" if own[1:] else ""),
+            about,
+            f"{'finish()' if waits[0].call == 'finish' else 'The wait'}{about.at} fetches nothing, "
+            f"and the device then idles through {work} of host work"
+            + (f", {len(own):,} times" if own[1:] else ""),
             "Call queue.flush() there, and wait after that work",
-            partial(_postponed, own),
-            "predicted" if alone else "at most",
-            {("waits", line)},
-            Evidence("wait", source=line),
+            savings.Saving(overlap_ns, partial(_postpone, own)),
+            # A CPU device would compete with that work for its cores, and so might other threads.
+            predicted=case.on_gpu and case.has_one_thread,
         )
 
 
-def _postponed(own: list[Stall], replay: Replay) -> None:
+def _postpone(own: list[Stall], replay: Replay) -> None:
     for stall in own:
-        replay.postpone_wait(stall.position, stall.work_ns)
+        replay.postpone_wait(stall.wait, stall.work_ns)

@@ -6,46 +6,40 @@ import re
 from collections.abc import Iterator
 from operator import attrgetter
 
-from benchlib.analysis.advisor import words
-from benchlib.analysis.advisor.case import Case, grouped, host_costs, line_of, lines_of
-from benchlib.analysis.advisor.objects import lives, without_buffers
+from benchlib.analysis.advisor import savings, topic, words
+from benchlib.analysis.advisor.case import Case
+from benchlib.analysis.advisor.grouping import grouped
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
-from benchlib.analysis.critical_path.replay import Replay
-from benchlib.model.advice import Evidence, Finding
+from benchlib.model.source import whole_line
 from benchlib.model.timeline import Command
-from benchlib.model.units import count
 
 PRECEDENCE = Precedence.FEWER
 LEAST_REPEATS = 5
 _ARITHMETIC = re.compile(r"__[ri]?(add|sub|mul|div|truediv|pow|neg|abs)__$")
+_place_of = attrgetter("name", "source")
 
 
 def suggest(case: Case) -> Iterator[Suggestion]:
-    alike = grouped(_chains(case), lambda chain: tuple((c.name, c.source) for c in chain))
-    for chains in alike.values():
-        if len(chains) >= LEAST_REPEATS and chains[0]:
+    if sum(len(op.sources) or 1 for op in case.operations if op.kind == "kernel") < 2:
+        return
+    linked = (_linked(case, chain) for chain in _chains(case) if len(chain) > 1)
+    for chains in grouped(filter(None, linked), lambda c: tuple(map(_place_of, c))).values():
+        if len(chains) >= LEAST_REPEATS:
             yield _suggestion(case, chains)
 
 
 def _chains(case: Case) -> Iterator[list[Command]]:
     """Chains of elementwise launches. One ends at any other command, or where a loop repeats."""
-    elementwise: dict[object, bool] = {}
     for queued in grouped(case.commands, attrgetter("device", "queue")).values():
         chain: list[Command] = []
         for command in queued:
-            key = command.name, command.program, command.within
-            if (fits := elementwise.get(key)) is None:
-                fits = elementwise[key] = command.kind == "kernel" and _is_elementwise(
-                    case, command
-                )
+            fits = command.kind == "kernel" and _is_elementwise(case, command)
             if chain and not (fits and _continues(case, chain, command)):
-                if len(chain) > 1:
-                    yield _linked(case, chain)
+                yield chain
                 chain = []
             if fits:
                 chain.append(command)
-        if len(chain) > 1:
-            yield _linked(case, chain)
+        yield chain
 
 
 def _is_arithmetic(launch: Command) -> bool:
@@ -65,18 +59,13 @@ def _written(case: Case, launch: Command) -> set[int]:
     return {number for number, how in case.access(launch) if how != "r"}
 
 
-def _continues(case: Case, chain: list[Command], command: Command) -> bool:
-    for link in chain:
-        if (link.name, link.source) == (command.name, command.source):
-            return False
-    return command.global_size == chain[0].global_size and not _may_shift(case, chain, command)
-
-
-def _may_shift(case: Case, chain: list[Command], launch: Command) -> bool:
-    """Whether a written buffer is passed twice, perhaps as two views with different offsets."""
+def _continues(case: Case, chain: list[Command], launch: Command) -> bool:
+    if launch.global_size != chain[0].global_size or _place_of(launch) in map(_place_of, chain):
+        return False
+    # A written buffer that is passed twice may be two views with different offsets.
     links = [*chain, launch]
     twice = {number for link in links for number in link.buffers if link.buffers.count(number) > 1}
-    return any(twice & _written(case, link) for link in links if twice)
+    return not (twice and any(twice & _written(case, link) for link in links))
 
 
 def _linked(case: Case, chain: list[Command]) -> list[Command]:
@@ -91,33 +80,21 @@ def _linked(case: Case, chain: list[Command]) -> list[Command]:
 
 
 def _suggestion(case: Case, chains: list[list[Command]]) -> Suggestion:
-    launches = [launch for chain in chains for launch in chain]
+    launches, names = [c for chain in chains for c in chain], [c.name for c in chains[0]]
+    about = topic.of_calls(launches, ", ".join(names))
     # One launch has to stay, and it cannot be faster than the fastest of today's.
-    gone = [c for chain in chains for c in sorted(chain, key=lambda c: c.duration_ns)[1:]]
+    gone = [c for chain in chains for c in sorted(chain, key=savings.own_ns)[1:]]
     used = {number for launch in launches for number in launch.buffers}
-    lines = lines_of(launches)
-    temporaries = [
-        life
-        for life in lives(case, "buffer")
-        if life.released and life.made.number in used and line_of(life.made) in lines
-    ]
-    pooled = not case.cured.isdisjoint(("objects", ("buffer", line)) for line in lines)
-    cost_ns = sum(launch.duration_ns for launch in gone) + case.sampled_ns(lines)
-
-    def fused(replay: Replay) -> None:
-        replay.remove(gone)
-        without_buffers(case, temporaries, replay)
-
-    names = [launch.name for launch in chains[0]]
+    released = (b for b in case.made("buffer") if b.number in used and case.release_of(b))
+    temporaries = [buffer for buffer in released if whole_line(buffer.source) in about.lines]
+    sampled_ns = sum(case.lines[line].work_ns for line in about.lines if line in case.lines)
+    cost_ns = sum(map(savings.own_ns, gone)) + case.covered(sampled_ns)
+    pooled = any(("buffer", line) in case.cured for line in about.lines)
     return Suggestion(
-        Finding("fusable launches", ", ".join(names), cost_ns, len(launches), lines.first),
-        f"{len(names)} elementwise launches{words.at(*lines)}{words.inside(launches)} "
-        f"({words.listed(names)}) hand temporaries on, {count(len(chains), 'time')}",
+        about,
+        f"{len(names)} elementwise launches{about.at} ({words.listed(names)}) hand temporaries on, "
+        f"{len(chains):,} times",
         "Do their work in one kernel, such as an ElementwiseKernel"
         + (", which needs no temporaries either" if pooled else ""),
-        fused,
-        "at most",
-        {("kernel", name) for name in names} | host_costs(launches) - case.cured,
-        Evidence("command", source=lines.sole),
-        lines,
+        savings.without(case, [*gone, *temporaries], cost_ns),
     )

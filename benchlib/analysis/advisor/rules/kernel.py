@@ -8,40 +8,33 @@ from collections import Counter
 from collections.abc import Iterator
 from math import prod
 
-from benchlib.analysis.advisor import words
+import attrs
+
+from benchlib.analysis.advisor import savings, topic, words
 from benchlib.analysis.advisor.case import Case
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
 from benchlib.model.account import Operation
-from benchlib.model.advice import Evidence, Finding
 from benchlib.model.units import count, duration
 
 PRECEDENCE = Precedence.UNEXPLAINED
 
 
 def suggest(case: Case) -> Iterator[Suggestion]:
-    if case.graph is None:
-        return
-    for op in case.operations:
-        if op.kind == "kernel" and case.covered(op.device_ns) >= case.floor_ns:
-            yield _suggestion(case, op)
-
-
-def _suggestion(case: Case, op: Operation) -> Suggestion:
-    launches = case.by_name.get(op.name, [])
-    by_time = sorted(op.sources, key=lambda source: -op.sources_ns.get(source, 0))
-    times = count(op.coverage.timed, "launch")
-    callers = [caller for (_, caller), _ in Counter(op.callers_ns).most_common()]
-    called = f", called from {words.places(callers)}," if callers else ""
-    return Suggestion(
-        Finding("kernel", op.name, op.device_ns, op.count, op.source),
-        f"{op.name}{words.at(*by_time)}{words.inside(launches)}{called} takes "
-        f"{duration(op.device_ns)} in {times}{_sizes(op)}",
-        f"Try `benchlib tune --kernel {shlex.quote(op.name)} {_program(case)}`",
-        lambda replay: replay.run_faster(launches),
-        cures={("kernel", op.name)},
-        evidence=Evidence("command", op.name),
-        sources=[*by_time, *callers],
-    )
+    for op in case.operations if case.graph else ():
+        is_open = op.kind == "kernel" and ("kernel", op.name) not in case.cured
+        if is_open and case.covered(op.device_ns) >= case.floor_ns:
+            launches = case.by_name.get(op.name, [])
+            about = topic.of_operation(op, op.count, launches)
+            by_time = sorted(op.sources, key=lambda source: -op.sources_ns.get(source, 0))
+            callers = [caller for (_, caller), _ in Counter(op.callers_ns).most_common()]
+            called = f", called from {words.places(callers)}," if callers else ""
+            yield Suggestion(
+                attrs.evolve(about, lines=[*by_time, *callers]),
+                f"{op.name}{words.at(*by_time)}{about.inside}{called} takes "
+                f"{duration(op.device_ns)} in {count(op.coverage.timed, 'launch')}{_sizes(op)}",
+                f"Try `benchlib tune --kernel {shlex.quote(op.name)} {_program(case)}`",
+                savings.faster(launches, op.device_ns),
+            )
 
 
 def _sizes(op: Operation) -> str:

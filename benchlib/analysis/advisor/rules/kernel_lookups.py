@@ -2,52 +2,41 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from functools import partial
+from operator import attrgetter
 
-from benchlib.analysis.advisor import words
-from benchlib.analysis.advisor.case import Case, grouped, lines_of
-from benchlib.analysis.advisor.objects import calls_ns, lives, objects_cured
+from benchlib.analysis.advisor import savings, topic, words
+from benchlib.analysis.advisor.case import Case
+from benchlib.analysis.advisor.grouping import grouped
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
 from benchlib.analysis.critical_path.replay import Replay
-from benchlib.model.advice import Evidence, Finding
-from benchlib.model.source import LibraryLine, Source
-from benchlib.model.units import count, duration
+from benchlib.model.units import duration
 
 PRECEDENCE = Precedence.SIDE_EFFECT
 LEAST_LOOKUPS = 10
+_LOOKUP = re.compile(
+    r"\b(__getattr__$|all_kernels$|kernel_|set_scalar_arg_dtypes|generate_enqueue)"
+)
+"""The functions in which pyopencl sets up the calls of a new kernel, which is most of the cost."""
 
 
 def suggest(case: Case) -> Iterator[Suggestion]:
-    same_kernel = grouped(lives(case, "kernel"), lambda k: (k.made.program, k.made.name))
-    again = [life for same in same_kernel.values() if same[LEAST_LOOKUPS:] for life in same[1:]]
-    for library, kernels in grouped(again, lambda life: words.inside([life.made])).items():
-        made = [life.made for life in kernels]
-        lines, names = lines_of(made), list(dict.fromkeys(call.name or "" for call in made))
-        cost_ns = max(_lookups_ns(case, lines), calls_ns(kernels))
+    same_kernel = grouped(case.made("kernel"), attrgetter("program", "name")).values()
+    again = [made for same in same_kernel if same[LEAST_LOOKUPS:] for made in same[1:]]
+    for kernels in grouped(again, lambda made: words.inside(made.within)).values():
+        names = list(dict.fromkeys(made.name or "" for made in kernels))
+        about = topic.of_calls(kernels, names[0])
+        parts = case.inside(about.lines)
+        ns = sum(p.host_ns for p in parts if p.pyopencl and _LOOKUP.search(p.pyopencl.function))
+        ns = max(case.covered(ns), savings.without(case, kernels).cost_ns)
         launches = [launch for name in names for launch in case.by_name.get(name, ())]
         yield Suggestion(
-            Finding("kernel lookups", names[0], cost_ns, len(made), lines.first),
-            f"{words.listed(names)} {'are' if names[1:] else 'is'} created anew "
-            f"{count(len(made), 'time')}{words.at(*lines)}{library}, "
-            f"at {duration(cost_ns / len(made))} each",
+            about,
+            f"{words.listed(names)} {'are' if names[1:] else 'is'} created anew {about.count:,} "
+            f"times{about.at}, at {duration(ns / about.count)} each",
             f"Keep the kernel in a variable, as in {names[0]} = program.{names[0]} before the loop",
-            partial(Replay.save_before, commands=launches, ns=cost_ns),
-            "predicted",
-            objects_cured(kernels),
-            Evidence("command", names[0]),
-            lines,
+            savings.Saving(ns, partial(Replay.save_before, commands=launches, ns=ns), on_host=True),
+            predicted=True,
         )
-
-
-def _lookups_ns(case: Case, lines: list[Source]) -> int:
-    """The sampled time in which pyopencl set up calls of new kernels, which is most of the cost."""
-    parts = (part for line in lines if line in case.lines for part in case.lines[line].inside)
-    return case.covered(sum(part.host_ns for part in parts if _is_lookup(part.pyopencl)))
-
-
-def _is_lookup(entry: LibraryLine | None) -> bool:
-    function = entry.function.rpartition(".")[2] if entry else ""
-    return function in ("__getattr__", "all_kernels") or function.startswith(
-        ("kernel_", "set_scalar_arg_dtypes", "generate_enqueue")
-    )

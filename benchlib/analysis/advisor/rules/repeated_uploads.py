@@ -3,26 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import partial
-from statistics import median
+from operator import attrgetter
 
-from benchlib.analysis.advisor import words
-from benchlib.analysis.advisor.case import Case, grouped, line_of
-from benchlib.analysis.advisor.handovers import (
-    Upload,
-    checked,
-    upload_ns,
-    uploads,
-    uploads_cured,
-    without_uploads,
-)
-from benchlib.analysis.advisor.objects import READ_ONLY
+from benchlib.analysis.advisor import savings, topic, words
+from benchlib.analysis.advisor.case import Case, Upload
+from benchlib.analysis.advisor.grouping import by_line, grouped
+from benchlib.analysis.advisor.handovers import checked
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
-from benchlib.model.advice import Evidence, Finding
-from benchlib.model.kinds import DEVICE_COPY, UPLOAD
-from benchlib.model.source import Source
+from benchlib.model.kinds import (
+    DEVICE_COPY,
+    READ_ONLY,
+    UPLOAD,
+)
 from benchlib.model.timeline import Command
-from benchlib.model.units import count, scaled
 
 PRECEDENCE = Precedence.NEEDLESS
 LEAST_REPEATS = 3
@@ -30,16 +23,7 @@ LEAST_FILLED_BYTES = 16_384
 
 
 def suggest(case: Case) -> Iterator[Suggestion]:
-    by_line = grouped(_repeats(case), lambda repeats: line_of(repeats[0]))
-    for line, groups in by_line.items():
-        repeats = [upload for group in groups for upload in group]
-        if len(repeats) >= LEAST_REPEATS and (found := _suggestion(case, line, repeats)):
-            yield found
-
-
-def _repeats(case: Case) -> Iterator[list[Upload]]:
-    """Groups of needless uploads, by line and size: a helper may upload changing data too."""
-    known = {upload.id: upload for upload in uploads(case)}
+    known = {upload.id: upload for upload in case.uploads}
     originals: dict[int | None, int | None] = {}
     for id in sorted(known, key=lambda id: id or 0):
         originals[id] = originals.get(known[id].twin, id)
@@ -50,60 +34,49 @@ def _repeats(case: Case) -> Iterator[list[Upload]]:
         in_place = twin is not None and getattr(twin, "offset", 0) == getattr(upload, "offset", 0)
         return in_place or (upload.twin is None and (upload.nbytes or 0) >= LEAST_FILLED_BYTES)
 
-    for alike in grouped(known.values(), lambda u: (line_of(u), u.nbytes)).values():
-        twinned = [u for u in alike if u.likeness != "new" and is_needless(u)]
-        contents = grouped(twinned, lambda upload: originals[upload.id]).values()
-        # What was checked speaks for the line's other uploads, unless it found a change.
-        yield from [twinned] if checked(twinned) else filter(checked, contents)
+    for own in by_line(case.uploads).values():
+        repeats: list[Upload] = []
+        twinned = (upload for upload in own if upload.likeness != "new" and is_needless(upload))
+        for alike in grouped(twinned, attrgetter("nbytes")).values():  # A helper uploads much.
+            # What was checked speaks for the line's other uploads, unless it found a change.
+            contents = grouped(alike, lambda upload: originals[upload.id]).values()
+            repeats += alike if checked(alike) else (u for c in contents if checked(c) for u in c)
+        cause, change, is_kept = _words(case, repeats) if repeats else ("", None, False)
+        if change and len(repeats) >= LEAST_REPEATS:
+            about = topic.of_calls(repeats, UPLOAD)
+            among = f", among {len(own):,} uploads there" if len(own) > 1.5 * len(repeats) else ""
+            cause = f"{words.who(*about.lines)} {cause} ({checked(repeats)} checked in full){among}"
+            saving = savings.without(case, repeats)
+            yield Suggestion(about, cause + about.inside, change, saving, case.on_gpu or is_kept)
 
 
-def _suggestion(case: Case, line: Source | None, repeats: list[Upload]) -> Suggestion | None:
-    """None where the cure is to fill or copy on a CPU, which is no faster than an upload."""
-    overwritten = _is_overwritten(case, repeats)
+def _words(case: Case, repeats: list[Upload]) -> tuple[str, str | None, bool]:
+    """The cause, the change, and whether the bytes are known to stay in their buffer.
+
+    There is no change where it would be to fill or copy on a CPU, which an upload matches.
+    """
+    overwritten, size = _is_overwritten(case, repeats), words.size(repeats)
     likenesses = {upload.likeness for upload in repeats}
-    uniform = "uniform" in likenesses and "equal" not in likenesses
-    ids = {upload.id for upload in repeats}
-    originals = len({upload.twin for upload in repeats} - ids - {None})
-    size = scaled(median(upload.nbytes or 0 for upload in repeats), "B")
-    proof = f"({checked(repeats)} checked in full)"
-
-    change: str | None
-    if uniform and overwritten is not False:
-        cause = f"uploads {size} of one value {count(len(repeats), 'time')} {proof}"
+    if "uniform" in likenesses and "equal" not in likenesses and overwritten is not False:
         fill = "Fill the buffer on the device, with cl.enqueue_fill_buffer or Array.fill"
-        change = fill if case.on_gpu else None
-    else:
-        if originals <= 1:
-            cause = f"uploads the same {size} {count(len(repeats) + originals, 'time')}"
-            change = "Upload it once, before the loop"
-        else:
-            cause = f"uploads {size} that went up before, {count(len(repeats), 'time')}"
-            change = "Keep each on the device, and upload it only when it changes"
-        cause += f" {proof}"
-        restore = "restore it with cl.enqueue_copy from a second buffer"
-        if _take_turns(case, repeats):
-            change = (
-                "They take turns in one buffer: give each its own, if they fit, and upload once"
-            )
-        elif overwritten:
-            change = f"{change}. The device overwrites it, so {restore}" if case.on_gpu else None
-        elif overwritten is None:
-            change += f" (if a kernel overwrites it, {restore})"
+        cause = f"uploads {size} of one value {len(repeats):,} times"
+        return cause, fill if case.on_gpu else None, False
 
-    if change is None:
-        return None
-    if (all_there := sum(line_of(upload) == line for upload in uploads(case))) > 1.5 * len(repeats):
-        cause += f", among {all_there:,} uploads there"
-    writes = any(isinstance(upload, Command) for upload in repeats)
-    return Suggestion(
-        Finding("repeated uploads", UPLOAD, sum(map(upload_ns, repeats)), len(repeats), line),
-        f"{words.who(line)} {cause}{words.inside(repeats)}",
-        change,
-        partial(without_uploads, case, repeats),
-        "predicted" if case.on_gpu or overwritten is False else "at most",
-        uploads_cured(case, repeats),
-        Evidence("command", UPLOAD, source=line) if writes else Evidence(source=line),
-    )
+    originals = len({upload.twin for upload in repeats} - {u.id for u in repeats} - {None})
+    cause = f"uploads the same {size} {len(repeats) + originals:,} times"
+    change = "Upload it once, before the loop"
+    if originals > 1:
+        cause = f"uploads {size} that went up before, {len(repeats):,} times"
+        change = "Keep each on the device, and upload it only when it changes"
+    restore = "restore it with cl.enqueue_copy from a second buffer"
+    if _take_turns(case, repeats):
+        change = "They take turns in one buffer: give each its own, if they fit, and upload once"
+    elif overwritten:
+        change += f". The device overwrites it, so {restore}"
+        return cause, change if case.on_gpu else None, False
+    elif overwritten is None:
+        change += f" (if a kernel overwrites it, {restore})"
+    return cause, change, overwritten is False
 
 
 def _take_turns(case: Case, repeats: list[Upload]) -> bool:

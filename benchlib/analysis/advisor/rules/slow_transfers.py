@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from benchlib.analysis import limits
-from benchlib.analysis.advisor import words
-from benchlib.analysis.advisor.case import Case, command_costs, lines_of
+from benchlib.analysis.advisor import savings, topic, words
+from benchlib.analysis.advisor.case import Case
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
-from benchlib.model.account import Operation
-from benchlib.model.advice import Evidence, Finding
-from benchlib.model.kinds import DOWNLOAD, UPLOAD
+from benchlib.model.kinds import (
+    DOWNLOAD,
+    UPLOAD,
+)
 from benchlib.model.units import share
 
 PRECEDENCE = Precedence.FASTER
@@ -18,7 +18,7 @@ LARGE_BYTES = 1 << 20
 
 
 def suggest(case: Case) -> Iterator[Suggestion]:
-    if (peaks := limits.peaks_of(case.snapshot)) is None:
+    if not (case.device and (peaks := case.device.peaks)):
         return
     rates = {
         UPLOAD: (peaks.pinned_upload_bytes, peaks.pageable_upload_bytes),
@@ -28,21 +28,10 @@ def suggest(case: Case) -> Iterator[Suggestion]:
         if op.name in rates and op.bytes_per_second and op.timed_bytes >= LARGE_BYTES * op.count:
             pinned, pageable = rates[op.name]
             if (factor := pinned / op.bytes_per_second) >= 2 and pinned >= 1.5 * pageable:
-                yield _suggestion(case, op, factor)
-
-
-def _suggestion(case: Case, op: Operation, factor: float) -> Suggestion:
-    copies = case.uncured(case.by_name.get(op.name, ()))
-    lines = lines_of(copies or [op])
-    cost_ns = round(op.device_ns * (1 - 1 / factor))
-    return Suggestion(
-        Finding("slow transfers", op.name, cost_ns, op.count, op.source, factor),
-        f"{words.copies(len(copies) or op.count, {op.name})}{words.at(*lines)}"
-        f"{words.inside(copies)} run at {share(1, factor)} of the rate of pinned memory",
-        "Copy through a mapped ALLOC_HOST_PTR buffer",
-        lambda replay: replay.run_faster(copies, factor),
-        "predicted",
-        command_costs(copies),
-        Evidence("command", op.name),
-        lines,
-    )
+                copies = [copy for own in case.uncured(op.name) for copy in own]
+                about = topic.of_operation(op, len(copies) or op.count, copies)
+                cause = f"{words.copies(about.count, op.name)}{about.at} run at "
+                cause += f"{share(1, factor)} of the rate of pinned memory"
+                change = "Copy through a mapped ALLOC_HOST_PTR buffer"
+                saving = savings.faster(copies, op.device_ns, factor)
+                yield Suggestion(about, cause, change, saving, predicted=True)

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from math import prod
 
-from benchlib.analysis import limits
-from benchlib.analysis.advisor import words
-from benchlib.analysis.advisor.case import Case, lines_of
+from benchlib.analysis.advisor import savings, topic, words
+from benchlib.analysis.advisor.case import Case
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
 from benchlib.model.account import Operation, Variant
-from benchlib.model.advice import Evidence, Finding
+from benchlib.model.timeline import Command
 from benchlib.model.units import share
 
 PRECEDENCE = Precedence.FASTER
@@ -21,7 +20,7 @@ WARP = 32
 
 
 def suggest(case: Case) -> Iterator[Suggestion]:
-    device = limits.sole_device(case.snapshot)
+    device = case.device
     if not (device and device.compute_units and device.sum_ns < 1.25 * (device.busy_ns or 0)):
         return
     for op in case.operations:
@@ -33,22 +32,19 @@ def suggest(case: Case) -> Iterator[Suggestion]:
             if costly and 0 < 2 * groups <= device.compute_units:
                 factors[variant] = device.compute_units / groups
         if factors:
-            yield _suggestion(case, op, factors)
+            yield _suggestion(op, factors, case.launches_as(op.name, factors))
 
 
-def _suggestion(case: Case, op: Operation, factors: dict[Variant, float]) -> Suggestion:
+def _suggestion(
+    op: Operation, factors: dict[Variant, float], launches: list[Command]
+) -> Suggestion:
     cost_ns = round(sum(v.device_ns * (1 - 1 / factor) for v, factor in factors.items()))
     costliest, factor = next(iter(factors.items()))
-    launches = case.launches_as(op.name, factors)
-    lines = lines_of(launches or [op])
+    about = topic.of_operation(op, sum(variant.count for variant in factors), launches)
     return Suggestion(
-        Finding("small grid", op.name, cost_ns, sum(v.count for v in factors), op.source, factor),
-        f"{op.name}{words.at(*lines)}{words.inside(launches)} has "
-        f"the global size {words.sizes(costliest.global_size or ())}, which makes work groups for "
-        f"{share(1, factor)} of the device's compute units",
+        about,
+        f"{op.name}{about.at} has the global size {words.sizes(costliest.global_size or ())}, "
+        f"which makes work groups for {share(1, factor)} of the device's compute units",
         "Share the work among more work items, or use smaller groups",
-        lambda replay: replay.run_faster(launches),
-        cures={("kernel", op.name)},
-        evidence=Evidence("command", op.name),
-        sources=lines,
+        savings.Saving(cost_ns, lambda replay: replay.run_faster(launches), factor),
     )

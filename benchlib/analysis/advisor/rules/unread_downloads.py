@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from operator import attrgetter
 from statistics import median
 
-from benchlib.analysis.advisor import words
-from benchlib.analysis.advisor.case import Case, command_costs, host_costs, lines_of
-from benchlib.analysis.advisor.handovers import FASTEST_READING, downloads, unread, uploads
+from benchlib.analysis.advisor import savings, topic, words
+from benchlib.analysis.advisor.case import Case
+from benchlib.analysis.advisor.handovers import FASTEST_READING, unread
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
-from benchlib.model.advice import Evidence, Finding
-from benchlib.model.kinds import DOWNLOAD
-from benchlib.model.units import count, duration, scaled
+from benchlib.model.kinds import (
+    DOWNLOAD,
+)
+from benchlib.model.units import duration
 
 PRECEDENCE = Precedence.NEEDLESS
 LEAST_DOWNLOADS = 3
@@ -22,28 +23,16 @@ def suggest(case: Case) -> Iterator[Suggestion]:
     reading_ns = unread(case, attrgetter("host_address"), FASTEST_READING)
     # The driver reads what the program uploads again, and that takes no host work.
     latest: dict[int | None, int | None] = {}
-    for copy in case.transfers if reading_ns else ():
+    for copy in case.commands if reading_ns else ():
         if copy.name == DOWNLOAD:
             latest[copy.host_address] = copy.id
-        else:
+        elif copy.kind == "transfer":
             reading_ns.pop(latest.get(copy.host_address), None)
-    for upload in uploads(case):
+    for upload in case.uploads:
         reading_ns.pop(upload.twin, None)
-    wasted = [download for download in downloads(case) if download.id in reading_ns]
-    if len(wasted) < LEAST_DOWNLOADS:
-        return
-    lines = lines_of(wasted)
-    size = scaled(median(download.nbytes or 0 for download in wasted), "B")
-    free = duration(median(reading_ns[download.id] for download in wasted))
-    cost_ns = sum(download.duration_ns for download in wasted)
-    yield Suggestion(
-        Finding("unread downloads", DOWNLOAD, cost_ns, len(wasted), lines.first),
-        f"{count(len(wasted), 'download')} of {size}{words.at(*lines)}{words.inside(wasted)} "
-        f"are each overwritten after {free} of host work, too soon to have been read",
-        "Download only the steps that you need, or only the elements",
-        lambda replay: replay.remove(wasted),
-        "predicted",
-        command_costs(wasted) | host_costs(wasted),
-        Evidence("command", DOWNLOAD, source=lines.sole),
-        lines,
-    )
+    if len(wasted := [c for c in case.downloads if c.id in reading_ns]) >= LEAST_DOWNLOADS:
+        about, free = topic.of_calls(wasted, DOWNLOAD), duration(median(reading_ns.values()))
+        cause = f"{about.count:,} downloads of {words.size(wasted)}{about.at} are each overwritten "
+        cause += f"after {free} of host work, too soon to have been read"
+        change = "Download only the steps that you need, or only the elements"
+        yield Suggestion(about, cause, change, savings.without(case, wasted), predicted=True)

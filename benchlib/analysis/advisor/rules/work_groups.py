@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import partial
 from math import prod
 
-from benchlib.analysis.advisor import words
-from benchlib.analysis.advisor.case import Case, grouped, lines_of
+from benchlib.analysis.advisor import savings, topic, words
+from benchlib.analysis.advisor.case import Case
+from benchlib.analysis.advisor.grouping import grouped
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
-from benchlib.analysis.critical_path.replay import Replay
 from benchlib.model.account import Operation, Variant
-from benchlib.model.advice import Evidence, Finding
 
 PRECEDENCE = Precedence.FASTER
 LEAST_ITEMS = 16_384
@@ -28,7 +26,7 @@ def suggest(case: Case) -> Iterator[Suggestion]:
 
 def _suggestion(case: Case, op: Operation, variants: list[Variant]) -> Suggestion:
     worst, launches = variants[0], case.launches_as(op.name, variants)
-    lines, whole = lines_of(launches or [op]), worst.global_size or (1,)
+    whole = worst.global_size or (1,)
     good = _SHAPES[len(whole)]
     while prod(good) > (worst.largest_group or GOOD_SIZE):
         good = (good[0] // 2, *good[1:]) if good[0] > 1 else (1,) * len(good)
@@ -46,19 +44,11 @@ def _suggestion(case: Case, op: Operation, variants: list[Variant]) -> Suggestio
         cause = f"has the global size {words.sizes(whole)}, which allows only work groups of "
         cause += str(_group_size(worst))
 
+    about = topic.of_operation(op, sum(variant.count for variant in variants), launches)
+    cause = f"{op.name}{about.at} {cause}, where the device wants a multiple of "
     factor = max(prod(good) / _group_size(worst), 1)
-    cost_ns = round(sum(variant.device_ns for variant in variants) * (1 - 1 / factor))
-    number = sum(variant.count for variant in variants)
-    return Suggestion(
-        Finding("work groups", op.name, cost_ns, number, lines.first, factor),
-        f"{op.name}{words.at(*lines)}{words.inside(launches)} {cause}, where the device wants a "
-        f"multiple of {worst.preferred_multiple}",
-        words.listed(steps, most=len(steps)),
-        partial(Replay.run_faster, commands=launches, factor=factor),
-        cures={("kernel", op.name)},
-        evidence=Evidence("command", op.name),
-        sources=lines,
-    )
+    saving = savings.faster(launches, sum(variant.device_ns for variant in variants), factor)
+    return Suggestion(about, f"{cause}{worst.preferred_multiple}", words.listed(steps, 4), saving)
 
 
 def _is_far_too_small(variant: Variant, on_gpu: bool) -> bool:
