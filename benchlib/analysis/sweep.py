@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from heapq import heappop, heappush
 
 import attrs
@@ -14,42 +14,27 @@ from benchlib.model.paths import OTHER
 MAX_PAIRS = 100_000
 """Overlaps of further pairs of names are pooled."""
 
-
-@attrs.define
-class Union:
-    """The length of the union of intervals that arrive in order of start."""
-
-    ns: int = 0
-    reach: int = 0
-
-    def add(self, starts: Sequence[int], ends: Sequence[int]) -> list[int]:
-        """Take in more intervals, and return the indices of those that begin inside another."""
-        reach, overlapping = self.reach, []
-        for index, (start, end) in enumerate(zip(starts, ends, strict=True)):
-            if start < reach:
-                overlapping.append(index)
-                start = reach
-            if end > reach:
-                self.ns += end - start
-                reach = end
-        self.reach = reach
-        return overlapping
+Interval = tuple[int, int, str, bool]
+"""A command's start, its end, its name, and whether it is a kernel."""
 
 
 @attrs.define
 class Sweep:
-    """One device's intervals so far. Feed it batches in order of start.
+    """One device's intervals so far. Feed it in order of start.
 
-    An interval that starts before one of an earlier batch did cannot be placed. Its early part
-    is left out of the unions and overlaps, and the result is marked as not exact.
+    An interval that starts before an earlier one did cannot be placed. Its early part is left out
+    of the unions and overlaps, and the result is marked as not exact.
     """
 
     sum_ns: int = 0
-    exact: bool = True
+    busy_ns: int = 0
+    kernel_busy_ns: int = 0
+    reach: int = 0
+    """The last end so far."""
+    _kernel_reach: int = 0
+    _exact: bool = True
     _first: int | None = None
-    _frontier: int = 0
-    _busy: Union = attrs.Factory(Union)
-    _kernels: Union = attrs.Factory(Union)
+    _last_start: int = 0
     _running: list[tuple[int, str]] = attrs.Factory(list)
     """A heap of the (end, name) of intervals that later ones may still overlap."""
     _counts: dict[str, int] = attrs.Factory(dict)
@@ -58,76 +43,48 @@ class Sweep:
     """A pair subtracts the moment at which it meets, and adds the one at which it parts."""
 
     def copy(self) -> Sweep:
-        return attrs.evolve(
-            self,
-            busy=attrs.evolve(self._busy),
-            kernels=attrs.evolve(self._kernels),
-            running=list(self._running),
-            counts=dict(self._counts),
-            overlaps=dict(self._overlaps),
-        )
+        running, counts, overlaps = self._running[:], dict(self._counts), dict(self._overlaps)
+        return attrs.evolve(self, running=running, counts=counts, overlaps=overlaps)
 
-    def add(
-        self,
-        starts: Sequence[int],
-        ends: Sequence[int],
-        name_of: Callable[[int], str],
-        kernels: Sequence[int],
-    ) -> None:
-        """Take in a batch sorted by start. `kernels` lists the indices of its kernels.
-
-        Names come by index and on demand, since a lone in-order queue needs none but the last.
-        """
-        if not starts:
-            return
-        self.sum_ns += sum(ends) - sum(starts)
-        self._first = starts[0] if self._first is None else min(self._first, starts[0])
-        if starts[0] < self._frontier:
-            self.exact = False
-            starts = [max(start, self._frontier) for start in starts]
-            ends = [max(end, self._frontier) for end in ends]
-        self._frontier = starts[-1]
-
-        before = self._busy.ns
-        alike = len(kernels) == len(starts) and self._kernels.reach == self._busy.reach
-        overlapping = self._busy.add(starts, ends)
-        if alike:
-            self._kernels = Union(self._kernels.ns + self._busy.ns - before, self._busy.reach)
-        else:
-            self._kernels.add([starts[i] for i in kernels], [ends[i] for i in kernels])
-        # One that is not among these began on an idle device, and ended before the next began.
-        for i in sorted({*overlapping, *(i - 1 for i in overlapping if i), len(starts) - 1}):
-            self._part_until(starts[i])
-            name = name_of(i)
-            self._credit(name, -starts[i])
+    def add(self, intervals: Iterable[Interval]) -> None:
+        for start, end, name, is_kernel in intervals:
+            self.sum_ns += end - start
+            if self._first is None or start < self._first:
+                self._first = start
+            if start < self._last_start:
+                start, end, self._exact = self._last_start, max(end, self._last_start), False
+            self._last_start = start
+            if end > self.reach:
+                self.busy_ns += end - max(start, self.reach)
+                self.reach = end
+            if is_kernel and end > self._kernel_reach:
+                self.kernel_busy_ns += end - max(start, self._kernel_reach)
+                self._kernel_reach = end
+            self._part_until(start)
+            self._credit(name, -start)
             self._counts[name] = self._counts.get(name, 0) + 1
-            heappush(self._running, (ends[i], name))
-
-    @property
-    def reach(self) -> int:
-        """The last end so far."""
-        return self._busy.reach
+            heappush(self._running, (end, name))
 
     def add_lone(self, ns: int, kernel_ns: int) -> None:
-        """Take in the length of intervals that met no other, and lay within the last batch."""
+        """Take in the length of intervals that met no other, and lay among those just added."""
         self.sum_ns += ns
-        self._busy.ns += ns
-        self._kernels.ns += kernel_ns
+        self.busy_ns += ns
+        self.kernel_busy_ns += kernel_ns
 
     def describe(self, device: Device) -> Device:
         """`device`, with the figures of the intervals so far."""
         if self._first is None:
             return device
         final = self.copy()
-        final._part_until(self._busy.reach)
+        final._part_until(self.reach)
         return attrs.evolve(
             device,
             sum_ns=self.sum_ns,
-            busy_ns=self._busy.ns,
-            kernel_busy_ns=self._kernels.ns,
-            span_ns=self._busy.reach - self._first,
+            busy_ns=self.busy_ns,
+            kernel_busy_ns=self.kernel_busy_ns,
+            span_ns=self.reach - self._first,
             overlaps=FrozenDict(sorted(item for item in final._overlaps.items() if item[1])),
-            exact=self.exact,
+            exact=self._exact,
         )
 
     def _part_until(self, moment: int) -> None:
@@ -147,14 +104,8 @@ class Sweep:
             overlaps[pair] = overlaps.get(pair, 0) + count * moment
 
 
-def measure(device: Device, intervals: Iterable[tuple[int, int, str, bool]]) -> Device:
-    """`device`, with the figures of all its (start, end, name, is a kernel), in any order."""
-    ordered = sorted(intervals)
+def measure(device: Device, intervals: Iterable[Interval]) -> Device:
+    """`device`, with the figures of all its intervals, in any order."""
     sweep = Sweep()
-    sweep.add(
-        [interval[0] for interval in ordered],
-        [interval[1] for interval in ordered],
-        lambda i: ordered[i][2],
-        [i for i, interval in enumerate(ordered) if interval[3]],
-    )
+    sweep.add(sorted(intervals))
     return sweep.describe(device)

@@ -41,8 +41,7 @@ class BusyTime:
 
         sweep, is_kernel = self.sweep.copy(), bytes(kernel for _, kernel in names)
         meeting, lone_ns, kernel_ns = without_lone(ordered[:cut], sweep.reach, is_kernel)
-        begins, ends, named = (column_of(meeting, field).tolist() for field in range(3))
-        kernels = [at for at, number in enumerate(named) if is_kernel[number]]
-        sweep.add(begins, ends, lambda at: names[named[at]][0], kernels)
+        rows = INTERVAL.iter_unpack(meeting)
+        sweep.add((start, end, *names[number]) for start, end, number, _ in rows)
         sweep.add_lone(lone_ns, kernel_ns)
         return BusyTime(sweep, ordered[cut:], names if cut < len(ordered) else ())

@@ -32,11 +32,6 @@ def brute_force(intervals):
     )
 
 
-def feed(state, batch):
-    starts, ends, names, kernels = zip(*batch, strict=True)
-    state.add(starts, ends, names.__getitem__, [i for i, kernel in enumerate(kernels) if kernel])
-
-
 def stream(arrivals, lag):
     """As the recorder does: sort what has finished, and sweep all but the latest `lag`."""
     state, held = Sweep(), []
@@ -44,9 +39,9 @@ def stream(arrivals, lag):
         held.append(interval)
         if len(held) >= 2 * lag:
             held.sort(key=lambda interval: interval[0])
-            feed(state, held[:-lag])
+            state.add(held[:-lag])
             del held[:-lag]
-    feed(state, sorted(held, key=lambda interval: interval[0]))
+    state.add(sorted(held, key=lambda interval: interval[0]))
     return state.describe(DEVICE)
 
 
@@ -112,17 +107,17 @@ def test_a_shorter_lag_is_exact_or_a_marked_lower_bound(intervals, lag):
 
 def test_a_late_command_marks_the_result():
     state = Sweep()
-    feed(state, [(10, 20, "a", True)])
-    feed(state, [(0, 15, "b", True)])
+    state.add([(10, 20, "a", True)])
+    state.add([(0, 15, "b", True)])
     device = state.describe(DEVICE)
     assert (device.exact, device.sum_ns, device.busy_ns) == (False, 25, 10)
 
 
 def test_describing_leaves_the_sweep_free_to_go_on():
     state = Sweep()
-    feed(state, [(0, 10, "a", True), (2, 12, "b", True)])
+    state.add([(0, 10, "a", True), (2, 12, "b", True)])
     assert state.describe(DEVICE).overlaps == {("a", "b"): 8}
-    feed(state, [(4, 14, "a", True)])
+    state.add([(4, 14, "a", True)])
     assert state.describe(DEVICE).overlaps == {("a", "a"): 6, ("a", "b"): 16}
 
 
