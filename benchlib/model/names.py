@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator
-from itertools import chain, repeat
+from itertools import zip_longest
 from pathlib import PurePath
 
 from benchlib.model.calls import Call
@@ -17,15 +16,15 @@ MODULE = "<module>"
 class Names:
     def __init__(self, snapshot: Snapshot) -> None:
         self._files: defaultdict[str, set[str]] = defaultdict(set)
-        self._functions: defaultdict[str, set[str]] = defaultdict(set)
         self._short: dict[str, str] = {}
+        functions = defaultdict[str, set[str]](set)
         for call in snapshot.calls:
-            for function, file in _steps(call):
-                if file:
-                    self._functions[function].add(file)
-        files = {line.file for line in snapshot.lines}.union(*self._functions.values())
-        for file in files:
+            for function, file in zip(call.path, call.files, strict=False):
+                functions[function].update([file] if file else ())
+        for file in {line.file for line in snapshot.lines}.union(*functions.values()):
             self._files[os.path.basename(file)].add(file)
+        self.with_file = {MODULE} | {name for name, files in functions.items() if len(files) > 1}
+        """The functions that need their file: top levels, and names that several files have."""
 
     def file(self, path: str) -> str:
         """A file's base name, with as many folders as it takes to be unique."""
@@ -37,24 +36,10 @@ class Names:
             self._short[path] = next(unique, path)
         return self._short[path]
 
-    def shared(self) -> set[str]:
-        """The names of functions that several files have."""
-        return {function for function, files in self._functions.items() if len(files) > 1}
-
     def path(self, call: Call, with_file: set[str] | None = None) -> tuple[str, ...]:
-        """A call's functions, such as "step physics.py" for a top level or a shared name."""
-
-        def needs_file(function: str) -> bool:
-            if with_file is not None:
-                return function in with_file
-            return function == MODULE or len(self._functions[function]) > 1
-
+        """A call's functions, such as "step physics.py". Older runs do not have the files."""
+        with_file = self.with_file if with_file is None else with_file
         return tuple(
-            f"{function} {self.file(file)}" if file and needs_file(function) else function
-            for function, file in _steps(call)
+            f"{function} {self.file(file)}" if file and function in with_file else function
+            for function, file in zip_longest(call.path, call.files[: len(call.path)])
         )
-
-
-def _steps(call: Call) -> Iterator[tuple[str, str]]:
-    """Each function of the path with its file, which is empty where the run does not say."""
-    return zip(call.path, chain(call.files, repeat("")), strict=False)

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
 
 import attrs
 
 from benchlib.analysis.compare import noise
 from benchlib.analysis.compare.diff_code import code_rows
-from benchlib.analysis.compare.sides import Key, Side, divided, sides
+from benchlib.analysis.compare.sides import Key, Part, Side, divided, sides
 from benchlib.model import paths
 from benchlib.model.account import Operation
 from benchlib.model.diff import Change, Diff, Row, status_of
@@ -34,7 +33,8 @@ def diff(old: Snapshot, new: Snapshot) -> Diff:
                 "Read a file with benchlib.load()."
             )
     before, after = sides(old, new)
-    rows, (builds, build_ns) = _Comparison(before, after).rows(), _building(before, after)
+    rows = _Comparison(before, after).rows()
+    builds, time = (_exact(before.total(of), after.total(of)) for of in ("builds", "build_ns"))
     return Diff(
         rows,
         tuple(_warnings(before, after)),
@@ -42,70 +42,55 @@ def diff(old: Snapshot, new: Snapshot) -> Diff:
         after.per_run,
         *code_rows(before, after, rows, bool(builds.delta)),
         builds,
-        build_ns,
+        # With equal numbers of builds, a change in their time is due to caching.
+        time if builds.real * time.real > 0 else attrs.evolve(time, real=0),
     )
-
-
-def _building(*both: Side) -> tuple[Change, Change]:
-    """The number of builds, and their time. With equal numbers, its change is due to caching."""
-    counts = (sum(divided(a.builds, s.divisor(p)) for p, a in s.accounts.items()) for s in both)
-    times = (sum(s.wall(p, a.build_ns) for p, a in s.accounts.items()) for s in both)
-    builds, time = _exact(*counts), _exact(*times)
-    return builds, time if builds.real * time.real > 0 else attrs.evolve(time, real=0)
-
-
-class _Subtree(NamedTuple):
-    row: Row
-    excused_ns: int = 0
-    """The part of its change in wall time that is no change in the code's speed."""
 
 
 class _Comparison:
     def __init__(self, before: Side, after: Side) -> None:
-        self.before, self.after = self.both = before, after
-        self.order = sorted({*before.accounts, *after.accounts}, key=paths.split)
+        self.before, self.after = both = before, after
         self.summed_runs = 1 if after.per_run else len(after.runs)
         # Runs of microseconds are timed well enough where thousands of them are taken.
         self.smallest_ns = 0 if after.calls_are_runs else SMALLEST_WALL_NS * self.summed_runs
-        self.wall_doubt_ns = max(DOUBT * max(map(_wall_ns, self.both)), self.smallest_ns)
-        self.device_doubt_ns = DOUBT * max(map(_device_ns, self.both))
-        self.operations = {path: list(self._operation_rows(path)) for path in self.order}
-        self.slowed: dict[Key, int] = {
-            (row.account, row.name or ""): row.device_ns.real
-            for rows in self.operations.values()
-            for row in rows
-        }
+        self.wall_doubt_ns = max(self.smallest_ns, *(DOUBT * s.total("self_ns") for s in both))
+        self.device_doubt_ns = DOUBT * max(side.total("device_ns") for side in both)
+        self.slowed: dict[Key, int] = {}
+        """The real change in the device time of each kernel and transfer."""
+        self.excused_ns = Counter[str]()
+        """The part of each subtree's change in wall time that is no change in the code's speed."""
 
     def rows(self) -> tuple[Row, ...]:
+        order = sorted({*self.before.parts, *self.after.parts}, key=paths.split)
+        operations = {p: list(self._operation_rows(self.before[p], self.after[p])) for p in order}
         rows: list[Row] = []
-        children = defaultdict[str, list[_Subtree]](list)
-        for path in reversed(self.order):
-            subtree = self._account(path, children.pop(path, []))
-            children[paths.parent(path)].append(subtree)
-            rows += [*reversed(self.operations[path]), subtree.row]
+        children = defaultdict[str, list[Row]](list)
+        for path in reversed(order):
+            row = self._account_row(path, operations[path] + children[path])
+            children[paths.parent(path)].append(row)
+            self.excused_ns[paths.parent(path)] += self.excused_ns[path]
+            rows += [*reversed(operations[path]), row]
         return tuple(reversed(rows))
 
-    # ---- Kernels and transfers
-
-    def _operation_rows(self, path: str) -> Iterator[Row]:
+    def _operation_rows(self, before: Part, after: Part) -> Iterator[Row]:
         olds, news = (
-            {(op.name, op.kind): op for op in side.account(path).operations if op.kind != "sync"}
-            for side in self.both
+            {(op.name, op.kind): op for op in part.account.operations if op.kind != "sync"}
+            for part in (before, after)
         )
-        old_runs, new_runs = (side.divisor(path) for side in self.both)
 
         def count(old: int | None, new: int | None) -> Change:
-            return _exact(old and divided(old, old_runs), new and divided(new, new_runs))
+            return _exact(old and divided(old, before.runs), new and divided(new, after.runs))
 
         for key in sorted(olds.keys() | news.keys()):
             absent = Operation(*key, nbytes=0)
             old, new = olds.get(key, absent), news.get(key, absent)
             device = count(_timed_ns(old), _timed_ns(new))
             if old.count and new.count and device.delta is not None:
-                real = self._device_change(path, old, new)
+                real = _device_change(before, old, after, new)
                 device = _judged(device.old, device.new, real, self.device_doubt_ns)
+            self.slowed[before.account.path, old.name] = device.real
             yield Row(
-                path,
+                before.account.path,
                 old.name,
                 status_of(key in olds, key in news),
                 wall_ns=Change(None, None),
@@ -114,120 +99,88 @@ class _Comparison:
                 nbytes=count(old.nbytes, new.nbytes) if old.kind == "transfer" else Change(0, 0),
             )
 
-    def _device_change(self, path: str, old: Operation, new: Operation) -> int:
-        old_runs, new_runs = (side.divisor(path) for side in self.both)
-        untimed = new.count / new.durations.count * old.durations.count / old.count
-        scale, old_ns = untimed * old_runs / new_runs, divided(old.device_ns, old_runs)
-        # A lone transfer may be the first to touch its pages, and take several times as long.
-        lone = old.count * new_runs == new.count * old_runs and 1 in (old.count, new.count)
-        ratio = 1 if lone and old.kind != "kernel" else _ratio_by_size(old, new, scale)
-        real = round(old_ns * (ratio - 1))
-        real = real or noise.gross_change(old_ns, round(new.device_ns * untimed / new_runs))
-        olds = self.before.device_ns_by_run((path, old.name), old.device_ns)
-        news = self.after.device_ns_by_run((path, new.name), new.device_ns)
-        return noise.confirmed_by_runs(
-            real, old_ns, olds, [ns * untimed for ns in news], on_host=False
-        )
+    def _account_row(self, path: str, below: list[Row]) -> Row:
+        old, new = self.before[path], self.after[path]
+        real = old_ns = new_ns = 0
+        if old.account.self_ns is not None and new.account.self_ns is not None:
+            # Warm-ups are left out, and so are builds unless their number changed.
+            old_ns, new_ns = (
+                part.self_ns - part.warmup_ns - (part.build_ns if old.builds == new.builds else 0)
+                for part in (old, new)
+            )
+            real = self._self_change(old, old_ns, new, new_ns)
+        self.excused_ns[path] += (new.self_ns - new_ns) - (old.self_ns - old_ns)
 
-    # ---- Accounts
-
-    def _account(self, path: str, children: Sequence[_Subtree]) -> _Subtree:
-        parts = [*self.operations[path], *(child.row for child in children)]
-        old, new = (side.account(path) for side in self.both)
-        old_ns, new_ns = (side.wall(path, side.account(path).self_ns) for side in self.both)
-        if old.self_ns is None or new.self_ns is None:
-            real, excused_ns = 0, new_ns - old_ns
-        else:
-            old_own, new_own = self._without_compiling(path)
-            real = self._self_change(path, old_own, new_own)
-            excused_ns = (new_ns - new_own) - (old_ns - old_own)
-        excused_ns += sum(child.excused_ns for child in children)
-
-        walls, devices = [row.wall_ns for row in parts], [row.device_ns for row in parts]
+        walls = _sum([row.wall_ns for row in below])
         wall = _judged(
-            None if old.total_ns is None else old_ns + sum(change.old or 0 for change in walls),
-            None if new.total_ns is None else new_ns + sum(change.new or 0 for change in walls),
-            real + sum(change.real for change in walls),
+            None if old.account.total_ns is None else old.self_ns + (walls.old or 0),
+            None if new.account.total_ns is None else new.self_ns + (walls.new or 0),
+            real + walls.real,
             self.wall_doubt_ns,
-            excused_ns,
+            self.excused_ns[path],
         )
-        device = _judged(
-            _partial_sum([change.old for change in devices]),
-            _partial_sum([change.new for change in devices]),
-            sum(change.real for change in devices),
-            self.device_doubt_ns,
-        )
-        row = Row(
+        device = _sum([row.device_ns for row in below])
+        device = _judged(device.old, device.new, device.real, self.device_doubt_ns)
+        launches, nbytes = _sum([r.launches for r in below]), _sum([r.nbytes for r in below])
+        return Row(
             path,
             None,
-            status_of(path in self.before.accounts, path in self.after.accounts),
+            status_of(path in self.before.parts, path in self.after.parts),
             wall_ns=_confirmed_by_total(wall, self.smallest_ns),
             device_ns=_confirmed_by_total(device, 0),
-            launches=_exact_sum([row.launches for row in parts]),
-            nbytes=_exact_sum([row.nbytes for row in parts]),
+            launches=_exact(launches.old, launches.new),
+            nbytes=_exact(nbytes.old, nbytes.new),
         )
-        return _Subtree(row, excused_ns)
 
-    def _without_compiling(self, path: str) -> tuple[int, int]:
-        """Both self times without warm-ups, and without builds unless their number changed."""
-        builds = {divided(side.account(path).builds, side.divisor(path)) for side in self.both}
-
-        def self_ns(side: Side) -> int:
-            account = side.account(path)
-            build_ns = side.wall(path, account.build_ns) if len(builds) == 1 else 0
-            return side.wall(path, account.self_ns) - side.warmups[path] - build_ns
-
-        return self_ns(self.before), self_ns(self.after)
-
-    def _self_change(self, path: str, old_ns: int, new_ns: int) -> int:
+    def _self_change(self, before: Part, old_ns: int, after: Part, new_ns: int) -> int:
         """The real part of the change in an account's self time."""
-        old, new = (side.account(path) for side in self.both)
-        if path != paths.ROOT and not (old.calls and new.calls):
+        old, new = before.account, after.account
+        if old.path != paths.ROOT and not (old.calls and new.calls):
             return new_ns - old_ns
-        olds, news = (side.self_ns_by_run(path) for side in self.both)
+        olds, news = before.self_ns_by_run(), after.self_ns_by_run()
 
         def confirmed(change_ns: int) -> int:
-            self_ns = self.before.wall(path, old.self_ns)
-            return noise.confirmed_by_runs(change_ns, self_ns, olds, news, on_host=True)
+            return noise.confirmed_by_runs(change_ns, before.self_ns, olds, news, on_host=True)
+
+        def calls_change(was: Distribution, now: Distribution) -> int:
+            enqueues = min(part.account.coverage.total / part.wall_runs for part in (before, after))
+            runs, scale = before.wall_runs, before.wall_runs / after.wall_runs
+            ratio = noise.real_ratio(was, now, scale=scale, slack_ns=ENQUEUE_NS * enqueues * runs)
+            return round(was.total_ns / runs * (ratio - 1))
 
         if gross := confirmed(noise.gross_change(old_ns, new_ns)):
             return gross
         if old.spans.count > max(len(olds), 1) and new.spans.count > max(len(news), 1):
             # Spans include nested blocks, whose change belongs to their own accounts.
-            change_ns = self._calls_change(path, old.spans, new.spans)
-            return confirmed(noise.within(change_ns, new_ns - old_ns))
+            return confirmed(noise.within(calls_change(old.spans, new.spans), new_ns - old_ns))
 
         # One call says little, but the commands that it waited for were measured one by one.
-        old_waits, new_waits = (side.waits[path] for side in self.both)
         waiting = sum(
-            noise.within(self.slowed.get(key, 0), new_waits[key] - old_waits[key])
-            for key in old_waits | new_waits
+            noise.within(self.slowed.get(key, 0), after.waits[key] - before.waits[key])
+            for key in before.waits | after.waits
         )
-        old_ns, new_ns = old_ns - old_waits.total(), new_ns - new_waits.total()
+        old_ns, new_ns = old_ns - before.waits.total(), new_ns - after.waits.total()
         if min(len(olds), len(news)) > 1:
-            change_ns = self._calls_change(path, Distribution.of(olds), Distribution.of(news))
+            change_ns = calls_change(Distribution.of(olds), Distribution.of(news))
             change_ns = noise.within(confirmed(change_ns), new_ns - old_ns)
             # An enqueue wakes the driver's threads, which can take the core in every run.
             slice_ns = noise.SLICE_NS * self.summed_runs if old.coverage.total else 0
             return waiting + (change_ns if abs(change_ns) > slice_ns else 0)
-        if path == paths.ROOT or old.builds:
+        if old.path == paths.ROOT or old.builds:
             return waiting  # Imports and pyopencl's set-up of kernels have caches of their own.
         return waiting + confirmed(noise.lone_change(old_ns, new_ns))
 
-    def _calls_change(self, path: str, old: Distribution, new: Distribution) -> int:
-        old_runs, new_runs = (side.wall_divisor(path) for side in self.both)
-        enqueues = min(s.account(path).coverage.total / s.wall_divisor(path) for s in self.both)
-        slack_ns = ENQUEUE_NS * enqueues * old_runs
-        ratio = noise.real_ratio(old, new, scale=old_runs / new_runs, slack_ns=slack_ns)
-        return round(old.total_ns / old_runs * (ratio - 1))
 
-
-def _wall_ns(side: Side) -> int:
-    return sum(side.wall(path, account.self_ns) for path, account in side.accounts.items())
-
-
-def _device_ns(side: Side) -> int:
-    return sum(divided(a.device_ns, side.divisor(path)) for path, a in side.accounts.items())
+def _device_change(before: Part, old: Operation, after: Part, new: Operation) -> int:
+    untimed = new.count / new.durations.count * old.durations.count / old.count
+    scale, old_ns = untimed * before.runs / after.runs, divided(old.device_ns, before.runs)
+    # A lone transfer may be the first to touch its pages, and take several times as long.
+    lone = old.count * after.runs == new.count * before.runs and 1 in (old.count, new.count)
+    ratio = 1 if lone and old.kind != "kernel" else _ratio_by_size(old, new, scale)
+    real = round(old_ns * (ratio - 1))
+    real = real or noise.gross_change(old_ns, round(new.device_ns * untimed / after.runs))
+    news = [ns * untimed for ns in after.device_ns_by_run(new)]
+    return noise.confirmed_by_runs(real, old_ns, before.device_ns_by_run(old), news, on_host=False)
 
 
 def _judged(
@@ -277,8 +230,9 @@ def _exact(old: int | None, new: int | None) -> Change:
     return Change(old, new, Change(old, new).delta or 0)
 
 
-def _exact_sum(changes: Sequence[Change]) -> Change:
-    return _exact(_partial_sum([c.old for c in changes]), _partial_sum([c.new for c in changes]))
+def _sum(changes: Sequence[Change]) -> Change:
+    olds, news = [change.old for change in changes], [change.new for change in changes]
+    return Change(_partial_sum(olds), _partial_sum(news), sum(change.real for change in changes))
 
 
 def _partial_sum(figures: Sequence[int | None]) -> int | None:
@@ -287,7 +241,7 @@ def _partial_sum(figures: Sequence[int | None]) -> int | None:
 
 
 def _coverage(side: Side) -> str:
-    coverage, runs = side.snapshot.coverage, side.divisor(paths.ROOT)
+    coverage, runs = side.snapshot.coverage, side[paths.ROOT].runs
     timed, commands = divided(coverage.timed, runs), divided(coverage.commands, runs)
     return f"{timed:,} of {commands:,} timed" if coverage.missing else "all timed"
 
@@ -310,6 +264,6 @@ def _warnings(old: Side, new: Side) -> Iterator[str]:
     if old.snapshot.coverage.missing and _coverage(old) == _coverage(new):
         yield f"Device times are incomplete in both runs: {_coverage(old)}."
     for age, side in (("old", old), ("new", new)):
-        for account in side.accounts.values():
+        for account in side.snapshot.accounts:
             if account.errors and account.self_ns is None:
                 yield f"{account.path} failed in the {age} run, so its time is not compared."

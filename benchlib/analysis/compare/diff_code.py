@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from typing import NamedTuple
 
 import attrs
 
@@ -19,17 +18,8 @@ from benchlib.model.source import Source
 OF_THE_RUN, OF_ITSELF = 0.02, 0.1
 """A change is listed if it is both of these shares."""
 
-
-class _Key(NamedTuple):
-    """A call path, or the function and the text of a line."""
-
-    path: tuple[str, ...]
-    text: str | None = None
-
-
-class _Code(NamedTuple):
-    figures: Figures
-    source: Source | None = None
+_Code = dict[tuple[tuple[str, ...], str | None], Call | Line]
+"""The figures of one run, by call path, or by the function and the text of a line."""
 
 
 def code_rows(
@@ -40,45 +30,35 @@ def code_rows(
         return (), ()
     judge = _Judge(before, after, rows, builds_differ)
     olds, news = Names(before.snapshot), Names(after.snapshot)
-    shared = (olds.shared() | news.shared()) - {MODULE}  # The two scripts may have two names.
+    shared = (olds.with_file | news.with_file) - {MODULE}  # The two scripts may have two names.
 
-    def calls_of(side: Side, names: Names) -> dict[_Key, _Code]:
+    def calls_of(side: Side, names: Names) -> _Code:
         named = (attrs.evolve(call, path=names.path(call, shared)) for call in side.snapshot.calls)
         return _matched(side, named)
 
     calls = judge.changed(calls_of(before, olds), calls_of(after, news))
-    lines = [_matched(side, side.snapshot.lines) for side in (before, after)]
+    lines = _matched(before, before.snapshot.lines), _matched(after, after.snapshot.lines)
     # A line of which one run lacks the text would pass for added or gone.
-    blind = {
-        path
-        for side in lines
-        for (path, text), code in side.items()
-        if text is None and cost_ns(code.figures) >= judge.smallest_ns
-    }
-    kept = (
-        row
-        for row in judge.changed(*lines)
-        if row.text is not None and (row.status == "kept" or row.path not in blind)
-    )
+    costly = (key for side in lines for key in side if cost_ns(side[key]) >= judge.smallest_ns)
+    blind = {path for path, text in costly if text is None}
+    with_text = (row for row in judge.changed(*lines) if row.text is not None)
+    kept = (row for row in with_text if row.status == "kept" or row.path not in blind)
     return tuple(calls), tuple(kept)
 
 
-def _matched(side: Side, parts: Iterable[Call | Line]) -> dict[_Key, _Code]:
-    groups = defaultdict[_Key, list[Call | Line]](list)
+def _matched(side: Side, parts: Iterable[Call | Line]) -> _Code:
+    groups = defaultdict(list)
     for part in sorted(parts, key=cost_ns, reverse=True):
-        key = _Key(part.path) if isinstance(part, Call) else _Key((part.function,), part.text)
+        key = (part.path, None) if isinstance(part, Call) else ((part.function,), part.text)
         groups[key].append(part)
-    runs = side.divisor(paths.ROOT)
-    return {
-        key: _Code(
-            _mean(total(same), runs), Source(same[0].file, same[0].line) if same[0].line else None
-        )
-        for key, same in groups.items()
-    }
+    return {key: _mean(side, same) for key, same in groups.items()}
 
 
-def _mean(figures: Figures, runs: int) -> Figures:
-    return Figures(
+def _mean(side: Side, parts: list[Call | Line]) -> Call | Line:
+    """The first of them, with the figures of all in one run."""
+    figures, runs = total(parts), side[paths.ROOT].runs
+    return attrs.evolve(
+        figures,
         host_ns=figures.host_ns and divided(figures.host_ns, runs),
         wait_ns=divided(figures.wait_ns, runs),
         build_ns=divided(figures.build_ns, runs),
@@ -92,25 +72,24 @@ def _mean(figures: Figures, runs: int) -> Figures:
 class _Judge:
     def __init__(self, before: Side, after: Side, rows: Iterable[Row], builds_differ: bool) -> None:
         both, self._builds_differ = (before, after), builds_differ
-        wholes = [_mean(total(list(s.snapshot.calls)), s.divisor(paths.ROOT)) for s in both]
+        wholes = [_mean(side, list(side.snapshot.calls)) for side in both]
         self.smallest_ns = max(OF_THE_RUN * max(map(cost_ns, wholes)), 1)
-        self._absent = [_Code(Figures(host_ns=whole.host_ns and 0)) for whole in wholes]
+        self._absent = [Line("", 0, "", host_ns=whole.host_ns and 0) for whole in wholes]
         self._elapsed_ns = max(side.snapshot.elapsed_ns or 0 for side in both)
-        self._warmups_ns = abs(after.warmups.total() - before.warmups.total())
+        self._warmups_ns = abs(after.total("warmup_ns") - before.total("warmup_ns"))
         self._real_ns = Counter[str]()
         for row in rows:
             if row.name is not None:
                 self._real_ns[row.name] += row.device_ns.real
 
-    def changed(self, olds: dict[_Key, _Code], news: dict[_Key, _Code]) -> list[CodeRow]:
+    def changed(self, olds: _Code, news: _Code) -> list[CodeRow]:
         """The rows that changed materially: the largest real change first, then the others."""
         rows = []
         for key in olds | news:
             old, new = olds.get(key, self._absent[0]), news.get(key, self._absent[1])
-            status = status_of(key in olds, key in news)
-            times = self._times(old.figures, new.figures)
-            if any(map(self._is_material, times)):
-                rows.append(CodeRow(key.path, key.text, new.source or old.source, status, *times))
+            if any(map(self._is_material, times := self._times(old, new))):
+                source = next((Source(at.file, at.line) for at in (new, old) if at.line), None)
+                rows.append(CodeRow(*key, source, status_of(key in olds, key in news), *times))
         return sorted(rows, key=_size, reverse=True)
 
     def _is_material(self, change: Change) -> bool:
@@ -123,12 +102,8 @@ class _Judge:
             host = attrs.evolve(host, real=noise.lone_change(old.host_ns, new.host_ns, error_ns))
         waited = noise.lone_change(old.wait_ns, new.wait_ns, self._warmups_ns)
         built = noise.lone_change(old.build_ns, new.build_ns) if self._builds_differ else 0
-        return (
-            host,
-            Change(old.wait_ns, new.wait_ns, waited),
-            self._device(old, new),
-            Change(old.build_ns, new.build_ns, built),
-        )
+        wait = Change(old.wait_ns, new.wait_ns, waited)
+        return host, wait, self._device(old, new), Change(old.build_ns, new.build_ns, built)
 
     def _device(self, old: Figures, new: Figures) -> Change:
         """The change in device time. For as many commands as before, their own rows judge it."""

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 
 from benchlib.analysis.compare.repeats import Run, runs_of
 from benchlib.model import paths
-from benchlib.model.account import Account
+from benchlib.model.account import Account, Operation
 from benchlib.model.process import Process
 from benchlib.model.snapshot import Snapshot
 
@@ -35,60 +35,65 @@ class Side:
     def __init__(self, snapshot: Snapshot, runs: list[Run], per_run: bool) -> None:
         self.snapshot, self.runs, self.per_run = snapshot, runs, per_run
         self.calls_are_runs = _calls_are_runs(snapshot)
-        self.accounts = {paths.ROOT: snapshot[paths.ROOT]} | {a.path: a for a in snapshot.accounts}
-        self._children = defaultdict[str, list[str]](list)
-        for path in self.accounts.keys() - {paths.ROOT}:
-            self._children[paths.parent(path)].append(path)
-        self.waits = defaultdict[str, Counter[Key]](Counter)
-        """How long each account waited for each kernel or transfer to run."""
-        self.warmups = Counter[str]()
-        """How long each account waited for the driver to compile first launches."""
+        self.children = defaultdict[str, list[str]](list)
+        for account in snapshot.accounts[1:]:
+            self.children[paths.parent(account.path)].append(account.path)
+        self.parts = {a.path: Part(self, a) for a in (snapshot[paths.ROOT], *snapshot.accounts)}
         for blame in snapshot.blames:
-            wait_ns = self.wall(blame.account, blame.wait_ns)
+            part = self[blame.account]
+            wait_ns = divided(blame.wait_ns, part.wall_runs)
             if blame.warmup:
-                self.warmups[blame.account] += wait_ns
+                part.warmup_ns += wait_ns
             else:
-                self.waits[blame.account][blame.enqueued_in, blame.name] += wait_ns
+                part.waits[blame.enqueued_in, blame.name] += wait_ns
 
-    def account(self, path: str) -> Account:
-        return self.accounts.get(path) or Account(path)
+    def __getitem__(self, path: str) -> Part:
+        return self.parts.get(path) or Part(self, Account(path))
 
-    def divisor(self, path: str) -> int:
-        """What the account's commands, and all else but its wall time, are divided by."""
-        return len(self._entered(path)) or 1 if self.per_run else 1
+    def total(self, figure: str) -> int:
+        return sum(getattr(part, figure) for part in self.parts.values())
 
-    def wall_divisor(self, path: str) -> int:
-        return self.account(path).spans.count or 1 if self.calls_are_runs else self.divisor(path)
 
-    def wall(self, path: str, ns: int | None) -> int:
-        return divided(ns or 0, self.wall_divisor(path))
+class Part:
+    """One account of a side. Its own figures are those that are compared: sums, or means."""
 
-    def self_ns_by_run(self, path: str) -> list[int]:
-        """An account's self time in each run. Empty where the snapshot does not know it."""
+    def __init__(self, side: Side, account: Account) -> None:
+        self.account, self._side, self._entered = account, side, side.runs
+        if side.per_run and side.runs[1:]:  # A mean is over the runs that have the account.
+            self._entered = [run for run in side.runs if any(account.path in p.totals for p in run)]
+        self.runs = len(self._entered) or 1 if side.per_run else 1
+        """What all but its wall time is divided by."""
+        self.wall_runs = account.spans.count or 1 if side.calls_are_runs else self.runs
+        self.self_ns = divided(account.self_ns or 0, self.wall_runs)
+        self.build_ns = divided(account.build_ns or 0, self.wall_runs)
+        self.builds = divided(account.builds, self.runs)
+        self.device_ns = divided(account.device_ns, self.runs)
+        self.waits = Counter[Key]()
+        """How long it waited for each kernel or transfer to run."""
+        self.warmup_ns = 0
+        """How long it waited for the driver to compile first launches."""
+
+    def self_ns_by_run(self) -> list[int]:
+        """Empty where the snapshot does not know it."""
 
         def self_ns(process: Process) -> int:
-            own, *below = (process.totals.get(p, (0, 0))[0] or 0 for p in family)
+            own, *below = (process.totals.get(path, (0, 0))[0] or 0 for path in family)
             return max(own - sum(below), 0)
 
-        family = [path, *self._children[path]]
-        if self.calls_are_runs:
+        family = [self.account.path, *self._side.children[self.account.path]]
+        if self._side.calls_are_runs:
             return []
-        if len(self.runs) == 1:
-            return [self.account(path).self_ns or 0]
-        return [sum(map(self_ns, run)) for run in self._entered(path)]
+        if len(self._side.runs) == 1:
+            return [self.account.self_ns or 0]
+        return [sum(map(self_ns, run)) for run in self._entered]
 
-    def device_ns_by_run(self, key: Key, total_ns: int) -> list[int]:
-        """An operation's device time in each run. Empty where a merge did not keep it."""
-        if len(self.runs) == 1:
-            return [total_ns]
-        found = [sum(p.operation_totals.get(key, 0) for p in run) for run in self._entered(key[0])]
-        return found if sum(found) == total_ns else []
-
-    def _entered(self, path: str) -> list[Run]:
-        """The runs that a mean is taken over: those that have the account."""
-        if not self.per_run or len(self.runs) == 1:
-            return self.runs
-        return [run for run in self.runs if any(path in process.totals for process in run)]
+    def device_ns_by_run(self, op: Operation) -> list[int]:
+        """Empty where a merge did not keep it."""
+        if len(self._side.runs) == 1:
+            return [op.device_ns]
+        key = self.account.path, op.name
+        found = [sum(p.operation_totals.get(key, 0) for p in run) for run in self._entered]
+        return found if sum(found) == op.device_ns else []
 
 
 def divided(figure: int, divisor: int) -> int:
