@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import partial
+from typing import Any
 
 import attrs
 
@@ -207,27 +208,11 @@ pool_variants = Adder(
     Variant,
     ("program", "options", "global_size", "local_size"),
     rank_by="device_ns",
-    durations=Distribution.sum,
     **{name: partial(_agreed, unknown) for name, unknown in defaults(Variant).items()},
 ).pool
-pool = Adder(
-    Operation,
-    ("name", "kind"),
-    coverage=Coverage.sum,
-    durations=Distribution.sum,
-    variants=pooling(pool_variants),
-    series=Series.sum,
-).pool
+pool = Adder(Operation, ("name", "kind"), variants=pooling(pool_variants)).pool
 """Adds up the operations that share a name and a kind, and sorts them by those."""
-pool_accounts = Adder(
-    Account,
-    ("path",),
-    spans=Distribution.sum,
-    operations=pooling(pool),
-    coverage=Coverage.sum,
-    source=least,
-    series=Series.sum,
-).pool
+pool_accounts = Adder(Account, ("path",), operations=pooling(pool), source=least).pool
 
 
 def grow_tree(accounts: Iterable[Account]) -> tuple[Account, ...]:
@@ -265,15 +250,6 @@ def commands_by_subtree(accounts: Iterable[Account]) -> Counter[str]:
 
 def _ancestor(path: str, descendant: Account) -> Account:
     """An account that was never entered: zero in whatever its descendant's recording measured."""
-
-    def zero(figure: int | None) -> int | None:
-        return None if figure is None else 0
-
-    return Account(
-        path,
-        self_ns=zero(descendant.self_ns),
-        wait_ns=zero(descendant.wait_ns),
-        build_ns=zero(descendant.build_ns),
-        cpu_ns=zero(descendant.cpu_ns),
-        allocated_bytes=zero(descendant.allocated_bytes),
-    )
+    figures = "self_ns", "wait_ns", "build_ns", "cpu_ns", "allocated_bytes"
+    zeros: dict[str, Any] = {name: getattr(descendant, name) and 0 for name in figures}
+    return Account(path, **zeros)

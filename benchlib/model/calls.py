@@ -94,9 +94,6 @@ class Inside:
     innermost: LibraryLine | None = optional(None)
     """The innermost Python frame of all."""
 
-    def _blurred(self) -> Inside:
-        return Inside(self.host_ns, blurred(self.library), self.pyopencl, blurred(self.innermost))
-
 
 @attrs.frozen
 class Line(Figures):
@@ -155,5 +152,8 @@ def _bounded(line: Line) -> Line:
     if not (line.inside or line.moments):
         return line
     inside = _INSIDE.pool(line.inside)
-    inside = _INSIDE.pool([*inside[:MAX_INSIDE], *map(Inside._blurred, inside[MAX_INSIDE:])])
-    return attrs.evolve(line, inside=inside, moments=())
+    rest = (
+        Inside(part.host_ns, blurred(part.library), part.pyopencl, blurred(part.innermost))
+        for part in inside[MAX_INSIDE:]
+    )
+    return attrs.evolve(line, inside=_INSIDE.pool([*inside[:MAX_INSIDE], *rest]), moments=())

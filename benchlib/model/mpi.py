@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import lru_cache
 from typing import Literal
 
 import attrs
@@ -63,7 +62,7 @@ def pool_mpi(parts: Iterable[Mpi]) -> Mpi:
     same: defaultdict[tuple[str, Source | None], list[MpiLine]] = defaultdict(list)
     ranks: list[Rank] = []
     for part in parts:
-        ranks += map(_with_shared_work, part.ranks) if len(part.ranks) == 1 else part.ranks
+        ranks += part.ranks
         for line in part.lines:
             same[line.account, line.source].append(line)
     ranks.sort(key=lambda rank: rank.process)
@@ -85,14 +84,3 @@ def _total(same: list[MpiLine]) -> MpiLine:
         fastest_ns=tuple(map(min, samples)),
         ranks=sum(line.ranks for line in same),
     )
-
-
-def _with_shared_work(rank: Rank) -> Rank:
-    work_ns = FrozenDict({_shared(work): ns for work, ns in rank.work_ns.items()})
-    return attrs.evolve(rank, work_ns=work_ns)
-
-
-@lru_cache(maxsize=10_000)
-def _shared(work: Work) -> Work:
-    """An equal value that all ranks share, to save memory."""
-    return work

@@ -9,7 +9,10 @@ from itertools import chain
 from operator import attrgetter, itemgetter
 from typing import Any, Generic, TypeVar
 
+from benchlib.model.coverage import Coverage
+from benchlib.model.distribution import Distribution
 from benchlib.model.frozen import FrozenDict
+from benchlib.model.series import Series
 
 T = TypeVar("T")
 Rule = Callable[[Any], Any]
@@ -44,13 +47,14 @@ def pooling(pool: Callable[[Iterable[T]], tuple[T, ...]]) -> Rule:
 
 
 _BY_ANNOTATION: dict[str, Rule] = {"int": sum, "int | None": known_sum, "FrozenDict": sum_by_key}
+_BY_ANNOTATION |= {cls.__name__: cls.sum for cls in (Coverage, Distribution, Series)}
 
 
 class Adder(Generic[T]):
     """Adds up the values of one class.
 
-    `key` names the fields that say what a value is about. Integers, and mappings to them, are
-    summed unless they are given a rule. Any other field needs one, so none can be forgotten.
+    `key` names the fields that say what a value is about. Integers, mappings to them and
+    statistics are summed unless they get a rule. Any other field needs one, so none is forgotten.
     """
 
     def __init__(
