@@ -6,14 +6,12 @@ import os
 import shlex
 from collections import Counter
 from collections.abc import Iterator
-from math import prod
 
 import attrs
 
 from benchlib.analysis.advisor import savings, topic, words
 from benchlib.analysis.advisor.case import Case
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
-from benchlib.model.account import Operation
 from benchlib.model.units import count, duration
 
 PRECEDENCE = Precedence.UNEXPLAINED
@@ -31,23 +29,10 @@ def suggest(case: Case) -> Iterator[Suggestion]:
             yield Suggestion(
                 attrs.evolve(about, lines=[*by_time, *callers]),
                 f"{op.name}{words.at(*by_time)}{about.inside}{called} takes "
-                f"{duration(op.device_ns)} in {count(op.coverage.timed, 'launch')}{_sizes(op)}",
+                f"{duration(op.device_ns)} in {count(op.coverage.timed, 'launch')}",
                 f"Try `benchlib tune --kernel {shlex.quote(op.name)} {_program(case)}`",
                 savings.faster(launches, op.device_ns),
             )
-
-
-def _sizes(op: Operation) -> str:
-    costliest = next(iter(op.variants), None)
-    if not (costliest and costliest.global_size and costliest.count):
-        return ""
-    each_ns = costliest.device_ns / costliest.count / (prod(costliest.global_size) or 1)
-    local = words.sizes(costliest.local_size) if costliest.local_size else "None"
-    each = f"{each_ns:.2g} ns" if each_ns < 10 else duration(each_ns)
-    return (
-        f" ({'mostly ' * bool(op.variants[1:])}global size {words.sizes(costliest.global_size)}, "
-        f"local size {local}: {each} a work item)"
-    )
 
 
 def _program(case: Case) -> str:
