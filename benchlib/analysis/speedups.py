@@ -8,11 +8,12 @@ import warnings
 from collections import Counter
 from collections.abc import Collection, Mapping
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
 from benchlib.analysis.critical_path import graph
 from benchlib.analysis.critical_path.nodes import Subject
 from benchlib.analysis.critical_path.replay import Replay
+from benchlib.analysis.operations import operations as all_operations
 from benchlib.model import paths
 from benchlib.model.calls import Line, cost_ns
 from benchlib.model.errors import BenchlibError, BenchlibWarning
@@ -30,14 +31,8 @@ _ALIASES = {
     "garbage collector": ("phase", "gc"),
     "gc": ("phase", "gc"),
 }
-
-
-class Target(NamedTuple):
-    """Something that can be made faster."""
-
-    kind: str
-    """"operation", "account", "line", "function" or "phase"."""
-    name: str
+Target = tuple[str, str]
+"""What can be made faster: "operation", "account", "line", "function" or "phase", and its name."""
 
 
 def what_if(
@@ -50,23 +45,16 @@ def what_if(
     `operations` speeds up the device time of commands by name, and `accounts` the host work of
     subtrees. Where the timeline was cut, only the part that was kept changes, with a warning.
     """
-    subtrees = {paths.resolve(paths.spell(a)): factor for a, factor in (accounts or {}).items()}
-    factors = {}
-    for kind, noun, given, known in (
-        ("operation", "kernel or transfer", operations or {}, _operation_names(snapshot)),
-        ("account", "account", subtrees, set(snapshot)),
-    ):
-        for name, factor in given.items():
-            if name not in known:
-                raise unknown(noun, name, known)
-            if not (hasattr(factor, "__float__") and factor > 0):
-                raise BenchlibError(f"a speed-up is a number above 0, not {factor!r} (for {name})")
-            factors[Target(kind, name)] = factor
+    factors = {("operation", name): factor for name, factor in (operations or {}).items()}
+    for account, factor in (accounts or {}).items():
+        factors["account", paths.resolve(paths.spell(account))] = factor
+    known = {"operation": {op.name for op in all_operations(snapshot)}, "account": set(snapshot)}
+    for (kind, name), factor in factors.items():
+        if name not in known[kind]:
+            raise unknown(kind.replace("operation", "kernel or transfer"), name, known[kind])
+        if not (hasattr(factor, "__float__") and factor > 0):
+            raise BenchlibError(f"a speed-up is a number above 0, not {factor!r} (for {name})")
     return predict(snapshot, factors)
-
-
-def _operation_names(snapshot: Snapshot) -> set[str]:
-    return {operation.name for account in snapshot.accounts for operation in account.operations}
 
 
 def unknown(noun: str, name: str, known: Collection[str]) -> BenchlibError:
@@ -81,7 +69,7 @@ def identify(snapshot: Snapshot, word: str) -> Target:
     """What a word of the command line names, such as "blur", "account:io" or "upload"."""
     files, functions = Names(snapshot), {name for call in snapshot.calls for name in call.path}
     known = {
-        "operation": _operation_names(snapshot),
+        "operation": {op.name for op in all_operations(snapshot)},
         "account": {paths.label(path) for path in snapshot},
         "function": functions | {name for call in snapshot.calls for name in files.path(call)},
         "line": {name for line in snapshot.lines for name in _spellings(line, files)},
@@ -95,9 +83,9 @@ def identify(snapshot: Snapshot, word: str) -> Target:
         choices = " or ".join(f"{kind}:{name}" for kind in found)
         raise BenchlibError(f"{name} is ambiguous: write {choices}")
     if found:
-        return Target(found[0], "" if name == paths.ROOT_LABEL else name)
+        return found[0], "" if name == paths.ROOT_LABEL else name
     if alias := _ALIASES.get(name.strip("()")):
-        return Target(*alias)
+        return alias
     names = {name for kind in kinds for name in known[kind] if not os.path.isabs(name)}
     raise unknown("kernel, transfer, account, function or line", name, {*names, *_ALIASES})
 
@@ -110,7 +98,7 @@ def _spellings(line: Line, files: Names) -> set[str]:
 def predict(snapshot: Snapshot, factors: Mapping[Target, float]) -> int:
     """The elapsed ns. A line or a function speeds up its host work, its builds and its commands."""
     operations, accounts, phases = (
-        {target.name: factor for target, factor in factors.items() if target.kind == kind}
+        {name: factor for (its_kind, name), factor in factors.items() if its_kind == kind}
         for kind in ("operation", "account", "phase")
     )
     if not graph.has_graph(snapshot):
@@ -127,7 +115,7 @@ def predict(snapshot: Snapshot, factors: Mapping[Target, float]) -> int:
         )
     left = dict.fromkeys(((line.file, line.line) for line in snapshot.lines), 1.0)
     for target, factor in factors.items():
-        for line, share in _lines(snapshot, target):
+        for line, share in _lines(snapshot, *target):
             left[line.file, line.line] *= 1 - share * (1 - 1 / factor)
 
     def time_left(subject: Subject) -> float:
@@ -156,17 +144,17 @@ def predict(snapshot: Snapshot, factors: Mapping[Target, float]) -> int:
     return replay.baseline_ns - gain_ns
 
 
-def _lines(snapshot: Snapshot, target: Target) -> list[tuple[Line, float]]:
+def _lines(snapshot: Snapshot, kind: str, name: str) -> list[tuple[Line, float]]:
     """A target's lines, each with the share of its time that belongs to the target."""
     names = Names(snapshot)
-    if target.kind == "line":
-        found = [(line, 1.0) for line in snapshot.lines if target.name in _spellings(line, names)]
-    elif target.kind == "function":
+    if kind == "line":
+        found = [(line, 1.0) for line in snapshot.lines if name in _spellings(line, names)]
+    elif kind == "function":
         whole, under = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
         for call in filter(lambda call: call.path, snapshot.calls):
             key, ns = (call.file, call.path[-1]), cost_ns(call)
             whole[key] += ns
-            under[key] += ns if target.name in (*call.path, *names.path(call)) else 0
+            under[key] += ns if name in (*call.path, *names.path(call)) else 0
         keys = ((line, (line.file, line.function)) for line in snapshot.lines)
         found = [(line, under[key] / whole[key]) for line, key in keys if under[key]]
     else:
@@ -174,7 +162,7 @@ def _lines(snapshot: Snapshot, target: Target) -> list[tuple[Line, float]]:
     if any(line.host_ns is None for line, _ in found):
         _warn("host time was not sampled, so only commands and builds are changed")
     elif sum(n.wait_ns / 2 - (n.host_ns or 0) - n.device_ns for n, _ in found) > 0:
-        _warn(f"{target.name} mostly waits for a device, so name what it waits for")
+        _warn(f"{name} mostly waits for a device, so name what it waits for")
     return found
 
 

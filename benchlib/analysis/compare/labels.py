@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
-from functools import partial
 from operator import attrgetter
 
 from benchlib.analysis.compare.repeats import script_of
@@ -18,11 +16,15 @@ _WIDEST = 24
 def labels(snapshot: Snapshot) -> dict[str, str]:
     """By id: the first of its rank, name, script, arguments and file that no other shares."""
     everyone, found = snapshot.processes, dict[str, str]()
+    common: dict[str, set[tuple[int, str]]] = {}  # By script, the arguments that are all alike.
+    for process in everyone:
+        own = set(enumerate(process.argv))
+        common[script_of(process)] = own & common.get(script_of(process), own)
     for name_of in (
         _rank if is_one_job(snapshot) else attrgetter("name"),
         _rank,
         script_of,
-        partial(_arguments, common=_common_arguments(everyone)),
+        lambda process: _with_arguments(process, common[script_of(process)]),
         attrgetter("file"),
     ):
         names = {p.id: _cut(name_of(p) or "") for p in everyone if p.id not in found}
@@ -36,19 +38,9 @@ def _rank(process: Process) -> str | None:
     return None if process.rank is None else f"rank {process.rank}"
 
 
-def _common_arguments(processes: Iterable[Process]) -> dict[str, set[tuple[int, str]]]:
-    """By script, the arguments that all of its processes have in the same place."""
-    common: dict[str, set[tuple[int, str]]] = {}
-    for process in processes:
-        own = set(enumerate(process.argv[1:]))
-        common[script_of(process)] = own & common.get(script_of(process), own)
-    return common
-
-
-def _arguments(process: Process, common: dict[str, set[tuple[int, str]]]) -> str:
-    script = script_of(process)
-    own = (word for at, word in enumerate(process.argv[1:]) if (at, word) not in common[script])
-    return " ".join([script, *own])
+def _with_arguments(process: Process, common: set[tuple[int, str]]) -> str:
+    own = (word for at, word in enumerate(process.argv) if at and (at, word) not in common)
+    return " ".join([script_of(process), *own])
 
 
 def _cut(name: str) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from itertools import accumulate
 from typing import Literal
 
 import attrs
@@ -45,14 +44,10 @@ def spreads(snapshot: Snapshot, time: Literal["wall", "device"] = "wall") -> lis
     absent = (0, 0) if is_one_job(snapshot) else (None, None)
     found = []
     for path in snapshot:
-        known = [
-            (
-                max(ns - waiting_ns(process), 0) if (path, time) == (paths.ROOT, "wall") else ns,
-                process,
-            )
-            for process in (snapshot.processes if path else workers(snapshot))
-            if (ns := process.totals.get(path, absent)[column]) is not None
-        ]
+        sharing = snapshot.processes if path else workers(snapshot)
+        known = [(ns, p) for p in sharing if (ns := p.totals.get(path, absent)[column]) is not None]
+        if (path, time) == (paths.ROOT, "wall"):
+            known = [(max(ns - waiting_ns(process), 0), process) for ns, process in known]
         times = [ns for ns, _ in known]
         if any(times):
             most, slowest = max(known, key=lambda pair: pair[0])
@@ -121,12 +116,10 @@ def ran_together(processes: list[Process]) -> bool:
 
 def lasted_ns(processes: list[Process]) -> int:
     """The time in which any of them was running."""
-    lives = _lives(processes)
-    if not lives:
-        return max(process.elapsed_ns or 0 for process in processes)
-    reached = list(accumulate((end for _, end in lives), max))
-    gaps = (max(start - end, 0) for (start, _), end in zip(lives[1:], reached, strict=False))
-    return reached[-1] - lives[0][0] - sum(gaps)
+    ns = reach = 0
+    for start, end in _lives(processes):
+        ns, reach = ns + max(end - max(start, reach), 0), max(reach, end)
+    return ns or max(process.elapsed_ns or 0 for process in processes)
 
 
 def _lives(processes: list[Process]) -> list[tuple[int, int]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import Literal, cast
+from typing import Literal, get_args
 
 import attrs
 
@@ -15,7 +15,7 @@ from benchlib.model.frozen import FrozenDict
 from benchlib.model.snapshot import Snapshot
 
 Bound = Literal["kernels", "transfers", "compiling", "launches", "host"]
-BOUNDS = ("kernels", "transfers", "compiling", "launches", "host")
+BOUNDS: tuple[Bound, ...] = get_args(Bound)
 UNEXPLAINED = "unexplained"
 WAITING = ("asleep", "processes", "ranks")
 """Sleep with no known cause while others were busy, and waiting for processes or in MPI."""
@@ -43,33 +43,23 @@ class Verdict:
 
 def verdict(snapshot: Snapshot) -> Verdict:
     """What bounds this run. That of a merged run is its slowest process's."""
-    found, coverage = _verdict(snapshot), snapshot.coverage
-    # Waits for commands that were not timed pass for latency.
-    if coverage.no_profiling and (not coverage.timed or parts(found)["launches"] > MAX_UNEXPLAINED):
-        raise BenchlibError("this run has no verdict, since profiling was off on a queue")
-    return found
-
-
-def _verdict(snapshot: Snapshot) -> Verdict:
     if graph.has_graph(snapshot):
-        return verdict_of(by_bound(snapshot))
-    merged = len(snapshot.processes) > 1
-    times = slowest_process(snapshot).bounds if merged else estimate(snapshot)
-    if not any(times.values()):
-        raise BenchlibError("this run has no wall times to base a verdict on")
-    return verdict_of(times, estimated="estimated" in times)
-
-
-def verdict_of(times: dict[str, int], estimated: bool = False) -> Verdict:
+        times = by_bound(snapshot)
+    else:
+        times = slowest_process(snapshot).bounds if snapshot.processes[1:] else estimate(snapshot)
     five = {bound: max(times.get(bound, 0), 0) for bound in BOUNDS}
-    unexplained = times.get(UNEXPLAINED, 0)
+    unexplained, coverage = times.get(UNEXPLAINED, 0), snapshot.coverage
     waited = {cause: times[cause] for cause in WAITING if times.get(cause, 0) > 0}
-    five["launches"] += unexplained + sum(waited.values())
-    whole = sum(five.values()) or 1
-    shares = FrozenDict({bound: ns / whole for bound, ns in five.items()})
-    bound = cast(Bound, max(BOUNDS, key=five.__getitem__))
-    waiting = FrozenDict({cause: ns / whole for cause, ns in waited.items()})
-    return Verdict(bound, shares, whole, unexplained / whole, estimated, waiting)
+    latency_ns = five["launches"] + unexplained
+    five["launches"] = latency_ns + sum(waited.values())
+    if not (whole := sum(five.values())):
+        raise BenchlibError("this run has no wall times to base a verdict on")
+    # Waits for commands that were not timed pass for latency.
+    if coverage.no_profiling and (not coverage.timed or latency_ns > MAX_UNEXPLAINED * whole):
+        raise BenchlibError("this run has no verdict, since profiling was off on a queue")
+    shares, waiting = (FrozenDict({k: ns / whole for k, ns in d.items()}) for d in (five, waited))
+    bound = max(BOUNDS, key=five.__getitem__)
+    return Verdict(bound, shares, whole, unexplained / whole, "estimated" in times, waiting)
 
 
 def parts(verdict: Verdict) -> dict[str, float]:
@@ -81,28 +71,20 @@ def parts(verdict: Verdict) -> dict[str, float]:
 
 def by_bound(snapshot: Snapshot) -> FrozenDict[str, int]:
     """The time on the critical path."""
-    path = graph.build(snapshot).path_ns
     times: Counter[str] = Counter()
-    for subject, ns in path.items():
+    for subject, ns in graph.build(snapshot).path_ns.items():
         times[bound_of(subject)] += ns
     # Behind commands that were not seen, one that was seems to be slow to start.
     latency_ns = times["launches"] + times[UNEXPLAINED]
-    times[UNEXPLAINED] = max(min(unexplained_ns(snapshot), latency_ns), 0)
+    in_table_ns = sum(account.unexplained_ns for account in snapshot.accounts)
+    kept_ns = sum(wait.unexplained_ns for wait in snapshot.timeline.waits)
+    times[UNEXPLAINED] = max(min(in_table_ns, kept_ns, latency_ns), 0)
     times["launches"] = latency_ns - times[UNEXPLAINED]
     # The timeline has no calls of MPI, so the graph takes them for host work.
-    mpi_ns = min(_mpi_ns(snapshot) * times.total() // (snapshot.elapsed_ns or 1), times["host"])
+    mpi_ns = sum(account.mpi_ns for account in snapshot.accounts)
+    mpi_ns = min(mpi_ns * times.total() // (snapshot.elapsed_ns or 1), times["host"])
     times.update(ranks=mpi_ns, host=-mpi_ns)
     return FrozenDict(+times)
-
-
-def _mpi_ns(snapshot: Snapshot) -> int:
-    return sum(account.mpi_ns for account in snapshot.accounts)
-
-
-def unexplained_ns(snapshot: Snapshot) -> int:
-    """The unexplained waiting of the accounts, in the part of the run that the timeline kept."""
-    in_table = sum(account.unexplained_ns for account in snapshot.accounts)
-    return in_table and min(in_table, sum(wait.unexplained_ns for wait in snapshot.timeline.waits))
 
 
 def bound_of(subject: Subject) -> str:
@@ -112,10 +94,7 @@ def bound_of(subject: Subject) -> str:
 
 
 def estimate(snapshot: Snapshot) -> FrozenDict[str, int]:
-    """The time by bound, from one process's totals.
-
-    Its waits go to what they are blamed on, and the rest is host work.
-    """
+    """The time by bound, from one process's totals. Its waits go to what they are blamed on."""
     if not snapshot.elapsed_ns or snapshot.billed_ns is None:
         return FrozenDict()
     kernels = {op.name for a in snapshot.accounts for op in a.operations if op.kind == "kernel"}
@@ -128,12 +107,13 @@ def estimate(snapshot: Snapshot) -> FrozenDict[str, int]:
     times["launches"] = max(latency, 0)
     for account in snapshot.accounts:
         times["compiling"] += account.build_ns or 0
+        times["ranks"] += account.mpi_ns
         for op in account.operations:
             # Slow enqueue calls were held up by the commands: by a full queue, or a shared core.
             slow = op.enqueue_ns > graph.BLOCKED_CALL_NS * op.count
             held_ns = min(op.enqueue_ns, op.device_ns) if slow else 0
             times["kernels" if op.kind == "kernel" else "transfers"] += held_ns
             times["launches"] += op.enqueue_ns - held_ns
-    times.update(processes=snapshot.processes[0].idle_ns, ranks=_mpi_ns(snapshot))
+    times["processes"] = snapshot.processes[0].idle_ns
     times["host"] = snapshot.elapsed_ns - times.total()
     return FrozenDict(+times, estimated=0)
