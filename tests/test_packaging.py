@@ -13,9 +13,11 @@ def test_pyproject_lists_each_c_file_under_its_module():
         for module in project["tool"]["setuptools"]["ext-modules"]
         for source in module["sources"]
     }
-    found = set()
+    native = REPOSITORY / "benchlib/intercept/native"
+    found = {("benchlib.intercept._layer", "benchlib/intercept/native/layer.c")}
     for path in (path.relative_to(REPOSITORY) for path in REPOSITORY.glob("benchlib/**/*.c")):
-        own_module = ".".join(path.with_suffix("").parts)
-        module = "benchlib.intercept._layer" if path.parent.name == "native" else own_module
-        found.add((module, path.as_posix()))
+        if path.parent.name != "native":
+            found.add((".".join(path.with_suffix("").parts), path.as_posix()))
+        elif path.name != "layer.c":
+            assert f'#include "{path.name}"' in (native / "layer.c").read_text()
     assert listed == found

@@ -25,7 +25,7 @@ from benchlib.model.timeline import ObjectKind
 from benchlib.runtime import cells, threads
 from benchlib.runtime.provenance import Frame
 
-# In the order of native/layer.h.
+# In the order of native/nodes.c.
 _CALLS: list[tuple[Any, str, str | None]] = [
     ("wait", "finish", None),
     ("wait", "wait", None),

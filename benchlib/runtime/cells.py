@@ -1,7 +1,7 @@
 """A cell is one integer in memory: the number of the account that a thread is in.
 
 Blocks write it and the loader layer reads it, which it can then do without the GIL.
-intercept/native/layer.h has the same two special values.
+intercept/native/callers.c has the same two special values.
 """
 
 from collections.abc import Callable

@@ -1,6 +1,5 @@
 """What the layer records for advice: buffers, the lives of objects, builds and kernels' limits."""
 
-import graphlib
 import re
 from textwrap import dedent
 
@@ -162,21 +161,6 @@ def test_code_under_ever_new_file_names_is_pooled(context):
         print(sum(launches.values()), 500 <= launches["(other)"] < 600)
     """
     assert python("-c", dedent(program)).stdout.split() == ["2500", "True"]
-
-
-def test_no_files_of_the_layer_call_each_other_in_a_circle():
-    code = {file.name: file.read_text() for file in NATIVE.glob("*.c")}
-    homes = {
-        name: file
-        for file, text in code.items()
-        for name in re.findall(r"^(?!static)\w[\w *]*\b(\w+)\([^;{]*\) \{", text, re.M)
-    }
-    needs = {
-        file: {homes.get(name) for name in re.findall(r"(?<![\w.>])(\w+)\(", text)} - {file}
-        for file, text in code.items()
-    }
-    assert "stream.c" in needs["commands.c"]
-    graphlib.TopologicalSorter(needs).prepare()
 
 
 def test_uploads_are_compared_unless_a_user_event_may_hold_them_back(context, kernels, queue, gate):

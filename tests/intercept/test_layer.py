@@ -62,7 +62,7 @@ def test_slots_arguments_and_constants_are_those_of_the_headers(tmp_path):
     checks += [
         f"{name} == {name.replace('CL_', 'OUR_', 1)}" for name in re.findall(r"\bCL_\w+", ours)
     ]
-    constants = ours[ours.rindex("enum {") : ours.rindex("#endif")].replace("CL_", "OUR_")
+    constants = ours[ours.rindex("enum {") :].replace("CL_", "OUR_")
     asserts = "".join(f'_Static_assert({check}, "");\n' for check in checks)
     headers = "#include <stddef.h>\n#include <CL/cl_layer.h>\n"
     compile_c(tmp_path, headers + constants + asserts, "-c")

@@ -3,12 +3,29 @@
  * A thread's own frames stand still while it is in a native call. Python's public functions would
  * need the GIL to make objects of them, so this goes by the interpreter's internals.
  */
-#include "../../runtime/cpython.h"
 
-#include "layer.h"
+enum { UNBILLED = 0, DEFAULT = -1 }; /* As in runtime/cells.py. */
 
-Thread *threads;
-struct Python python;
+typedef struct Thread {
+    struct Thread *next;
+    unsigned long ident, native_id;
+    bool name_is_noted;
+    PyObject *cell, *task_cells, *name; /* As in runtime/threads.py. */
+    u64 python_id;  /* Of the thread state that the cell belongs to. */
+    Node *open;     /* The wait or build that it is in. */
+    Node *poll;     /* The run of status queries that it is in, as a wait. */
+    i64 polls, poll_cpu_ns, poll_gap_ns;
+    i64 blocked_with_gil_ns;
+    _Atomic i64 in_mpi_until; /* It is in an MPI call, or polls for one, until then. */
+    word last_queue;
+} Thread;
+
+static Thread *threads;
+static struct {
+    PyObject *default_cell, *task_lookups, *collect, *collect_in_background;
+    PyObject *active_threads, *thread_names; /* `threading._active`; runtime/threads.py's `names`. */
+    unsigned long main;
+} python;
 
 static Thread *dead_threads; /* Their Python objects wait for someone with the GIL. */
 static Table callers_by_address = {.limit = 4096, .release = drop_word};
@@ -18,7 +35,7 @@ static _Thread_local Thread *current;
 /* ---- Threads ---- */
 
 /* Under `lock`. */
-void end_poll(Thread *thread) {
+static void end_poll(Thread *thread) {
     if (thread->poll == NULL) return;
     if (thread->polls > 1) submit(thread->poll);
     else free_node(thread->poll);
@@ -37,7 +54,7 @@ static void end_thread(void *ended) {
     pthread_mutex_unlock(&lock);
 }
 
-Thread *this_thread(void) {
+static Thread *this_thread(void) {
     static pthread_key_t key;
     static bool have_key;
     if (current == NULL && (current = calloc(1, sizeof *current))) {
@@ -52,17 +69,7 @@ Thread *this_thread(void) {
     return current;
 }
 
-void adopt_thread(PyObject *cell, PyObject *task_cells, PyObject *name) {
-    Thread *thread = this_thread();
-    if (thread == NULL) return;
-    thread->python_id = PyThreadState_Get()->id;
-    Py_XSETREF(thread->cell, Py_NewRef(cell));
-    Py_XSETREF(thread->task_cells, Py_NewRef(task_cells));
-    Py_XSETREF(thread->name, Py_NewRef(name));
-    release_dead_threads();
-}
-
-void release_dead_threads(void) {
+static void release_dead_threads(void) {
     pthread_mutex_lock(&lock);
     Thread *dead = dead_threads;
     dead_threads = NULL;
@@ -76,7 +83,17 @@ void release_dead_threads(void) {
     }
 }
 
-void forget_threads_in_child(void) {
+static void adopt_thread(PyObject *cell, PyObject *task_cells, PyObject *name) {
+    Thread *thread = this_thread();
+    if (thread == NULL) return;
+    thread->python_id = PyThreadState_Get()->id;
+    Py_XSETREF(thread->cell, Py_NewRef(cell));
+    Py_XSETREF(thread->task_cells, Py_NewRef(task_cells));
+    Py_XSETREF(thread->name, Py_NewRef(name));
+    release_dead_threads();
+}
+
+static void forget_threads_in_child(void) {
     if ((threads = current)) current->next = NULL, current->poll = NULL;
     python.main = PyThread_get_thread_ident();
 }
@@ -86,7 +103,7 @@ static PyThreadState *python_state(void) {
     return settings.closed ? NULL : PyGILState_GetThisThreadState();
 }
 
-bool holds_gil(void) { return is_running_python(python_state()); }
+static bool holds_gil(void) { return is_running_python(python_state()); }
 
 /* Copies this thread's name from `threading`, which may have forgotten it by the time the records
  * are folded. It needs the GIL, calls only C, and keeps the garbage collector from starting. */
@@ -116,7 +133,7 @@ static int collect_now(void *unused) {
 }
 
 /* False if it cannot be done here. */
-bool collect_on_this_thread(void) {
+static bool collect_on_this_thread(void) {
     if (python_state() == NULL) return false;
     if (PyThread_get_thread_ident() == python.main) return Py_AddPendingCall(collect_now, NULL) == 0;
     if (holds_gil()) return false;
@@ -173,7 +190,7 @@ static i64 account_among_tasks(Thread *thread) {
     return account;
 }
 
-i64 current_account(void) {
+static i64 current_account(void) {
     Thread *thread = this_thread();
     i64 account = DEFAULT;
     if (owns_cell(thread, python_state()))
@@ -273,10 +290,11 @@ static unsigned long native_id_of(Thread *thread, const Position *positions, int
     return is_listed ? thread->native_id : 0;
 }
 
-/* The thread's ids and name, then each frame's file, function and place, outermost first.
+/* The thread's ids and name, then each frame's file, function and place, outermost first. It
+ * needs `lock`, and the caller holds the label.
  *
  * pyopencl loads the same code anew for each kernel object, so a new address is no new place. */
-Label *caller_label(Thread *thread) {
+static Label *caller_label(Thread *thread) {
     PyThreadState *state = python_state();
     Position positions[MAX_FRAMES];
     int depth = state ? walk_frames(read_directly, state, positions) : 0;
@@ -302,7 +320,7 @@ Label *caller_label(Thread *thread) {
     return label;
 }
 
-Node *begin_in(i64 account, i64 type) {
+static Node *begin_in(i64 account, i64 type) {
     if (this_thread() == NULL) return NULL;
     pthread_mutex_lock(&lock);
     end_poll(current);
@@ -313,7 +331,7 @@ Node *begin_in(i64 account, i64 type) {
 }
 
 /* A node for the call that this thread is making, or NULL if that is not to be recorded. */
-Node *begin(i64 type) {
+static Node *begin(i64 type) {
     if (!settings.attached) return NULL;
     notice_libraries_now_and_then();
     i64 account = current_account();
@@ -323,7 +341,7 @@ Node *begin(i64 type) {
 }
 
 /* Until `leave`, a snapshot can see that the thread is in this call. */
-void enter(Node *node) {
+static void enter(Node *node) {
     Thread *thread = this_thread();
     pthread_mutex_lock(&lock);
     node->next = thread->open, thread->open = node; /* A driver's callback may call us. */
@@ -333,7 +351,7 @@ void enter(Node *node) {
 }
 
 /* Under `lock`, so that the node can go into the stream in the same step. */
-void leave(Node *node) {
+static void leave(Node *node) {
     Thread *thread = this_thread();
     thread->open = node->next;
     if (holds_gil()) thread->blocked_with_gil_ns += now_ns() - node->record.called;

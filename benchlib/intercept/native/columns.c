@@ -1,5 +1,4 @@
 /* The compiled twins of intercept/columns.py, which says what each does. */
-#include "layer.h"
 
 typedef struct { i64 start, end, number, reach; } Interval;
 typedef struct { i64 low, high; } Gap;
@@ -161,14 +160,3 @@ static PyObject *fill(PyObject *self, PyObject *arguments) {
     Py_DECREF(column);
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
-
-static PyMethodDef column_functions[] = {
-    {"claim", claim, METH_VARARGS, NULL},
-    {"fill", fill, METH_VARARGS, NULL},
-    {"intervals_of", intervals_of, METH_VARARGS, NULL},
-    {"sort_intervals", sort_intervals, METH_O, NULL},
-    {"sum_records", sum_records, METH_O, NULL},
-    {"without_lone", without_lone, METH_VARARGS, NULL},
-    {0},
-};
-EXPORT_TO_PYTHON(column_functions)

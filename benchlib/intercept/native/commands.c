@@ -1,5 +1,4 @@
 /* The hooks that enqueue and wait. */
-#include "layer.h"
 
 enum {
     MAX_UNFINISHED = 100000, /* As in intercept/records.py. */
@@ -13,8 +12,7 @@ static Table event_ids = {.limit = 200000};
 /* Those whose status has not been set. One holds commands back, perhaps, once it is AWAITED. */
 enum { UNSET = 1, AWAITED };
 static Table user_events;
-atomic_int unset_user_events;
-static atomic_int awaited_user_events;
+static atomic_int unset_user_events, awaited_user_events;
 
 /* Under `lock`. A state of 0 forgets it. */
 static void note_user_event(word event, word state) {
@@ -117,7 +115,7 @@ static void note_host_memory(Call *call, Node *node) {
     bool blocking = node->site.blocking, upload = spec->type == CL_COMMAND_WRITE_BUFFER;
     NOTE_FIGURE(node, host_address, bytes);
     if (upload && !blocking && may_be_held_back(call)) return;
-    note_comparison(node, upload ? UPLOADING : blocking ? DOWNLOADED : DOWNLOADING, bytes,
+    note_comparison(node, upload ? UPLOADING : blocking ? DOWNLOADED : DOWNLOADING, (char *)bytes,
                     call->arguments[spec->size]);
 }
 
@@ -194,7 +192,7 @@ static word enqueue_recorded(Call *call, Node *node, Queue *queue) {
     return result;
 }
 
-word enqueue(Call *call) {
+static word enqueue(Call *call) {
     const Spec *spec = call->spec;
     word *arguments = call->arguments;
     if (spec->type == CL_COMMAND_SVM_FREE && arguments[2] && !arguments[3])
@@ -222,7 +220,7 @@ word enqueue(Call *call) {
 }
 
 /* For `track`. Returns the id of its record, or 0. */
-i64 adopt_event(word event) {
+static i64 adopt_event(word event) {
     const Driver *driver = probed_driver;
     word handle;
     uint32_t type;
@@ -276,9 +274,9 @@ static word wait_in(Call *call, Node *node, word handle, const word *events, int
     return result;
 }
 
-word flush(Call *call) { return wait_in(call, NULL, call->arguments[0], NULL, 0); }
+static word flush(Call *call) { return wait_in(call, NULL, call->arguments[0], NULL, 0); }
 
-word finish(Call *call) { return wait_in(call, begin(FINISH), call->arguments[0], NULL, 0); }
+static word finish(Call *call) { return wait_in(call, begin(FINISH), call->arguments[0], NULL, 0); }
 
 static bool is_host_transfer(const Driver *driver, word event) {
     uint32_t type = type_of(driver, event);
@@ -290,7 +288,7 @@ static bool is_host_transfer(const Driver *driver, word event) {
 
 /* The event of a pyopencl copy waits in its destructor, which alone keeps the GIL. That is a wait
  * only if the copy is still running. */
-word wait_for_events(Call *call) {
+static word wait_for_events(Call *call) {
     const word *events = (word *)call->arguments[1];
     int count = events ? Py_MAX(INT(call->arguments[0]), 0) : 0, type = WAIT;
     if (count == 1 && events[0] && holds_gil()) {
@@ -307,7 +305,7 @@ word wait_for_events(Call *call) {
     return wait_in(call, node, node ? this_thread()->last_queue : 0, events, count);
 }
 
-word create_user_event(Call *call) {
+static word create_user_event(Call *call) {
     word event = forward(call);
     pthread_mutex_lock(&lock);
     table_set(&event_ids, event, 0);
@@ -317,7 +315,7 @@ word create_user_event(Call *call) {
     return event;
 }
 
-word set_user_event(Call *call) {
+static word set_user_event(Call *call) {
     word result = forward(call);
     pthread_mutex_lock(&lock);
     if (INT(result) == CL_SUCCESS) note_user_event(call->arguments[0], 0);
@@ -333,7 +331,7 @@ static i64 cpu_ns(void) {
     return used.tv_sec * 1000000000LL + used.tv_nsec;
 }
 
-word get_event_info(Call *call) {
+static word get_event_info(Call *call) {
     word result = forward(call), event = call->arguments[0];
     int32_t *status = (int32_t *)call->arguments[3];
     Thread *thread = this_thread();

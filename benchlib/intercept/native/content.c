@@ -5,9 +5,12 @@
  * be equal, since one element may be all that changed. So some of each caller's twins are
  * hashed, as far as a budget allows. Nothing of the bytes leaves this file.
  */
-#include "layer.h"
 
-#include "content.h"
+/* DOWNLOADING is a download that does not block, so its bytes have yet to come. */
+typedef enum { UPLOADING, DOWNLOADED, DOWNLOADING } Handover;
+
+/* `Likeness` of model/timeline.py, which says what each means. */
+enum { CONTENT_UNKNOWN, CONTENT_NEW, CONTENT_ALIKE, CONTENT_EQUAL, CONTENT_UNIFORM, CONTENT_CHANGED };
 
 enum {
     SAMPLED_WORDS = 16,
@@ -37,10 +40,10 @@ static Content contents[CONTENTS];
 static Caller callers[CALLERS];
 static struct { const char *start, *end; } arriving[ARRIVING];
 static i64 loaded_ns;
-static atomic_llong spent_ns;
+static atomic_llong hashed_ns;
 
 /* It guards the tables. Nobody waits for it: a thread that finds it taken compares nothing. */
-static atomic_flag busy = ATOMIC_FLAG_INIT;
+static atomic_flag comparing = ATOMIC_FLAG_INIT;
 
 __attribute__((constructor)) static void start_budget(void) { loaded_ns = now_ns(); }
 
@@ -77,7 +80,7 @@ static u64 digest_of(const char *bytes, size_t size) {
 
 static bool affordable(size_t size) {
     i64 budget_ns = (now_ns() - loaded_ns) * BUDGET_PERCENT / 100;
-    return spent_ns + (i64)(size / LEAST_BYTES_PER_NS) <= budget_ns;
+    return hashed_ns + (i64)(size / LEAST_BYTES_PER_NS) <= budget_ns;
 }
 
 static Caller *caller_of(u64 key) {
@@ -126,41 +129,39 @@ static bool replace_twin(Content *twin, Content latest, u64 caller, size_t size,
 }
 
 static void keep_digest(Content latest, u64 digest, bool unpaired) {
-    if (atomic_flag_test_and_set(&busy)) return;
+    if (atomic_flag_test_and_set(&comparing)) return;
     Content *entry = &contents[latest.fingerprint % CONTENTS];
     if (entry->id == latest.id) entry->digest = digest, entry->unpaired = unpaired;
-    atomic_flag_clear(&busy);
+    atomic_flag_clear(&comparing);
 }
 
-Comparison compare_content(Handover how, i64 id, u64 caller, const void *start, size_t size) {
-    const char *bytes = start;
-    Comparison found = {.likeness = CONTENT_UNKNOWN};
-    if (bytes == NULL || size == 0 || atomic_flag_test_and_set(&busy)) return found;
+/* Call it inside the program's call, once the driver has accepted the range, and without `lock`. */
+static void note_comparison(Node *node, Handover how, const char *bytes, size_t size) {
+    if (bytes == NULL || size == 0 || atomic_flag_test_and_set(&comparing)) return;
     if (how == DOWNLOADING) expect_arrival(bytes, size);
     if (how == DOWNLOADING || (how == UPLOADING && is_arriving(bytes, size))) {
-        atomic_flag_clear(&busy);
-        return found;
+        atomic_flag_clear(&comparing);
+        return;
     }
     bool flat;
-    caller = mix(caller, size) | 1ull << 63;
-    Content twin, latest = {.fingerprint = fingerprint_of(bytes, size, &flat), .id = id};
+    u64 caller = mix(node->site.caller ? node->site.caller->hash : 0, size) | 1ull << 63;
+    Content twin, latest = {fingerprint_of(bytes, size, &flat), .id = node->record.id};
     if (how == DOWNLOADED) latest.downloader = caller;
     bool to_hash = replace_twin(&twin, latest, caller, size, flat);
-    atomic_flag_clear(&busy);
+    atomic_flag_clear(&comparing);
 
-    if (how == UPLOADING) {
-        found.twin = twin.id;
-        found.likeness = !twin.id && !flat ? CONTENT_NEW : size <= SMALL ? CONTENT_EQUAL : CONTENT_ALIKE;
+    int likeness = !twin.id && !flat ? CONTENT_NEW : size <= SMALL ? CONTENT_EQUAL : CONTENT_ALIKE;
+    if (to_hash) {
+        i64 began = now_ns();
+        bool uniform = flat && memcmp(bytes, bytes + sizeof(u64), size - sizeof(u64)) == 0;
+        u64 digest = uniform ? word_at(bytes) << 2 | 2 : digest_of(bytes, size);
+        keep_digest(latest, digest, !twin.digest && !uniform);
+        i64 took_ns = now_ns() - began;
+        hashed_ns += took_ns;
+        NOTE_FIGURE(node, hashing_ns, took_ns);
+        if (twin.digest) likeness = digest == twin.digest ? CONTENT_EQUAL : CONTENT_CHANGED;
+        if (uniform && !twin.downloader) likeness = CONTENT_UNIFORM;
     }
-    if (!to_hash) return found;
-
-    i64 began = now_ns();
-    bool uniform = flat && memcmp(bytes, bytes + sizeof(u64), size - sizeof(u64)) == 0;
-    u64 digest = uniform ? word_at(bytes) << 2 | 2 : digest_of(bytes, size);
-    keep_digest(latest, digest, !twin.digest && !uniform);
-    spent_ns += found.hashing_ns = now_ns() - began;
-    if (how == UPLOADING && twin.digest)
-        found.likeness = digest == twin.digest ? CONTENT_EQUAL : CONTENT_CHANGED;
-    if (how == UPLOADING && uniform && !twin.downloader) found.likeness = CONTENT_UNIFORM;
-    return found;
+    if (how == UPLOADING && twin.id) NOTE_FIGURE(node, twin, twin.id);
+    if (how == UPLOADING) NOTE_FIGURE(node, likeness, likeness);
 }

@@ -5,9 +5,6 @@
  * and each has other layers and drivers behind us. A hook cannot tell by which route and loader it
  * was called, so each route has its own entry points.
  */
-#include "imports.h"
-
-#include "invoke.h"
 
 #define ROUTES(X) X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7) X(8) X(9) X(10) X(11)
 enum { MAX_ROUTES = 12 };
@@ -21,10 +18,12 @@ typedef struct {
 static Route routes[MAX_ROUTES];
 static atomic_int route_count;
 static atomic_bool imports_in_use;
-atomic_bool has_unseen_loader;
+static atomic_bool has_unseen_loader; /* It lacks the layer, and no import table leads to it. */
+static atomic_int loaders;            /* How many have taken the layer. */
 static _Thread_local bool layer_reached;
 
-bool start_loader(const Driver *exported) {
+/* Makes a loader's first platform call, if none was made. Says whether it has taken the layer. */
+static bool start_loader(const Driver *exported) {
     layer_reached = false;
     ((int32_t (*)(uint32_t, void *, uint32_t *))exported->slots[0])(0, NULL, &(uint32_t){0});
     return layer_reached;
@@ -57,6 +56,8 @@ static inline bool never_rests(word (*hook)(Call *)) {
            hook == create_kernels || hook == clone_kernel;
 }
 
+static word run_hook(Call *call) { return (tap_listener ? tap : call->spec->hook)(call); }
+
 #define ENTRY(name, slot, arity, hook, route, ...)                                            \
     static word name##_##route(EACH_##arity(PARAMETER)) {                                     \
         bool wanted = settings.attached || never_rests(hook);                                 \
@@ -88,7 +89,8 @@ static const Driver *new_route(const Driver *next, Duty duty) {
     return &route->table;
 }
 
-const Driver *hooks_before(const Driver *exported) { return new_route(exported, UNTRIED); }
+/* The hooks that pass calls on to these functions of a loader, or NULL if there are too many. */
+static const Driver *hooks_before(const Driver *exported) { return new_route(exported, UNTRIED); }
 
 /* ---- What a loader calls ---- */
 
@@ -113,8 +115,6 @@ static int32_t join_loader(void *loader, uint32_t count, const Driver *next, uin
     return CL_SUCCESS;
 }
 
-#pragma GCC visibility push(default)
-
 int32_t clGetLayerInfo(uint32_t key, size_t size, void *value, size_t *needed) {
     uint32_t version = CL_LAYER_API_VERSION_100;
     if (key != CL_LAYER_API_VERSION || (value && size < sizeof version)) return CL_INVALID_VALUE;
@@ -138,8 +138,6 @@ int32_t clDeinitLayer(void) {
     return CL_SUCCESS;
 }
 
-#pragma GCC visibility pop
-
 /* ---- What Python calls ---- */
 
 static PyObject *remember_layers(PyObject *self, PyObject *unused) {
@@ -162,12 +160,3 @@ static PyObject *choose_driver(PyObject *self, PyObject *unused) {
         if (route->table.slots[0] && records(route)) probed_driver = &route->next;
     return PyBool_FromLong(probed_driver != NULL);
 }
-
-static PyMethodDef route_functions[] = {
-    {"choose_driver", choose_driver, METH_NOARGS, NULL},
-    {"misses_a_loader", misses_a_loader, METH_NOARGS, NULL},
-    {"records_imports", records_imports, METH_NOARGS, NULL},
-    {"remember_layers", remember_layers, METH_NOARGS, NULL},
-    {0},
-};
-EXPORT_TO_PYTHON(route_functions)

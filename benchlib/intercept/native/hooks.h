@@ -1,8 +1,6 @@
 /* Every function that the layer hooks: its name, its slot in the dispatch table, its number of
  * arguments, its hook, and the rest of its `Spec`. `loader` is passed through for dispatch.c.
  */
-#ifndef BENCHLIB_HOOKS_H
-#define BENCHLIB_HOOKS_H
 
 #define HOOK(X, loader, name, slot, arity, hook, ...) \
     X(name, slot, arity, hook, loader, __VA_ARGS__)
@@ -106,5 +104,3 @@
     HOOK(X, l, clReleaseMemObject, 18, 1, release_object, .type = BUFFER)                         \
     HOOK(X, l, clSVMAlloc, 126, 4, allocate_svm, )                                                \
     HOOK(X, l, clSVMFree, 127, 2, free_svm, )
-
-#endif

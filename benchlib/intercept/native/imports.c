@@ -1,7 +1,13 @@
 /* Redirects a library's calls to another library, by writing to its import table (the GOT). */
-#include "imports.h"
 
-#include <sys/mman.h>
+typedef struct {
+    char *path; /* Empty for the executable. */
+    const char *name;
+    word base;
+    const ElfW(Phdr) *segments;
+    int segment_count;
+    void *handle;
+} Library;
 
 typedef struct {
     u64 loaded;
@@ -34,7 +40,8 @@ static bool hold_open(Library *library) {
            map->l_addr == library->base;
 }
 
-void visit_new_libraries(void (*visit)(const Library *)) {
+/* Visits those that have been loaded since last time, and perhaps a few others again. */
+static void visit_new_libraries(void (*visit)(const Library *)) {
     /* No thread waits for another, since it may hold the dynamic linker's lock. This is a pid so
      * that a fork does not inherit it. */
     static atomic_int visiting;
@@ -53,12 +60,16 @@ void visit_new_libraries(void (*visit)(const Library *)) {
     visiting = 0;
 }
 
-void keep_loaded(void *address) {
+static void keep_loaded(void *address) {
     Dl_info info;
     if (dladdr(address, &info)) dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
 }
 
 /* ---- Reading ELF ---- */
+
+static bool starts_with(const char *text, const char *prefix) {
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
 
 #define EACH_SEGMENT(segment, library)                 \
     for (const ElfW(Phdr) *segment = library->segments; \
@@ -71,7 +82,7 @@ static const ElfW(Phdr) *segment_at(const Library *library, ElfW(Word) type, wor
     return NULL;
 }
 
-bool contains(const Library *library, word address) {
+static bool contains(const Library *library, word address) {
     return segment_at(library, PT_LOAD, address);
 }
 
@@ -94,7 +105,7 @@ static const void *dynamic_table(const Library *library, int tag) {
     return (void *)(address < library->base ? library->base + address : address);
 }
 
-bool links_to(const Library *library, const char *name_prefix) {
+static bool links_to(const Library *library, const char *name_prefix) {
     const char *strings = dynamic_table(library, DT_STRTAB);
     for (const ElfW(Dyn) *entry = dynamic_entries(library); entry->d_tag != DT_NULL; entry++)
         if (entry->d_tag == DT_NEEDED && starts_with(strings + entry->d_un.d_val, name_prefix))
@@ -122,8 +133,9 @@ static Function target_of(const Library *library, Function *place, const char *n
     return global ? global : dlsym(library->handle, name);
 }
 
-void redirect_imports(const Library *library, const char *name_prefix,
-                      Function (*choose)(const char *name, Function target)) {
+/* `choose` gets each import's name and present target, and returns another target or NULL. */
+static void redirect_imports(const Library *library, const char *name_prefix,
+                             Function (*choose)(const char *name, Function target)) {
     static const int tables[][2] = {{DT_JMPREL, DT_PLTRELSZ}, {DT_RELA, DT_RELASZ}};
     const ElfW(Sym) *symbols = dynamic_table(library, DT_SYMTAB);
     const char *strings = dynamic_table(library, DT_STRTAB);

@@ -1,10 +1,7 @@
 /* The hooks that make kernels and set their arguments. */
-#include "layer.h"
-
-#include <sys/uio.h>
 
 /* The `number` of an argument that is no memory object. */
-enum { UNSET = 0, NO_OBJECT = -1, SCALAR = -2, LOCAL = -3 };
+enum { NEVER_SET = 0, NO_OBJECT = -1, SCALAR = -2, LOCAL = -3 };
 /* What a parameter has been seen to take. */
 enum { UNSEEN, TAKES_MEMORY, TAKES_VALUES };
 
@@ -49,8 +46,8 @@ static Object *note_kernel(const Driver *driver, word handle, const char *name, 
     return kernel;
 }
 
-/* NULL unless it has its `code`. */
-Object *kernel_at(const Driver *driver, word handle) {
+/* Under `lock`. NULL unless it has its `code`. */
+static Object *kernel_at(const Driver *driver, word handle) {
     Object *kernel = find_object(handle, KERNEL);
     if (kernel == NULL) kernel = note_kernel(driver, handle, NULL, 0);
     return kernel && kernel->code ? kernel : NULL;
@@ -58,7 +55,7 @@ Object *kernel_at(const Driver *driver, word handle) {
 
 /* ---- Making ---- */
 
-word create_kernel(Call *call) {
+static word create_kernel(Call *call) {
     Node *node;
     word handle = forward_making(call, &node), *a = call->arguments;
     pthread_mutex_lock(&lock);
@@ -69,7 +66,7 @@ word create_kernel(Call *call) {
 }
 
 /* Its kernels share the call's time equally. */
-word create_kernels(Call *call) {
+static word create_kernels(Call *call) {
     word *a = call->arguments;
     uint32_t our_count = 0;
     if (!a[3]) a[3] = (word)&our_count;
@@ -88,7 +85,7 @@ word create_kernels(Call *call) {
     return result;
 }
 
-word clone_kernel(Call *call) {
+static word clone_kernel(Call *call) {
     Node *node;
     word handle = forward_making(call, &node);
     pthread_mutex_lock(&lock);
@@ -143,7 +140,7 @@ static void keep_for_tap(Argument *argument, bool to_svm, size_t size, const voi
     add_fields(argument->bytes = new_label(sizeof(Label)), bytes, size);
 }
 
-word set_kernel_argument(Call *call) {
+static word set_kernel_argument(Call *call) {
     word result = forward(call), *a = call->arguments;
     if (INT(result) != CL_SUCCESS) return result;
     uint32_t index = a[1];
@@ -154,13 +151,13 @@ word set_kernel_argument(Call *call) {
         Argument *argument = &kernel->arguments[index];
         char *parameter = &((Code *)kernel->code)->parameters[index];
         argument->number = to_svm ? NO_OBJECT : classify(a[0], parameter, a[2], (void *)a[3]);
-        if (interceptor) keep_for_tap(argument, to_svm, a[2], (void *)a[3]);
+        if (tap_listener) keep_for_tap(argument, to_svm, a[2], (void *)a[3]);
     }
     pthread_mutex_unlock(&lock);
     return result;
 }
 
-word create_sampler(Call *call) {
+static word create_sampler(Call *call) {
     word handle = forward(call);
     pthread_mutex_lock(&lock);
     new_object(handle, SAMPLER, 0);
@@ -191,8 +188,8 @@ static Label *label_on_device(const Driver *driver, word kernel, Label *code, wo
     return label;
 }
 
-/* Of arguments that were set before we attached, nothing is known. Then none is noted. */
-void describe_launch(Node *node, const Driver *driver, word handle) {
+/* Under `lock`. If an argument was set before we attached, and so is unknown, none is noted. */
+static void describe_launch(Node *node, const Driver *driver, word handle) {
     Object *kernel = kernel_at(driver, handle);
     if (kernel == NULL) return;
     word device = ((Queue *)node->site.queue)->device;
@@ -200,7 +197,7 @@ void describe_launch(Node *node, const Driver *driver, word handle) {
 
     Argument *end = kernel->arguments + kernel->argument_count;
     for (Argument *argument = kernel->arguments; argument < end; argument++)
-        if (argument->number == UNSET) return;
+        if (argument->number == NEVER_SET) return;
     i64 scalars = 0;
     for (Argument *argument = kernel->arguments; argument < end; argument++) {
         if (argument->number >= NO_OBJECT) NOTE_FIGURE(node, buffers, Py_MAX(argument->number, 0));

@@ -5,9 +5,6 @@
  * passes that to the system's. So the imports of each library that links to a loader are pointed
  * at the hooks too. A loader that nothing links to is started, once OpenCL is in use.
  */
-#include "imports.h"
-
-#include "slot_names.h"
 
 enum { MAX_LOADERS = 8 };
 
@@ -84,12 +81,11 @@ static void notice(const Library *library) {
         redirect_imports(library, "dlsym", hook_for_dlsym);
 }
 
-void start_other_loaders(void) {
+/* Inlined, its variables would keep `notice_then_dlsym` from ending in a jump. */
+__attribute__((noinline)) static void start_other_loaders(void) {
     if (settings.closed) return;
     visit_new_libraries(notice);
     for (Loader *loader = found; loaders && loader < found + found_count; loader++)
         if (atomic_exchange(&loader->needs_starting, false) && !start_loader(&loader->exported))
             has_unseen_loader = true;
 }
-
-__attribute__((constructor)) static void offer(void) { notice_libraries = start_other_loaders; }

@@ -1,7 +1,4 @@
 /* The hooks that make buffers, images and SVM allocations. */
-#include "layer.h"
-
-#include <search.h>
 
 /* A sub-buffer, or an image over a buffer, counts as its parent. That may have been released. */
 static void note_parent(const Driver *driver, word handle, Object *memory) {
@@ -14,15 +11,15 @@ static void note_parent(const Driver *driver, word handle, Object *memory) {
     memory->is_view = true;
 }
 
-/* For a handle that the driver has just accepted. One from before we attached gets its number. */
-Object *memory_of(const Driver *driver, word handle) {
+/* Under `lock`, for a handle that the driver has just accepted. An unknown one gets its number. */
+static Object *memory_of(const Driver *driver, word handle) {
     Object *memory = find_object(handle, BUFFER);
     if (!memory && (memory = new_object(handle, BUFFER, 0))) note_parent(driver, handle, memory);
     return memory;
 }
 
 /* Or a pipe: each gets a number, but no record of its making. */
-word create_sub_buffer(Call *call) {
+static word create_sub_buffer(Call *call) {
     word handle = forward(call);
     pthread_mutex_lock(&lock);
     Object *memory = new_object(handle, BUFFER, 0);
@@ -32,7 +29,7 @@ word create_sub_buffer(Call *call) {
     return handle;
 }
 
-word create_memory(Call *call) {
+static word create_memory(Call *call) {
     const Spec *spec = call->spec;
     Node *node;
     word handle = forward_making(call, &node), flags = call->arguments[spec->flags];
@@ -43,7 +40,7 @@ word create_memory(Call *call) {
         NOTE_FIGURE(node, flags, flags);
         if (copies) node->site.type = HOST_COPY;
         if (copies && !is_image)
-            note_comparison(node, UPLOADING, call->arguments[spec->host], size);
+            note_comparison(node, UPLOADING, (char *)call->arguments[spec->host], size);
     }
 
     pthread_mutex_lock(&lock);
@@ -77,9 +74,9 @@ static Range **find_range(word pointer) {
     return tfind(&(Range){.start = pointer, .end = pointer + 1}, &ranges, compare);
 }
 
-bool is_svm(word pointer) { return find_range(pointer); }
+static bool is_svm(word pointer) { return find_range(pointer); }
 
-void forget_svm(word pointer) {
+static void forget_svm(word pointer) {
     pthread_mutex_lock(&lock);
     Range **found = find_range(pointer), *range = found ? *found : NULL;
     if (range) tdelete(range, &ranges, compare);
@@ -88,7 +85,7 @@ void forget_svm(word pointer) {
     free(range);
 }
 
-word allocate_svm(Call *call) {
+static word allocate_svm(Call *call) {
     word pointer = forward(call), size = call->arguments[2];
     Range *range = pointer ? malloc(sizeof *range) : NULL;
     if (range == NULL) return pointer;
@@ -102,7 +99,7 @@ word allocate_svm(Call *call) {
     return pointer;
 }
 
-word free_svm(Call *call) {
+static word free_svm(Call *call) {
     forget_svm(call->arguments[1]);
     return forward(call);
 }

@@ -1,7 +1,4 @@
 /* The layer as intercept/layer.py sees it. The loader opens the same file, and shares its state. */
-#include "../../runtime/cpython.h"
-
-#include "layer.h"
 
 #define WITHOUT_GIL(statement) \
     Py_BEGIN_ALLOW_THREADS     \
@@ -189,18 +186,32 @@ static void in_child(void) {
 static PyMethodDef functions[] = {
     {"adopt", adopt, METH_O, NULL},
     {"attach", attach, METH_VARARGS, NULL},
+    {"choose_driver", choose_driver, METH_NOARGS, NULL},
+    {"claim", claim, METH_VARARGS, NULL},
     {"close", close_layer, METH_NOARGS, NULL},
     {"configure", configure, METH_VARARGS, NULL},
+    {"fill", fill, METH_VARARGS, NULL},
     {"find", find, METH_O, NULL},
     {"flush", flush_all, METH_NOARGS, NULL},
+    {"forget_mpi", forget_mpi, METH_O, NULL},
+    {"intervals_of", intervals_of, METH_VARARGS, NULL},
+    {"is_waiting", export_is_waiting, METH_NOARGS, NULL},
     {"loaders", count_loaders, METH_NOARGS, NULL},
+    {"misses_a_loader", misses_a_loader, METH_NOARGS, NULL},
+    {"mpi_totals", mpi_totals, METH_NOARGS, NULL},
     {"own_thread", own_thread, METH_VARARGS, NULL},
     {"peek", peek, METH_NOARGS, NULL},
     {"queue_label", queue_label, METH_O, NULL},
+    {"records_imports", records_imports, METH_NOARGS, NULL},
+    {"remember_layers", remember_layers, METH_NOARGS, NULL},
+    {"sort_intervals", sort_intervals, METH_O, NULL},
     {"start_other_loaders", start_loaders, METH_NOARGS, NULL},
+    {"start_tap", start_tap, METH_O, NULL},
+    {"sum_records", sum_records, METH_O, NULL},
     {"take", take, METH_O, NULL},
-    {"is_waiting", export_is_waiting, METH_NOARGS, NULL},
+    {"tapped_argument", tapped_argument, METH_VARARGS, NULL},
     {"waiting", waiting, METH_NOARGS, NULL},
+    {"without_lone", without_lone, METH_VARARGS, NULL},
     {0},
 };
 
@@ -209,8 +220,5 @@ PyMODINIT_FUNC PyInit__layer(void) {
                                      .m_size = -1, .m_methods = functions};
     if (!check_python_version()) return NULL;
     pthread_atfork(before_fork, after_fork, in_child);
-    PyObject *module = PyModule_Create(&definition);
-    for (Exports *each = exports; module && each; each = each->next)
-        if (PyModule_AddFunctions(module, each->functions) < 0) Py_CLEAR(module);
-    return module;
+    return PyModule_Create(&definition);
 }

@@ -2,7 +2,6 @@
  *
  * They make no records: each is added to the totals of its caller, so nothing has to be folded.
  */
-#include "imports.h"
 
 #define WAITING(X)                                                                                 \
     X(Send) X(Ssend) X(Bsend) X(Rsend) X(Recv) X(Mrecv) X(Sendrecv) X(Sendrecv_replace) X(Probe)   \
@@ -106,11 +105,11 @@ static word timed(const Import *import, TWELVE(word)) {
 }
 
 /* MPI 4 has a twin of many functions, for large counts. */
-#define ENTRY(name, polls)                                  \
+#define MPI_ENTRY(name, polls)                              \
     static Import name##_import = {#name, polls, NULL};     \
     static word name##_entry(TWELVE(word)) { return timed(&name##_import, TWELVE()); }
-#define WAITING_ENTRIES(name) ENTRY(MPI_##name, false) ENTRY(MPI_##name##_c, false)
-#define POLLING_ENTRY(name) ENTRY(MPI_##name, true)
+#define WAITING_ENTRIES(name) MPI_ENTRY(MPI_##name, false) MPI_ENTRY(MPI_##name##_c, false)
+#define POLLING_ENTRY(name) MPI_ENTRY(MPI_##name, true)
 WAITING(WAITING_ENTRIES)
 POLLING(POLLING_ENTRY)
 
@@ -119,14 +118,14 @@ POLLING(POLLING_ENTRY)
 static const struct {
     Import *import;
     word (*entry)(TWELVE(word));
-} entries[] = {WAITING(TWO_ROWS) POLLING(ROW)};
+} mpi_entries[] = {WAITING(TWO_ROWS) POLLING(ROW)};
 
-Function hook_for_mpi(const char *name, Function target) {
-    for (size_t i = 0; i < sizeof entries / sizeof *entries; i++) {
-        Import *import = entries[i].import;
+static Function hook_for_mpi(const char *name, Function target) {
+    for (size_t i = 0; i < sizeof mpi_entries / sizeof *mpi_entries; i++) {
+        Import *import = mpi_entries[i].import;
         if (strcmp(import->name, name) != 0) continue;
         if (import->target == NULL) import->target = target;
-        return import->target == target ? (Function)entries[i].entry : NULL;
+        return import->target == target ? (Function)mpi_entries[i].entry : NULL;
     }
     return NULL;
 }
@@ -179,10 +178,3 @@ static PyObject *forget_mpi(PyObject *self, PyObject *number) {
     pthread_mutex_unlock(&lock);
     Py_RETURN_NONE;
 }
-
-static PyMethodDef mpi_functions[] = {
-    {"forget_mpi", forget_mpi, METH_O, NULL},
-    {"mpi_totals", mpi_totals, METH_NOARGS, NULL},
-    {0},
-};
-EXPORT_TO_PYTHON(mpi_functions)

@@ -1,18 +1,63 @@
-/* A record, from its call until Python takes it. */
-#include "layer.h"
+/* A record, from its call until Python takes it. What is shared here needs `lock`. */
 
 enum { MAX_SPARE = 4096 };
 
-Queue *busy_queues;
-Groups finished;
-i64 last_wait_ns;
-const char *figure_names;
+/* intercept/layer.py has these two lists in the same order. A release follows its making. */
+enum {
+    FINISH, WAIT, DROP, POLL, BUILD, COMPILE, LINK, ALLOCATION, SVM_UPLOAD, SVM_DOWNLOAD, HOST_COPY,
+    BUFFER, BUFFER_RELEASE, KERNEL, KERNEL_RELEASE, QUEUE, QUEUE_RELEASE, CONTEXT, CONTEXT_RELEASE,
+    SAMPLER, /* Known only so as not to be taken for a buffer. */
+};
+enum { TIMED, SYNC, FAILED, PENDING, NO_PROFILING, OVER_LIMIT };
+
+/* `Site` and `Record` of intercept/records.py. */
+typedef struct {
+    i64 type; /* A command type, or one of the first list above. */
+    i64 account;
+    Label *caller, *queue, *subject; /* The last is a kernel or a program. */
+    size_t global[3], local[3];
+    char dimensions, outcome, blocking, alone, adopted, padding[3];
+} Site;
+typedef struct { i64 id, called, returned, nbytes, event, queued, submit, start, end; } Record;
+typedef struct { i64 figure, value; } Detail;
+
+typedef struct Node {
+    struct Node *next;
+    Site site;
+    Record record;
+    atomic_bool settled;
+    int detail_count, detail_capacity;
+    Detail *details, first_details[6];
+} Node;
+typedef struct { Node *first, *last; i64 count; } List;
+
+/* Finished records by site, in the form that Python takes. A detail follows its record's id. */
+typedef struct { char *bytes; size_t size, capacity; } Bytes;
+typedef struct { i64 commands, wait_ns, device_ns, untimed; } Tally; /* See intercept/stream.py. */
+typedef struct Group { struct Group *next; Site site; Bytes records, details; Tally tally; } Group;
+typedef struct { Group *first; Table by_site; i64 count; } Groups;
+
+typedef struct Queue {
+    Label label;
+    word handle, device;
+    const Driver *driver;
+    bool profiling, in_order, gpu;
+    bool unflushed; /* The program has not released it since it enqueued, so `handle` is valid. */
+    bool abandoned; /* The program has let go of it, and will not wait for it again. */
+    List pending;
+    struct Queue *next_busy;
+} Queue;
+
+static Queue *busy_queues;
+static Groups finished;
+static i64 last_wait_ns;
+static const char *figure_names; /* Those of intercept/figures.py, each followed by a space. */
 
 /* `malloc` is slow to take back many at once, and that slows the driver's own calls of it. */
 static Node *spare;
 static int spare_count;
 
-Node *new_node(i64 type) {
+static Node *new_node(i64 type) {
     static i64 last_id;
     Node *node = spare;
     if (node) spare = node->next, spare_count--;
@@ -27,19 +72,19 @@ Node *new_node(i64 type) {
 
 static void drop_labels(Site *site) { drop(site->caller), drop(site->queue), drop(site->subject); }
 
-void free_node(Node *node) {
+static void free_node(Node *node) {
     drop_labels(&node->site);
     if (node->details != node->first_details) free(node->details);
     if (spare_count < MAX_SPARE) node->next = spare, spare = node, spare_count++;
     else free(node);
 }
 
-bool is_command(i64 type) {
+static bool is_command(i64 type) {
     return type >= CL_COMMAND_NDRANGE_KERNEL || type == SVM_UPLOAD || type == SVM_DOWNLOAD;
 }
 
 /* As folding would count it. See `Sums.false_stamps` in intercept/columns.py. */
-void add_to_tally(Tally *tally, Node *node) {
+static void add_to_tally(Tally *tally, Node *node) {
     Record *record = &node->record;
     tally->commands += is_command(node->site.type) && node->site.outcome != SYNC;
     tally->untimed += node->site.outcome == NO_PROFILING;
@@ -74,7 +119,7 @@ static Group *group_of(Groups *groups, Site *site) {
 }
 
 /* It copies the node. */
-void add_to_group(Groups *groups, Node *node) {
+static void add_to_group(Groups *groups, Node *node) {
     Group *group = group_of(groups, &node->site);
     Record *record = group ? extend(&group->records, sizeof *record) : NULL;
     if (record == NULL) return;
@@ -86,7 +131,7 @@ void add_to_group(Groups *groups, Node *node) {
         *at++ = record->id, *at++ = each->figure, *at++ = each->value;
 }
 
-void free_groups(Groups *groups) {
+static void free_groups(Groups *groups) {
     for (Group *group = groups->first, *next; group; group = next) {
         next = group->next;
         drop_labels(&group->site);
@@ -96,7 +141,7 @@ void free_groups(Groups *groups) {
 }
 
 /* Takes over a node, and the reference to the event of a command that is to be timed. */
-void submit(Node *node) {
+static void submit(Node *node) {
     Queue *queue = (Queue *)node->site.queue;
     if (node->site.blocking) last_wait_ns = Py_MAX(last_wait_ns, node->record.returned);
     if (node->site.outcome != PENDING) {
@@ -111,7 +156,7 @@ void submit(Node *node) {
 
 /* ---- The figures that only some records have ---- */
 
-i64 figure_named(const char *name) {
+static i64 figure_named(const char *name) {
     size_t length = strlen(name);
     i64 figure = 0;
     for (const char *at = figure_names; *at; at = strchr(at, ' ') + 1, figure++)
@@ -119,7 +164,7 @@ i64 figure_named(const char *name) {
     return -1;
 }
 
-void add_detail(Node *node, i64 figure, i64 value) {
+static void add_detail(Node *node, i64 figure, i64 value) {
     if (node->detail_count == node->detail_capacity) {
         Detail *more = malloc(4 * node->detail_count * sizeof *more);
         if (more == NULL) return;
@@ -130,11 +175,11 @@ void add_detail(Node *node, i64 figure, i64 value) {
     node->details[node->detail_count++] = (Detail){figure, value};
 }
 
-void note_comparison(Node *node, Handover how, word bytes, size_t size) {
-    Label *caller = node->site.caller;
-    Comparison found =
-        compare_content(how, node->record.id, caller ? caller->hash : 0, (void *)bytes, size);
-    if (found.twin) NOTE_FIGURE(node, twin, found.twin);
-    if (found.likeness) NOTE_FIGURE(node, likeness, found.likeness);
-    if (found.hashing_ns) NOTE_FIGURE(node, hashing_ns, found.hashing_ns);
-}
+/* Gives the field of this name a value, in the node's `Command`, `Wait` or `ObjectCall`. A tuple
+ * gets one more item each time. The node must not have been submitted. */
+#define NOTE_FIGURE(node, name, value)                                   \
+    do {                                                                 \
+        static _Atomic i64 figure = -1;                                  \
+        if (figure < 0) figure = figure_named(#name);                    \
+        add_detail(node, figure, value);                                 \
+    } while (0)

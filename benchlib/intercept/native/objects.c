@@ -3,7 +3,25 @@
  * A driver reuses addresses, so making an object ends all that is known of the last one there. And
  * it holds references of its own, so the program's are counted here.
  */
-#include "layer.h"
+
+/* OpenCL cannot be asked for a kernel's arguments, so kernels.c notes them as they are set. */
+typedef struct {
+    i64 number;       /* Of a memory object, or else as listed in kernels.c. */
+    const char *kind; /* This and `bytes` are kept only under the tap. See tuning/arguments.py. */
+    Label *bytes;
+} Argument;
+
+typedef struct {
+    i64 type, number;
+    i64 references;     /* The program's own. 0 if it was made out of sight. */
+    i64 device;         /* Of a queue or a context. */
+    i64 nbytes, origin; /* Of a buffer. A view has its parent's number, and begins at `origin`. */
+    bool is_view, is_counted;
+    Label *code;        /* Of a kernel, like all that follows. */
+    word program;       /* 0 if the kernel was made out of sight. */
+    uint32_t argument_count;
+    Argument arguments[];
+} Object;
 
 static void free_object(word address) {
     Object *object = (Object *)address;
@@ -14,17 +32,18 @@ static void free_object(word address) {
 
 static Table objects = {.release = free_object};
 
-i64 new_number(void) {
+/* These three need `lock`. */
+static i64 new_number(void) {
     static i64 last;
     return ++last;
 }
 
-Object *find_object(word handle, i64 type) {
+static Object *find_object(word handle, i64 type) {
     Object *object = (Object *)table_get(&objects, handle);
     return object && object->type == type ? object : NULL;
 }
 
-Object *new_object(word handle, i64 type, int argument_count) {
+static Object *new_object(word handle, i64 type, int argument_count) {
     Object *object = calloc(1, sizeof *object + argument_count * sizeof *object->arguments);
     if (object)
         *object = (Object){.type = type, .number = new_number(), .argument_count = argument_count};
@@ -34,14 +53,14 @@ Object *new_object(word handle, i64 type, int argument_count) {
 
 /* ---- Records of making and releasing ---- */
 
-Node *begin_timed(i64 type) {
+static Node *begin_timed(i64 type) {
     Node *node = begin(type);
     if (node) node->record.called = now_ns();
     return node;
 }
 
 /* Forwards a call that returns a new handle. `node` becomes NULL if it is not to be recorded. */
-word forward_making(Call *call, Node **node) {
+static word forward_making(Call *call, Node **node) {
     *node = begin_timed(call->spec->type);
     word handle = forward(call);
     if (*node) (*node)->record.returned = now_ns();
@@ -56,7 +75,7 @@ static void describe(Node *node, Object *object) {
 }
 
 /* Under `lock`. The node is NULL if it is not to be recorded, and the object if none was made. */
-void submit_making(Node *node, Object *object) {
+static void submit_making(Node *node, Object *object) {
     if (object) object->references = 1;
     if (node && object) describe(node, object), submit(node);
     else if (node) free_node(node);
@@ -70,12 +89,12 @@ static void submit_now(Node *node) {
     bookkeep(NULL, false);
 }
 
-void record_allocation(i64 nbytes) {
+static void record_allocation(i64 nbytes) {
     Node *node = begin_timed(ALLOCATION);
     if (node) node->record.nbytes = nbytes, submit_now(node);
 }
 
-word retain_object(Call *call) {
+static word retain_object(Call *call) {
     pthread_mutex_lock(&lock);
     Object *object = find_object(call->arguments[0], call->spec->type);
     if (object && object->references) object->references++;
@@ -84,7 +103,7 @@ word retain_object(Call *call) {
 }
 
 /* It forgets the object first, since another thread may get its address at once. */
-word release_object(Call *call) {
+static word release_object(Call *call) {
     word handle = call->arguments[0];
     pthread_mutex_lock(&lock);
     Object *object = find_object(handle, call->spec->type), last = {0};
@@ -110,9 +129,11 @@ word release_object(Call *call) {
 /* ---- Contexts ---- */
 
 /* Short enough for JavaScript's numbers. */
-i64 identity_of(const word *devices, size_t size) { return mix_bytes(0, devices, size) >> 16; }
+static i64 identity_of(const word *devices, size_t size) {
+    return mix_bytes(0, devices, size) >> 16;
+}
 
-word create_context(Call *call) {
+static word create_context(Call *call) {
     Node *node;
     word handle = forward_making(call, &node), devices[MAX_DEVICES];
     size_t size = 0;

@@ -5,10 +5,6 @@
  * travels in a register or stack slot of its own. So one type serves for all. The upper half of a
  * 32-bit argument holds anything: read those through INT.
  */
-#ifndef BENCHLIB_OPENCL_H
-#define BENCHLIB_OPENCL_H
-
-#include <stdint.h>
 
 typedef uintptr_t word;
 #define INT(value) ((int32_t)(value))
@@ -64,5 +60,3 @@ enum {
     CL_COMMAND_FILL_BUFFER, CL_COMMAND_FILL_IMAGE, CL_COMMAND_SVM_FREE, CL_COMMAND_SVM_MEMCPY,
     CL_COMMAND_SVM_MEMFILL, CL_COMMAND_SVM_MAP, CL_COMMAND_SVM_UNMAP, CL_COMMAND_SVM_MIGRATE_MEM,
 };
-
-#endif

@@ -1,5 +1,4 @@
 /* The hooks that make and build programs. */
-#include "layer.h"
 
 static Table programs = {.limit = MAX_LABELS, .release = drop_word};
 static Table digests = {.limit = MAX_LABELS}; /* Of each program's text or binary. */
@@ -23,23 +22,23 @@ static word note_program(word program, int count, const char **texts, const size
     return program;
 }
 
-word create_program_with_source(Call *call) {
+static word create_program_with_source(Call *call) {
     word *a = call->arguments;
     return note_program(forward(call), INT(a[1]), (const char **)a[2], (size_t *)a[3]);
 }
 
-word create_program_with_binary(Call *call) {
+static word create_program_with_binary(Call *call) {
     word *a = call->arguments;
     return note_program(forward(call), INT(a[1]), (const char **)a[4], (size_t *)a[3]);
 }
 
-word create_program_with_il(Call *call) {
+static word create_program_with_il(Call *call) {
     word *a = call->arguments;
     return note_program(forward(call), 1, (const char **)&a[1], (size_t *)&a[2]);
 }
 
-/* Of a program that was built out of sight, the label has only a number. The caller holds it. */
-Label *program_of(word handle) {
+/* Under `lock`. The caller holds the label, which is only a number if the build was not seen. */
+static Label *program_of(word handle) {
     Label *label = hold((Label *)table_get(&programs, handle));
     if (label) return label;
     add_field(label = new_label(sizeof *label), "%ld", new_number());
@@ -79,7 +78,7 @@ static Label *with_source(Call *call, word program, Label *built) {
 enum { MAX_EARLY_BYTES = 4 << 20 };
 static atomic_llong early_bytes;
 
-word build(Call *call) {
+static word build(Call *call) {
     i64 type = call->spec->type;
     Node *node = begin(type);
     if (!settings.attached && early_bytes < MAX_EARLY_BYTES) node = begin_in(UNBILLED, type);

@@ -1,5 +1,4 @@
 /* The hooks that make and release queues. A queue's label outlives it. */
-#include "layer.h"
 
 enum { MAX_PROPERTIES = 64 };
 
@@ -23,8 +22,8 @@ static bool switch_profiling(const Driver *driver, word handle, bool on) {
                handle, CL_QUEUE_PROFILING_ENABLE, on, NULL) == CL_SUCCESS;
 }
 
-/* The caller of this, and of `queue_of`, then holds the queue. */
-Queue *known_queue(word handle) { return (Queue *)hold((Label *)table_get(&queues, handle)); }
+/* Like `queue_of`, it needs `lock`, and the caller then holds the queue. */
+static Queue *known_queue(word handle) { return (Queue *)hold((Label *)table_get(&queues, handle)); }
 
 static Queue *label_queue(const Driver *driver, word handle) {
     Queue *queue;
@@ -56,7 +55,7 @@ static Queue *label_queue(const Driver *driver, word handle) {
     return (Queue *)table_get(&queues, handle);
 }
 
-Queue *queue_of(const Driver *driver, word handle) {
+static Queue *queue_of(const Driver *driver, word handle) {
     Queue *queue = known_queue(handle);
     return queue ? queue : (Queue *)hold((Label *)label_queue(driver, handle));
 }
@@ -87,17 +86,17 @@ static word create_queue_trying(Call *call, word with_profiling) {
     if (queue) queue->device = identity_of(&call->arguments[1], sizeof(word));
     submit_making(node, queue);
     pthread_mutex_unlock(&lock);
-    notice_libraries();
+    start_other_loaders();
     bookkeep(NULL, false);
     return handle;
 }
 
-word create_queue(Call *call) {
+static word create_queue(Call *call) {
     word given = call->arguments[2], with_profiling = given | CL_QUEUE_PROFILING_ENABLE;
     return create_queue_trying(call, with_profiling == given ? 0 : with_profiling);
 }
 
-word create_queue_with_properties(Call *call) {
+static word create_queue_with_properties(Call *call) {
     word list[MAX_PROPERTIES + 3] = {CL_QUEUE_PROPERTIES};
     const word *given = (word *)call->arguments[2];
     int length = 2;
@@ -112,7 +111,7 @@ word create_queue_with_properties(Call *call) {
 }
 
 /* After this the handle may be invalid. The standard has every release flush the queue. */
-word release_queue(Call *call) {
+static word release_queue(Call *call) {
     word handle = call->arguments[0];
     pthread_mutex_lock(&lock);
     Queue *queue = known_queue(handle);

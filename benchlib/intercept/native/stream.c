@@ -3,9 +3,6 @@
  * A command waits in its queue's list, holding its event, until a poll finds it finished. The
  * program's own calls poll only a little. The rest is done by a short-lived thread.
  */
-#include "layer.h"
-
-#include <signal.h>
 
 enum {
     COLLECT_EVERY = 2048,    /* Calls, since most programs never flush. */
@@ -19,8 +16,7 @@ enum {
     ABANDONED_POLLED = 16,
 };
 
-atomic_llong gpu_polling_ns;
-
+static atomic_llong gpu_polling_ns; /* On the program's threads. */
 static atomic_llong calls, due_at = COLLECT_EVERY, extra_backlog;
 static atomic_bool collecting;
 static _Thread_local bool is_collector;
@@ -38,7 +34,7 @@ static i64 backlog(void) {
 
 /* ---- Polling ---- */
 
-int32_t status_of(const Driver *driver, word event) {
+static int32_t status_of(const Driver *driver, word event) {
     int32_t status;
     return GET(driver, clGetEventInfo, event, CL_EVENT_COMMAND_EXECUTION_STATUS, status) ? status
                                                                                          : -1;
@@ -199,13 +195,13 @@ static void poll_abandoned_queues(void) {
 }
 
 /* For a record that takes the room of so many. */
-void count_as_calls(i64 count) {
+static void count_as_calls(i64 count) {
     due_at -= count;
     extra_backlog += count;
 }
 
 /* The little bookkeeping that the program's own thread does after a call. It drops `awaited`. */
-void bookkeep(Queue *awaited, bool waited) {
+static void bookkeep(Queue *awaited, bool waited) {
     if (!settings.attached && !awaited) return;
     i64 count = ++calls;
     bool due = count >= due_at;
@@ -236,7 +232,7 @@ static void append_copy(Groups *groups, Node *node, i64 returned) {
     add_to_group(groups, &copy);
 }
 
-Groups take_finished(bool with_pending, Groups *unfinished) {
+static Groups take_finished(bool with_pending, Groups *unfinished) {
     pthread_mutex_lock(&polling);
     for_busy_queues(poll_fully);
     pthread_mutex_lock(&lock);
@@ -261,7 +257,7 @@ static Tally *tally_of(Table *tallies, i64 account) {
 }
 
 /* Adds up, by account, the records that Python has not taken. They stay where they are. */
-void tally_untaken(Table *tallies) {
+static void tally_untaken(Table *tallies) {
     pthread_mutex_lock(&polling);
     for_busy_queues(poll_fully);
     pthread_mutex_lock(&lock);
@@ -292,13 +288,13 @@ static void flush_queue(Queue *queue) {
     }
 }
 
-void flush_queues(void) {
+static void flush_queues(void) {
     pthread_mutex_lock(&polling);
     for_busy_queues(flush_queue);
     pthread_mutex_unlock(&polling);
 }
 
-i64 find_pending(word event) {
+static i64 find_pending(word event) {
     i64 id = 0;
     pthread_mutex_lock(&lock);
     for (Queue *queue = busy_queues; queue && !id; queue = queue->next_busy) {
@@ -312,7 +308,7 @@ i64 find_pending(word event) {
 }
 
 /* The interpreter is about to end. From now on, nothing touches it from a thread of ours. */
-void close_stream(void) {
+static void close_stream(void) {
     pthread_mutex_lock(&lock); /* Frames are read under it. */
     settings.closed = true;
     pthread_mutex_unlock(&lock);
@@ -320,7 +316,7 @@ void close_stream(void) {
 }
 
 /* Inherited events never progress, and even releasing one can hang on a driver's lock. */
-void forget_stream_in_child(void) {
+static void forget_stream_in_child(void) {
     for (Queue *queue = busy_queues; queue; queue = queue->next_busy) queue->pending = (List){0};
     busy_queues = NULL;
     finished = (Groups){0};

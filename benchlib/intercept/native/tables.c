@@ -2,9 +2,23 @@
  *
  * Where memory runs out, a table forgets and a label comes short, which costs only names.
  */
-#include "layer.h"
 
-u64 mix_bytes(u64 hash, const void *bytes, size_t size) {
+typedef struct {
+    struct { word key, value; } *entries;
+    size_t capacity, used;
+    size_t limit;           /* If not 0, it forgets everything once it holds this many. */
+    void (*release)(word);  /* Called for each value that it lets go of. */
+} Table;
+
+/* Text for Python to parse: fields that each end in a zero byte. */
+typedef struct { i64 references; char *text; size_t size; u64 hash; } Label;
+
+static inline u64 mix(u64 hash, u64 value) {
+    hash = (hash ^ value) * 0x9E3779B97F4A7C15u;
+    return hash ^ hash >> 29;
+}
+
+static u64 mix_bytes(u64 hash, const void *bytes, size_t size) {
     const char *at = bytes;
     u64 piece;
     for (hash = mix(hash, size); size >= sizeof piece; size -= sizeof piece, at += sizeof piece) {
@@ -21,11 +35,12 @@ static size_t place_of(Table *table, word key) {
     return at;
 }
 
-word table_get(Table *table, word key) {
+/* 0 if there is none. */
+static word table_get(Table *table, word key) {
     return table->capacity ? table->entries[place_of(table, key)].value : 0;
 }
 
-void table_clear(Table *table) {
+static void table_clear(Table *table) {
     for (size_t at = 0; table->release && at < table->capacity; at++)
         if (table->entries[at].value) table->release(table->entries[at].value);
     free(table->entries);
@@ -51,7 +66,7 @@ static bool make_room(Table *table) {
     return true;
 }
 
-void table_set(Table *table, word key, word value) {
+static void table_set(Table *table, word key, word value) {
     word old = value;
     if (key && (2 * table->used < table->capacity || make_room(table))) {
         size_t at = place_of(table, key);
@@ -64,26 +79,32 @@ void table_set(Table *table, word key, word value) {
     if (old && table->release) table->release(old);
 }
 
-void table_set_locked(Table *table, word key, word value) {
+static void table_set_locked(Table *table, word key, word value) {
     pthread_mutex_lock(&lock);
     table_set(table, key, value);
     pthread_mutex_unlock(&lock);
 }
 
+static Label *hold(Label *label) {
+    if (label) label->references++;
+    return label;
+}
+
 /* An empty label at the start of a struct of this size. The caller holds it. */
-void *new_label(size_t struct_size) {
+static void *new_label(size_t struct_size) {
     Label *label = calloc(1, struct_size);
     return hold(label);
 }
 
-void add_fields(Label *label, const char *fields, size_t size) {
+static void add_fields(Label *label, const char *fields, size_t size) {
     char *text = label && size ? realloc(label->text, label->size + size) : NULL;
     if (text == NULL) return;
     memcpy(text + label->size, fields, size);
     label->text = text, label->size += size, label->hash = mix_bytes(label->hash, fields, size);
 }
 
-void add_field(Label *label, const char *format, ...) {
+__attribute__((format(printf, 2, 3)))
+static void add_field(Label *label, const char *format, ...) {
     char *field;
     va_list values;
     va_start(values, format);
@@ -95,24 +116,19 @@ void add_field(Label *label, const char *format, ...) {
 }
 
 /* Adds the text that a `clGet…Info` gives, or an empty field. */
-void add_answer(Label *label, const Driver *driver, int slot_of_query, word handle, word key) {
-    int32_t (*ask)(word, word, word, void *, size_t *) = (void *)driver->slots[slot_of_query];
+static void add_answer(Label *label, const Driver *driver, int query, word handle, word key) {
+    int32_t (*ask)(word, word, word, void *, size_t *) = (void *)driver->slots[query];
     size_t size = 0;
     char *text = handle && !ask(handle, key, 0, NULL, &size) ? calloc(1, size + 1) : NULL;
     add_field(label, "%s", text && !ask(handle, key, size, text, NULL) ? text : "");
     free(text);
 }
 
-Label *hold(Label *label) {
-    if (label) label->references++;
-    return label;
-}
-
-void drop(Label *label) {
+static void drop(Label *label) {
     if (label && --label->references == 0) {
         free(label->text);
         free(label);
     }
 }
 
-void drop_word(word label) { drop((Label *)label); }
+static void drop_word(word label) { drop((Label *)label); }

@@ -3,13 +3,11 @@
  *
  * Launches are counted all the time, on any thread. Only the rare events take the GIL.
  */
-#include "layer.h"
 
 #define NAME_SLOT(name, slot, ...) CALL_##name = slot,
 enum { HOOKS(NAME_SLOT, ) };
 enum { PROGRAM_BINARIES = 0x1166, MAX_COUNTED = 1 << 20 };
 
-static PyObject *listener;
 static Table launches = {.limit = MAX_COUNTED}; /* Of each kernel at each pair of sizes. */
 
 /* Returns how many launches of this one's kind there have been. Under `lock`. */
@@ -31,7 +29,7 @@ static int raise_again(void *error) {
     return -1;
 }
 
-/* Calls `listener(event, driver, arguments, details)`. It keeps its own faults to itself, so an
+/* Calls `tap_listener(event, driver, arguments, details)`. It keeps its own faults to itself, so an
  * exception is from a signal's handler. The program gets that once its call has returned. */
 static void tell(const char *event, Call *call, const char *format, ...) {
     PyGILState_STATE state = PyGILState_Ensure();
@@ -39,7 +37,7 @@ static void tell(const char *event, Call *call, const char *format, ...) {
     PyErr_Fetch(&in_flight[0], &in_flight[1], &in_flight[2]);
     va_list details;
     va_start(details, format);
-    Py_XDECREF(PyObject_CallFunction(listener, "skkN", event, call->driver, call->arguments,
+    Py_XDECREF(PyObject_CallFunction(tap_listener, "skkN", event, call->driver, call->arguments,
                                      Py_VaBuildValue(format, details)));
     va_end(details);
     PyErr_Fetch(&type, &error, &trace);
@@ -71,6 +69,7 @@ static word launch(Call *call) {
     return result;
 }
 
+/* It gets each call first. What it does itself through `call->driver` is not recorded. */
 static word tap(Call *call) {
     int slot = call->spec->slot;
     word *a = call->arguments;
@@ -91,8 +90,7 @@ static word tap(Call *call) {
 /* ---- What Python calls ---- */
 
 static PyObject *start_tap(PyObject *self, PyObject *object) {
-    listener = Py_NewRef(object);
-    interceptor = tap;
+    tap_listener = Py_NewRef(object);
     Py_RETURN_NONE;
 }
 
@@ -115,10 +113,3 @@ static PyObject *tapped_argument(PyObject *self, PyObject *arguments) {
     pthread_mutex_unlock(&lock);
     return result;
 }
-
-static PyMethodDef tap_functions[] = {
-    {"start_tap", start_tap, METH_O, NULL},
-    {"tapped_argument", tapped_argument, METH_VARARGS, NULL},
-    {0},
-};
-EXPORT_TO_PYTHON(tap_functions)
