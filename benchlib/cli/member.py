@@ -48,9 +48,9 @@ def join() -> None:
         if orders.package:
             claim(orders.package)
         if notes := os.environ.get(TAP):
-            from benchlib.tuning import tap
+            from benchlib.tuning import listener
 
-            tap.start(notes)
+            listener.start(notes)
         matched: set[str] = set()
         if orders.bill:
             from benchlib.cli import billing

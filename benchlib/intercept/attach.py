@@ -70,12 +70,7 @@ def sources_in_use() -> tuple[str, ...]:
     """The layer counts once OpenCL is in use. See native/loaders.c for the import tables."""
     if "layer" not in stream.sources:
         return tuple(stream.sources)
-    facts = {
-        "layer": _native.loaders(),
-        "import tables": _native.records_imports(),
-        "unseen loader": _native.misses_a_loader(),
-    }
-    return tuple(name for name, holds in facts.items() if holds)
+    return tuple(name for name, holds in _native.describe_loaders().items() if holds)
 
 
 def is_blind() -> bool:

@@ -84,7 +84,7 @@ class LayerSource:
 
 
 def _read(groups: list[tuple[tuple[Any, ...], bytes, bytes]]) -> list[Records]:
-    return [Records(_site(fields), [packed], details) for fields, packed, details in groups]
+    return [Records(_site(fields), [packed], details or b"") for fields, packed, details in groups]
 
 
 def _site(fields: tuple[Any, ...]) -> Site:

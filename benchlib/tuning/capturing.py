@@ -14,7 +14,7 @@ from pathlib import Path
 
 from benchlib.model.errors import BenchlibError, FormatError
 from benchlib.model.kinds import name_in_source
-from benchlib.tuning import tap, trust
+from benchlib.tuning import listener, trust
 from benchlib.tuning.launch import Launch, is_edited, is_ours, read_launch
 from benchlib.tuning.profile import Profile
 
@@ -35,7 +35,7 @@ class Capture:
     def run(self, program: list[str], only: str | None) -> int:
         """Runs the program and returns its status. Ctrl-C ends only it, so it may be endless."""
         orders = json.dumps([only and name_in_source(only), str(self._staging.absolute())])
-        (self._notes / tap.ORDERS).write_text(orders, encoding="ascii")
+        (self._notes / listener.ORDERS).write_text(orders, encoding="ascii")
         command = [sys.executable, "-m", "benchlib", "run", "-o", str(self._notes / "run.json")]
         environment = {**_NO_BINARY_CACHES, **os.environ, "BENCHLIB_TAP": str(self._notes)}
         usual = signal.signal(signal.SIGINT, lambda *_: None)
@@ -66,7 +66,7 @@ class Capture:
 
     def _refusal(self, name: str) -> str | None:
         with suppress(OSError, ValueError):
-            notes = (self._notes / tap.REFUSALS).read_bytes().splitlines()
+            notes = (self._notes / listener.REFUSALS).read_bytes().splitlines()
             return dict(map(json.loads, notes)).get(name)
         return None
 

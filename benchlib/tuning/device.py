@@ -16,6 +16,7 @@ from benchlib.hardware.isolated import PATIENCE_S, watchdog
 from benchlib.model.errors import BenchlibError
 from benchlib.tuning import includes
 from benchlib.tuning import launch as files
+from benchlib.tuning.arguments import download
 from benchlib.tuning.differences import element_code
 from benchlib.tuning.launch import Argument, Choice, Launch, Memory, Size
 from benchlib.tuning.sizes import Limits
@@ -80,8 +81,6 @@ class Device:
             return memory
         return memory.get_sub_region(argument.offset, argument.size)
 
-    # `enqueue_copy` takes only some types of image, so these call what it would.
-
     def upload(self, index: int, data: bytes) -> None:
         memory, image = self._memories[index], self._launch.memories[index].image
         if image:
@@ -90,11 +89,7 @@ class Device:
             cl.enqueue_copy(self._queue, memory, data)
 
     def download(self, index: int, data: bytearray) -> None:
-        memory, image = self._memories[index], self._launch.memories[index].image
-        if image:
-            _cl._enqueue_read_image(self._queue, memory, (0,), image.shape, data)
-        else:
-            cl.enqueue_copy(self._queue, data, memory)
+        download(self._queue, self._memories[index], self._launch.memories[index].image, data)
 
     # ---- Kernels
 

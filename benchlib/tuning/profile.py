@@ -21,7 +21,7 @@ from benchlib.model.units import duration
 from benchlib.render.table import show
 from benchlib.render.text import emit
 from benchlib.tuning.launch import Launch
-from benchlib.tuning.tap import ACCOUNT
+from benchlib.tuning.listener import ACCOUNT
 
 DISTORTING_SHARE = 0.02
 

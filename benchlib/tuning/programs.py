@@ -5,25 +5,23 @@ By the time of a launch its headers may be gone, and on Intel's runtime its hand
 
 from __future__ import annotations
 
-import ctypes
-import hashlib
+from hashlib import sha256
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import pyopencl as cl
 
 from benchlib.tuning import includes
-from benchlib.tuning.driver import Driver, words_at
 
 
 class Program(NamedTuple):
     options: str
     source: str | None
     binaries: dict[int, bytes]
-    """By device, where there is no source."""
+    """By the handle of the device, where there is no source."""
 
 
 class Programs:
-    """The programs built so far. `call` is the address of the arguments of an OpenCL call."""
-
     def __init__(self) -> None:
         self.built: dict[int, Program] = {}
         """By handle. Drivers reuse those, but not while a kernel of the program lives."""
@@ -31,34 +29,27 @@ class Programs:
         """tinygrad and CLBlast build a source, take its binary, and make a program of that."""
         self._loaded: dict[int, Program | None] = {}
 
-    def note_build(self, driver: Driver, call: int, program: int) -> None:
-        given = words_at(call, 4)[3]
-        text = ctypes.string_at(given).decode(errors="replace") if given else ""
-        options, folders = includes.split_options(text)
-        self.built.pop(program, None)
-        if known := self._loaded.pop(program, None):
-            self.built[program] = known
-        elif source := driver.text(program, "PROGRAM_SOURCE"):
-            whole = includes.inline(source, options, [*folders, Path()])
-            self.built[program] = Program(options, whole, {})
+    def note_build(self, handle: int, given: bytes | None, source: bytes | None) -> None:
+        options, folders = includes.split_options((given or b"").decode(errors="replace"))
+        self.built.pop(handle, None)
+        if known := self._loaded.pop(handle, None):
+            self.built[handle] = known
+        elif source:
+            text = source.decode("utf-8-sig", errors="replace")
+            whole = includes.inline(text, options, [*folders, Path()])
+            self.built[handle] = Program(options, whole, {})
         else:
-            self.built[program] = Program(options, None, driver.binaries(program))
+            self.built[handle] = Program(options, None, _binaries(handle))
 
-    def note_link(self, driver: Driver, call: int, program: int) -> None:
-        self.built[program] = Program("", None, driver.binaries(program))
+    def note_binary_taken(self, handle: int) -> None:
+        if known := self.built.get(handle):
+            for binary in _binaries(handle).values():
+                self._by_binary[sha256(binary).digest()] = known
 
-    def note_binary_taken(self, driver: Driver, call: int) -> None:
-        program, _, _, places = words_at(call, 4)
-        if known := self.built.get(program):
-            sizes = driver.numbers(program, "PROGRAM_BINARY_SIZES")
-            for place, size in zip(words_at(places, len(sizes)), sizes, strict=True):
-                self._by_binary[_digest(place, size)] = known
-
-    def note_binary_loaded(self, driver: Driver, call: int, program: int) -> None:
-        *_, sizes, places = words_at(call, 5)
-        digest = _digest(words_at(places, 1)[0], words_at(sizes, 1)[0])
-        self._loaded[program] = self._by_binary.get(digest)
+    def note_binary_loaded(self, handle: int, binary: bytes) -> None:
+        self._loaded[handle] = self._by_binary.get(sha256(binary).digest())
 
 
-def _digest(address: int, size: int) -> bytes:
-    return hashlib.sha256(ctypes.string_at(address, size) if address else b"").digest()
+def _binaries(handle: int) -> dict[int, bytes]:
+    program: Any = cl.Program.from_int_ptr(handle)
+    return dict(zip((each.int_ptr for each in program.devices), program.binaries, strict=True))

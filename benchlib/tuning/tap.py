@@ -7,34 +7,24 @@ from the second half of its launches, well after any warm-up.
 
 from __future__ import annotations
 
-import ctypes
 import json
-import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import attrs
+import pyopencl as cl
 
-from benchlib.accounts.block import bill_to
 from benchlib.intercept.layer import read_kernel
 from benchlib.model.units import scaled
-from benchlib.runtime import compiled
-from benchlib.runtime.faults import absorb
-from benchlib.runtime.originals import time
-from benchlib.tuning import arguments
+from benchlib.runtime.originals import get_ident, now_ns
 from benchlib.tuning import launch as files
-from benchlib.tuning.arguments import Tapped
-from benchlib.tuning.driver import Driver, Uncapturable, Word, words_at
+from benchlib.tuning.arguments import Span, Tapped, Uncapturable, describe
 from benchlib.tuning.launch import Choice, Launch, Memory, Size
 from benchlib.tuning.programs import Program, Programs
-
-ACCOUNT = "benchlib tune"
-"""Holds the time that capturing takes, so that a prediction can leave it out."""
-ORDERS, REFUSALS = "orders", "refusals"
 
 MAX_BYTES = 4_000_000_000
 MAX_KEPT = 12
@@ -43,20 +33,19 @@ GRACE_NS = 5_000_000_000
 
 
 class Call(NamedTuple):
-    """The arguments of `clEnqueueNDRangeKernel`."""
+    """A call of `clEnqueueNDRangeKernel`. It has handles for objects, and arrays as bytes."""
 
     queue: int
     kernel: int
-    dimensions: int
-    offset: int
-    global_size: int
-    local_size: int
-    awaited_count: int
-    awaited: int
-    event: int
-
-    def size_at(self, address: int) -> Size | None:
-        return tuple(words_at(address, self.dimensions & 0xFFFFFFFF)) if address else None
+    program: int
+    label: bytes
+    launches: int
+    """Of this kernel at these sizes, so far."""
+    has_unset_user_event: bool
+    offset: bytes | None
+    global_size: bytes | None
+    local_size: bytes | None
+    awaited: bytes | None
 
 
 @attrs.define
@@ -75,76 +64,67 @@ class Variant:
         return self.launches * self.duration_ns
 
 
-@attrs.frozen
-class Begun:
+class Begun(NamedTuple):
     """A capture that waits for its launch."""
 
     variant: Variant
     launch: Launch
     program: Program
-    spans: list[arguments.Span]
+    queue: Any
+    spans: list[Span]
     before: list[bytearray]
-    call: Call
-    own_event: Word
 
 
 class Tap:
-    """The listener of native/tap.c, which names the method to call."""
-
-    def __init__(self, native: Any, notes: Path) -> None:
-        self._native, self._notes = native, notes
-        self._only, self._staging = json.loads((notes / ORDERS).read_bytes())
+    def __init__(self, native: Any, only: str | None, staging: Path, refusals: Path) -> None:
+        self._native, self._only, self._staging, self._refusals = native, only, staging, refusals
         self._programs = Programs()
         self._variants: dict[tuple[object, ...], Variant] = {}
         self._names: set[str] = set()
         self._begun: dict[int, Begun] = {}
-        self._started_ns, self._spent_ns = time.perf_counter_ns(), 0
+        """By thread."""
+        self._started_ns, self._spent_ns = now_ns(), 0
 
-    def __call__(self, event: str, driver: int, call: int, details: tuple[Any, ...]) -> None:
-        """`call` is the address of the arguments of the program's call."""
-        handle: Callable[..., None] = getattr(self, event, None) or getattr(self._programs, event)
-        began = time.perf_counter_ns()
-        try:
-            with bill_to(ACCOUNT), suppress(Uncapturable):
-                handle(Driver(driver), call, *details)
-        except Exception as error:
-            absorb(error)
-        self._spent_ns += time.perf_counter_ns() - began
+    def handle(self, event: str, *details: object) -> None:
+        """Calls the method that native/tap.c names."""
+        began = now_ns()
+        with suppress(cl.Error):
+            getattr(self if hasattr(self, event) else self._programs, event)(*details)
+        self._spent_ns += now_ns() - began
 
-    def before_launch(
-        self, driver: Driver, address: int, label: bytes, program: int, count: int, gated: bool
-    ) -> None:
-        call, (name, known_as, _) = Call(*words_at(address, 9)), read_kernel(label)
-        whole, local = call.size_at(call.global_size), call.size_at(call.local_size)
+    def before_launch(self, fields: tuple[Any, ...]) -> None:
+        call = Call(*fields)
+        name, known_as, _ = read_kernel(call.label)
+        whole, local = _words(call.global_size), _words(call.local_size)
         if self._only not in (None, name) or whole is None or 0 in whole:
             return
-        key = name, known_as.digest or program, whole, local
+        key = name, known_as.digest or call.program, whole, local
         variant = self._variants.setdefault(key, Variant())
-        variant.launches += max(count // 2, 1)
+        variant.launches += max(call.launches // 2, 1)
         if not self._is_due(name, variant):
             return
         variant.tried_at = variant.launches
         self._names.add(name)
 
         with self._refusing(name):
-            if gated:
+            if call.has_unset_user_event:
                 raise Uncapturable("a user event was unset at its launch, so waiting could hang")
-            if (built := self._programs.built.get(program)) is None:
+            if (built := self._programs.built.get(call.program)) is None:
                 raise Uncapturable("benchlib did not see its program being built")
-            indices = range(driver.number(call.kernel, "KERNEL_NUM_ARGS"))
-            tapped = [Tapped(*self._native.tapped_argument(call.kernel, at)) for at in indices]
-            given, spans = arguments.describe(driver, tapped)
+            tapped = map(Tapped._make, self._native.tapped_arguments(call.kernel))
+            given, spans = describe(list(tapped))
             check_room(sum(span.size for span in spans), self._staging)
-            if call.awaited:
-                driver.do("clWaitForEvents", call.awaited_count, call.awaited)
-            driver.do("clFinish", call.queue)
+            for event in _words(call.awaited) or ():
+                cl.Event.from_int_ptr(event).wait()
+            queue = cl.CommandQueue.from_int_ptr(call.queue)
+            queue.finish()
             launch = Launch(
                 name,
-                driver.text(driver.number(call.queue, "QUEUE_DEVICE"), "DEVICE_NAME").strip(),
+                queue.device.name.strip(),
                 built.options,
                 whole,
                 local,
-                call.size_at(call.offset),
+                _words(call.offset),
                 Choice(built.options, whole, local),
                 built.source is not None,
                 given,
@@ -152,35 +132,27 @@ class Tap:
                 known_as.digest,
                 variant.launches,
             )
-            before = [span.read(driver, call.queue) for span in spans]
-            begun = self._begun[address] = Begun(
-                variant, launch, built, spans, before, call, Word()
-            )
-            if not call.event:
-                words_at(address, 9)[8] = ctypes.addressof(begun.own_event)
+            before = [span.read(queue) for span in spans]
+            self._begun[get_ident()] = Begun(variant, launch, built, queue, spans, before)
 
-    def after_launch(self, driver: Driver, address: int, status: int) -> None:
-        if (begun := self._begun.pop(address, None)) is None or status:
+    def after_launch(self, event: int) -> None:
+        """The event is 0 if the launch was refused."""
+        if (begun := self._begun.pop(get_ident(), None)) is None or not event:
             return
         variant = begun.variant
-        event = begun.own_event.value or words_at(begun.call.event, 1)[0]
         with self._refusing(begun.launch.name):
-            try:
-                driver.do("clFinish", begun.call.queue)
-                start = driver.number(event, "PROFILING_COMMAND_START")
-                variant.duration_ns = driver.number(event, "PROFILING_COMMAND_END") - start
-            finally:
-                if begun.own_event.value:
-                    driver.call("clReleaseEvent", event)
+            begun.queue.finish()
+            stamps = cl.Event.from_int_ptr(event).profile
+            variant.duration_ns = stamps.end - stamps.start
             on_zeros = all(data == bytes(len(data)) for data in begun.before)
             if self._ranks(variant) and (variant.on_zeros or not on_zeros):
-                self._keep(variant, self._save(driver, begun))
+                self._keep(variant, self._save(begun))
                 variant.on_zeros = on_zeros
 
     # ---- Which launches are worth their time and space
 
     def _is_due(self, name: str, variant: Variant) -> bool:
-        own_ns = time.perf_counter_ns() - self._started_ns - self._spent_ns
+        own_ns = now_ns() - self._started_ns - self._spent_ns
         hurried = self._spent_ns > own_ns + GRACE_NS
         if not variant.tried_at:
             return not hurried or name not in self._names or variant.launches > 1
@@ -203,20 +175,20 @@ class Tap:
 
     # ---- Files
 
-    def _save(self, driver: Driver, begun: Begun) -> Path:
+    def _save(self, begun: Begun) -> Path:
         folder = Path(tempfile.mkdtemp(dir=self._staging))
         try:
             memories, written = [], begun.variant.written
             for index, (span, before) in enumerate(zip(begun.spans, begun.before, strict=True)):
                 (folder / files.data_file(index, "before")).write_bytes(before)
-                after = span.read(driver, begun.call.queue)
+                after = span.read(begun.queue)
                 if changed := after != before:
                     (folder / files.data_file(index, "after")).write_bytes(after)
                     written.add(index)
-                memories.append(Memory(span.size, changed, index in written, span.views[0].image))
+                memories.append(Memory(span.size, changed, index in written, span[0].image))
             if begun.program.source is None:
-                device = driver.number(begun.call.queue, "QUEUE_DEVICE")
-                (folder / files.BINARY).write_bytes(begun.program.binaries[device])
+                binary = begun.program.binaries[begun.queue.device.int_ptr]
+                (folder / files.BINARY).write_bytes(binary)
             else:
                 for name in files.ORIGINAL, files.KERNEL:
                     (folder / name).write_text(begun.program.source, encoding="utf-8")
@@ -231,13 +203,13 @@ class Tap:
         """Leaves `benchlib tune` a note of why a kernel was not captured."""
         try:
             yield
-        except (Uncapturable, MemoryError, OSError) as error:
+        except (Uncapturable, cl.Error, MemoryError, OSError) as error:
             why = str(error) or "the host has too little memory for a copy of its buffers"
             if isinstance(error, OSError):
                 if error.errno is None:  # The program's own, from a signal's handler.
                     raise
                 why = f"its buffers could not be saved ({error.strerror})"
-            with suppress(OSError), open(self._notes / REFUSALS, "a", encoding="ascii") as file:
+            with suppress(OSError), open(self._refusals, "a", encoding="ascii") as file:
                 file.write(json.dumps([name, why]) + "\n")
 
 
@@ -259,8 +231,5 @@ def _discard(variant: Variant) -> None:
     variant.folder, variant.on_zeros = None, True
 
 
-def start(notes: str) -> None:
-    """Starts capturing, by the orders that `benchlib tune` has left in the folder `notes`."""
-    native = compiled.load("benchlib.intercept._layer")
-    if native and os.path.isdir(notes):  # A child of the program may outlive `benchlib tune`.
-        native.start_tap(Tap(native, Path(notes)))
+def _words(array: bytes | None) -> Size | None:
+    return tuple(memoryview(array).cast("P")) if array else None

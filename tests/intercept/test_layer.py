@@ -47,16 +47,12 @@ def compile_c(tmp_path, source, *flags):
 @pytest.mark.peer
 def test_slots_arguments_and_constants_are_those_of_the_headers(tmp_path):
     ours = (NATIVE / "opencl.h").read_text()
-    hooks = re.findall(r"l, (cl\w+), (\d+), (\d+)", (NATIVE / "hooks.h").read_text())
-    names = (NATIVE / "slot_names.h").read_text()
+    table = (NATIVE / "hooks.h").read_text()
+    hooks = re.findall(r"l, (cl\w+), (\d+), (\d+)", table)
     checks = [
         f"offsetof(cl_icd_dispatch, {name}) == {slot} * sizeof(void *)"
-        for name, slot, *_ in (*hooks, *re.findall(r"SLOT_(\w+) = (\d+)", ours))
+        for name, slot in re.findall(r"\b(cl\w+), (\d+)", table)
     ]
-    slot = -1
-    for given, name in re.findall(r'(?:\[(\d+)\] = )?"(cl\w+)"', names):
-        slot = int(given or slot + 1)
-        checks.append(f"offsetof(cl_icd_dispatch, {name}) == {slot} * sizeof(void *)")
     for name, _, arity in hooks:  # A call with another number of arguments does not compile.
         checks.append(f"sizeof(({name}({', '.join('0' * int(arity))}), 1))")
     checks += [

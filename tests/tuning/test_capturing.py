@@ -12,8 +12,8 @@ from benchlib.cli import main
 from benchlib.cli.inputs import load_merged
 from benchlib.model.errors import BenchlibError
 from benchlib.tuning import tap
+from benchlib.tuning.arguments import Uncapturable
 from benchlib.tuning.capturing import Capture, free_folder, install
-from benchlib.tuning.driver import Uncapturable
 from benchlib.tuning.launch import is_edited, read_launch
 from benchlib.tuning.profile import Profile
 from benchlib.tuning.replayer import Replayer

@@ -325,11 +325,7 @@ static word set_user_event(Call *call) {
 
 /* ---- Polling: asking for a status again and again, with nothing done in between ---- */
 
-static i64 cpu_ns(void) {
-    struct timespec used;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-    return used.tv_sec * 1000000000LL + used.tv_nsec;
-}
+static i64 cpu_ns(void) { return read_clock(CLOCK_THREAD_CPUTIME_ID); }
 
 static word get_event_info(Call *call) {
     word result = forward(call), event = call->arguments[0];

@@ -32,6 +32,7 @@ static bool start_loader(const Driver *exported) {
 /* Where the loader has the layer, a call from an import table is recorded there, and so only once.
  * That cannot be asked without starting the loader, which has to wait until the program calls it. */
 static Duty try_route(Route *route) {
+    if (is_in_listener) return PASSING;
     if (start_loader(&route->next)) return route->duty = PASSING;
     imports_in_use = true;
     loaders++;
@@ -44,23 +45,14 @@ static inline bool records(Route *route) {
 }
 
 #define SPEC(name, number, count, function, route, ...) \
-    static const Spec name##_spec = {.slot = number, .arity = count, .hook = function, __VA_ARGS__};
+    static const Spec name##_spec = {.slot = number, .hook = function, __VA_ARGS__};
 HOOKS(SPEC, )
-
-/* What these see or do cannot be made up for once recording begins. */
-static inline bool never_rests(word (*hook)(Call *)) {
-    return hook == create_queue || hook == create_queue_with_properties || hook == allocate_svm ||
-           hook == free_svm || hook == create_user_event || hook == set_user_event ||
-           hook == create_program_with_source || hook == create_program_with_binary ||
-           hook == create_program_with_il || hook == build || hook == create_kernel ||
-           hook == create_kernels || hook == clone_kernel;
-}
 
 static word run_hook(Call *call) { return (tap_listener ? tap : call->spec->hook)(call); }
 
 #define ENTRY(name, slot, arity, hook, route, ...)                                            \
     static word name##_##route(EACH_##arity(PARAMETER)) {                                     \
-        bool wanted = settings.attached || never_rests(hook);                                 \
+        bool wanted = settings.attached || name##_spec.is_early;                              \
         if (!wanted || !records(&routes[route]))                                              \
             return INVOKE(routes[route].next.slots[slot], arity, ARGUMENT);                   \
         return run_hook(&(Call){&routes[route].next, &name##_spec, {EACH_##arity(ARGUMENT)}}); \
@@ -138,25 +130,3 @@ int32_t clDeinitLayer(void) {
     return CL_SUCCESS;
 }
 
-/* ---- What Python calls ---- */
-
-static PyObject *remember_layers(PyObject *self, PyObject *unused) {
-    layers.in_environment = getenv("OPENCL_LAYERS");
-    layers.whole = layers.in_environment ? strdup(layers.in_environment) : NULL;
-    Py_RETURN_NONE;
-}
-
-static PyObject *records_imports(PyObject *self, PyObject *unused) {
-    return PyBool_FromLong(imports_in_use);
-}
-
-static PyObject *misses_a_loader(PyObject *self, PyObject *unused) {
-    return PyBool_FromLong(has_unseen_loader);
-}
-
-/* For pyopencl's objects that Python hands over. They dispatch by themselves, so any loader does. */
-static PyObject *choose_driver(PyObject *self, PyObject *unused) {
-    for (Route *route = routes; !probed_driver && route < routes + MAX_ROUTES; route++)
-        if (route->table.slots[0] && records(route)) probed_driver = &route->next;
-    return PyBool_FromLong(probed_driver != NULL);
-}

@@ -1,13 +1,17 @@
 /* Every function that the layer hooks: its name, its slot in the dispatch table, its number of
- * arguments, its hook, and the rest of its `Spec`. `loader` is passed through for dispatch.c.
+ * arguments, its hook, and the rest of its `Spec`. `route` is passed through for dispatch.c.
  */
 
-#define HOOK(X, loader, name, slot, arity, hook, ...) \
-    X(name, slot, arity, hook, loader, __VA_ARGS__)
+#define HOOK(X, route, name, slot, arity, hook, ...) \
+    X(name, slot, arity, hook, route, __VA_ARGS__)
+
+/* These are hooked before recording begins too, since what they see or do cannot be made up for. */
+#define EARLY(X, route, name, slot, arity, hook, ...) \
+    X(name, slot, arity, hook, route, .is_early = true, __VA_ARGS__)
 
 /* These end in the length of the wait list, the wait list, and the event. */
-#define ENQUEUE(X, loader, name, slot, arity, command, ...)                                       \
-    X(name, slot, arity, enqueue, loader, .type = CL_COMMAND_##command, .wait_list = arity - 2,   \
+#define ENQUEUE(X, route, name, slot, arity, command, ...)                                        \
+    X(name, slot, arity, enqueue, route, .type = CL_COMMAND_##command, .wait_list = arity - 2,    \
       .event = arity - 1, __VA_ARGS__)
 
 #define HOOKS(X, l)                                                                               \
@@ -63,44 +67,55 @@
     HOOK(X, l, clFinish, 47, 1, finish, )                                                         \
     HOOK(X, l, clWaitForEvents, 41, 2, wait_for_events, )                                         \
     HOOK(X, l, clGetEventInfo, 42, 5, get_event_info, )                                           \
-    HOOK(X, l, clCreateUserEvent, 84, 2, create_user_event, )                                     \
-    HOOK(X, l, clSetUserEventStatus, 85, 2, set_user_event, )                                     \
+    EARLY(X, l, clCreateUserEvent, 84, 2, create_user_event, )                                    \
+    EARLY(X, l, clSetUserEventStatus, 85, 2, set_user_event, )                                    \
                                                                                                   \
-    HOOK(X, l, clCreateContext, 4, 6, create_context, .type = CONTEXT)                            \
-    HOOK(X, l, clCreateContextFromType, 5, 5, create_context, .type = CONTEXT)                    \
+    HOOK(X, l, clCreateContext, 4, 6, make_object, .note = note_context, .type = CONTEXT)         \
+    HOOK(X, l, clCreateContextFromType, 5, 5, make_object, .note = note_context, .type = CONTEXT) \
     HOOK(X, l, clRetainContext, 6, 1, retain_object, .type = CONTEXT)                             \
     HOOK(X, l, clReleaseContext, 7, 1, release_object, .type = CONTEXT)                           \
-    HOOK(X, l, clCreateCommandQueue, 9, 4, create_queue, )                                        \
-    HOOK(X, l, clCreateCommandQueueWithProperties, 123, 4, create_queue_with_properties, )        \
+    EARLY(X, l, clCreateCommandQueue, 9, 4, create_queue, )                                       \
+    EARLY(X, l, clCreateCommandQueueWithProperties, 123, 4, create_queue_with_properties, )       \
     HOOK(X, l, clRetainCommandQueue, 10, 1, retain_object, .type = QUEUE)                         \
     HOOK(X, l, clReleaseCommandQueue, 11, 1, release_queue, .type = QUEUE)                        \
-    HOOK(X, l, clCreateProgramWithSource, 26, 5, create_program_with_source, )                    \
-    HOOK(X, l, clCreateProgramWithBinary, 27, 7, create_program_with_binary, )                    \
-    HOOK(X, l, clCreateProgramWithIL, 138, 4, create_program_with_il, )                           \
-    HOOK(X, l, clBuildProgram, 30, 6, build, .type = BUILD)                                       \
-    HOOK(X, l, clCompileProgram, 98, 9, build, .type = COMPILE)                                   \
-    HOOK(X, l, clLinkProgram, 99, 9, build, .type = LINK)                                         \
+    EARLY(X, l, clCreateProgramWithSource, 26, 5, create_program_with_source, )                   \
+    EARLY(X, l, clCreateProgramWithBinary, 27, 7, create_program_with_binary, )                   \
+    EARLY(X, l, clCreateProgramWithIL, 138, 4, create_program_with_il, )                          \
+    EARLY(X, l, clBuildProgram, 30, 6, build, .type = BUILD)                                      \
+    EARLY(X, l, clCompileProgram, 98, 9, build, .type = COMPILE)                                  \
+    EARLY(X, l, clLinkProgram, 99, 9, build, .type = LINK)                                        \
     HOOK(X, l, clGetProgramInfo, 32, 5, forward, )                                                \
-    HOOK(X, l, clCreateKernel, 34, 3, create_kernel, .type = KERNEL)                              \
-    HOOK(X, l, clCreateKernelsInProgram, 35, 4, create_kernels, )                                 \
-    HOOK(X, l, clCloneKernel, 137, 2, clone_kernel, .type = KERNEL)                               \
+    EARLY(X, l, clCreateKernel, 34, 3, make_object, .note = note_new_kernel, .type = KERNEL)      \
+    EARLY(X, l, clCreateKernelsInProgram, 35, 4, create_kernels, )                                \
+    EARLY(X, l, clCloneKernel, 137, 2, make_object, .note = note_clone, .type = KERNEL)           \
     HOOK(X, l, clRetainKernel, 36, 1, retain_object, .type = KERNEL)                              \
     HOOK(X, l, clReleaseKernel, 37, 1, release_object, .type = KERNEL)                            \
     HOOK(X, l, clSetKernelArg, 38, 4, set_kernel_argument, .size = 2)                             \
     HOOK(X, l, clSetKernelArgSVMPointer, 134, 3, set_kernel_argument, )                           \
-    HOOK(X, l, clCreateBuffer, 14, 5, create_memory, .type = BUFFER, .flags = 1, .size = 2,       \
-         .host = 3)                                                                               \
-    HOOK(X, l, clCreateBufferWithProperties, 146, 6, create_memory, .type = BUFFER, .flags = 2,   \
-         .size = 3, .host = 4)                                                                    \
+    HOOK(X, l, clCreateBuffer, 14, 5, create_memory, .flags = 1, .size = 2, .host = 3)            \
+    HOOK(X, l, clCreateBufferWithProperties, 146, 6, create_memory, .flags = 2, .size = 3,       \
+         .host = 4)                                                                               \
     HOOK(X, l, clCreateSubBuffer, 82, 5, create_sub_buffer, )                                     \
-    HOOK(X, l, clCreateImage, 96, 6, create_memory, .type = BUFFER, .flags = 1)                   \
-    HOOK(X, l, clCreateImageWithProperties, 147, 7, create_memory, .type = BUFFER, .flags = 2)    \
-    HOOK(X, l, clCreateImage2D, 15, 8, create_memory, .type = BUFFER, .flags = 1)                 \
-    HOOK(X, l, clCreateImage3D, 16, 10, create_memory, .type = BUFFER, .flags = 1)                \
+    HOOK(X, l, clCreateImage, 96, 6, create_memory, .flags = 1)                                   \
+    HOOK(X, l, clCreateImageWithProperties, 147, 7, create_memory, .flags = 2)                    \
+    HOOK(X, l, clCreateImage2D, 15, 8, create_memory, .flags = 1)                                 \
+    HOOK(X, l, clCreateImage3D, 16, 10, create_memory, .flags = 1)                                \
     HOOK(X, l, clCreatePipe, 124, 6, create_sub_buffer, )                                         \
     HOOK(X, l, clCreateSampler, 22, 5, create_sampler, )                                          \
     HOOK(X, l, clCreateSamplerWithProperties, 133, 3, create_sampler, )                           \
     HOOK(X, l, clRetainMemObject, 17, 1, retain_object, .type = BUFFER)                           \
     HOOK(X, l, clReleaseMemObject, 18, 1, release_object, .type = BUFFER)                         \
-    HOOK(X, l, clSVMAlloc, 126, 4, allocate_svm, )                                                \
-    HOOK(X, l, clSVMFree, 127, 2, free_svm, )
+    EARLY(X, l, clSVMAlloc, 126, 4, allocate_svm, )                                               \
+    EARLY(X, l, clSVMFree, 127, 2, free_svm, )
+
+/* What the layer calls without hooking it. */
+#define UNHOOKED(X)                                                                               \
+    X(clGetPlatformIDs, 0) X(clGetPlatformInfo, 1) X(clGetDeviceInfo, 3) X(clGetContextInfo, 8)   \
+    X(clGetCommandQueueInfo, 12) X(clSetCommandQueueProperty, 13) X(clGetMemObjectInfo, 20)       \
+    X(clGetImageInfo, 21) X(clGetKernelInfo, 39) X(clGetKernelWorkGroupInfo, 40)                  \
+    X(clRetainEvent, 43) X(clReleaseEvent, 44) X(clGetEventProfilingInfo, 45)
+
+#define NUMBER_OF_SLOT(name, slot, ...) SLOT_##name = slot,
+enum { HOOKS(NUMBER_OF_SLOT, ) UNHOOKED(NUMBER_OF_SLOT) };
+#define NAME_OF_SLOT(name, slot, ...) [slot] = #name,
+static const char *const slot_names[SLOTS] = {HOOKS(NAME_OF_SLOT, ) UNHOOKED(NAME_OF_SLOT)};

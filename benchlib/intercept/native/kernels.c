@@ -55,14 +55,8 @@ static Object *kernel_at(const Driver *driver, word handle) {
 
 /* ---- Making ---- */
 
-static word create_kernel(Call *call) {
-    Node *node;
-    word handle = forward_making(call, &node), *a = call->arguments;
-    pthread_mutex_lock(&lock);
-    submit_making(node, note_kernel(call->driver, handle, (char *)a[1], a[0]));
-    pthread_mutex_unlock(&lock);
-    bookkeep(NULL, false);
-    return handle;
+static Object *note_new_kernel(Call *call, word handle) {
+    return note_kernel(call->driver, handle, (char *)call->arguments[1], call->arguments[0]);
 }
 
 /* Its kernels share the call's time equally. */
@@ -85,23 +79,16 @@ static word create_kernels(Call *call) {
     return result;
 }
 
-static word clone_kernel(Call *call) {
-    Node *node;
-    word handle = forward_making(call, &node);
-    pthread_mutex_lock(&lock);
-    Object *original = handle ? kernel_at(call->driver, call->arguments[0]) : NULL;
+static Object *note_clone(Call *call, word handle) {
+    Object *original = kernel_at(call->driver, call->arguments[0]);
     Object *clone = new_object(handle, KERNEL, original ? original->argument_count : 0);
-    if (original && clone) {
-        clone->code = hold(original->code), clone->program = original->program;
-        for (uint32_t i = 0; i < clone->argument_count; i++) {
-            clone->arguments[i] = original->arguments[i];
-            hold(clone->arguments[i].bytes);
-        }
+    if (!original || !clone) return clone;
+    clone->code = hold(original->code), clone->program = original->program;
+    for (uint32_t i = 0; i < clone->argument_count; i++) {
+        clone->arguments[i] = original->arguments[i];
+        hold(clone->arguments[i].bytes);
     }
-    submit_making(node, clone);
-    pthread_mutex_unlock(&lock);
-    bookkeep(NULL, false);
-    return handle;
+    return clone;
 }
 
 /* ---- Arguments. OpenCL does not tell a handle from a number of the same size. ---- */

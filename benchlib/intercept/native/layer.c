@@ -26,7 +26,6 @@
 #include "opencl.h"
 #include "hooks.h"
 #include "invoke.h"
-#include "slot_names.h"
 
 #include "calls.c"    /* A call on its way to the driver. */
 #include "tables.c"   /* Hash tables, and the labels that records share. */

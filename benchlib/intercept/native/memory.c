@@ -31,8 +31,9 @@ static word create_sub_buffer(Call *call) {
 
 static word create_memory(Call *call) {
     const Spec *spec = call->spec;
-    Node *node;
-    word handle = forward_making(call, &node), flags = call->arguments[spec->flags];
+    Node *node = begin_timed(BUFFER);
+    word handle = forward(call), flags = call->arguments[spec->flags];
+    if (node) node->record.returned = now_ns();
     word size = spec->size ? call->arguments[spec->size] : 0;
     bool is_image = !spec->size, copies = flags & CL_MEM_COPY_HOST_PTR;
     if (handle && is_image) (void)GET(call->driver, clGetMemObjectInfo, handle, CL_MEM_SIZE, size);

@@ -5,28 +5,36 @@
     statement;                 \
     Py_END_ALLOW_THREADS
 
-static PyObject *text_of(Label *label) {
-    return PyBytes_FromStringAndSize(label ? label->text : NULL, label ? label->size : 0);
+/* Appends a value as `Py_BuildValue` makes it. After a failure the list is NULL.
+ *
+ * It may run under `lock`, since it keeps the garbage collector from calling finalizers. */
+static void append(PyObject **list, const char *format, ...) {
+    int collects = PyGC_Disable();
+    va_list values;
+    va_start(values, format);
+    PyObject *item = *list ? Py_VaBuildValue(format, values) : NULL;
+    va_end(values);
+    if (item == NULL || PyList_Append(*list, item) < 0) Py_CLEAR(*list);
+    Py_XDECREF(item);
+    if (collects) PyGC_Enable();
 }
 
-static PyObject *bytes_of(Bytes *bytes) {
-    return PyBytes_FromStringAndSize(bytes->bytes, bytes->size);
-}
+/* The two values for a "y#". That gives None where there is no label. */
+#define TEXT(label) (label) ? (label)->text : NULL, (Py_ssize_t)((label) ? (label)->size : 0)
+
+/* ---- Records ---- */
 
 /* For each group, the fields of its site, its records and their details. It frees the groups. */
 static PyObject *grouped(Groups groups) {
     PyObject *list = PyList_New(0);
-    for (Group *group = groups.first; list && group; group = group->next) {
+    for (Group *group = groups.first; group; group = group->next) {
         if (group->records.size == 0) continue;
         Site *site = &group->site;
-        PyObject *item = Py_BuildValue(
-            "(LLNNN(nnn)(nnn)iiiii)NN", site->type, site->account, text_of(site->caller),
-            text_of(site->queue), text_of(site->subject), site->global[0], site->global[1],
-            site->global[2], site->local[0], site->local[1], site->local[2], site->dimensions,
-            site->outcome, site->blocking, site->alone, site->adopted, bytes_of(&group->records),
-            bytes_of(&group->details));
-        if (item == NULL || PyList_Append(list, item) < 0) Py_CLEAR(list);
-        Py_XDECREF(item);
+        append(&list, "(LLy#y#y#(nnn)(nnn)iiiii)y#y#", site->type, site->account,
+               TEXT(site->caller), TEXT(site->queue), TEXT(site->subject), site->global[0],
+               site->global[1], site->global[2], site->local[0], site->local[1], site->local[2],
+               site->dimensions, site->outcome, site->blocking, site->alone, site->adopted,
+               group->records.bytes, group->records.size, group->details.bytes, group->details.size);
     }
     pthread_mutex_lock(&lock);
     free_groups(&groups);
@@ -41,23 +49,41 @@ static PyObject *take(PyObject *self, PyObject *with_pending) {
     return Py_BuildValue("NNL", grouped(taken), grouped(unfinished), (i64)gpu_polling_ns);
 }
 
-static void free_tally(word tally) { free((Tally *)tally); }
-
 static PyObject *peek(PyObject *self, PyObject *unused) {
-    Table tallies = {.release = free_tally};
-    WITHOUT_GIL(tally_untaken(&tallies))
+    Groups sums;
+    WITHOUT_GIL(sums = tally_untaken())
     PyObject *list = PyList_New(0);
-    for (size_t at = 0; list && at < tallies.capacity; at++) {
-        Tally *tally = (Tally *)tallies.entries[at].value;
-        if (tally == NULL) continue;
-        PyObject *item = Py_BuildValue("kLLLL", tallies.entries[at].key, tally->commands,
-                                       tally->wait_ns, tally->device_ns, tally->untimed);
-        if (item == NULL || PyList_Append(list, item) < 0) Py_CLEAR(list);
-        Py_XDECREF(item);
-    }
-    table_clear(&tallies);
+    for (Group *sum = sums.first; sum; sum = sum->next)
+        append(&list, "LLLLL", sum->site.account, sum->tally.commands, sum->tally.wait_ns,
+               sum->tally.device_ns, sum->tally.untimed);
+    free_groups(&sums);
     return list;
 }
+
+static PyObject *flush_all(PyObject *self, PyObject *unused) {
+    WITHOUT_GIL(flush_queues())
+    Py_RETURN_NONE;
+}
+
+static PyObject *find(PyObject *self, PyObject *event) {
+    return PyLong_FromLongLong(find_pending(PyLong_AsSize_t(event)));
+}
+
+static PyObject *adopt(PyObject *self, PyObject *event) {
+    return PyLong_FromLongLong(adopt_event(PyLong_AsSize_t(event)));
+}
+
+static PyObject *queue_label(PyObject *self, PyObject *handle) {
+    word address = PyLong_AsSize_t(handle);
+    pthread_mutex_lock(&lock);
+    Label *label = (Label *)queue_of(probed_driver, address);
+    PyObject *text = Py_BuildValue("y#", TEXT(label));
+    drop(label);
+    pthread_mutex_unlock(&lock);
+    return text;
+}
+
+/* ---- Threads ---- */
 
 /* Under `lock`. */
 static bool waits_or_builds(Thread *thread) {
@@ -83,58 +109,12 @@ static PyObject *export_is_waiting(PyObject *self, PyObject *unused) {
 
 /* For each thread: its ident, whether it is waiting or building now, and `blocked_with_gil_ns`. */
 static PyObject *waiting(PyObject *self, PyObject *unused) {
-    enum { MOST = 1024 };
-    struct {
-        unsigned long ident;
-        int now;
-        i64 so_far;
-    } found[MOST];
-    int count = 0;
+    PyObject *list = PyList_New(0);
     pthread_mutex_lock(&lock);
-    for (Thread *thread = threads; thread && count < MOST; thread = thread->next, count++) {
-        found[count].ident = thread->ident, found[count].now = waits_or_builds(thread);
-        found[count].so_far = thread->blocked_with_gil_ns;
-    }
+    for (Thread *thread = threads; thread; thread = thread->next)
+        append(&list, "kiL", thread->ident, waits_or_builds(thread), thread->blocked_with_gil_ns);
     pthread_mutex_unlock(&lock);
-    PyObject *list = PyList_New(count);
-    for (int i = 0; list && i < count; i++) {
-        PyObject *item = Py_BuildValue("kiL", found[i].ident, found[i].now, found[i].so_far);
-        if (item) PyList_SET_ITEM(list, i, item);
-        else Py_CLEAR(list);
-    }
     return list;
-}
-
-static PyObject *flush_all(PyObject *self, PyObject *unused) {
-    WITHOUT_GIL(flush_queues())
-    Py_RETURN_NONE;
-}
-
-static PyObject *find(PyObject *self, PyObject *event) {
-    return PyLong_FromLongLong(find_pending(PyLong_AsSize_t(event)));
-}
-
-static PyObject *adopt(PyObject *self, PyObject *event) {
-    return PyLong_FromLongLong(adopt_event(PyLong_AsSize_t(event)));
-}
-
-static PyObject *queue_label(PyObject *self, PyObject *handle) {
-    word address = PyLong_AsSize_t(handle);
-    pthread_mutex_lock(&lock);
-    Label *label = (Label *)queue_of(probed_driver, address);
-    PyObject *text = text_of(label);
-    drop(label);
-    pthread_mutex_unlock(&lock);
-    return text;
-}
-
-static PyObject *count_loaders(PyObject *self, PyObject *unused) {
-    return PyLong_FromLong(loaders);
-}
-
-static PyObject *start_loaders(PyObject *self, PyObject *unused) {
-    WITHOUT_GIL(start_other_loaders())
-    Py_RETURN_NONE;
 }
 
 static PyObject *own_thread(PyObject *self, PyObject *arguments) {
@@ -145,6 +125,71 @@ static PyObject *own_thread(PyObject *self, PyObject *arguments) {
     adopt_thread(cell, task_cells, name);
     Py_RETURN_NONE;
 }
+
+/* ---- MPI and the tap ---- */
+
+/* The fields of `Calls` in intercept/mpi.py. */
+static PyObject *mpi_totals(PyObject *self, PyObject *unused) {
+    PyObject *list = PyList_New(0);
+    pthread_mutex_lock(&lock);
+    for (Totals *each = all_totals; each; each = each->next)
+        append(&list, "Ly#sLLy#", each->account, TEXT(each->caller), each->import->name,
+               each->calls + each->open, each->ns + each->open * now_ns(), each->samples,
+               Py_MIN(each->calls, SAMPLES) * sizeof *each->samples);
+    pthread_mutex_unlock(&lock);
+    return list;
+}
+
+static PyObject *forget_mpi(PyObject *self, PyObject *account) {
+    forget_totals(PyLong_AsLongLong(account));
+    Py_RETURN_NONE;
+}
+
+static PyObject *start_tap(PyObject *self, PyObject *listener) {
+    tap_listener = Py_NewRef(listener);
+    Py_RETURN_NONE;
+}
+
+/* The fields of `Tapped` in tuning/arguments.py, for each argument of a kernel. */
+static PyObject *tapped_arguments(PyObject *self, PyObject *handle) {
+    PyObject *list = PyList_New(0);
+    word address = PyLong_AsSize_t(handle);
+    pthread_mutex_lock(&lock);
+    Object *kernel = find_object(address, KERNEL);
+    for (uint32_t i = 0; kernel && i < kernel->argument_count; i++) {
+        Argument *argument = &kernel->arguments[i];
+        append(&list, "sy#L", argument->kind, TEXT(argument->bytes), argument->number);
+    }
+    pthread_mutex_unlock(&lock);
+    return list;
+}
+
+/* ---- Loaders ---- */
+
+static PyObject *remember_layers(PyObject *self, PyObject *unused) {
+    layers.in_environment = getenv("OPENCL_LAYERS");
+    layers.whole = layers.in_environment ? strdup(layers.in_environment) : NULL;
+    Py_RETURN_NONE;
+}
+
+static PyObject *describe_loaders(PyObject *self, PyObject *unused) {
+    return Py_BuildValue("{sisisi}", "layer", loaders > 0, "import tables", (int)imports_in_use,
+                         "unseen loader", (int)has_unseen_loader);
+}
+
+/* For pyopencl's objects that Python hands over. They dispatch by themselves, so any loader does. */
+static PyObject *choose_driver(PyObject *self, PyObject *unused) {
+    for (Route *route = routes; !probed_driver && route < routes + MAX_ROUTES; route++)
+        if (route->table.slots[0] && records(route)) probed_driver = &route->next;
+    return PyBool_FromLong(probed_driver != NULL);
+}
+
+static PyObject *start_loaders(PyObject *self, PyObject *unused) {
+    WITHOUT_GIL(start_other_loaders())
+    Py_RETURN_NONE;
+}
+
+/* ---- Starting and ending ---- */
 
 static PyObject *configure(PyObject *self, PyObject *arguments) {
     int profiling, memory, everything, eager;
@@ -190,26 +235,24 @@ static PyMethodDef functions[] = {
     {"claim", claim, METH_VARARGS, NULL},
     {"close", close_layer, METH_NOARGS, NULL},
     {"configure", configure, METH_VARARGS, NULL},
+    {"describe_loaders", describe_loaders, METH_NOARGS, NULL},
     {"fill", fill, METH_VARARGS, NULL},
     {"find", find, METH_O, NULL},
     {"flush", flush_all, METH_NOARGS, NULL},
     {"forget_mpi", forget_mpi, METH_O, NULL},
     {"intervals_of", intervals_of, METH_VARARGS, NULL},
     {"is_waiting", export_is_waiting, METH_NOARGS, NULL},
-    {"loaders", count_loaders, METH_NOARGS, NULL},
-    {"misses_a_loader", misses_a_loader, METH_NOARGS, NULL},
     {"mpi_totals", mpi_totals, METH_NOARGS, NULL},
     {"own_thread", own_thread, METH_VARARGS, NULL},
     {"peek", peek, METH_NOARGS, NULL},
     {"queue_label", queue_label, METH_O, NULL},
-    {"records_imports", records_imports, METH_NOARGS, NULL},
     {"remember_layers", remember_layers, METH_NOARGS, NULL},
     {"sort_intervals", sort_intervals, METH_O, NULL},
     {"start_other_loaders", start_loaders, METH_NOARGS, NULL},
     {"start_tap", start_tap, METH_O, NULL},
     {"sum_records", sum_records, METH_O, NULL},
     {"take", take, METH_O, NULL},
-    {"tapped_argument", tapped_argument, METH_VARARGS, NULL},
+    {"tapped_arguments", tapped_arguments, METH_O, NULL},
     {"waiting", waiting, METH_NOARGS, NULL},
     {"without_lone", without_lone, METH_VARARGS, NULL},
     {0},

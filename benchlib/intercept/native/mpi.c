@@ -61,6 +61,22 @@ static Totals *totals_of(i64 account, Label *caller, const Import *import) {
     return totals;
 }
 
+static void forget_totals(i64 account) {
+    pthread_mutex_lock(&lock);
+    for (Totals **link = &all_totals, *totals; (totals = *link);) {
+        if (totals->account != account || totals->open) {
+            link = &totals->next;
+            continue;
+        }
+        *link = totals->next;
+        table_set(&by_key, totals->key, 0);
+        drop(totals->caller);
+        free(totals);
+        caller_count--;
+    }
+    pthread_mutex_unlock(&lock);
+}
+
 /* Reservoir sampling, with a choice that depends on the count alone. So each rank keeps the same
  * calls, and they can be compared without a common clock. */
 static void add_sample(Totals *totals, i64 ns) {
@@ -128,53 +144,4 @@ static Function hook_for_mpi(const char *name, Function target) {
         return import->target == target ? (Function)mpi_entries[i].entry : NULL;
     }
     return NULL;
-}
-
-/* ---- What Python calls ---- */
-
-/* The fields of `Calls` in intercept/mpi.py. No object is made under `lock`, since the garbage
- * collector could then run code that needs it. */
-static PyObject *mpi_totals(PyObject *self, PyObject *unused) {
-    pthread_mutex_lock(&lock);
-    Totals *copies = malloc((caller_count + 1) * sizeof *copies), *end = copies;
-    for (Totals *totals = all_totals; copies && totals; totals = totals->next, end++) {
-        *end = *totals;
-        end->ns += totals->open * now_ns();
-        hold(totals->caller);
-    }
-    pthread_mutex_unlock(&lock);
-
-    PyObject *list = copies ? PyList_New(end - copies) : PyErr_NoMemory();
-    for (Totals *each = copies; list && each < end; each++) {
-        Label *caller = each->caller ? each->caller : &(Label){0};
-        PyObject *item = Py_BuildValue(
-            "Ly#sLLy#", each->account, caller->text, (Py_ssize_t)caller->size, each->import->name,
-            each->calls + each->open, each->ns, each->samples,
-            (Py_ssize_t)(Py_MIN(each->calls, SAMPLES) * sizeof *each->samples));
-        if (item) PyList_SET_ITEM(list, each - copies, item);
-        else Py_CLEAR(list);
-    }
-    pthread_mutex_lock(&lock);
-    for (Totals *each = copies; each < end; each++) drop(each->caller);
-    pthread_mutex_unlock(&lock);
-    free(copies);
-    return list;
-}
-
-static PyObject *forget_mpi(PyObject *self, PyObject *number) {
-    i64 account = PyLong_AsLongLong(number);
-    pthread_mutex_lock(&lock);
-    for (Totals **link = &all_totals, *totals; (totals = *link);) {
-        if (totals->account != account || totals->open) {
-            link = &totals->next;
-            continue;
-        }
-        *link = totals->next;
-        table_set(&by_key, totals->key, 0);
-        drop(totals->caller);
-        free(totals);
-        caller_count--;
-    }
-    pthread_mutex_unlock(&lock);
-    Py_RETURN_NONE;
 }

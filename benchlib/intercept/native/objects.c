@@ -11,7 +11,7 @@ typedef struct {
     Label *bytes;
 } Argument;
 
-typedef struct {
+typedef struct Object {
     i64 type, number;
     i64 references;     /* The program's own. 0 if it was made out of sight. */
     i64 device;         /* Of a queue or a context. */
@@ -59,14 +59,6 @@ static Node *begin_timed(i64 type) {
     return node;
 }
 
-/* Forwards a call that returns a new handle. `node` becomes NULL if it is not to be recorded. */
-static word forward_making(Call *call, Node **node) {
-    *node = begin_timed(call->spec->type);
-    word handle = forward(call);
-    if (*node) (*node)->record.returned = now_ns();
-    return handle;
-}
-
 static void describe(Node *node, Object *object) {
     node->site.subject = hold(object->code);
     NOTE_FIGURE(node, number, object->number);
@@ -79,6 +71,18 @@ static void submit_making(Node *node, Object *object) {
     if (object) object->references = 1;
     if (node && object) describe(node, object), submit(node);
     else if (node) free_node(node);
+}
+
+/* The hook of a call that returns a new handle. Its `note` runs under `lock`. */
+static word make_object(Call *call) {
+    Node *node = begin_timed(call->spec->type);
+    word handle = forward(call);
+    if (node) node->record.returned = now_ns();
+    pthread_mutex_lock(&lock);
+    submit_making(node, handle ? call->spec->note(call, handle) : NULL);
+    pthread_mutex_unlock(&lock);
+    bookkeep(NULL, false);
+    return handle;
 }
 
 static void submit_now(Node *node) {
@@ -133,17 +137,12 @@ static i64 identity_of(const word *devices, size_t size) {
     return mix_bytes(0, devices, size) >> 16;
 }
 
-static word create_context(Call *call) {
-    Node *node;
-    word handle = forward_making(call, &node), devices[MAX_DEVICES];
-    size_t size = 0;
-    bool known = handle && QUERY(call->driver, clGetContextInfo, handle, CL_CONTEXT_DEVICES,
-                                 sizeof devices, devices, &size);
-    pthread_mutex_lock(&lock);
+static Object *note_context(Call *call, word handle) {
     Object *context = new_object(handle, CONTEXT, 0);
-    if (context && known) context->device = identity_of(devices, size);
-    submit_making(node, context);
-    pthread_mutex_unlock(&lock);
-    bookkeep(NULL, false);
-    return handle;
+    word devices[MAX_DEVICES];
+    size_t size;
+    if (context && QUERY(call->driver, clGetContextInfo, handle, CL_CONTEXT_DEVICES, sizeof devices,
+                         devices, &size))
+        context->device = identity_of(devices, size);
+    return context;
 }

@@ -13,15 +13,6 @@ enum { SLOTS = 149 }; /* Those of OpenCL 3.0. */
 typedef void (*Function)(void);
 typedef struct { Function slots[SLOTS]; } Driver; /* Or the next layer. */
 
-enum {
-    SLOT_clGetPlatformInfo = 1, SLOT_clGetDeviceInfo = 3, SLOT_clRetainCommandQueue = 10,
-    SLOT_clReleaseCommandQueue = 11, SLOT_clGetCommandQueueInfo = 12, SLOT_clGetMemObjectInfo = 20,
-    SLOT_clGetImageInfo = 21, SLOT_clGetProgramInfo = 32, SLOT_clGetKernelInfo = 39,
-    SLOT_clGetEventInfo = 42, SLOT_clRetainEvent = 43, SLOT_clReleaseEvent = 44,
-    SLOT_clGetEventProfilingInfo = 45, SLOT_clFlush = 46, SLOT_clGetContextInfo = 8,
-    SLOT_clGetKernelWorkGroupInfo = 40, SLOT_clSetCommandQueueProperty = 13,
-};
-
 #define ON_HANDLE(driver, name, handle) ((int32_t(*)(word))(driver)->slots[SLOT_##name])(handle)
 #define QUERY(driver, name, handle, key, size, value, needed)                                     \
     (INT(((word(*)(word, word, word, void *, size_t *))(driver)->slots[SLOT_##name])(             \

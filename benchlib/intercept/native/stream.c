@@ -251,29 +251,27 @@ static Groups take_finished(bool with_pending, Groups *unfinished) {
     return taken;
 }
 
-static Tally *tally_of(Table *tallies, i64 account) {
-    if (!table_get(tallies, account)) table_set(tallies, account, (word)calloc(1, sizeof(Tally)));
-    return (Tally *)table_get(tallies, account);
-}
-
-/* Adds up, by account, the records that Python has not taken. They stay where they are. */
-static void tally_untaken(Table *tallies) {
+/* Adds up the records that Python has not taken, in one group for each account. */
+static Groups tally_untaken(void) {
+    Groups sums = {0};
+    Group *sum;
     pthread_mutex_lock(&polling);
     for_busy_queues(poll_fully);
     pthread_mutex_lock(&lock);
-    Tally *tally;
     for (Group *group = finished.first; group; group = group->next) {
-        if (!(tally = tally_of(tallies, group->site.account))) continue;
-        tally->commands += group->tally.commands;
-        tally->wait_ns += group->tally.wait_ns;
-        tally->device_ns += group->tally.device_ns;
-        tally->untimed += group->tally.untimed;
+        if (!(sum = group_of(&sums, &(Site){.account = group->site.account}))) continue;
+        sum->tally.commands += group->tally.commands;
+        sum->tally.wait_ns += group->tally.wait_ns;
+        sum->tally.device_ns += group->tally.device_ns;
+        sum->tally.untimed += group->tally.untimed;
     }
     for (Queue *queue = busy_queues; queue; queue = queue->next_busy)
         for (Node *node = queue->pending.first; node; node = node->next)
-            if ((tally = tally_of(tallies, node->site.account))) add_to_tally(tally, node);
+            if ((sum = group_of(&sums, &(Site){.account = node->site.account})))
+                add_to_tally(&sum->tally, node);
     pthread_mutex_unlock(&lock);
     pthread_mutex_unlock(&polling);
+    return sums;
 }
 
 static void flush_queue(Queue *queue) {
