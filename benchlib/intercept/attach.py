@@ -55,27 +55,25 @@ def attach() -> None:
         return
     from benchlib.intercept import layer
 
-    stream.sources["layer"] = layer.LayerSource(_native)
+    stream.source = layer.LayerSource(_native)
     _native.start_other_loaders()
 
 
 def source_of_pyopencl() -> stream.RecordSource | None:
     """The one that sees pyopencl's calls. The caller has an OpenCL object."""
-    if _native is None:
-        return stream.sources.get("wrappers")
-    return stream.sources["layer"] if _native.choose_driver() else None
+    return stream.source if _native is None or _native.choose_driver() else None
 
 
 def sources_in_use() -> tuple[str, ...]:
     """The layer counts once OpenCL is in use. See native/loaders.c for the import tables."""
-    if "layer" not in stream.sources:
-        return tuple(stream.sources)
+    if _native is None or stream.source is None:
+        return ("wrappers",) if stream.source else ()
     return tuple(name for name, holds in _native.describe_loaders().items() if holds)
 
 
 def is_blind() -> bool:
     """Whether calls through pyopencl may be passing unseen."""
-    return bool(sys.modules.get("pyopencl")) and not stream.sources
+    return bool(sys.modules.get("pyopencl")) and not stream.source
 
 
 def _wrap(wrappers: str, pyopencl: ModuleType) -> None:

@@ -54,7 +54,6 @@ _first_builds: WeakValueDictionary[str, ProgramLabel] = WeakValueDictionary()
 class LayerSource:
     def __init__(self, native: Any) -> None:
         self._native = native
-        stream.peek = native.peek
         callbacks = stream.collect, stream.collect_in_background
         names = "".join(f"{name} " for name in figures.NAMES).encode()
         tables = cells.task_lookups, getattr(threading, "_active", {}), threads.names
@@ -72,10 +71,6 @@ class LayerSource:
 
     def adopt(self, event: Any) -> int | None:
         return self._native.adopt(event.int_ptr) or None
-
-    def waiting(self) -> tuple[set[int], dict[int, int]]:
-        threads = self._native.waiting()
-        return {ident for ident, now, _ in threads if now}, {ident: ns for ident, _, ns in threads}
 
     def label(self, queue: Any) -> QueueLabel:
         # The queue keeps the label, and so its name, alive until a recording has it.

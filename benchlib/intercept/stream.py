@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 from benchlib.intercept import fold_lock, writer
 from benchlib.intercept.records import Batch, QueueLabel, Records
-from benchlib.runtime import background, cells
+from benchlib.runtime import background, cells, compiled
 from benchlib.runtime.faults import absorb
 from benchlib.runtime.originals import now_ns, time
 
@@ -32,9 +32,6 @@ class RecordSource(Protocol):
 
     def adopt(self, event: Any) -> int | None:
         """Record the command of a pyopencl event that came from out of sight. Returns its id."""
-
-    def waiting(self) -> tuple[set[int], dict[int, int]]:
-        """Its part of `waiting_threads`."""
 
     def label(self, queue: Any) -> QueueLabel:
         """That of a pyopencl queue."""
@@ -63,15 +60,15 @@ class Spent:
 
 settings, spent = Settings(), Spent()
 on_change: list[Callable[[], None]] = []
-sources: dict[str, RecordSource] = {}
+source: RecordSource | None = None
+"""The layer or the wrappers, once recording has begun."""
 readers: list[Callable[[Batch], None]] = []
 """Called under the fold lock."""
 afterwards: list[Callable[[], None]] = []
 """Called once it is free again."""
 current_account: Callable[[], int] = lambda: cells.UNBILLED  # noqa: E731 - `api` replaces it.
-peek: Callable[[], list[Unfolded]] | None = None
-"""The layer's way to `unfolded`."""
 
+_native = compiled.load("benchlib.intercept._layer")
 _collector: set[int] = set()
 """The process in which a collecting thread is under way."""
 
@@ -97,7 +94,7 @@ def take_and_read(pending: bool) -> list[Records]:
     """`collect`, for one who holds the fold lock."""
     batch = Batch([], writer.open_waits(), now_ns())
     try:
-        for source in list(sources.values()):
+        if source:
             finished, unfinished = source.take(pending)
             batch.finished.extend(finished)
             batch.unfinished.extend(unfinished)
@@ -116,21 +113,18 @@ def unfolded() -> list[Unfolded]:
     Folding a few records costs many times as much as they do in a batch. So the layer keeps its
     records, and only adds them up.
     """
-    if peek is not None and not (writer.finished or settings.eager):
-        return peek()
+    if _native and not (writer.finished or settings.eager):
+        return list(_native.peek())
     pending = take_and_read(pending=True)
     return [(each.site.caller.account, len(each), 0, 0, 0) for each in pending if each.site.type]
 
 
 def waiting_threads() -> tuple[set[int], dict[int, int]]:
     """Those in a wait or a build now, and the time that each has spent in such with the GIL."""
+    in_layer = _native.waiting() if _native else []
     waiting = {site.caller.thread for site, _ in list(writer.waiting.values())}
-    with_gil_ns: dict[int, int] = {}
-    for source in list(sources.values()):
-        now, so_far = source.waiting()
-        waiting |= now
-        with_gil_ns |= so_far
-    return waiting, with_gil_ns
+    waiting |= {ident for ident, now, _ in in_layer if now}
+    return waiting, {ident: ns for ident, _, ns in in_layer}
 
 
 def deliver() -> None:

@@ -19,8 +19,8 @@ def drain(recording: Recording, timeout_s: float) -> None:
         ours = account is not None and account.tree is recording.tree
         return bool(records.site.type) and ours and records.sums.first_called <= began
 
-    for source in list(stream.sources.values()):
-        source.flush()
+    if stream.source:
+        stream.source.flush()
     if not any(map(awaited, stream.collect(pending=True))) or not timeout_s:
         return
 

@@ -22,9 +22,7 @@ _TOO_LATE = (
 
 def track(recording: Recording, source: stream.RecordSource, event: Any, name: str | None) -> None:
     def rename_or_adopt() -> None:
-        pending = (each.find(event) for each in list(stream.sources.values()))
-        command = next(filter(None, pending), None)
-        if command is None:
+        if (command := source.find(event)) is None:
             stream.take_and_read(pending=False)
             activity = fold.activity_of(recording)
             if (found := _find(activity.window, event)) is None:

@@ -37,7 +37,6 @@ def install() -> None:
 
 
 def _register(address: int, label: ProgramLabel) -> ProgramLabel:
-    _programs.pop(address, None)
     if len(_programs) >= MAX_PROGRAMS:
         _programs.popitem(last=False)
     _programs[address] = label
@@ -79,41 +78,37 @@ def _listing(original: Callable[..., Any]) -> Callable[..., Any]:
 
 def _building(original: Callable[..., Any]) -> Callable[..., Any]:
     """Wraps `Program.build`, `Program.compile` or `link_program`, which all return the program."""
+    name = original.__name__
 
     @functools.wraps(original)
     def build(*args: Any, **kwargs: Any) -> Any:
-        if (caller := callers.current()) is None:
-            program = original(*args, **kwargs)
-            label_program(program, None, args, kwargs)
-            return program
-        site = Site(caller, "build", original.__name__)
-        token, called = object(), now_ns()
+        options = args[1] if name == "build" and args[1:] else kwargs.get("options")
+        caller, token, called = callers.current(), object(), now_ns()
+        label = build_ns = None
         try:
-            writer.begin_wait(token, site, called)
+            if caller:
+                writer.begin_wait(token, Site(caller, "build", name), called)
             program = original(*args, **kwargs)
-        except BaseException:
-            writer.write(site, Record(writer.new_id(), called, now_ns()))
-            raise
+            build_ns = now_ns() - called if caller else None
+            label = _relabel(program, name, build_ns, options)
+            return program
         finally:
             writer.end_wait(token)
-        record = Record(writer.new_id(), called, now_ns())
-        label = label_program(program, record.returned - called, args, kwargs)
-        writer.write(site._replace(program=label), record)
-        return program
-
-    def label_program(
-        program: Any, build_ns: int | None, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> ProgramLabel | None:
-        try:
-            _programs.pop(program.int_ptr, None)
-            if (name := original.__name__) != "compile":
-                options = args[1] if name == "build" and args[1:] else kwargs.get("options")
-                return _register(program.int_ptr, _label(program, build_ns, options))
-        except Exception as error:
-            absorb(error)
-        return None
+            if caller:
+                record = Record(writer.new_id(), called, called + (build_ns or now_ns() - called))
+                writer.write(Site(caller, "build", name, program=label), record)
 
     return build
+
+
+def _relabel(program: Any, call: str, build_ns: int | None, options: Any) -> ProgramLabel | None:
+    try:
+        _programs.pop(program.int_ptr, None)
+        if call != "compile":
+            return _register(program.int_ptr, _label(program, build_ns, options))
+    except Exception as error:
+        absorb(error)
+    return None
 
 
 def _label(program: Any, build_ns: int | None, given: Any) -> ProgramLabel:

@@ -12,9 +12,10 @@ import pyopencl as cl
 
 from benchlib.intercept import writer
 from benchlib.intercept.records import UNKNOWN_SIZE, Caller, Outcome, Record, Site
-from benchlib.intercept.wrappers import callers, queues
+from benchlib.intercept.wrappers import callers, queues, specs
 from benchlib.intercept.wrappers.queues import Held, PendingQueue
-from benchlib.intercept.wrappers.specs import Arguments, EnqueueSpec
+from benchlib.intercept.wrappers.specs import Arguments
+from benchlib.model.kinds import classify
 from benchlib.runtime.faults import absorb
 from benchlib.runtime.originals import now_ns
 
@@ -25,15 +26,19 @@ _FAILED_IN_WAIT_LIST = -14
 _site = functools.lru_cache(maxsize=4_096)(Site)
 
 
-def enqueueing(original: Function, spec: EnqueueSpec) -> Function:
+def enqueueing(original: Function, type: str, parameters: str) -> Function:
+    names = parameters.split()
+
     @functools.wraps(original)
     def enqueue(*args: Any, **kwargs: Any) -> Any:
         if (caller := callers.current()) is None:
             return original(*args, **kwargs)
-        call = _Enqueue(spec, caller, spec.bind(args, kwargs))
+        arguments = dict(zip(names, args), **kwargs)  # noqa: B905 - The keyword is slow.
+        blocking = arguments.get("is_blocking", "is_blocking" in names)
+        call = _Enqueue(type, caller, arguments, isinstance(blocking, int) and bool(blocking))
         try:
             call.begin()
-            call.arguments["result"] = result = original(*args, **kwargs)
+            arguments["result"] = result = original(*args, **kwargs)
             call.record("timed")
         except BaseException as error:
             call.abort(error)
@@ -49,11 +54,10 @@ def enqueueing(original: Function, spec: EnqueueSpec) -> Function:
 class _Enqueue:
     """One call that enqueues. Whatever interrupts it, its command is counted once."""
 
-    __slots__ = ("arguments", "blocking", "called", "caller", "queue", "recorded", "spec")
+    __slots__ = ("arguments", "blocking", "called", "caller", "queue", "recorded", "type")
 
-    def __init__(self, spec: EnqueueSpec, caller: Caller, arguments: Arguments) -> None:
-        self.spec, self.caller, self.arguments = spec, caller, arguments
-        self.blocking = spec.blocks(arguments)
+    def __init__(self, type: str, caller: Caller, arguments: Arguments, blocking: bool) -> None:
+        self.type, self.caller, self.arguments, self.blocking = type, caller, arguments, blocking
         self.queue: PendingQueue | None = None
         self.recorded: list[Held] = []
         self.called = now_ns()
@@ -63,7 +67,7 @@ class _Enqueue:
             with suppress(Exception):  # `record` meets it again.
                 queues.pending_queue(queue)  # It may turn profiling on.
         if self.blocking:
-            site = Site(self.caller, "wait", self.spec.default_name, blocking=True)
+            site = Site(self.caller, "wait", classify(self.type)[1], blocking=True)
             writer.begin_wait(self, site, self.called)
 
     def record(self, outcome: Outcome) -> None:
@@ -103,33 +107,21 @@ class _Enqueue:
         return known or queues.pending_queue(event.command_queue)
 
     def _describe(self, queue: PendingQueue, outcome: Outcome) -> tuple[Site, int]:
-        spec, arguments = self.spec, self.arguments
         try:
-            subject = spec.subject(arguments) if spec.subject else spec.default
-            nbytes = spec.nbytes(arguments) if "result" in arguments else None
+            subject = specs.subject(self.type, self.arguments)
+            is_sized = outcome == "timed" and subject[0] != "kernel"
+            nbytes = specs.nbytes(self.arguments) if is_sized else UNKNOWN_SIZE
         except Exception as error:  # It is timed all the same.
             absorb(error)
-            subject, nbytes = spec.default, None
-        kind, name, type, *launch = subject
-        alone = self.blocking and not queues.busy
-        site = _site(
-            self.caller,
-            kind,
-            name,
-            type,
-            outcome,
-            queue.label,
-            *launch,
-            self.blocking,
-            alone,
-            kernel=name if launch[0] else None,
-        )
-        return site, UNKNOWN_SIZE if nbytes is None else nbytes
+            subject, nbytes = (*classify(self.type), self.type, None, None, None), UNKNOWN_SIZE
+        kind, name, type, program, whole, local = subject
+        alone, kernel = self.blocking and not queues.busy, name if program else None
+        fields = self.caller, kind, name, type, outcome, queue.label, program, whole, local
+        return _site(*fields, self.blocking, alone, kernel=kernel), nbytes
 
     def _lose(self, outcome: Outcome) -> None:
         if not self.recorded:
-            spec = self.spec
-            site = Site(self.caller, spec.kind, spec.default_name, spec.type, outcome)
+            site = Site(self.caller, *classify(self.type), self.type, outcome)
             record = Record(writer.new_id(), self.called, now_ns())
             writer.write(site._replace(blocking=self.blocking), record)
             self.recorded.append((site, record, (), None))

@@ -18,7 +18,7 @@ def install() -> None:
     _cl = import_module("pyopencl._cl")
     present = {name: spec for name, spec in specs.OPTIONAL.items() if hasattr(_cl, name)}
     functions: list[tuple[object, object]] = [
-        (getattr(_cl, name), calls.enqueueing(getattr(_cl, name), spec))
+        (getattr(_cl, name), calls.enqueueing(getattr(_cl, name), *spec))
         for name, spec in (specs.REQUIRED | present).items()
     ]
     functions += [(_cl.wait_for_events, calls.waiting(_cl.wait_for_events, "wait"))]
@@ -29,14 +29,14 @@ def install() -> None:
     ]
     for (owner, name), spec in specs.METHODS.items():
         if cls := getattr(_cl, owner, None):
-            methods.append((cls, name, calls.enqueueing(getattr(cls, name), spec)))
+            methods.append((cls, name, calls.enqueueing(getattr(cls, name), *spec)))
 
     profiling.install()
     builds.install()
     for method in methods:
         setattr(*method)
     replace_everywhere(functions)
-    stream.sources["wrappers"] = queues.WrapperSource()
+    stream.source = queues.WrapperSource()
     stream.on_change.append(_follow_settings)
     _follow_settings()
 

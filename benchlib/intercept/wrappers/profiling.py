@@ -36,8 +36,8 @@ def _make_queue(original: Callable[..., None], queue: Any, *args: Any, **kwargs:
                 original(queue, *args, **{**kwargs, "properties": properties})
             if not queue.properties & _PROFILING_ENABLE:
                 warn_once("capture", "the driver ignored the request for a queue with profiling")
-            is_recording = "wrappers" in stream.sources  # A program that never bills need not pay.
-            queue._benchlib_added = is_recording or not _switch_profiling(queue, False)
+            # A program that never bills need not pay.
+            queue._benchlib_added = bool(stream.source) or not _switch_profiling(queue, False)
             return
     original(queue, *args, **kwargs)
     queue._benchlib_left_alone = True

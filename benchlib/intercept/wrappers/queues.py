@@ -252,9 +252,6 @@ class WrapperSource:
         after_call()
         return record[ID]
 
-    def waiting(self) -> tuple[set[int], dict[int, int]]:
-        return set(), {}  # `writer` knows of ours.
-
     def label(self, queue: Any) -> QueueLabel:
         return pending_queue(queue).label
 
