@@ -1,6 +1,6 @@
 """The loops over every record that folding and freezing need, mostly on packed 64-bit integers.
 
-These are the reference. With the layer, their twins in native/columns.c run in their place.
+These are the reference. With the layer, twins in native/columns.c run in place of those marked.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
-from itertools import accumulate, chain, repeat
+from itertools import accumulate, chain
 from operator import itemgetter, le, sub
 from struct import Struct
 from typing import Any, NamedTuple, TypeVar, cast
@@ -74,10 +74,10 @@ def sum_records(records: array[int]) -> tuple[int, ...]:
     )
 
 
-@_twin
 def intervals_of(records: array[int], number: int) -> bytes:
-    starts, ends = records[_WIDTH - 2 :: _WIDTH], records[_WIDTH - 1 :: _WIDTH]
-    return b"".join(map(INTERVAL.pack, starts, ends, repeat(number), repeat(0)))
+    rows = array("q", (0, 0, number, 0)) * (len(records) // _WIDTH)
+    rows[0::4], rows[1::4] = records[_WIDTH - 2 :: _WIDTH], records[_WIDTH - 1 :: _WIDTH]
+    return rows.tobytes()
 
 
 @_twin

@@ -7,33 +7,30 @@ as it is, as one more item of a tuple, or as an index into a `Literal`.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
-import attrs
+from benchlib.intercept.records import DETAIL, figure_of
 
-from benchlib.model.timeline import Command, ObjectCall, Wait
 
-_FIELDS = (field.name for cls in (Command, Wait, ObjectCall) for field in attrs.fields(cls))
-NAMES = tuple(dict.fromkeys(("after", *_FIELDS)))
-"""A figure's number is its place here. The first is `records.AFTER`."""
-
-_hints = cache(get_type_hints)
+@cache
+def _fields(cls: type) -> dict[int, tuple[str, Any]]:
+    return {figure_of(name): (name, hint) for name, hint in get_type_hints(cls).items()}
 
 
 def read(cls: type, details: Iterable[bytes]) -> dict[str, Mapping[int, Any]]:
     """For each field of `cls` that the details have, its values by the id of the record."""
-    triples, hints = iter(memoryview(b"".join(details)).cast("q")), _hints(cls)
-    found: list[dict[int, Any]] = [{} for _ in NAMES]
-    is_tuple = [get_origin(hints.get(name)) is tuple for name in NAMES]
-    for id, figure, value in zip(triples, triples, triples, strict=True):
+    fields, found = _fields(cls), defaultdict[int, dict[int, Any]](dict)
+    tuples = {figure for figure, (_, hint) in fields.items() if get_origin(hint) is tuple}
+    for id, figure, value in DETAIL.iter_unpack(b"".join(details)):
         values = found[figure]
-        values[id] = (*values.get(id, ()), value) if is_tuple[figure] else value
+        values[id] = (*values.get(id, ()), value) if figure in tuples else value
     return {
-        name: _as_annotated(hints[name], values)
-        for name, values in zip(NAMES, found, strict=True)
-        if values and name in hints
+        name: _as_annotated(hint, found[figure])
+        for figure, (name, hint) in fields.items()
+        if figure in found
     }
 
 

@@ -18,10 +18,6 @@ patience_ns = 30_000_000_000
 _holder: dict[str, list[int]] = {}
 
 
-def if_free(work: Callable[[], T]) -> T | None:
-    return run_locked(work, wait=False)
-
-
 def run_locked(work: Callable[[], T], wait: bool = True) -> T | None:
     """Do `work` under the lock. None if it is not to be had, as in a handler that interrupts it."""
     claim, deadline = [get_ident()], now_ns() + wait * patience_ns

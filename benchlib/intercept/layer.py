@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import Any, get_args
 from weakref import WeakValueDictionary
 
-from benchlib.intercept import figures, kernel_text, stream
+from benchlib.intercept import kernel_text, stream
 from benchlib.intercept.records import (
     Caller,
     DeviceLabel,
@@ -55,9 +55,8 @@ class LayerSource:
     def __init__(self, native: Any) -> None:
         self._native = native
         callbacks = stream.collect, stream.collect_in_background
-        names = "".join(f"{name} " for name in figures.NAMES).encode()
         tables = cells.task_lookups, getattr(threading, "_active", {}), threads.names
-        native.attach(cells.default, *tables, *callbacks, threads.main.ident, names)
+        native.attach(cells.default, *tables, *callbacks, threads.main.ident)
 
     def take(self, pending: bool) -> tuple[list[Records], list[Records]]:
         finished, unfinished, stream.spent.gpu_polling_ns = self._native.take(pending)

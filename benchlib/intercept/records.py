@@ -6,6 +6,7 @@ is in its `Site`, and the records of one site travel together, so readers work o
 
 from __future__ import annotations
 
+import sys
 from array import array
 from bisect import bisect_left
 from collections import defaultdict
@@ -23,8 +24,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 UNKNOWN_SIZE = -1
-AFTER = 0
-"""The number of the only figure that the wrappers know: an id in a wait list."""
 MAX_UNFINISHED = 100_000
 """On one queue. Holding a command's event costs up to 2 kB in the driver."""
 
@@ -158,6 +157,11 @@ class Record(NamedTuple):
 
 ID, CALLED, RETURNED, NBYTES, EVENT, QUEUED, SUBMIT, START, END = range(WIDTH := 9)
 PACKED, DETAIL = Struct(f"{WIDTH}q"), Struct("3q")
+
+
+def figure_of(name: str) -> int:
+    """The number that stands for a field in a detail: the first eight bytes of its name."""
+    return int.from_bytes(name.encode()[:8], sys.byteorder)
 
 
 class Records:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import itertools
 import os
-from array import array
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from benchlib.intercept.records import AFTER, PACKED, Record, Records, Site
+from benchlib.intercept.records import DETAIL, PACKED, Record, Records, Site, figure_of
 from benchlib.runtime import threads
 from benchlib.runtime.originals import now_ns
 
@@ -66,7 +65,7 @@ def group(rows: Iterable[PackedRow]) -> list[Records]:
     for site, packed, wait_list in rows:
         by_site[site].append(packed)
         for awaited in wait_list:
-            details[site] += array("q", (PACKED.unpack(packed)[0], AFTER, awaited))
+            details[site] += DETAIL.pack(PACKED.unpack(packed)[0], figure_of("after"), awaited)
     return [Records(site, rows, bytes(details[site])) for site, rows in by_site.items()]
 
 

@@ -29,7 +29,7 @@ def test_each_twin_agrees_with_its_reference(seed):
             earlier = (max(start - rng.randint(-5, 50), 0) for _ in range(2))
             records.extend((*call, *earlier, start, start + rng.randint(0, 4 + 5 * seed)))
         agreed("sum_records", records)
-        parts.append(agreed("intervals_of", records, number))
+        parts.append(columns.intervals_of(records, number))
     intervals = agreed("sort_intervals", b"".join(parts))
     agreed("without_lone", intervals, rng.randrange(300), b"\0\1\1")
 

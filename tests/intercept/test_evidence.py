@@ -3,11 +3,14 @@
 import re
 from textwrap import dedent
 
+import attrs
 import numpy as np
 import pyopencl as cl
 
 import benchlib
-from benchlib.intercept import attach, figures
+from benchlib.intercept import attach
+from benchlib.intercept.records import figure_of
+from benchlib.model.timeline import Command, ObjectCall, Wait
 from tests.support import REPOSITORY, needs_layer, python
 
 NATIVE = REPOSITORY / "benchlib/intercept/native"
@@ -136,7 +139,11 @@ def test_the_events_of_a_released_queue_are_let_go(context, queue, kernels):
 
 def test_each_figure_that_a_hook_notes_is_a_field():
     code = "".join(file.read_text() for file in NATIVE.glob("*.c"))
-    assert {"after", "buffers"} < {*re.findall(r"NOTE_FIGURE\(\w+, (\w+)", code)} < {*figures.NAMES}
+    noted = set(re.findall(r"NOTE_FIGURE\(\w+, (\w+)", code)) - {"name"}
+    fields = {field.name for cls in (Command, Wait, ObjectCall) for field in attrs.fields(cls)}
+    assert {"after", "buffers"} < noted
+    for name in noted:
+        assert [field for field in fields if figure_of(field) == figure_of(name)] == [name]
 
 
 def test_a_kernel_that_is_looked_up_at_each_launch_stays_one_site(context, queue, live):

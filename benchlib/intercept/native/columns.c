@@ -36,17 +36,6 @@ static PyObject *sum_records(PyObject *self, PyObject *records) {
                          false_stamps, first_called, last_called, last_returned, first_start);
 }
 
-static PyObject *intervals_of(PyObject *self, PyObject *arguments) {
-    Py_buffer view;
-    i64 number;
-    if (!PyArg_ParseTuple(arguments, "y*L", &view, &number)) return NULL;
-    PyObject *made = PyBytes_FromStringAndSize(NULL, view.len / sizeof(Record) * sizeof(Interval));
-    Interval *at = made ? (Interval *)PyBytes_AS_STRING(made) : NULL;
-    if (made) EACH(Record, r, view) *at++ = (Interval){r->start, r->end, number, 0};
-    PyBuffer_Release(&view);
-    return made;
-}
-
 /* They come as a few long runs, of which qsort would make no use. */
 static void merge_sort(Interval *all, size_t count, Interval *spare) {
     if (count < 2) return;

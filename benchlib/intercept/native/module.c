@@ -203,10 +203,10 @@ static PyObject *configure(PyObject *self, PyObject *arguments) {
 }
 
 static PyObject *attach(PyObject *self, PyObject *arguments) {
-    if (!PyArg_ParseTuple(arguments, "O!O!O!O!OOky", &PyMemoryView_Type, &python.default_cell,
+    if (!PyArg_ParseTuple(arguments, "O!O!O!O!OOk", &PyMemoryView_Type, &python.default_cell,
                           &PyList_Type, &python.task_lookups, &PyDict_Type, &python.active_threads,
                           &PyDict_Type, &python.thread_names, &python.collect,
-                          &python.collect_in_background, &python.main, &figure_names))
+                          &python.collect_in_background, &python.main))
         return NULL;
     Py_INCREF(arguments); /* For good. */
     settings.attached = true;
@@ -240,7 +240,6 @@ static PyMethodDef functions[] = {
     {"find", find, METH_O, NULL},
     {"flush", flush_all, METH_NOARGS, NULL},
     {"forget_mpi", forget_mpi, METH_O, NULL},
-    {"intervals_of", intervals_of, METH_VARARGS, NULL},
     {"is_waiting", export_is_waiting, METH_NOARGS, NULL},
     {"mpi_totals", mpi_totals, METH_NOARGS, NULL},
     {"own_thread", own_thread, METH_VARARGS, NULL},

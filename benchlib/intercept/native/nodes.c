@@ -51,7 +51,6 @@ typedef struct Queue {
 static Queue *busy_queues;
 static Groups finished;
 static i64 last_wait_ns;
-static const char *figure_names; /* Those of intercept/figures.py, each followed by a space. */
 
 /* `malloc` is slow to take back many at once, and that slows the driver's own calls of it. */
 static Node *spare;
@@ -156,15 +155,9 @@ static void submit(Node *node) {
 
 /* ---- The figures that only some records have ---- */
 
-static i64 figure_named(const char *name) {
-    size_t length = strlen(name);
-    i64 figure = 0;
-    for (const char *at = figure_names; *at; at = strchr(at, ' ') + 1, figure++)
-        if (strncmp(at, name, length) == 0 && at[length] == ' ') return figure;
-    return -1;
-}
-
-static void add_detail(Node *node, i64 figure, i64 value) {
+static inline void add_detail(Node *node, const char *name, i64 value) {
+    i64 figure;
+    memcpy(&figure, name, sizeof figure); /* As `figure_of` in intercept/records.py. */
     if (node->detail_count == node->detail_capacity) {
         Detail *more = malloc(4 * node->detail_count * sizeof *more);
         if (more == NULL) return;
@@ -177,9 +170,4 @@ static void add_detail(Node *node, i64 figure, i64 value) {
 
 /* Gives the field of this name a value, in the node's `Command`, `Wait` or `ObjectCall`. A tuple
  * gets one more item each time. The node must not have been submitted. */
-#define NOTE_FIGURE(node, name, value)                                   \
-    do {                                                                 \
-        static _Atomic i64 figure = -1;                                  \
-        if (figure < 0) figure = figure_named(#name);                    \
-        add_detail(node, figure, value);                                 \
-    } while (0)
+#define NOTE_FIGURE(node, name, value) add_detail(node, #name "\0\0\0\0\0\0\0", value)

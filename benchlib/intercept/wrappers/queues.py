@@ -6,6 +6,7 @@ import os
 import struct
 from collections import deque
 from contextlib import suppress
+from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -208,7 +209,7 @@ def after_call(*awaited: PendingQueue | None, waited: bool = False) -> None:
             due = True
         elif queue.held:
             try:
-                fold_lock.if_free(lambda: queue.poll(POLLED_BY_CALLER))  # noqa: B023
+                fold_lock.run_locked(partial(queue.poll, POLLED_BY_CALLER), wait=False)
             except Exception as error:
                 absorb(error)
     if due:
