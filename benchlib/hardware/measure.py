@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from statistics import median_low
-from typing import Any, cast
+from typing import Any
 
 import pyopencl as cl
 
@@ -20,6 +20,7 @@ CHAINS = 8
 """Independent sums, which hide the latency of each operation."""
 UNROLLED = 16
 
+_map_buffer: Any = cl.enqueue_map_buffer
 _COPY = """
 kernel void copy(global const {type} *restrict in, global {type} *restrict out) {{
     out[get_global_id(0)] = in[get_global_id(0)];
@@ -38,22 +39,21 @@ kernel void turn(global {type} *out, int turns) {{
 """
 
 
-def measure(device: Any) -> Peaks:
-    bench = _Bench(device)
+def measure(queue: Any) -> Peaks:
+    """The queue has profiling."""
+    bench = _Bench(queue)
     pinned, pageable = bench.transfer_rates(pinned=True), bench.transfer_rates(pinned=False)
-    double = bench.flops("double", 8) if device.double_fp_config else None
+    double = bench.flops("double", 8) if queue.device.double_fp_config else None
     return Peaks(
         bench.bandwidth(), bench.flops("float", 4), double, *pinned, *pageable, bench.latency_ns()
     )
 
 
 class _Bench:
-    def __init__(self, device: Any) -> None:
-        self._device = device
+    def __init__(self, queue: Any) -> None:
+        self._queue, self._context = queue, queue.context
+        self._device = device = queue.device
         self._gpu = bool(device.type & cl.device_type.GPU)
-        self._context = cl.Context([device])
-        profiling = cl.command_queue_properties.PROFILING_ENABLE
-        self._queue = cl.CommandQueue(self._context, properties=profiling)
         # Far larger than any cache, and a power of two, so that any work group divides it.
         room = min(
             device.max_mem_alloc_size, device.global_mem_size // 8, 1 << (30 if self._gpu else 28)
@@ -123,11 +123,8 @@ class _Bench:
         if pinned:
             with suppress(cl.Error):  # Then there is only pageable memory.
                 staging = cl.Buffer(self._context, cl.mem_flags.ALLOC_HOST_PTR, nbytes)
-                flags, mapping = (
-                    cl.map_flags.READ | cl.map_flags.WRITE,
-                    cast(Any, cl.enqueue_map_buffer),
-                )
-                host, _ = mapping(self._queue, staging, flags, 0, (nbytes,), "u1")
+                flags = cl.map_flags.READ | cl.map_flags.WRITE
+                host, _ = _map_buffer(self._queue, staging, flags, 0, (nbytes,), "u1")
         down = self._rate(nbytes, partial(cl.enqueue_copy, self._queue, host, buffer))
         return self._rate(nbytes, partial(cl.enqueue_copy, self._queue, buffer, host)), down
 

@@ -54,7 +54,7 @@ class Trials:
 
     @watchdog()
     def measure(self) -> Peaks:
-        return measure(self._queue.device)
+        return measure(self._queue)
 
 
 if __name__ == "__main__":

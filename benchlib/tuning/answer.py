@@ -130,35 +130,23 @@ def change(old: Choice, new: Choice) -> str:
 
 
 def save(folder: Path, found: Findings) -> None:
-    hints = {"padded": found.padded, "smaller": found.smaller}
-    write_json(
-        folder / RESULT,
-        {
-            **_gain(found.best),
-            **{name: gain and _gain(gain) for name, gain in hints.items()},
-            "inexact": [_gain(gain) | _difference(gain) for gain in found.inexact],
-            "trials": list(map(_trial, found.trials)),
-        },
-    )
-
-
-def _trial(trial: Trial) -> dict[str, object]:
-    timed = trial.duration_ns if isfinite(trial.duration_ns) else None
-    outcome = {"duration_ns": timed, "equal": trial.agrees, "failure": trial.failure}
-    return _choice(trial.choice) | outcome | _difference(trial)
-
-
-def _choice(choice: Choice) -> dict[str, object]:
-    return {
-        "local_size": choice.local_size,
-        "options": choice.options,
-        "global_size": choice.padded_size,
+    others = {
+        "padded": found.padded and _as_json(found.padded),
+        "smaller": found.smaller and _as_json(found.smaller),
+        "inexact": list(map(_as_json, found.inexact)),
+        "trials": list(map(_as_json, found.trials)),
     }
+    write_json(folder / RESULT, _as_json(found.best) | others)
 
 
-def _gain(gain: Gain) -> dict[str, object]:
-    return _choice(gain.choice) | {"speedup": round(gain.speedup, 3)}
-
-
-def _difference(outcome: Gain | Trial) -> dict[str, object]:
-    return {"difference": outcome.difference and str(outcome.difference)}
+def _as_json(outcome: Gain | Trial) -> dict[str, object]:
+    fields: dict[str, object] = {
+        "local_size": outcome.choice.local_size,
+        "options": outcome.choice.options,
+        "global_size": outcome.choice.padded_size,
+        "difference": outcome.difference and str(outcome.difference),
+    }
+    if isinstance(outcome, Gain):
+        return fields | {"speedup": round(outcome.speedup, 3)}
+    timed = outcome.duration_ns if isfinite(outcome.duration_ns) else None
+    return fields | {"duration_ns": timed, "equal": outcome.agrees, "failure": outcome.failure}

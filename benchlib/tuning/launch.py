@@ -127,15 +127,7 @@ def read_text(path: Path) -> str:
 
 
 def write_json(path: Path, document: dict[str, object]) -> None:
-    """A line for each member, and for each object in a list."""
-
-    def spelled(value: object) -> str:
-        if isinstance(value, list) and value and isinstance(value[0], dict):
-            return "[\n    " + ",\n    ".join(map(json.dumps, value)) + "\n  ]"
-        return json.dumps(value)
-
-    members = ",\n".join(f'  "{key}": {spelled(value)}' for key, value in document.items())
-    path.write_text(f"{{\n{members}\n}}\n", encoding="ascii")
+    path.write_text(json.dumps(document, indent=2) + "\n", encoding="ascii")
 
 
 def write_launch(folder: Path, launch: Launch) -> None:
@@ -175,9 +167,6 @@ def _faults(launch: Launch) -> Iterator[str]:
     for index, argument in enumerate(launch.arguments):
         if not _is_whole(argument, launch.memories):
             yield f"arguments[{index}] does not describe a whole {argument.kind} argument"
-    for index, memory in enumerate(launch.memories):
-        if memory.image and not _fills(memory.image, memory.size):
-            yield f"memories[{index}] has a size that does not fit its image"
 
 
 def _is_whole(argument: Argument, memories: tuple[Memory, ...]) -> bool:
@@ -189,10 +178,6 @@ def _is_whole(argument: Argument, memories: tuple[Memory, ...]) -> bool:
         return argument.size > 0
     room = memories[argument.memory].size if argument.memory < len(memories) else 0
     return 0 < argument.size <= room - argument.offset
-
-
-def _fills(image: Image, size: int) -> bool:
-    return 0 < len(image.shape) <= 3 and 0 < prod(image.shape) <= size
 
 
 def is_edited(folder: Path) -> bool:

@@ -14,13 +14,18 @@ enum { UNSET = 1, AWAITED };
 static Table user_events;
 static atomic_int unset_user_events, awaited_user_events;
 
-/* Under `lock`. A state of 0 forgets it. */
+/* A state of 0 forgets it. */
 static void note_user_event(word event, word state) {
+    pthread_mutex_lock(&lock);
     word before = table_get(&user_events, event);
     unset_user_events += (state != 0) - (before != 0);
     awaited_user_events += (state == AWAITED) - (before == AWAITED);
     table_set(&user_events, event, state);
+    pthread_mutex_unlock(&lock);
 }
+
+static i64 id_of(word entry) { return entry >> 1; }
+static bool was_blocking(word entry) { return entry & 1; }
 
 static uint32_t type_of(const Driver *driver, word event) {
     uint32_t type;
@@ -32,23 +37,17 @@ static void note_user_events(Call *call) {
     int list = call->spec->wait_list;
     const word *events = list ? (word *)call->arguments[list] : NULL;
     for (int i = 0; events && i < INT(call->arguments[list - 1]); i++) {
-        pthread_mutex_lock(&lock);
-        bool is_ours = table_get(&event_ids, events[i]);
-        pthread_mutex_unlock(&lock);
+        bool is_ours = table_get_locked(&event_ids, events[i]);
         if (is_ours || type_of(call->driver, events[i]) != CL_COMMAND_USER) continue;
-        pthread_mutex_lock(&lock);
         note_user_event(events[i], AWAITED);
-        pthread_mutex_unlock(&lock);
-        if (status_of(call->driver, events[i]) > CL_COMPLETE) continue;
-        pthread_mutex_lock(&lock); /* Asked last, since another thread may set it at any time. */
-        note_user_event(events[i], 0);
-        pthread_mutex_unlock(&lock);
+        /* Asked last, since another thread may set it at any time. */
+        if (status_of(call->driver, events[i]) <= CL_COMPLETE) note_user_event(events[i], 0);
     }
 }
 
 static void note_wait_list(Node *node, const word *events, int count) {
     for (int i = 0; i < count; i++) {
-        i64 id = table_get(&event_ids, events[i]) >> 1;
+        i64 id = id_of(table_get(&event_ids, events[i]));
         if (id) NOTE_FIGURE(node, after, id);
     }
 }
@@ -119,25 +118,27 @@ static void note_host_memory(Call *call, Node *node) {
                     call->arguments[spec->size]);
 }
 
-static bool will_have_stamps(Queue *queue, i64 type) {
-    return queue->profiling && type != CL_COMMAND_MARKER && type != CL_COMMAND_BARRIER;
+/* Under `lock`. It decides the outcome: only a command that is PENDING has its event held. False
+ * if the queue is none, and then the node is freed. */
+static bool assign_queue(Node *node, const Driver *driver, word handle) {
+    Queue *queue = queue_of(driver, handle);
+    Site *site = &node->site;
+    site->queue = (Label *)queue;
+    bool is_sync = site->type == CL_COMMAND_MARKER || site->type == CL_COMMAND_BARRIER;
+    if (queue == NULL) free_node(node);
+    else if (is_sync) site->outcome = SYNC;
+    else if (!queue->profiling) site->outcome = NO_PROFILING;
+    else site->outcome = queue->pending.count < MAX_UNFINISHED ? PENDING : OVER_LIMIT;
+    return queue != NULL;
 }
 
-/* Under `lock`. It takes over our reference to the event, or returns that to be released. */
-static word admit(Node *node, word event) {
-    Site *site = &node->site;
-    Queue *queue = (Queue *)site->queue;
-    bool held = event && will_have_stamps(queue, site->type);
-    if (held) site->outcome = queue->pending.count >= MAX_UNFINISHED ? OVER_LIMIT : PENDING;
-    else if (site->type == CL_COMMAND_MARKER || site->type == CL_COMMAND_BARRIER)
-        site->outcome = SYNC;
-    else site->outcome = event || !queue->profiling ? NO_PROFILING : FAILED;
-    queue->unflushed = !site->blocking, queue->abandoned = false;
+/* Under `lock`. It takes over the node, and our reference to the event. */
+static void admit(Node *node, word event) {
+    Queue *queue = (Queue *)node->site.queue;
+    queue->unflushed = !node->site.blocking, queue->abandoned = false;
     node->record.event = event;
-    table_set(&event_ids, event, 2 * node->record.id + site->blocking);
-    word spare = site->outcome == OVER_LIMIT ? event : 0;
+    table_set(&event_ids, event, 2 * node->record.id + node->site.blocking);
     submit(node);
-    return spare;
 }
 
 /* A driver for CPUs is quicker if it gets its events back while they are still in the cache. */
@@ -154,12 +155,13 @@ static word enqueue_unrecorded(Call *call) {
     return result;
 }
 
-static word enqueue_recorded(Call *call, Node *node, Queue *queue) {
+static word enqueue_recorded(Call *call, Node *node) {
+    Queue *queue = (Queue *)node->site.queue;
     const Spec *spec = call->spec;
     word *arguments = call->arguments, our_event = 0;
     word *event = spec->event ? (word *)arguments[spec->event] : NULL;
     int32_t our_status = CL_SUCCESS;
-    bool blocking = node->site.blocking, stamped = will_have_stamps(queue, spec->type);
+    bool blocking = node->site.blocking, stamped = node->site.outcome == PENDING;
     /* Native callers often ask for no event, or for no status. */
     if (stamped && !event) arguments[spec->event] = (word)(event = &our_event);
     if (spec->status && !arguments[spec->status]) arguments[spec->status] = (word)&our_status;
@@ -183,11 +185,10 @@ static word enqueue_recorded(Call *call, Node *node, Queue *queue) {
     if (polls) hold(&queue->label);
     if (blocking) leave(node);
     node->record.returned = returned, node->record.nbytes = nbytes;
-    word spare = 0;
-    if (enqueued || failed) spare = admit(node, enqueued && event ? *event : 0);
+    if (failed && queue->profiling) node->site.outcome = FAILED;
+    if (enqueued || failed) admit(node, enqueued && event ? *event : 0);
     else free_node(node);
     pthread_mutex_unlock(&lock);
-    if (spare) ON_HANDLE(call->driver, clReleaseEvent, spare);
     bookkeep(polls ? queue : NULL, blocking);
     return result;
 }
@@ -204,19 +205,13 @@ static word enqueue(Call *call) {
     if (node == NULL) return enqueue_unrecorded(call);
 
     pthread_mutex_lock(&lock);
-    Queue *queue = queue_of(call->driver, arguments[0]);
-    if (queue == NULL) {
-        free_node(node);
-        pthread_mutex_unlock(&lock);
-        return enqueue_unrecorded(call);
-    }
-    node->site.queue = &queue->label;
-    note_wait_list(node, wait_list, awaited);
-    describe_site(call, &node->site);
+    bool has_queue = assign_queue(node, call->driver, arguments[0]);
+    if (has_queue) note_wait_list(node, wait_list, awaited), describe_site(call, &node->site);
     pthread_mutex_unlock(&lock);
+    if (!has_queue) return enqueue_unrecorded(call);
     node->site.blocking = spec->blocking && INT(arguments[spec->blocking]);
     this_thread()->last_queue = arguments[0];
-    return enqueue_recorded(call, node, queue);
+    return enqueue_recorded(call, node);
 }
 
 /* For `track`. Returns the id of its record, or 0. */
@@ -233,17 +228,15 @@ static i64 adopt_event(word event) {
     node->record.called = node->record.returned = now_ns();
 
     pthread_mutex_lock(&lock);
-    Queue *queue = queue_of(driver, handle);
-    node->site.queue = (Label *)queue;
+    bool has_queue = assign_queue(node, driver, handle);
     pthread_mutex_unlock(&lock);
-    if (queue && will_have_stamps(queue, type)) ON_HANDLE(driver, clRetainEvent, event);
+    if (!has_queue) return 0;
+    if (node->site.outcome == PENDING) ON_HANDLE(driver, clRetainEvent, event);
 
-    pthread_mutex_lock(&lock);
     i64 id = node->record.id;
-    word spare = queue ? admit(node, event) : 0;
-    if (queue == NULL) free_node(node);
+    pthread_mutex_lock(&lock);
+    admit(node, event);
     pthread_mutex_unlock(&lock);
-    if (spare) ON_HANDLE(driver, clReleaseEvent, spare);
     bookkeep(NULL, false);
     return id;
 }
@@ -292,10 +285,7 @@ static word wait_for_events(Call *call) {
     const word *events = (word *)call->arguments[1];
     int count = events ? Py_MAX(INT(call->arguments[0]), 0) : 0, type = WAIT;
     if (count == 1 && events[0] && holds_gil()) {
-        pthread_mutex_lock(&lock);
-        bool blocked = table_get(&event_ids, events[0]) & 1;
-        pthread_mutex_unlock(&lock);
-        if (blocked) return forward(call);
+        if (was_blocking(table_get_locked(&event_ids, events[0]))) return forward(call);
         if (is_host_transfer(call->driver, events[0])) {
             if (status_of(call->driver, events[0]) <= CL_COMPLETE) return forward(call);
             type = DROP;
@@ -307,19 +297,15 @@ static word wait_for_events(Call *call) {
 
 static word create_user_event(Call *call) {
     word event = forward(call);
-    pthread_mutex_lock(&lock);
-    table_set(&event_ids, event, 0);
+    table_set_locked(&event_ids, event, 0);
     /* Until recording begins, wait lists go unseen. */
     if (event) note_user_event(event, settings.attached ? UNSET : AWAITED);
-    pthread_mutex_unlock(&lock);
     return event;
 }
 
 static word set_user_event(Call *call) {
     word result = forward(call);
-    pthread_mutex_lock(&lock);
     if (INT(result) == CL_SUCCESS) note_user_event(call->arguments[0], 0);
-    pthread_mutex_unlock(&lock);
     return result;
 }
 

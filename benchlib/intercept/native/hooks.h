@@ -78,8 +78,8 @@
     EARLY(X, l, clCreateCommandQueueWithProperties, 123, 4, create_queue_with_properties, )       \
     HOOK(X, l, clRetainCommandQueue, 10, 1, retain_object, .type = QUEUE)                         \
     HOOK(X, l, clReleaseCommandQueue, 11, 1, release_queue, .type = QUEUE)                        \
-    EARLY(X, l, clCreateProgramWithSource, 26, 5, create_program_with_source, )                   \
-    EARLY(X, l, clCreateProgramWithBinary, 27, 7, create_program_with_binary, )                   \
+    EARLY(X, l, clCreateProgramWithSource, 26, 5, create_program, .host = 2)                      \
+    EARLY(X, l, clCreateProgramWithBinary, 27, 7, create_program, .host = 4)                      \
     EARLY(X, l, clCreateProgramWithIL, 138, 4, create_program_with_il, )                          \
     EARLY(X, l, clBuildProgram, 30, 6, build, .type = BUILD)                                      \
     EARLY(X, l, clCompileProgram, 98, 9, build, .type = COMPILE)                                  \
@@ -93,16 +93,16 @@
     HOOK(X, l, clSetKernelArg, 38, 4, set_kernel_argument, .size = 2)                             \
     HOOK(X, l, clSetKernelArgSVMPointer, 134, 3, set_kernel_argument, )                           \
     HOOK(X, l, clCreateBuffer, 14, 5, create_memory, .flags = 1, .size = 2, .host = 3)            \
-    HOOK(X, l, clCreateBufferWithProperties, 146, 6, create_memory, .flags = 2, .size = 3,       \
+    HOOK(X, l, clCreateBufferWithProperties, 146, 6, create_memory, .flags = 2, .size = 3,        \
          .host = 4)                                                                               \
-    HOOK(X, l, clCreateSubBuffer, 82, 5, create_sub_buffer, )                                     \
+    HOOK(X, l, clCreateSubBuffer, 82, 5, make_object, .note = note_view)                          \
     HOOK(X, l, clCreateImage, 96, 6, create_memory, .flags = 1)                                   \
     HOOK(X, l, clCreateImageWithProperties, 147, 7, create_memory, .flags = 2)                    \
     HOOK(X, l, clCreateImage2D, 15, 8, create_memory, .flags = 1)                                 \
     HOOK(X, l, clCreateImage3D, 16, 10, create_memory, .flags = 1)                                \
-    HOOK(X, l, clCreatePipe, 124, 6, create_sub_buffer, )                                         \
-    HOOK(X, l, clCreateSampler, 22, 5, create_sampler, )                                          \
-    HOOK(X, l, clCreateSamplerWithProperties, 133, 3, create_sampler, )                           \
+    HOOK(X, l, clCreatePipe, 124, 6, make_object, .note = note_view)                              \
+    HOOK(X, l, clCreateSampler, 22, 5, make_object, .note = note_sampler)                         \
+    HOOK(X, l, clCreateSamplerWithProperties, 133, 3, make_object, .note = note_sampler)          \
     HOOK(X, l, clRetainMemObject, 17, 1, retain_object, .type = BUFFER)                           \
     HOOK(X, l, clReleaseMemObject, 18, 1, release_object, .type = BUFFER)                         \
     EARLY(X, l, clSVMAlloc, 126, 4, allocate_svm, )                                               \

@@ -144,13 +144,7 @@ static word set_kernel_argument(Call *call) {
     return result;
 }
 
-static word create_sampler(Call *call) {
-    word handle = forward(call);
-    pthread_mutex_lock(&lock);
-    new_object(handle, SAMPLER, 0);
-    pthread_mutex_unlock(&lock);
-    return handle;
-}
+static Object *note_sampler(Call *call, word handle) { return new_object(handle, SAMPLER, 0); }
 
 /* ---- Launches ---- */
 

@@ -18,15 +18,10 @@ static Object *memory_of(const Driver *driver, word handle) {
     return memory;
 }
 
-/* Or a pipe: each gets a number, but no record of its making. */
-static word create_sub_buffer(Call *call) {
-    word handle = forward(call);
-    pthread_mutex_lock(&lock);
-    Object *memory = new_object(handle, BUFFER, 0);
-    if (memory) note_parent(call->driver, handle, memory);
-    submit_making(NULL, memory);
-    pthread_mutex_unlock(&lock);
-    return handle;
+/* Or a pipe. */
+static Object *note_view(Call *call, word handle) {
+    table_set(&objects, handle, 0);
+    return memory_of(call->driver, handle);
 }
 
 static word create_memory(Call *call) {

@@ -73,9 +73,10 @@ static void submit_making(Node *node, Object *object) {
     else if (node) free_node(node);
 }
 
-/* The hook of a call that returns a new handle. Its `note` runs under `lock`. */
+/* The hook of a call that returns a new handle. Its `note` runs under `lock`. Without a `type`, the
+ * object gets a number, but no record of its making. */
 static word make_object(Call *call) {
-    Node *node = begin_timed(call->spec->type);
+    Node *node = call->spec->type ? begin_timed(call->spec->type) : NULL;
     word handle = forward(call);
     if (node) node->record.returned = now_ns();
     pthread_mutex_lock(&lock);

@@ -22,14 +22,11 @@ static word note_program(word program, int count, const char **texts, const size
     return program;
 }
 
-static word create_program_with_source(Call *call) {
+/* From sources or binaries. */
+static word create_program(Call *call) {
     word *a = call->arguments;
-    return note_program(forward(call), INT(a[1]), (const char **)a[2], (size_t *)a[3]);
-}
-
-static word create_program_with_binary(Call *call) {
-    word *a = call->arguments;
-    return note_program(forward(call), INT(a[1]), (const char **)a[4], (size_t *)a[3]);
+    const char **texts = (const char **)a[call->spec->host];
+    return note_program(forward(call), INT(a[1]), texts, (size_t *)a[3]);
 }
 
 static word create_program_with_il(Call *call) {

@@ -79,6 +79,13 @@ static void table_set(Table *table, word key, word value) {
     if (old && table->release) table->release(old);
 }
 
+static word table_get_locked(Table *table, word key) {
+    pthread_mutex_lock(&lock);
+    word value = table_get(table, key);
+    pthread_mutex_unlock(&lock);
+    return value;
+}
+
 static void table_set_locked(Table *table, word key, word value) {
     pthread_mutex_lock(&lock);
     table_set(table, key, value);
