@@ -86,14 +86,11 @@ static void add_sample(Totals *totals, i64 ns) {
 
 /* All arguments are integers or pointers, as in opencl.h, and MPI_Sendrecv has the most. Words past
  * a function's last argument are passed on and never looked at. */
-#define TWELVE(T) T a, T b, T c, T d, T e, T f, T g, T h, T i, T j, T k, T l
-
-static word timed(const Import *import, TWELVE(word)) {
-    word (*target)(TWELVE(word)) = (word(*)(TWELVE(word)))import->target;
+static word timed(const Import *import, EACH_12(PARAMETER)) {
     Thread *thread = settings.attached ? this_thread() : NULL;
     /* A reduction that is written in Python can call MPI from inside MPI. */
     i64 account = thread && thread->in_mpi_until != INT64_MAX ? current_account() : UNBILLED;
-    if (account == UNBILLED) return target(TWELVE());
+    if (account == UNBILLED) return INVOKE(import->target, 12, ARGUMENT);
 
     i64 start = now_ns();
     pthread_mutex_lock(&lock);
@@ -105,10 +102,10 @@ static word timed(const Import *import, TWELVE(word)) {
         start = thread->in_mpi_until - POLL_GAP_NS;
     if (totals) totals->open++, totals->ns -= start;
     pthread_mutex_unlock(&lock);
-    if (totals == NULL) return target(TWELVE());
+    if (totals == NULL) return INVOKE(import->target, 12, ARGUMENT);
 
     thread->in_mpi_until = INT64_MAX;
-    word result = target(TWELVE());
+    word result = INVOKE(import->target, 12, ARGUMENT);
     i64 end = now_ns();
     thread->in_mpi_until = import->polls ? end + POLL_GAP_NS : 0;
     last_totals = totals;
@@ -123,17 +120,17 @@ static word timed(const Import *import, TWELVE(word)) {
 /* MPI 4 has a twin of many functions, for large counts. */
 #define MPI_ENTRY(name, polls)                              \
     static Import name##_import = {#name, polls, NULL};     \
-    static word name##_entry(TWELVE(word)) { return timed(&name##_import, TWELVE()); }
+    static word name##_hook(EACH_12(PARAMETER)) { return timed(&name##_import, EACH_12(ARGUMENT)); }
 #define WAITING_ENTRIES(name) MPI_ENTRY(MPI_##name, false) MPI_ENTRY(MPI_##name##_c, false)
 #define POLLING_ENTRY(name) MPI_ENTRY(MPI_##name, true)
 WAITING(WAITING_ENTRIES)
 POLLING(POLLING_ENTRY)
 
-#define ROW(name) {&MPI_##name##_import, MPI_##name##_entry},
+#define ROW(name) {&MPI_##name##_import, MPI_##name##_hook},
 #define TWO_ROWS(name) ROW(name) ROW(name##_c)
 static const struct {
     Import *import;
-    word (*entry)(TWELVE(word));
+    word (*entry)(EACH_12(PARAMETER));
 } mpi_entries[] = {WAITING(TWO_ROWS) POLLING(ROW)};
 
 static Function hook_for_mpi(const char *name, Function target) {
