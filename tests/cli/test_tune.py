@@ -8,6 +8,8 @@ from tests.support import REPOSITORY, cli, needs_layer
 pytestmark = pytest.mark.device
 
 PROGRAM = """
+import sys
+assert "numpy" not in sys.modules, "the program could no longer configure it"
 import numpy as np, pyopencl as cl, pyopencl.array as cla
 context = cl.create_some_context(interactive=False)
 queue = cl.CommandQueue(context)

@@ -23,7 +23,7 @@ typedef struct Thread {
 static Thread *threads;
 static struct {
     PyObject *default_cell, *task_lookups, *collect, *collect_in_background;
-    PyObject *active_threads, *thread_names; /* `threading._active`; runtime/threads.py's `names`. */
+    PyObject *active_threads, *thread_names; /* `threading._active`, and `threads.names`. */
     unsigned long main;
 } python;
 

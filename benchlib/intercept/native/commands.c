@@ -206,7 +206,10 @@ static word enqueue(Call *call) {
 
     pthread_mutex_lock(&lock);
     bool has_queue = assign_queue(node, call->driver, arguments[0]);
-    if (has_queue) note_wait_list(node, wait_list, awaited), describe_site(call, &node->site);
+    if (has_queue) {
+        note_wait_list(node, wait_list, awaited);
+        describe_site(call, &node->site);
+    }
     pthread_mutex_unlock(&lock);
     if (!has_queue) return enqueue_unrecorded(call);
     node->site.blocking = spec->blocking && INT(arguments[spec->blocking]);

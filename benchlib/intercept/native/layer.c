@@ -6,7 +6,7 @@
  * it takes the GIL only for the two cases in callers.c. `lock` guards all shared state. It is never
  * held while waiting for the GIL, or in a driver call that can block or call back.
  *
- * Only this file is compiled. So each of those below can use all that stands before it, and no more.
+ * Only this file is compiled. Each of those below can use all that stands before it, and no more.
  */
 #include "../../runtime/cpython.h"
 

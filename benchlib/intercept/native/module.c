@@ -34,7 +34,8 @@ static PyObject *grouped(Groups groups) {
                TEXT(site->caller), TEXT(site->queue), TEXT(site->subject), site->global[0],
                site->global[1], site->global[2], site->local[0], site->local[1], site->local[2],
                site->dimensions, site->outcome, site->blocking, site->alone, site->adopted,
-               group->records.bytes, group->records.size, group->details.bytes, group->details.size);
+               group->records.bytes, group->records.size, group->details.bytes,
+               group->details.size);
     }
     pthread_mutex_lock(&lock);
     free_groups(&groups);

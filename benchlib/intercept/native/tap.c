@@ -23,7 +23,7 @@ static int raise_again(void *error) {
     return -1;
 }
 
-/* Calls `tap_listener` with the name of an event and its details. It keeps its own faults to itself,
+/* Calls `tap_listener` with an event's name and details. It keeps its own faults to itself,
  * so an exception is from a signal's handler. The program gets that once its call has returned. */
 static void tell(const char *format, ...) {
     PyGILState_STATE state = PyGILState_Ensure();
