@@ -1,11 +1,13 @@
 """Runs with known timelines, and a real browser to look at their pictures."""
 
+import base64
 import contextlib
 import itertools
 import json
 import random
 import re
 import shutil
+import zlib
 from collections import Counter, defaultdict
 
 import attrs
@@ -333,10 +335,11 @@ class Viewer:
 
 
 def embedded(snapshot, **options):
-    """The data of a run's report."""
+    """The data of a run's report, with its timeline inflated."""
     text = re.search(r'type="application/json">(.*?)</script>', page(snapshot, **options))[1]
     assert "<" not in text
-    return json.loads(text)
+    data = json.loads(text)
+    return data | {"timeline": json.loads(zlib.decompress(base64.b64decode(data["timeline"])))}
 
 
 def details(tab):
@@ -346,4 +349,5 @@ def details(tab):
 
 def painted(tab):
     """Wait until the browser has drawn what it was asked to."""
+    tab.wait_for_selector("[aria-busy]", state="detached")
     tab.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")

@@ -198,37 +198,26 @@ class Stretch(NamedTuple):
 
 @attrs.frozen
 class CriticalPath:
-    stretches: list[Stretch]
-    """All that are unlike each other."""
-    order: list[int]
-    """Indices into those."""
-    moments_ns: list[int]
-    """When each of `order` began, and when the last ended."""
+    spans: list[Span[Stretch]]
     _command_ends: set[tuple[str, int]]
 
     @classmethod
     def of(cls, run: Graph) -> CriticalPath:
-        subjects, moments, indices = run.subjects, run.moments, dict[Stretch, int]()
-        alike = (Stretch(bound_of(s), s.name, s.account, s.source) for s in subjects)
-        index_of = [indices.setdefault(stretch, len(indices)) for stretch in alike]
-        command_ends, order, starts = set(), [-1], [moments[-1]]
+        subjects, moments, command_ends = run.subjects, run.moments, set()
+        stretches = [Stretch(bound_of(s), s.name, s.account, s.source) for s in subjects]
+        spans: list[Span[Stretch]] = []  # From the end backwards.
         for after, before in pairwise((*run.path, 0)):
             of_lag, work_ns, of_work = run.costs[after]
             if subjects[of_work].role == "running":
                 command_ends.add((subjects[of_work].name, moments[after]))
             # The clocks' error can make a latency negative, and the stretch before it shorter.
             for start, subject in (moments[after] - work_ns, of_work), (moments[before], of_lag):
-                if start < starts[-1] and index_of[subject] == order[-1]:
-                    starts[-1] = start
-                elif start < starts[-1]:
-                    order.append(index_of[subject])
-                    starts.append(start)
-        return cls(list(indices), order[:0:-1], starts[::-1], command_ends)
-
-    @property
-    def spans(self) -> list[Span[Stretch]]:
-        stretches = map(self.stretches.__getitem__, self.order)
-        return list(map(Span, self.moments_ns, self.moments_ns[1:], stretches))
+                end = spans[-1].start_ns if spans else moments[-1]
+                if start < end and spans and spans[-1].item == stretches[subject]:
+                    spans[-1].start_ns = start
+                elif start < end:
+                    spans.append(Span(start, end, stretches[subject]))
+        return cls(spans[::-1], command_ends)
 
     def holds(self, command: Command, end_ns: int) -> bool:
         return (command.name, end_ns) in self._command_ends

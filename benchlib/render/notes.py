@@ -6,7 +6,7 @@ Names in them are already `visible`.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from benchlib.analysis.advisor.case import MATERIAL_SHARE
@@ -30,24 +30,25 @@ MANY_BLOCKS = 10_000
 class Note(NamedTuple):
     kind: Literal["ending", "caveat", "wait", "verdict", "startup", "change"]
     text: str
-    advice: Advice | None = None
+    about: Advice | Blame | None = None
+    sources: Sequence[Source | None] = ()
+    """The lines that it names."""
 
 
 def notes(snapshot: Snapshot, assessment: Assessment | None = None) -> list[Note]:
     """Every sentence of a report but its headline, in order."""
     assessment = assessment or assess(snapshot)
     found = [
-        *(Note("ending", text) for text in endings(snapshot)),
-        *(Note("caveat", text) for text in lacks(snapshot)),
-        *(Note("caveat", visible(text)) for text in assessment.faults),
-        *(Note("wait", text) for text in waits(snapshot)),
+        *endings(snapshot),
+        *(Note("caveat", visible(text)) for text in (*lacks(snapshot), *assessment.faults)),
+        *(Note("wait", blame_sentence(b), b, _lines_of(b)) for b in largest_blames(snapshot)),
     ]
     if assessment.verdict:
         found.append(Note("verdict", " ".join(verdict_sentences(snapshot, assessment.verdict))))
     if assessment.startup:
         found.append(Note("startup", assessment.startup))
     for rank, change in enumerate(assessment.changes, 1):
-        found.append(Note("change", f"{rank}. {visible(change.text)}", change))
+        found.append(Note("change", f"{rank}. {visible(change.text)}", change, change.sources))
     return found
 
 
@@ -56,7 +57,7 @@ def lacks(snapshot: Snapshot) -> list[str]:
     return [*_cut_short(snapshot), *caveats(snapshot), *blind_spots(snapshot)]
 
 
-def endings(snapshot: Snapshot) -> Iterator[str]:
+def endings(snapshot: Snapshot) -> Iterator[Note]:
     """How the processes ended that did not simply finish."""
     alike: defaultdict[object, list[Process]] = defaultdict(list)
     finished = {p.pid for p in snapshot.processes if p.ended == "exit"}
@@ -66,14 +67,17 @@ def endings(snapshot: Snapshot) -> Iterator[str]:
             alike[process.ended, process.error_at].append(process)
     for first, *others in alike.values():
         who = "The program" if len(snapshot.processes) == 1 else count(1 + len(others), "process")
+        if not first.ended or first.ended == "exit":
+            continue
         if first.ended == "running":
-            yield f"Partial: {who[0].lower() + who[1:]} had not ended at this checkpoint."
-        elif first.ended and first.ended.startswith("SIG"):
-            yield visible(f"{who} {'were' if others else 'was'} stopped by {first.ended}.")
-        elif first.ended and first.ended != "exit":
+            text = f"Partial: {who[0].lower() + who[1:]} had not ended at this checkpoint."
+        elif first.ended.startswith("SIG"):
+            text = f"{who} {'were' if others else 'was'} stopped by {first.ended}."
+        else:
             where = f" at {place(first.error_at)}" if first.error_at else ""
             message = f": {first.error}" if first.error else "."
-            yield visible(f"{who} ended with {first.ended}{where}{message}")
+            text = f"{who} ended with {first.ended}{where}{message}"
+        yield Note("ending", visible(text), sources=[first.error_at])
 
 
 def _cut_short(snapshot: Snapshot) -> Iterator[str]:
@@ -262,18 +266,17 @@ def largest_blames(snapshot: Snapshot) -> list[Blame]:
     return [blame for blame in blames if blame.wait_ns >= floor_ns and is_news(blame)][:MAX_NAMED]
 
 
-def waits(snapshot: Snapshot) -> Iterator[str]:
-    return map(blame_sentence, largest_blames(snapshot))
+def _lines_of(blame: Blame) -> tuple[Source | None, Source | None]:
+    """The line that waited, and the line that enqueued."""
+    return (blame.source, blame.enqueued_at) if isinstance(blame, LineBlame) else (None, None)
 
 
 def blame_sentence(blame: Blame) -> str:
     cause = f"the driver to compile {blame.name}" if blame.warmup else blame.name
-    waiter, enqueuer, waited = blame.account, blame.enqueued_in, duration(blame.wait_ns)
-    lines: tuple[Source | None, Source | None] = None, None
-    if isinstance(blame, LineBlame):
-        lines = blame.source, blame.enqueued_at
-        waited += f" in {count(blame.waits, 'wait')}" if blame.waits > 1 else ""
-    who, where = _where(waiter, lines[0]), _where(enqueuer, lines[1])
+    enqueuer, waited = blame.enqueued_in, duration(blame.wait_ns)
+    if isinstance(blame, LineBlame) and blame.waits > 1:
+        waited += f" in {count(blame.waits, 'wait')}"
+    who, where = map(_where, (blame.account, enqueuer), _lines_of(blame))
     origin = f"in {where}" if enqueuer else f"at {where}" if where else "in no account"
     origin = "" if where == who else f", enqueued {origin}"
     return visible(f"{who or 'The program'} waited {waited} for {cause}{origin}")

@@ -101,7 +101,8 @@ def test_a_line_in_two_functions_is_listed_once_with_both_times(file):
 
 
 def test_without_source_the_page_holds_no_line_of_the_program(file):
-    text = page(recorded_here(unedited_run(file)), source=False)
+    snapshot = recorded_here(unedited_run(file))
+    text = page(snapshot, source=False) + str(embedded(snapshot, source=False)["timeline"])
     assert "solver.py:12 spends" in text
     for word in ("helpers", "hunter2", "grid)", "write_report", "queue.finish", str(file.parent)):
         assert word not in text

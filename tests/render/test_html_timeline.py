@@ -1,7 +1,5 @@
 """The report's timeline in a real browser."""
 
-import json
-
 import attrs
 import pytest
 
@@ -9,7 +7,9 @@ import benchlib
 from benchlib.model.account import Variant
 from benchlib.model.distribution import Distribution
 from benchlib.model.join import Join
+from benchlib.model.snapshot import Snapshot
 from benchlib.model.timeline import Blame, Block, Track, Wait
+from benchlib.render.html import page
 from tests.pictures import (
     MAIN,
     command,
@@ -301,7 +301,7 @@ def test_times_survive_packing_to_the_nanosecond(show):
 
 def test_one_command_among_thousands_can_be_reached(show):
     snapshot = large_run(3000)
-    assert len(json.dumps(embedded(snapshot))) < 100 * 3000
+    assert len(page(snapshot)) - len(page(Snapshot())) < 100 * 3000
     tab = show(snapshot)
     tab.dblclick("canvas", position=point(tab, COMPUTE, 1000))
     start, end = view_ms(tab)

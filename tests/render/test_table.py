@@ -314,7 +314,8 @@ def test_only_a_cost_that_grows_has_a_trend(step, shown):
 def test_a_wait_has_a_sentence_if_its_cause_is_elsewhere(waiter, enqueuer, warmup, said):
     at = [line and Source("a.py", line, n) for n, (_, line) in enumerate((waiter, enqueuer), 1)]
     blame = LineBlame(waiter[0], "k", enqueuer[0], warmup, 50 * MS, *at, 1)
-    assert list(notes.waits(attrs.evolve(run(account("a", 100)), line_blames=(blame,)))) == said
+    found = notes.notes(attrs.evolve(run(account("a", 100)), line_blames=(blame,)))
+    assert [note.text for note in found if note.kind == "wait"] == said
 
 
 def test_untimed_commands_explain_waits_before_native_libraries_do():
@@ -332,7 +333,7 @@ def test_workers_that_a_finished_program_stopped_are_no_news():
     def said(ended):
         child = Process("c", pid=2, parent_pid=1, ended="SIGTERM")
         family = Process("p", pid=1, ended=ended), child
-        return " ".join(notes.endings(attrs.evolve(JACOBI, processes=family)))
+        return " ".join(note.text for note in notes.endings(attrs.evolve(JACOBI, processes=family)))
 
     assert not said("exit")
     assert "SIGTERM" in said("running")

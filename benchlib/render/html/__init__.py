@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
-import base64
 import hashlib
 import json
+import zlib
+from base64 import b64encode
 from importlib.resources import files
 from string import Template
 
 from benchlib.analysis.advisor.ranking import assess
+from benchlib.analysis.operations import operations
+from benchlib.model.names import Names
 from benchlib.model.snapshot import Snapshot
-from benchlib.render.html.data import data
+from benchlib.render.html import charts, spans, tables
+from benchlib.render.html.listing import listing
 from benchlib.render.html.summary import summary
+from benchlib.render.html.targets import target
+from benchlib.render.legend import GREY, colours, ink
 from benchlib.render.notes import notes
+from benchlib.render.text import visible
 from benchlib.runtime.background import no_collection
 
 _SCRIPTS = (
@@ -23,21 +30,39 @@ _SCRIPTS = (
 _STYLES = ("page", "tables", "charts")
 
 
+@no_collection()
 def page(snapshot: Snapshot, source: bool = True) -> str:
     """The page's HTML. Without `source`, it holds none of the program's text and reads no file."""
-    with no_collection():
-        assessment = assess(snapshot)
-        said = notes(snapshot, assessment)
-        values = data(snapshot, assessment, said, source)
-    embedded = json.dumps(values, separators=(",", ":"), ensure_ascii=False)
+    names, assessment = Names(snapshot), assess(snapshot)
+    said, found = notes(snapshot, assessment), tables.tables(snapshot)
+    # A `Source` becomes a short `file:line`, by which the parts of the page find each other.
+    encode = json.JSONEncoder(
+        default=lambda at: visible(f"{names.file(at.file)}:{at.line}"),
+        separators=(",", ":"),
+        ensure_ascii=False,
+    ).encode
+    timeline = encode(spans.timeline(snapshot, assessment)).encode()
+    data = {
+        "elapsedNs": snapshot.elapsed_ns,
+        "processes": len(snapshot.processes),
+        "colours": [(visible(n), c, ink(c)) for n, c in colours(operations(snapshot)).items()],
+        "grey": (GREY, ink(GREY)),
+        "targets": [target(snapshot, note) for note in said],
+        "tables": tables.encode(found, snapshot, source),
+        "listing": listing(snapshot) if source else None,
+        "histograms": charts.histograms(operations(snapshot)),
+        "series": charts.series(snapshot),
+        "roofline": charts.roofline(snapshot, found.get("work")),
+        "timeline": b64encode(zlib.compress(timeline, level=4)).decode(),
+    }
     script = "\n".join(['"use strict";', *(_asset(f"{name}.js") for name in _SCRIPTS)])
     return Template(_asset("page.html")).substitute(
         summary(snapshot, assessment.verdict, said),
         style="\n".join(_asset(f"{name}.css") for name in _STYLES),
         # With any "<" left in it, a name could end the element or open a comment.
-        data=embedded.replace("<", r"\u003c"),
+        data=encode(data).replace("<", r"\u003c"),
         script=script,
-        digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        digest=b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
 
 

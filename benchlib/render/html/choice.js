@@ -29,7 +29,7 @@ function variantLights(row) {
     sizes === launch.sizes && (!launch.program || program === launch.program);
   const belongs = (launch) =>
     row.variant[0] ? fits(row, launch) : !row.parent.children.some((one) => fits(one, launch));
-  return (span) => isNamed(span) && (!span.remarks || belongs(span.remarks));
+  return (span) => isNamed(span) && belongs(span.what);
 }
 
 function accountLights(account) {
@@ -78,7 +78,7 @@ function targetChoice({ text, row, lines, spans }) {
   const isOf = ({ name, account }) =>
     name ? name === spans.name : isOnHost && account === (spans.account ?? "");
   return {
-    row: row && tables[row[0]].rows[row[1]],
+    row: row && rowOf(row, lines[0]),
     at: lines[0],
     lines,
     lights: spans && spansWith(spans),
@@ -90,13 +90,13 @@ function targetChoice({ text, row, lines, spans }) {
 
 function spanChoice(span) {
   const { type, account, at } = span.what;
-  const row = tables.accounts?.rows.find((one) => one.account === account);
+  const row = rowOf({ account }, at);
   const chosen = { span, at, onPath: type === "path", description: describeSpan(span) };
   if (type === "wait") {
     return { ...chosen, lights: (other) => other === span || waitedFor(span, other) };
   }
   if (type === "block") return { ...chosen, row, at: row?.at, lights: accountLights(account) };
-  return { ...chosen, row: account ? row : lineRows.get(at) };
+  return { ...chosen, row };
 }
 
 const isCause = ({ name, account, warmup }, what) =>

@@ -43,7 +43,7 @@ function during({ start, end }) {
 }
 
 function describeSpan(span, mostCauses = Infinity) {
-  const { type, name, bound, critical, called } = span.what;
+  const { type, name, bound, critical, details } = span.what;
   const when = `${duration(span.end - span.start)}, from ${duration(span.start)}`;
   switch (type) {
     case "block":
@@ -61,9 +61,9 @@ function describeSpan(span, mostCauses = Infinity) {
     default:
       return [
         name,
-        [duration(span.deviceNs), span.remarks.text].filter(Boolean).join(" · "),
+        [duration(span.deviceNs), details].filter(Boolean).join(" · "),
         enqueuedBy(span.what),
-        called && `started ${duration(Math.max(span.delay, 0))} after its call`,
+        span.delay !== null && `started ${duration(Math.max(span.delay, 0))} after its call`,
         critical && "on the critical path",
       ];
   }

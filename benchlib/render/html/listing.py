@@ -8,9 +8,9 @@ from typing import Any
 import attrs
 
 from benchlib.model.calls import cost_ns, pool_lines
+from benchlib.model.names import Names
 from benchlib.model.snapshot import Snapshot
 from benchlib.render import code
-from benchlib.render.html.places import Places
 from benchlib.render.html.sources import Reader
 from benchlib.render.text import visible
 
@@ -18,7 +18,7 @@ MIN_SHARE = 0.01
 """Of the time of all the program's lines. A file with less is not listed."""
 
 
-def listing(snapshot: Snapshot, places: Places) -> dict[str, Any] | None:
+def listing(snapshot: Snapshot) -> dict[str, Any] | None:
     """The files that cost time, the costliest first."""
     # A line with a lambda or a comprehension belongs to two functions, but is listed once.
     lines = pool_lines(attrs.evolve(line, function="") for line in snapshot.lines if line.line)
@@ -37,7 +37,9 @@ def listing(snapshot: Snapshot, places: Places) -> dict[str, Any] | None:
             (number, _shown(text.lines.get(number)), cells.get(number))
             for number in sorted({*text.lines, *cells})
         ]
-        files.append({"name": places.file(path), "remark": text.remark, "lines": listed})
+        files.append(
+            {"name": visible(Names(snapshot).file(path)), "remark": text.remark, "lines": listed}
+        )
     return {"columns": table.columns, "files": files} if files else None
 
 

@@ -21,54 +21,61 @@ function addTable(name, id, limit) {
 }
 
 const FIRST_ROWS = 12; // Of the smaller tables.
-const { panels } = data.timeline;
 const timelines = [];
 
-section("processes", data.processes > 1, () => {
-  markSums();
-  addTable("processes", "process-list", FIRST_ROWS);
-  addTable("mpi", "spreads", FIRST_ROWS);
-  addTable("wallSpread", "spreads", FIRST_ROWS);
-  addTable("deviceSpread", "spreads", FIRST_ROWS);
-});
-
-section("timeline", panels.length, () => {
-  timelines.push(...panels.map((panel) => new Timeline(panel, byId("panels"))));
-  showLegend(false);
-  byId("timeline").append(byId("cuts"));
-  byId("path").hidden = !panels.some((panel) => panel.path);
-  byId("path").addEventListener("click", () => announce("show-path", !isPressed("path")));
-  listen("show-path", (shown) => {
-    byId("path").setAttribute("aria-pressed", shown);
-    showLegend(shown);
+function showParts({ panels }) {
+  section("processes", data.processes > 1, () => {
+    markSums();
+    addTable("processes", "process-list", FIRST_ROWS);
+    addTable("mpi", "spreads", FIRST_ROWS);
+    addTable("wallSpread", "spreads", FIRST_ROWS);
+    addTable("deviceSpread", "spreads", FIRST_ROWS);
   });
+
+  section("timeline", panels.length, () => {
+    timelines.push(...panels.map((panel) => new Timeline(panel, byId("panels"))));
+    showLegend(false);
+    byId("timeline").append(byId("cuts"));
+    byId("path").hidden = !panels.some((panel) => panel.path);
+    byId("path").addEventListener("click", () => announce("show-path", !isPressed("path")));
+    listen("show-path", (shown) => {
+      byId("path").setAttribute("aria-pressed", shown);
+      showLegend(shown);
+    });
+  });
+
+  section("totals", mainTables.length, () => new Tabs());
+  section("source", data.listing, () => new Listing(data.listing));
+
+  const stacks = mainTables.filter((table) => flameTimes(table).length);
+  section("flame", stacks.length, () => new Flame(stacks));
+
+  const waits = longestWaits(timelines);
+  byId("all-waits").hidden = !byId("all-waits").querySelector("li");
+  section("waits", waits.length || !byId("all-waits").hidden, () => showWaits(waits));
+
+  section("series", data.series, () => new Series(data.series));
+
+  section("kernels", data.histograms.length, () => {
+    showHistograms();
+    addTable("variants", "kernels", 2 * FIRST_ROWS);
+  });
+
+  section("roofline", data.roofline, () => {
+    byId("no-roofs").hidden = Boolean(data.roofline.memory);
+    if (data.roofline.points.length) {
+      new ResizeObserver(() => drawRoofline(data.roofline)).observe(byId("roofs"));
+    } else {
+      byId("roofs").remove();
+    }
+    addTable("work", "roofline", FIRST_ROWS);
+  });
+
+  linkNotes();
+}
+
+inflated(data.timeline).then((timeline) => {
+  kinds = timeline.kinds;
+  showParts(timeline);
+  document.querySelector("main").removeAttribute("aria-busy");
 });
-
-section("totals", mainTables.length, () => new Tabs());
-section("source", data.listing, () => new Listing(data.listing));
-
-const stacks = mainTables.filter((table) => flameTimes(table).length);
-section("flame", stacks.length, () => new Flame(stacks));
-
-const waits = longestWaits(timelines);
-byId("all-waits").hidden = !byId("all-waits").querySelector("li");
-section("waits", waits.length || !byId("all-waits").hidden, () => showWaits(waits));
-
-section("series", data.series, () => new Series(data.series));
-
-section("kernels", data.histograms.length, () => {
-  showHistograms();
-  addTable("variants", "kernels", 2 * FIRST_ROWS);
-});
-
-section("roofline", data.roofline, () => {
-  byId("no-roofs").hidden = Boolean(data.roofline.memory);
-  if (data.roofline.points.length) {
-    new ResizeObserver(() => drawRoofline(data.roofline)).observe(byId("roofs"));
-  } else {
-    byId("roofs").remove();
-  }
-  addTable("work", "roofline", FIRST_ROWS);
-});
-
-linkNotes();

@@ -27,6 +27,20 @@ for (const row of tables.lines?.rows ?? []) {
   if (row.at && !lineRows.has(row.at)) lineRows.set(row.at, row);
 }
 
+// The row of an account, or of one of its commands.
+const accountRow = (account, name) =>
+  tables.accounts?.rows.find((row) => row.account === account && (!name || row.label === name));
+
+// A command's row is that of this line, or else the costliest. For unbilled time it is the line's
+// row, which says more than the account's.
+function rowOf({ account = "", name }, at) {
+  if (!name) return (!account && lineRows.get(at)) || accountRow(account);
+  const isNamed = (row) => row.kind === "command" && row.label === name;
+  const named = mainTables.find((table) => table.rows.some(isNamed))?.rows.filter(isNamed) ?? [];
+  named.sort((a, b) => valueOf(b, "device") - valueOf(a, "device"));
+  return named.find((row) => row.at === at) ?? named[0];
+}
+
 // Whether a filter's text is in a place or in any of some names. Only a text such as "life.py"
 // or ":62" is sought in the place, or the kernel `life` could not be found in life.py.
 function holds(text, at, ...names) {

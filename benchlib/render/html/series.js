@@ -56,9 +56,7 @@ class Series {
         ]),
       });
     });
-    const row = tables.accounts?.rows.find(
-      (one) => one.account === account && (name === null || one.label === name),
-    );
+    const row = accountRow(account, name);
     const click = () => choose(row && rowChoice(row));
     const mark = name === null ? [] : [swatch(name)];
     const cut = tallest < ranked[0] ? `; ▲ ${written(ranked[0])}` : "";

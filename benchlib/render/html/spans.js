@@ -1,54 +1,25 @@
-// Reads back the lanes that spans.py packed. The spans of a lane are in order and never overlap.
+// Reads back the timeline of spans.py. The spans of a lane are in order and never overlap.
 
-// Spans share their `what`, which is one of these.
-const kinds = data.timeline.kinds.map(([type, account, name, at, bound, critical, called]) => {
-  return { type, account, name, at, bound, critical, called };
-});
+let kinds = []; // Spans share their `what`, which is one of these.
 
-const remarks = data.timeline.remarks.map(([text, sizes, program]) => ({ text, sizes, program }));
-
-const DIGIT_BASE = data.timeline.digits.length / 2;
-const digitValues = new Uint8Array(128);
-for (const [value, digit] of [...data.timeline.digits].entries()) {
-  digitValues[digit.charCodeAt(0)] = value;
+async function inflated(base64) {
+  const text = atob(base64);
+  const bytes = new Uint8Array(text.length).map((_, at) => text.charCodeAt(at));
+  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
+  return new Response(stream).json();
 }
 
-function unpackLane(text) {
-  let position = 0;
-  // With arithmetic, since bit operations would cut a time to 32 bits.
-  const next = () => {
-    let [number, weight, digit] = [0, 1, 0];
-    if (text[position] === "!") [position, weight] = [position + 1, -1];
-    do {
-      digit = digitValues[text.charCodeAt(position++)];
-      number += weight * (digit % DIGIT_BASE);
-      weight *= DIGIT_BASE;
-    } while (digit >= DIGIT_BASE);
-    return number;
-  };
-
-  const spans = [];
+function unpackLane(packed) {
   let end = 0;
-  while (position < text.length) {
-    const start = end + next();
-    end = start + next();
-    const what = kinds[next()];
+  return packed.map(([gap, length, kind, ...more]) => {
+    const [start, what] = [end + gap, kinds[kind]];
+    end = start + length;
     if (what.type === "command") {
-      const delay = next();
-      const deviceNs = end - start + next();
-      spans.push({ start, end, what, delay, deviceNs, remarks: remarks[next()] });
-    } else if (what.type === "wait") {
-      const blames = [];
-      for (let left = next(); left; left--) {
-        const [name, account, warmup] = data.timeline.causes[next()];
-        blames.push({ name, account, warmup, ns: next() });
-      }
-      spans.push({ start, end, what, blames });
-    } else {
-      spans.push({ start, end, what });
+      return { start, end, what, delay: more[0], deviceNs: length + more[1] };
     }
-  }
-  return spans;
+    const blames = more.map(([name, account, warmup, ns]) => ({ name, account, warmup, ns }));
+    return { start, end, what, blames };
+  });
 }
 
 // The index of the first span that ends at or after this time.

@@ -2,8 +2,8 @@
 
 function linkNotes() {
   for (const item of document.querySelectorAll("[data-note]")) {
-    const target = data.targets[item.dataset.note];
-    if (target) item.append(element("span", { class: "links" }, ...linksOf(targetChoice(target))));
+    const links = linksOf(targetChoice(data.targets[item.dataset.note]));
+    if (links.length) item.append(element("span", { class: "links" }, ...links));
   }
   if (byId("path").hidden) return;
   const click = () => {

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from html import escape
 
 from benchlib.analysis.critical_path.bounds import MAX_UNEXPLAINED, Verdict, parts
+from benchlib.model.advice import Advice
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.units import count, share
 from benchlib.render import notes
@@ -43,9 +44,9 @@ def summary(snapshot: Snapshot, verdict: Verdict | None, said: list[Note]) -> di
 
 def _marked_up(note: Note) -> str:
     """What to do stands out from why."""
-    if not (note.advice and note.advice.change):
+    if not (isinstance(note.about, Advice) and note.about.change):
         return escape(note.text)
-    cause, change, gain = map(escape, note.text.rpartition(visible(note.advice.change)))
+    cause, change, gain = map(escape, note.text.rpartition(visible(note.about.change)))
     change = re.sub(r"`(.+?)`", r"<code>\1</code>", change)
     return f'{cause}<b>{change}</b>{gain[:2]}<span class="gain">{gain[2:]}</span>'
 

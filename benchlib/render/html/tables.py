@@ -12,7 +12,6 @@ from benchlib.model.account import Account, Operation
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.units import duration
 from benchlib.render import accounts, code, details
-from benchlib.render.html.places import Places
 from benchlib.render.html.spans import sizes
 from benchlib.render.imbalance import imbalance
 from benchlib.render.mpi import mpi_lines
@@ -50,9 +49,7 @@ def _with_collector(lines: Table, snapshot: Snapshot) -> Table:
     return attrs.evolve(lines, rows=[row, *lines.rows])
 
 
-def encode(
-    found: dict[str, Table], snapshot: Snapshot, places: Places, source: bool
-) -> dict[str, Any]:
+def encode(found: dict[str, Table], snapshot: Snapshot, source: bool) -> dict[str, Any]:
     operations = {(a.path, visible(op.name)): op for a in snapshot.accounts for op in a.operations}
     functions = defaultdict(list)
     for line in snapshot.lines:
@@ -65,7 +62,7 @@ def encode(
             "depth": row.depth,
             "cells": row.cells,
             "account": row.account and visible(row.account),
-            "at": places.line(row.source),
+            "at": row.source,
             "code": row.code if source else None,
         }
         if table == "accounts" and row.kind == "branch":
