@@ -51,8 +51,8 @@ class TableRow:
     cells: dict[str, Cell]
     """By column, without those in which it has nothing to say."""
     depth: int = 0
-    kind: Literal["branch", "command", "remark"] = "branch"
-    """Only a branch has rows under it."""
+    kind: Literal["branch", "command", "remark", "fold"] = "branch"
+    """Only a branch has rows under it, and a fold, which hides them at first on the page."""
     account: str | None = None
     source: Source | None = None
     code: str | None = None

@@ -98,7 +98,7 @@ def test_a_change_leads_to_its_row_and_its_line_through_folds_and_filters(show, 
     assert focused(tab)[:2] == ["jacobi", "2"]
     tab.fill("#filter", "write_report")
     change.get_by_role("button", name="solver.py:5").click()
-    assert focused(tab)[-1].startswith("    jacobi(queue, grid)")
+    assert focused(tab)[0].startswith("5    jacobi(queue, grid)")
 
 
 def test_without_source_a_changes_line_is_that_of_the_table(show, program):
@@ -127,7 +127,7 @@ def test_a_crash_leads_to_its_line(show, program):
     crashed = Source(program.lines[0].file, 6)
     tab = show(with_process(program, ended="KeyError", error="'grid'", error_at=crashed))
     tab.click("#endings button >> text=solver.py:6")
-    assert focused(tab)[-1] == "    grid.swap()"
+    assert focused(tab)[0] == "6    grid.swap()"
 
 
 def test_a_wait_that_is_a_sum_says_of_how_many(show):
@@ -241,7 +241,7 @@ def test_the_filter_finds_functions_files_and_lines(show, program):
 
     def found(text):
         tab.fill("#filter", text)
-        return names(tab), texts(tab, "#listing .line > :first-child")
+        return names(tab), texts(tab, "#source [aria-level='2'] .twisty + span")
 
     assert found("relax") == (["<module> solver.py", "main", "relax", "jacobi"], ["4", "5", "10"])
     assert found("solver.py:11") == (["solver.py:11"], ["11"])
@@ -251,10 +251,10 @@ def test_the_filter_finds_functions_files_and_lines(show, program):
 
 def test_the_source_has_each_lines_figures_beside_it(show, program):
     tab = show(program)
-    lines = {cells[0]: cells[1:] for cells in table(tab, "#listing")}
-    assert lines["line"] == ["commands", "host", "waiting", "building", "device", ""]
-    assert lines["5"] == ["2", "10.0 ms", "", "", "400.0 ms", PROGRAM.splitlines()[4]]
-    assert lines["11"] == ["", "", "410.0 ms", "", "", "    queue.finish()"]
+    lines = {cells[0]: cells[1:] for cells in table(tab, "#source")}
+    assert lines["line"] == ["commands", "host", "waiting", "building", "device"]
+    assert lines[f"5{PROGRAM.splitlines()[4]}"] == ["2", "10.0 ms", "", "", "400.0 ms"]
+    assert lines["11    queue.finish()"] == ["", "", "410.0 ms", "", ""]
     assert tab.locator("img").count() == 0
 
 
@@ -263,9 +263,9 @@ def test_lines_far_from_any_cost_start_folded(show, tmp_path):
         PROGRAM.replace("\n\ndef unused", "\n    pass" * 20 + "\ndef u")
     )
     tab = show(unedited_run(tmp_path / "solver.py"))
-    assert texts(tab, "#listing .line code").count("    pass") == 2
-    tab.click("#listing >> text=18 lines")
-    assert texts(tab, "#listing .line code").count("    pass") == 20
+    assert texts(tab, "#source code").count("    pass") == 2
+    tab.click("#source >> text=15 to 32")
+    assert texts(tab, "#source code").count("    pass") == 20
 
 
 def test_the_chosen_row_gives_its_statistics_and_its_line(show):
@@ -304,8 +304,15 @@ def test_a_costly_line_says_what_it_was_doing_and_the_collector_has_a_row(show, 
     costly = attrs.evolve(program.lines[-1], inside=(sort,), gc_ns=60 * MS)
     tab = show(attrs.evolve(program, lines=(*program.lines[:-1], costly)))
     parts = ["200.0 ms in numpy sort (core.py:9)", "60.0 ms in (garbage collector)"]
-    assert texts(tab, "#listing .line p") == parts
+    assert texts(tab, "#source [aria-level='2'] p") == parts
     assert table(tab, "#lines-table")[1][:3] == ["(garbage collector), on all lines", "", "60.0 ms"]
+
+
+def test_a_helpers_line_in_the_source_names_its_callers(show, program):
+    file = program.lines[0].file
+    callers = {"callers_ns": FrozenDict({(Source(file, 5), Source(file, 10)): 400 * MS})}
+    tab = show(with_account(program, "", callers))
+    assert "400.0 ms in calls from solver.py:10" in tab.inner_text("#source")
 
 
 def test_the_keyboard_alone_works_the_tree(tab):
@@ -478,7 +485,7 @@ def test_a_hostile_program_file_device_or_exception_stays_text(show):
     device = attrs.evolve(snapshot.devices[0], name=name, driver=name)
     tab = show(attrs.evolve(snapshot, devices=(device,)))
     assert tab.locator("img").count() == 0
-    for part in ("h1", "#endings", "#headline", "#changes", "#listing", "#waits"):
+    for part in ("h1", "#endings", "#headline", "#changes", "#source", "#waits"):
         assert name in tab.inner_text(part)
 
 

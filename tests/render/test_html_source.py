@@ -29,12 +29,16 @@ def recorded_here(snapshot):
 
 def listed(snapshot):
     """Of the only file: the numbers of the lines that have text, and the remark."""
-    (file,) = embedded(snapshot)["listing"]["files"]
-    return {number for number, text, _ in file["lines"] if text is not None}, file["remark"]
+    file, *rows = source_rows(snapshot)
+    return {int(row["label"]) for row in rows if "code" in row}, file.get("notes", [None])[0]
+
+
+def source_rows(snapshot):
+    return embedded(snapshot)["tables"]["source"]["rows"]
 
 
 def test_the_process_that_made_the_run_embeds_the_whole_file(file):
-    assert listed(recorded_here(unedited_run(file))) == (set(range(1, 16)), None)
+    assert listed(recorded_here(unedited_run(file))) == (set(range(1, 16)) - {3, 7, 13}, None)
 
 
 def test_a_saved_run_gets_only_the_functions_that_it_quotes(file):
@@ -89,15 +93,15 @@ def test_the_size_is_that_of_all_files_and_the_costliest_come_first(tmp_path):
         path.write_text("work()\n" + "#" * (sources.MAX_BYTES * 2 // 3))
         lines.append(Line(str(path), 1, "<module>", "work()", host_ns=ms * MS))
     snapshot = recorded_here(attrs.evolve(unedited_run(), lines=tuple(lines)))
-    files = embedded(snapshot)["listing"]["files"]
-    assert [(f["name"], len(f["lines"])) for f in files] == [("b/work.py", 2), ("a/work.py", 1)]
+    labels = [row["label"] for row in source_rows(snapshot)]
+    assert labels == ["b/work.py", "1", "2", "a/work.py", "1"]
 
 
 def test_a_line_in_two_functions_is_listed_once_with_both_times(file):
     snapshot = unedited_run(file)
     inner = attrs.evolve(snapshot.lines[-1], function="main.<locals>.<genexpr>", host_ns=20 * MS)
-    (only,) = embedded(attrs.evolve(snapshot, lines=(*snapshot.lines, inner)))["listing"]["files"]
-    assert [cells["host"][0] for number, _, cells in only["lines"] if number == 12] == ["300.0 ms"]
+    rows = source_rows(attrs.evolve(snapshot, lines=(*snapshot.lines, inner)))
+    assert [row["cells"]["host"][0] for row in rows if row["label"] == "12"] == ["300.0 ms"]
 
 
 def test_without_source_the_page_holds_no_line_of_the_program(file):

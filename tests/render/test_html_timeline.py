@@ -132,7 +132,7 @@ def test_choosing_a_function_or_a_line_highlights_what_it_did(show):
     assert lit_ms(tab) == [("command", 320), ("command", 500)]
     click_row(tab, "main")
     assert len(lit_ms(tab)) == 4
-    tab.click("#listing >> text=build(context)")
+    tab.click("#source >> text=build(context)")
     assert lit_ms(tab) == [("compiling", 10)]
 
 

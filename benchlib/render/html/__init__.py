@@ -14,7 +14,6 @@ from benchlib.analysis.operations import operations
 from benchlib.model.names import Names
 from benchlib.model.snapshot import Snapshot
 from benchlib.render.html import charts, spans, tables
-from benchlib.render.html.listing import listing
 from benchlib.render.html.summary import summary
 from benchlib.render.html.targets import target
 from benchlib.render.legend import GREY, colours, ink
@@ -24,7 +23,7 @@ from benchlib.runtime.background import no_collection
 
 _SCRIPTS = (
     *("common", "tooltip", "spans", "rows", "describe", "choice", "links", "summary"),
-    *("tree", "tabs", "syntax", "listing", "flame", "waits", "series", "histograms", "roofline"),
+    *("tree", "tabs", "flame", "waits", "series", "histograms", "roofline"),
     *("paint", "gestures", "timeline", "legend", "main"),
 )
 _STYLES = ("page", "tables", "charts")
@@ -34,7 +33,7 @@ _STYLES = ("page", "tables", "charts")
 def page(snapshot: Snapshot, source: bool = True) -> str:
     """The page's HTML. Without `source`, it holds none of the program's text and reads no file."""
     names, assessment = Names(snapshot), assess(snapshot)
-    said, found = notes(snapshot, assessment), tables.tables(snapshot)
+    said, found = notes(snapshot, assessment), tables.tables(snapshot, source)
     # A `Source` becomes a short `file:line`, by which the parts of the page find each other.
     encode = json.JSONEncoder(
         default=lambda at: visible(f"{names.file(at.file)}:{at.line}"),
@@ -49,7 +48,6 @@ def page(snapshot: Snapshot, source: bool = True) -> str:
         "grey": (GREY, ink(GREY)),
         "targets": [target(snapshot, note) for note in said],
         "tables": tables.encode(found, snapshot, source),
-        "listing": listing(snapshot) if source else None,
         "histograms": charts.histograms(operations(snapshot)),
         "series": charts.series(snapshot),
         "roofline": charts.roofline(snapshot, found.get("work")),

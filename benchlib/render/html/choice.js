@@ -50,7 +50,7 @@ function functionLights(row) {
 function rowLights(row) {
   const { table, kind, label, account, at } = row;
   if (table === tables.functions) return functionLights(row);
-  if (table === tables.lines) return at && spansWith({ at });
+  if (table === tables.lines || table === tables.source) return at && spansWith({ at });
   if (table === tables.variants) return variantLights(row);
   if (account === undefined) return null;
   if (kind === "command") return spansWith({ type: "command", name: label, account });
@@ -60,11 +60,6 @@ function rowLights(row) {
 
 function rowChoice(row) {
   return { row, at: row.at, lights: rowLights(row), description: describeRow(row) };
-}
-
-function lineChoice(at, cells) {
-  const description = [at, figuresOf(cells)];
-  return { at, row: lineRows.get(at), lights: spansWith({ at }), description };
 }
 
 function nameChoice(name) {

@@ -9,6 +9,7 @@ function figuresOf(cells) {
 }
 
 function rowTitle(row) {
+  if (row.table === tables.source) return row.at ?? row.label;
   if (row.table !== tables.accounts) {
     return row.kind === "branch" || !row.parent ? row.label : `${row.label} in ${row.parent.label}`;
   }
@@ -18,7 +19,7 @@ function rowTitle(row) {
 
 function describeRow(row) {
   const facts = row.functions?.map((name) => `in ${name}`) ?? row.facts ?? [];
-  const place = row.at && row.at !== row.label && `at ${row.at}`;
+  const place = row.at && row.at !== rowTitle(row) && `at ${row.at}`;
   return [rowTitle(row), figuresOf(row.cells), facts.join(" · "), place];
 }
 

@@ -11,8 +11,8 @@ function linksOf(subject) {
   };
   const links = [];
   for (const at of lines) {
-    if (listedLines.has(at)) links.push(link(at, () => announce("show-line", at), at));
-    else if (lineRows.has(at)) links.push(link(at, () => announce("show-row", lineRows.get(at))));
+    const line = sourceRows.get(at) ?? lineRows.get(at);
+    if (line) links.push(link(at, () => announce("show-row", line), at));
   }
   if (mainTables.includes(row?.table) && !(row.table === tables.lines && links.length)) {
     links.push(link("row", () => announce("show-row", row)));

@@ -1,47 +1,59 @@
-"""The program's source, with each line's figures beside it."""
+"""The program's source as a table: a branch for each file, and a row for each line."""
 
 from __future__ import annotations
 
 from collections import Counter
-from typing import Any
+from collections.abc import Iterator
+from itertools import groupby
 
 import attrs
 
 from benchlib.model.calls import cost_ns, pool_lines
 from benchlib.model.names import Names
 from benchlib.model.snapshot import Snapshot
-from benchlib.render import code
+from benchlib.model.source import Source
+from benchlib.render import brief, code
 from benchlib.render.html.sources import Reader
+from benchlib.render.rows import Table, TableRow
 from benchlib.render.text import visible
 
 MIN_SHARE = 0.01
 """Of the time of all the program's lines. A file with less is not listed."""
+COSTLIEST_LINES, CONTEXT_LINES = 30, 2
+"""Lines that are further than this from the costliest ones start folded."""
+SHORTEST_FOLD = 4
 
 
-def listing(snapshot: Snapshot) -> dict[str, Any] | None:
+def listing(snapshot: Snapshot) -> Table:
     """The files that cost time, the costliest first."""
     # A line with a lambda or a comprehension belongs to two functions, but is listed once.
     lines = pool_lines(attrs.evolve(line, function="") for line in snapshot.lines if line.line)
-    table = code.lines(attrs.evolve(snapshot, lines=lines))
+    table = brief.with_parts_as_notes(code.lines(attrs.evolve(snapshot, lines=lines)))
+    measured = {row.source: row for row in table.rows if row.source}
     costs_ns: Counter[str] = Counter()
     for line in lines:
         costs_ns[line.file] += cost_ns(line)
 
-    reader, files = Reader(snapshot), []
+    reader, names, rows = Reader(snapshot), Names(snapshot), []
     for path, ns in costs_ns.most_common():
         if not ns or ns < MIN_SHARE * costs_ns.total():
             break
         text = reader.read(path, {n.line: n.text for n in lines if n.file == path and n.text})
-        cells = {r.source.line: r.cells for r in table.rows if r.source and r.source.file == path}
-        listed = [
-            (number, _shown(text.lines.get(number)), cells.get(number))
-            for number in sorted({*text.lines, *cells})
-        ]
-        files.append(
-            {"name": visible(Names(snapshot).file(path)), "remark": text.remark, "lines": listed}
-        )
-    return {"columns": table.columns, "files": files} if files else None
+        notes = (text.remark,) if text.remark else ()
+        rows.append(TableRow(visible(names.file(path)), {}, notes=notes))
+        rows += _rows(path, text.lines, measured)
+    return Table("line", table.columns if rows else (), rows)
 
 
-def _shown(line: str | None) -> str | None:
-    return line and visible(line.expandtabs(4))
+def _rows(path: str, texts: dict[int, str], measured: dict[Source, TableRow]) -> Iterator[TableRow]:
+    """The rows under a file. `measured` has the costliest lines first."""
+    costliest = [at.line for at in list(measured)[:COSTLIEST_LINES] if at.file == path]
+    near = {line + step for line in costliest for step in range(-CONTEXT_LINES, CONTEXT_LINES + 1)}
+    numbers = sorted({*texts, *(at.line for at in measured if at.file == path)})
+    for is_near, (*run,) in groupby(numbers, key=near.__contains__):
+        if is_folded := not is_near and len(run) >= SHORTEST_FOLD:
+            yield TableRow(f"{run[0]} to {run[-1]}", {}, 1, "fold")
+        for number in run:
+            at, text = Source(path, number), visible(texts.get(number, "").expandtabs(4))
+            row = measured.get(at) or TableRow("", {}, source=at)
+            yield attrs.evolve(row, label=str(number), depth=1 + is_folded, code=text or None)

@@ -20,6 +20,14 @@ function addTable(name, id, limit) {
   if (name in tables) new Tree(tables[name], byId(id), limit);
 }
 
+function showSource() {
+  const tree = new Tree(tables.source, byId("source"));
+  listen("filter", (text) => tree.filter(text));
+  const [costliest] = [...tree.shown].sort((a, b) => heatOf(b) - heatOf(a));
+  const scroller = tree.box.firstChild;
+  scroller.scrollTop = costliest.line.offsetTop - (2 * scroller.clientHeight) / 3;
+}
+
 const FIRST_ROWS = 12; // Of the smaller tables.
 const timelines = [];
 
@@ -45,7 +53,7 @@ function showParts({ panels }) {
   });
 
   section("totals", mainTables.length, () => new Tabs());
-  section("source", data.listing, () => new Listing(data.listing));
+  section("source", tables.source, showSource);
 
   const stacks = mainTables.filter((table) => flameTimes(table).length);
   section("flame", stacks.length, () => new Flame(stacks));

@@ -22,10 +22,17 @@ const mainTables = (
   hasAccounts ? [tables.accounts, ...codeTables] : [...codeTables, tables.accounts]
 ).filter(Boolean);
 
-const lineRows = new Map();
-for (const row of tables.lines?.rows ?? []) {
-  if (row.at && !lineRows.has(row.at)) lineRows.set(row.at, row);
-}
+// By `at`. A line that is in two functions has two rows, of which the costlier comes first.
+const [lineRows, sourceRows] = [tables.lines, tables.source].map((table) => {
+  const rows = table?.rows.filter((row) => row.at) ?? [];
+  return new Map(rows.reverse().map((row) => [row.at, row]));
+});
+
+// How a line's time compares with the largest in the source. Sleep costs nothing.
+const COSTS = ["host", "waiting", "MPI", "building", "device"];
+const costOf = (row, columns) => largest(columns.map((column) => valueOf(row, column)));
+const largestCost = largest([...sourceRows.values()].map((row) => costOf(row, COSTS)));
+const heatOf = (row, columns = COSTS) => costOf(row, columns) / (largestCost || 1);
 
 // The row of an account, or of one of its commands.
 const accountRow = (account, name) =>

@@ -12,6 +12,7 @@ from benchlib.model.account import Account, Operation
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.units import duration
 from benchlib.render import accounts, code, details
+from benchlib.render.html.listing import listing
 from benchlib.render.html.spans import sizes
 from benchlib.render.imbalance import imbalance
 from benchlib.render.mpi import mpi_lines
@@ -20,7 +21,7 @@ from benchlib.render.text import visible
 from benchlib.render.tree import arrange
 
 
-def tables(snapshot: Snapshot) -> dict[str, Table]:
+def tables(snapshot: Snapshot, source: bool) -> dict[str, Table]:
     """The tables that have figures, with all their rows, by the names that the script knows."""
     nodes, _ = arrange(snapshot, "time", None, 0)
     rows = accounts.account_rows(snapshot, nodes)
@@ -37,6 +38,8 @@ def tables(snapshot: Snapshot) -> dict[str, Table]:
         "wallSpread": wall,
         "deviceSpread": device,
     }
+    if source:
+        found["source"] = listing(snapshot)
     return {name: table for name, table in found.items() if table.columns}
 
 
@@ -64,6 +67,7 @@ def encode(found: dict[str, Table], snapshot: Snapshot, source: bool) -> dict[st
             "account": row.account and visible(row.account),
             "at": row.source,
             "code": row.code if source else None,
+            "notes": row.notes or None,
         }
         if table == "accounts" and row.kind == "branch":
             values["facts"] = list(_facts(snapshot[row.account or ""]))
@@ -71,7 +75,7 @@ def encode(found: dict[str, Table], snapshot: Snapshot, source: bool) -> dict[st
             values["facts"] = list(_facts(operations[row.account or "", row.label]))
         elif variant := row.variant:
             values["variant"] = sizes(variant.global_size, variant.local_size), variant.program
-        elif table == "lines" and row.source:
+        elif table in ("lines", "source") and row.source:
             values["functions"] = functions[row.source.file, row.source.line]
         return {key: value for key, value in values.items() if value is not None}
 

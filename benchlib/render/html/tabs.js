@@ -7,9 +7,9 @@ class Tabs {
     this.trees = new Map(mainTables.map((table) => [table.name, new Tree(table, byId("totals"))]));
     this.press = switches(byId("tabs"), [...this.trees.keys()], (name) => this.show(name));
     byId("filter").addEventListener("input", () => this.filter());
-    byId("fold").addEventListener("click", () => this.tree.unfoldTo(0));
-    byId("unfold").addEventListener("click", () => this.tree.unfoldTo(Infinity));
-    listen("show-row", (row) => this.reveal(row));
+    byId("fold").addEventListener("click", () => this.tree.foldWhere(() => true));
+    byId("unfold").addEventListener("click", () => this.tree.foldWhere(() => false));
+    listen("show-table", (name) => this.trees.has(name) && this.press(name));
     listen("clear-filter", () => this.clearFilter());
     this.press(mainTables[0].name);
   }
@@ -40,11 +40,5 @@ class Tabs {
   clearFilter() {
     byId("filter").value = "";
     this.filter();
-  }
-
-  reveal(row) {
-    if (!this.trees.get(row.table.name).keeps(row)) this.clearFilter();
-    this.press(row.table.name);
-    this.tree.reveal(row);
   }
 }

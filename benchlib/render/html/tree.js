@@ -5,6 +5,9 @@ const DRAWN_ROWS = 400; // More are drawn on request, since a browser lays out t
 const NARROW_COLUMNS = 5; // On a phone, more than these go on a second line.
 const TIMES_WITH_BARS = ["wall", "elapsed", "host", "device"];
 
+const isChosen = (row) =>
+  row === choice?.row || Boolean(row.table === tables.source && row.at && row.at === choice?.at);
+
 class Tree {
   order = null;
   kept = null; // The rows that match the filter and those above them. Null without a filter.
@@ -30,8 +33,10 @@ class Tree {
     );
     parent.append(this.box);
     listen("choice", () => this.mark());
+    listen("show-row", (row) => row.table === table && this.reveal(row));
     const depths = table.rows.map((row) => row.depth).sort((a, b) => a - b);
-    this.unfoldTo(depths.length > UNFOLDED_ROWS ? depths[UNFOLDED_ROWS] - 1 : Infinity);
+    const depth = (depths[UNFOLDED_ROWS] ?? Infinity) - 1;
+    this.foldWhere((row) => (table === tables.source ? row.kind === "fold" : row.depth >= depth));
   }
 
   // What a full bar stands for. Processes run side by side, so theirs is the longest.
@@ -88,9 +93,9 @@ class Tree {
     return !this.kept || this.kept.has(row);
   }
 
-  unfoldTo(depth) {
+  foldWhere(isFolded) {
     this.folds.clear();
-    for (const row of this.table.rows) if (row.depth >= depth) this.folds.add(row);
+    for (const row of this.table.rows.filter(isFolded)) this.folds.add(row);
     this.draw();
   }
 
@@ -102,6 +107,8 @@ class Tree {
   }
 
   reveal(row) {
+    if (!this.keeps(row)) announce("clear-filter");
+    announce("show-table", row.table.name);
     for (let above = row.parent; above; above = above.parent) this.folds.delete(above);
     this.limit = Math.max(this.limit, this.unfolded(this.table.top).indexOf(row) + 1);
     this.draw();
@@ -136,7 +143,7 @@ class Tree {
   mark() {
     const stop = this.shown.includes(choice?.row) ? choice.row : this.shown[0];
     for (const row of this.shown) {
-      row.line.setAttribute("aria-selected", row === choice?.row);
+      row.line.setAttribute("aria-selected", isChosen(row));
       row.line.tabIndex = row === stop ? 0 : -1;
     }
   }
@@ -156,6 +163,7 @@ class Tree {
     };
     const name = element("td", { title: row.label }, mark, element("span", {}, row.label));
     if (row.code) name.append(element("code", {}, row.code));
+    for (const note of row.notes ?? []) name.append(element("p", {}, note));
     const cells = this.table.columns.map(([column]) => this.cell(row, column));
     return element("tr", attributes, name, ...cells);
   }
@@ -163,7 +171,9 @@ class Tree {
   cell(row, column) {
     const [text, value, part] = row.cells[column] ?? [""];
     const title = part ? `${part} of all ${column} time` : undefined;
-    const cell = element("td", { "data-column": column, title }, text);
+    const isHot = row.table === tables.source && COSTS.includes(column);
+    const style = isHot ? `--heat:${heatOf(row, [column]).toFixed(3)}` : undefined;
+    const cell = element("td", { "data-column": column, title, style }, text);
     const whole = this.wholes.get(column);
     if (whole && text) {
       const style = value ? `--share:${(100 * value) / whole}%` : "visibility:hidden";
@@ -173,7 +183,8 @@ class Tree {
   }
 
   toggle(row) {
-    choose(choice?.row === row && !choice.span ? null : rowChoice(row));
+    if (row.kind === "fold") this.fold(row, !this.folds.has(row));
+    else choose(isChosen(row) && !choice.span ? null : rowChoice(row));
   }
 
   key(event, row) {
