@@ -1,5 +1,6 @@
 """The report in a real browser: its sentences, tables and charts."""
 
+import re
 from itertools import permutations
 
 import attrs
@@ -331,7 +332,7 @@ def test_the_keyboard_alone_works_the_tree(tab):
 
 
 def frame_share(tab, name):
-    frame = tab.locator(f'#frames [aria-label^="{name} "]')
+    frame = tab.locator("#frames button").filter(has_text=re.compile(f"^{re.escape(name)} "))
     return frame.bounding_box()["width"] / tab.locator("#frames").bounding_box()["width"]
 
 
@@ -356,15 +357,22 @@ def test_the_flame_chart_has_functions_and_takes_a_remark_for_no_command(show):
     ]
 
 
+def bars(tab):
+    """Of each bar of the series, its left edge and its height, in percent."""
+    measure = """all => all.map(bar => [
+      100 * (bar.offsetLeft - bar.parentNode.offsetLeft) / bar.parentNode.offsetWidth,
+      bar.style.getPropertyValue("--share"),
+    ])"""
+    found = tab.locator("#strips .bars div").evaluate_all(measure)
+    return [(round(left), height) for left, height in found if height != "0%"]
+
+
 def test_the_series_lie_where_they_happened_in_windows_of_one_width(show):
     launches = {"series": Series(10 * MS, (0, 0, 1, 1, 1), (0, 0, 16 * MS, 20 * MS, 20 * MS))}
     series = Series(20 * MS, (1, 0, 0, 4), (MS, 0, 0, 8 * MS))
     tab = show(with_account(small_run(), "solve/step", launches, series=series))
-    bars = """all => all.map(({ style }) => [style.left, style.getPropertyValue("--share")])"""
     assert texts(tab, "#strips button") == ["jacobi in solve/step", "solve/step"]
-    assert tab.locator(".windows div").evaluate_all(bars) == [
-        *(["20%", "90%"], ["40%", "100%"], ["0%", "50%"], ["60%", "100%"])
-    ]
+    assert bars(tab) == [(20, "90%"), (40, "100%"), (0, "50%"), (60, "100%")]
     tab.click("#measures >> text=calls")
     assert texts(tab, "#strips figcaption p") == ["up to 2", "up to 4"]
 
@@ -378,10 +386,7 @@ def test_a_flame_chart_that_is_longer_than_the_run_says_that_it_is_a_sum(show):
 def test_a_slow_first_step_does_not_flatten_its_strip(show):
     series = Series(10 * MS, (1,) * 5, (900 * MS, MS, 2 * MS, MS, MS))
     tab = show(with_account(small_run(), "solve/step", series=series))
-    heights = """all => all.map(({ style }) => style.getPropertyValue("--share"))"""
-    assert tab.locator(".windows div").evaluate_all(heights) == ["100%", "50%", "100%"] + 2 * [
-        "50%"
-    ]
+    assert [height for _, height in bars(tab)] == ["100%", "50%", "100%", "50%", "50%"]
     assert texts(tab, "#strips figcaption p") == ["up to 2.0 ms; ▲ 900.0 ms"]
 
 
@@ -404,7 +409,9 @@ def test_the_strips_that_are_left_out_are_counted(show):
 
 
 def test_each_kernel_has_its_distribution(tab):
-    assert tab.locator("#histograms figure").first.locator("p span").all_text_contents() == [
+    assert tab.locator("#histograms figure").first.locator(
+        "figcaption p, .axis span"
+    ).all_text_contents() == [
         *("56.0 ms in 3 commands", "median 20.0 ms · p95 20.0 ms", "16.0 ms", "20.0 ms")
     ]
 
@@ -439,7 +446,7 @@ def test_the_rooflines_labels_keep_clear_of_each_other(show, width):
         snapshot = with_account(snapshot, f"stage {n}", flops=(90 + n) * 10**6, nbytes=10**6)
     device = attrs.evolve(snapshot.devices[0], peaks=Peaks(10**10, 10**11, None, 1, 1, 1, 1, 1))
     tab = show(attrs.evolve(snapshot, devices=(device,)), width=width)
-    assert len(texts(tab, "#roofs .name")) == 4
+    assert texts(tab, "#points span") == [f"{n + 1}: stage {n}" for n in range(4)]
     boxes = "all => all.map(text => text.getBoundingClientRect().toJSON())"
     for a, b in permutations(tab.locator("#roofs > text").evaluate_all(boxes), 2):
         assert not (a["left"] <= b["left"] < a["right"] and abs(a["top"] - b["top"]) < a["height"])
@@ -471,7 +478,7 @@ def test_hostile_names_stay_text_on_a_narrow_screen(show):
     assert embedded(hostile_run())
     tab = show(hostile_run(), width=360)
     tab.click("#more-histograms")
-    assert set(HOSTILE.values()) == set(texts(tab, "#histograms figcaption"))
+    assert set(HOSTILE.values()) == set(texts(tab, "#histograms button"))
     for name in HOSTILE.values():
         tab.locator("#totals tr.command").filter(has_text=name).dispatch_event("click")
         assert details(tab)[0].startswith(f"{name} in ")

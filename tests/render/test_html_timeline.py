@@ -172,8 +172,10 @@ def test_a_wait_with_many_causes_has_the_largest_in_its_tooltip_and_all_when_cho
 def test_the_longest_waits_are_listed_and_lead_to_the_timeline(show):
     waits = [Wait("", "finish", 20 * n * MS, (20 * n + n % 11) * MS, MAIN) for n in range(12)]
     tab = show(run(waits=waits))
-    assert tab.locator("#longest b").all_text_contents() == [f"{n}.0 ms" for n in range(10, 2, -1)]
-    tab.click("#longest >> text=9.0 ms")
+    assert tab.locator("#longest p:first-child").all_text_contents() == [
+        f"(unbilled) waited {n}.0 ms in finish" for n in range(10, 2, -1)
+    ]
+    tab.locator("#longest li", has_text="9.0 ms").get_by_text("timeline").click()
     assert view_ms(tab) == [175.5, 193.5]
 
 

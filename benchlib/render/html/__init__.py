@@ -23,7 +23,7 @@ from benchlib.runtime.background import no_collection
 
 _SCRIPTS = (
     *("common", "tooltip", "spans", "rows", "describe", "choice", "links", "summary"),
-    *("tree", "tabs", "flame", "waits", "series", "histograms", "roofline"),
+    *("tree", "tabs", "flame", "bars", "roofline"),
     *("paint", "gestures", "timeline", "legend", "main"),
 )
 _STYLES = ("page", "tables", "charts")

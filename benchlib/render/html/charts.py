@@ -31,11 +31,9 @@ def _histogram(operation: Operation) -> dict[str, Any]:
     return {
         "name": visible(operation.name),
         "summary": f"{duration(durations.total_ns)} in {count(durations.count, 'command')}",
+        "usual": f"median {duration(durations.median_ns)} · p95 {duration(durations.p95_ns)}",
         "bins": list(_bins(durations)),
-        "min": durations.min_ns,
-        "median": durations.median_ns,
-        "p95": durations.p95_ns,
-        "max": durations.max_ns,
+        "ends": (durations.min_ns, durations.max_ns),
     }
 
 

@@ -69,6 +69,8 @@ function duration(ns) {
   return size < 6000e9 ? `${(ns / 60e9).toFixed(1)} min` : `${(ns / 3600e9).toFixed(1)} h`;
 }
 
+const interval = (from, to) => `${duration(from)} to ${duration(to)}`;
+
 function share(part, whole) {
   const percent = (100 * part) / whole;
   return percent > 0 && percent < 0.5 ? "<1%" : `${percent.toFixed(0)}%`;
@@ -79,6 +81,6 @@ const colours = new Map(data.colours.map(([name, ...pair]) => [name, pair]));
 // The colour of a kernel or transfer, and that of text on it.
 const coloursOf = (name) => colours.get(name) ?? data.grey;
 
-function swatch(name) {
-  return element("span", { class: "swatch", style: `background:${coloursOf(name)[0]}` });
+function swatch(colour, look = "") {
+  return element("span", { class: `swatch ${look}`, style: `--fill:${colour}` });
 }

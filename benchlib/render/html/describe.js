@@ -35,7 +35,7 @@ function enqueuedBy({ account, at }) {
 // The `what` of all that ran during a wait. A blame knows the account, but not the line.
 function during({ start, end }) {
   const found = new Set();
-  for (const { spans } of timelines.flatMap((timeline) => timeline.lanes)) {
+  for (const { spans } of allLanes()) {
     for (let at = firstReaching(spans, start + 1); spans[at]?.start < end; at++) {
       found.add(spans[at].what);
     }

@@ -1,8 +1,6 @@
 // The flame chart: each frame is as wide as its share of the wall or the device time.
 
-const FRAME_HEIGHT = 24;
 const THINNEST_FRAME = 0.001; // Of the chart's width. Widening its parent brings it out.
-const NARROWEST_LABEL = 44;
 const WALL_COLUMNS = ["host", "asleep", "waiting", "MPI", "building"];
 
 const frameOf = (label, ns, look) => ({ label, ns, look, children: [] });
@@ -44,93 +42,69 @@ function flameTimes(table) {
   return [...(hasWall ? ["wall"] : []), ...(has("device") ? ["device"] : [])];
 }
 
-class Flame {
-  constructor(stacks) {
-    const names = stacks.map((table) => table.name);
-    byId("stacks").hidden = names.length < 2;
-    listen("choice", () => this.mark());
-    switches(byId("stacks"), names, (name) => this.stack(tables[name]))(names[0]);
-    new ResizeObserver(() => this.label()).observe(byId("frames"));
-  }
+function showFlame(stacks) {
+  let time = "wall";
+  const showStack = (name) => {
+    const times = flameTimes(tables[name]);
+    const showTime = (pressed) => drawFlame([rootFrame(tables[name], (time = pressed))]);
+    switches(byId("times"), times, showTime)(times.includes(time) ? time : times[0]);
+  };
+  const names = stacks.map((table) => table.name);
+  byId("stacks").hidden = names.length < 2;
+  switches(byId("stacks"), names, showStack)(names[0]);
+  listen("choice", markFrames);
+}
 
-  stack(table) {
-    const times = flameTimes(table);
-    const press = switches(byId("times"), times, (time) => this.show(table, time));
-    press(times.includes(this.time) ? this.time : times[0]);
-  }
+function rootFrame(table, time) {
+  const children = framesOf(table.top, time);
+  const ns = sum(children.map((frame) => frame.ns));
+  const sharers = data.processes > 1 ? "processes" : time === "wall" ? "threads" : "queues";
+  const isSum = data.elapsedNs && ns > 1.01 * data.elapsedNs;
+  const label = isSum ? `${time} time, summed over ${sharers}` : `all ${time} time`;
+  return { ...frameOf(label, ns, "block"), children };
+}
 
-  show(table, time) {
-    this.time = time;
-    const children = framesOf(table.top, time);
-    const ns = sum(children.map((frame) => frame.ns));
-    const sharers = data.processes > 1 ? "processes" : time === "wall" ? "threads" : "queues";
-    const isSum = data.elapsedNs && ns > 1.01 * data.elapsedNs;
-    const label = isSum ? `${time} time, summed over ${sharers}` : `all ${time} time`;
-    this.root = { ...frameOf(label, ns, "block"), children };
-    this.draw([this.root]);
-  }
-
-  // `widened` is the way from the root to the frame that fills the chart's width.
-  draw(widened) {
-    this.drawn = [];
-    let deepest = 0;
-    const place = (path, left, width) => {
-      const frame = path.at(-1);
-      Object.assign(frame, { width, button: this.button(path, left, width) });
-      this.drawn.push(frame);
-      deepest = Math.max(deepest, path.length);
-      if (path.length < widened.length) return place(widened.slice(0, path.length + 1), 0, 1);
-      // The waits of a thread that is in no block can exceed the wall time that they lie under.
-      const whole = Math.max(frame.ns, sum(frame.children.map((child) => child.ns)));
-      for (const child of frame.children) {
-        const part = (width * child.ns) / whole;
-        if (part >= THINNEST_FRAME) place([...path, child], left, part);
-        left += part;
-      }
-    };
-    place([this.root], 0, 1);
-    fill(
-      byId("frames"),
-      this.drawn.map((frame) => frame.button),
-    );
-    byId("frames").style.height = `${deepest * FRAME_HEIGHT}px`;
-    this.label();
-    this.mark();
-  }
-
-  button(path, left, width) {
-    const frame = path.at(-1);
-    const figure = `${duration(frame.ns)}, ${share(frame.ns, this.root.ns)}`;
-    const [colour, ink] = frame.row?.kind === "command" ? coloursOf(frame.label) : [];
-    const top = (path.length - 1) * FRAME_HEIGHT;
-    const attributes = {
-      class: frame.look,
-      style:
-        `left:${100 * left}%;width:${100 * width}%;top:${top}px;` +
-        (colour ? `background:${colour};color:${ink}` : ""),
-      ...explained([frame.row ? rowTitle(frame.row) : frame.label, figure]),
-      click: () => {
-        this.draw(path);
-        frame.button.focus();
-        const row = path.findLast((one) => one.row)?.row;
-        choose(row ? rowChoice(row) : null);
-      },
-    };
-    const label = `${frame.label} · ${duration(frame.ns)}`;
-    return element("button", { ...attributes, "aria-label": label });
-  }
-
-  label() {
-    const { clientWidth } = byId("frames");
-    for (const { width, button } of this.drawn) {
-      const legible = width * clientWidth >= NARROWEST_LABEL;
-      button.textContent = legible ? button.getAttribute("aria-label") : "";
+// `widened` is the way from the root to the frame that fills the chart's width.
+function drawFlame(widened) {
+  const place = (path, left, width) => {
+    byId("frames").append(frameButton(path, left, width));
+    if (path.length < widened.length) return place(widened.slice(0, path.length + 1), 0, 1);
+    const { ns, children } = path.at(-1);
+    // The waits of a thread that is in no block can exceed the wall time that they lie under.
+    const whole = Math.max(ns, sum(children.map((child) => child.ns)));
+    for (const child of children) {
+      const part = (width * child.ns) / whole;
+      if (part >= THINNEST_FRAME) place([...path, child], left, part);
+      left += part;
     }
-  }
+  };
+  byId("frames").replaceChildren();
+  place(widened.slice(0, 1), 0, 1);
+  markFrames();
+}
 
-  mark() {
-    for (const { row, button } of this.drawn) {
-      button.setAttribute("aria-current", Boolean(row) && row === choice?.row);
-    }
+function frameButton(path, left, width) {
+  const { label, ns, look, row } = path.at(-1);
+  const [colour, ink] = row?.kind === "command" ? coloursOf(label) : [`var(--${look})`, "inherit"];
+  const attributes = {
+    class: HOLLOW.includes(look) ? "hollow" : undefined,
+    style:
+      `grid-row:${path.length};margin-left:${100 * left}%;width:${100 * width}%;` +
+      `--fill:${colour};color:${ink}`,
+    ...explained([row ? rowTitle(row) : label, `${duration(ns)}, ${share(ns, path[0].ns)}`]),
+    click: () => {
+      drawFlame(path);
+      byId("frames").children[path.length - 1].focus();
+      const nearest = path.findLast((one) => one.row)?.row;
+      choose(nearest ? rowChoice(nearest) : null);
+    },
+  };
+  const text = element("span", {}, `${label} · ${duration(ns)}`);
+  return Object.assign(element("button", attributes, text), { row });
+}
+
+function markFrames() {
+  for (const button of byId("frames").children) {
+    button.setAttribute("aria-current", Boolean(button.row) && button.row === choice?.row);
   }
 }

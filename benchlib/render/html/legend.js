@@ -1,21 +1,16 @@
 // Says what the colours of the timeline stand for.
 
 function showLegend(pathShown) {
-  const entry = (look, text, style) =>
-    element("span", {}, element("span", { class: `swatch ${look}`, style }), text);
+  const entry = (colour, text, look) => element("span", {}, swatch(colour, look), text);
   const names = new Set(kinds.filter(({ type }) => type === "command").map(({ name }) => name));
-  const entries = [...colours.keys()].filter((name) => names.has(name)).map(nameButton);
-  if (names.size > entries.length) {
-    entries.push(entry("", "other commands", `background:${data.grey[0]}`));
+  const entries = [...colours.keys()].filter((name) => names.has(name)).map((n) => nameButton(n));
+  if (names.size > entries.length) entries.push(entry(data.grey[0], "other commands"));
+  for (const type of ["block", ...HOLLOW].filter((one) => kinds.some(({ type }) => type === one))) {
+    entries.push(entry(`var(--${type})`, type, type === "block" ? "" : "hollow"));
   }
-  for (const type of ["block", ...HATCHED]) {
-    if (kinds.some((what) => what.type === type)) entries.push(entry(type, type));
-  }
-  const lists = [element("p", {}, ...entries)];
   if (pathShown) {
     const bounds = BOUNDS.filter((bound) => kinds.some((what) => what.bound === bound));
-    const marks = bounds.map((bound) => entry("", bound, `background:var(--${bound})`));
-    lists.push(element("p", {}, element("span", {}, "On the critical path:"), ...marks));
+    entries.push("On the critical path:", ...bounds.map((one) => entry(`var(--${one})`, one)));
   }
-  fill(byId("legend"), lists);
+  fill(byId("legend"), entries);
 }

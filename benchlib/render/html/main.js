@@ -11,7 +11,7 @@ addEventListener("keydown", ({ key }) => key === "Escape" && choose(null));
 function section(id, isWanted, show) {
   if (!isWanted) return;
   byId(id).hidden = false;
-  show();
+  show?.();
   const title = byId(id).querySelector("h2").textContent;
   document.querySelector("nav").append(element("a", { href: `#${id}` }, title));
 }
@@ -29,7 +29,6 @@ function showSource() {
 }
 
 const FIRST_ROWS = 12; // Of the smaller tables.
-const timelines = [];
 
 function showParts({ panels }) {
   section("processes", data.processes > 1, () => {
@@ -56,13 +55,12 @@ function showParts({ panels }) {
   section("source", tables.source, showSource);
 
   const stacks = mainTables.filter((table) => flameTimes(table).length);
-  section("flame", stacks.length, () => new Flame(stacks));
+  section("flame", stacks.length, () => showFlame(stacks));
 
-  const waits = longestWaits(timelines);
-  byId("all-waits").hidden = !byId("all-waits").querySelector("li");
-  section("waits", waits.length || !byId("all-waits").hidden, () => showWaits(waits));
+  listLongestWaits();
+  section("waits", byId("waits").querySelector("li"));
 
-  section("series", data.series, () => new Series(data.series));
+  section("series", data.series, () => showSeries(data.series));
 
   section("kernels", data.histograms.length, () => {
     showHistograms();

@@ -6,7 +6,7 @@ const FEW = 200; // Up to this many spans in a lane are each drawn, at least a p
 const SHORTEST_POOL = 4; // A lone span must still show, however short it is.
 const WAITING = ["unexplained", "asleep", "processes"];
 const BOUNDS = ["kernels", "transfers", "compiling", "launches", "host", ...WAITING];
-const HATCHED = ["wait", "compiling", "asleep"];
+const HOLLOW = ["wait", "compiling", "asleep"]; // Spans in which the program does no work.
 const THEME_COLOURS = ["card", "text", "faint", "rule", "band", "block", "wait", "cut", "warning"];
 
 class Painter {
@@ -19,14 +19,12 @@ class Painter {
     this.pen.scale(devicePixelRatio, devicePixelRatio);
     this.pen.textBaseline = "middle";
 
-    const style = getComputedStyle(canvas);
-    this.font = `12px ${style.fontFamily}`;
-    this.pen.font = this.font;
+    this.font = this.pen.font = `12px ${getComputedStyle(canvas).fontFamily}`;
     this.theme = {};
     for (const name of [...THEME_COLOURS, ...BOUNDS]) {
-      this.theme[name] = style.getPropertyValue(`--${name}`);
+      canvas.style.color = `var(--${name})`; // Only so is light-dark() resolved.
+      this.theme[name] = getComputedStyle(canvas).color;
     }
-    this.hatching = Object.fromEntries(HATCHED.map((type) => [type, this.hatch(type)]));
   }
 
   paint() {
@@ -160,12 +158,12 @@ class Painter {
     const [left, whole] = this.extent(span);
     const width = whole >= 4 ? whole - 0.75 : whole; // A hairline parts neighbours of one colour.
     const [colour, ink] = this.colours(span.what);
-    const hatching = width >= 4 && this.hatching[span.what.type];
-    this.box(hatching || colour, left, top, width, height);
+    this.box(colour, left, top, width, height);
+    if (width >= 4 && HOLLOW.includes(span.what.type)) {
+      this.box(this.theme.card, left + 1, top + 1, width - 2, height - 2);
+    }
     const label = width >= 24 && height >= 14 && this.label(span.what, width - 10);
-    if (!label) return;
-    if (hatching) this.box(this.theme.card, left + 3, top + 3, this.measure(label) + 4, height - 6);
-    this.write(label, ink, left + 5, top + height / 2 + 0.5, Infinity);
+    if (label) this.write(label, ink, left + 5, top + height / 2 + 0.5, Infinity);
   }
 
   label({ type, name, bound }, room) {
@@ -195,23 +193,6 @@ class Painter {
     const { gutter, width } = this.timeline;
     const [left, right] = [start, end].map((t) => clamp(this.timeline.x(t), gutter - 3, width + 3));
     return [left, Math.max(right - left, 1)];
-  }
-
-  hatch(colour) {
-    const size = Math.round(5 * devicePixelRatio);
-    const tile = element("canvas", { width: size, height: size }).getContext("2d");
-    tile.fillStyle = this.theme.card;
-    tile.fillRect(0, 0, size, size);
-    tile.strokeStyle = this.theme[colour];
-    tile.lineWidth = devicePixelRatio;
-    for (const shift of [-size, 0, size]) {
-      tile.moveTo(shift, size);
-      tile.lineTo(shift + size, 0);
-    }
-    tile.stroke();
-    const pattern = this.pen.createPattern(tile.canvas, "repeat");
-    pattern.setTransform(new DOMMatrix().scale(1 / devicePixelRatio));
-    return pattern;
   }
 
   box(colour, x, y, width, height) {

@@ -1,9 +1,22 @@
-// Gives the sentences of summary.py their links, and says which parts of a merged run are sums.
+// Gives the sentences of summary.py their links, and adds those on the longest single waits.
+
+const LONGEST_WAITS = 8;
+
+const linkList = (links) => element("span", { class: "links" }, ...links);
+
+function listLongestWaits() {
+  const waits = allLanes().flatMap(({ spans }) => spans.filter(({ what }) => what.type === "wait"));
+  waits.sort((a, b) => b.end - b.start - (a.end - a.start));
+  for (const chosen of waits.slice(0, LONGEST_WAITS).map(spanChoice)) {
+    const [title, cause = ""] = chosen.description;
+    const words = [element("p", {}, title), element("p", { class: "cause" }, cause)];
+    byId("longest").append(element("li", {}, ...words, linkList(linksOf(chosen))));
+  }
+}
 
 function linkNotes() {
   for (const item of document.querySelectorAll("[data-note]")) {
-    const links = linksOf(targetChoice(data.targets[item.dataset.note]));
-    if (links.length) item.append(element("span", { class: "links" }, ...links));
+    item.append(linkList(linksOf(targetChoice(data.targets[item.dataset.note]))));
   }
   if (byId("path").hidden) return;
   const click = () => {
@@ -12,7 +25,7 @@ function linkNotes() {
     byId("timeline").scrollIntoView({ block: "nearest" });
   };
   const link = element("button", { class: "link", click }, "critical path");
-  byId("verdict").firstChild?.append(element("span", { class: "links" }, link));
+  byId("verdict").firstChild?.append(linkList([link]));
 }
 
 function markSums() {

@@ -6,6 +6,9 @@ const TALLEST_TIMELINE = 560; // Past this it scrolls, and only the lanes in vie
 const NARROWEST_VIEW_NS = 20;
 const WIDEST_CUT = 0.2; // Of the first view. A long run would leave no room for what was kept.
 
+const timelines = [];
+const allLanes = () => timelines.flatMap((timeline) => timeline.lanes);
+
 // While the critical path is shown, the commands that are off it are dimmed.
 const staysOnPath = ({ what }) => what.type !== "command" || what.critical;
 

@@ -149,11 +149,11 @@ class Tree {
   }
 
   line(row) {
-    const isCommand = row.kind === "command";
-    const mark = isCommand ? swatch(row.label) : element("span", { class: "twisty" });
+    const colour = row.kind === "command" ? coloursOf(row.label)[0] : "var(--wait)";
+    const mark = row.kind === "command" ? swatch(colour) : element("span", { class: "twisty" });
     const attributes = {
       class: row.kind,
-      style: `--depth:${row.depth};${isCommand ? `--fill:${coloursOf(row.label)[0]}` : ""}`,
+      style: `--depth:${row.depth};--fill:${colour}`,
       "aria-level": row.depth + 1,
       keydown: (event) => this.key(event, row),
       click: ({ target }) => {
