@@ -86,8 +86,7 @@ def test_the_page_opens_with_the_verdict_and_the_changes_in_the_terminals_words(
     assert texts(tab, "#advice p") == expected
     assert texts(tab, "#bounds li")[:3] == ["kernels 40%", "compiling 29%", "host 29%"]
     assert tab.locator("#advice").bounding_box()["y"] < 100
-    figures = ["1.00 s elapsed", "40% Test GPU busy", "2 commands, all timed"]
-    assert texts(tab, "#headline li") == figures
+    assert texts(tab, "#headline") == ["elapsed 1.00 s · Test GPU busy 40% · 2 commands, all timed"]
 
 
 def test_a_change_leads_to_its_row_and_its_line_through_folds_and_filters(show, program):
@@ -409,9 +408,7 @@ def test_the_strips_that_are_left_out_are_counted(show):
 
 
 def test_each_kernel_has_its_distribution(tab):
-    assert tab.locator("#histograms figure").first.locator(
-        "figcaption p, .axis span"
-    ).all_text_contents() == [
+    assert texts(tab, "#histograms figure:first-child :is(figcaption p, .axis span)") == [
         *("56.0 ms in 3 commands", "median 20.0 ms · p95 20.0 ms", "16.0 ms", "20.0 ms")
     ]
 

@@ -46,7 +46,7 @@ function histogram({ name, summary, usual, bins, ends }) {
     colour: coloursOf(name)[0],
     caption: [nameButton(name), element("p", {}, summary), element("p", {}, usual)],
     bars: bins.map(([from, to, n]) => [n, [interval(from, to), `about ${grouped(n)}`]]),
-    width: 1 / bins.length,
+    width: bins.length > 1 ? 1 / bins.length : 0.05,
     tallest: largest(bins.map(([, , n]) => n)),
     ends,
   });

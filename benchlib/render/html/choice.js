@@ -2,7 +2,7 @@
 //
 // A choice has a `description`. It may have a `row` of a table, a line `at` out of its `lines`, a
 // `span` of the timeline, and `lights(span)` to say which spans belong to it. If it is `onPath`,
-// its spans are stretches of the critical path. If it `grows`, "Over the run" shows that.
+// its spans are stretches of the critical path.
 
 let choice = null;
 
@@ -69,16 +69,12 @@ function nameChoice(name) {
 
 // A target is from targets.py.
 function targetChoice({ text, row, lines, spans }) {
-  const isOnHost = ["sample", "block", undefined].includes(spans?.type);
-  const isOf = ({ name, account }) =>
-    name ? name === spans.name : isOnHost && account === (spans.account ?? "");
   return {
     row: row && rowOf(row, lines[0]),
     at: lines[0],
     lines,
     lights: spans && spansWith(spans),
     onPath: spans?.bound,
-    grows: spans && data.series?.strips.some((strip) => strip.growth && isOf(strip)),
     description: [text],
   };
 }

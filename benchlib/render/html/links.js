@@ -1,7 +1,7 @@
 // Leads from a choice to its row, its line and its place on the timeline, as far as it has them.
 
 function linksOf(subject) {
-  const { row, lines = [subject.at], span, lights, onPath, grows } = subject;
+  const { row, lines = [subject.at], span, lights, onPath } = subject;
   const link = (text, go, at = subject.at) => {
     const click = () => {
       choose({ ...subject, at });
@@ -12,12 +12,11 @@ function linksOf(subject) {
   const links = [];
   for (const at of lines) {
     const line = sourceRows.get(at) ?? lineRows.get(at);
-    if (line) links.push(link(at, () => announce("show-row", line), at));
+    if (line) links.push(link(at, () => line.table.tree.reveal(line), at));
   }
   if (mainTables.includes(row?.table) && !(row.table === tables.lines && links.length)) {
-    links.push(link("row", () => announce("show-row", row)));
+    links.push(link("row", () => row.table.tree.reveal(row)));
   }
-  if (grows) links.push(link("over the run", () => byId("series").scrollIntoView()));
   const isLit = (what) => (onPath || what.type !== "path") && lights?.({ what });
   if (span || kinds.some(isLit)) {
     links.push(link("timeline", () => announce("show-spans")));

@@ -22,7 +22,6 @@ function addTable(name, id, limit) {
 
 function showSource() {
   const tree = new Tree(tables.source, byId("source"));
-  listen("filter", (text) => tree.filter(text));
   const [costliest] = [...tree.shown].sort((a, b) => heatOf(b) - heatOf(a));
   const scroller = tree.box.firstChild;
   scroller.scrollTop = costliest.line.offsetTop - (2 * scroller.clientHeight) / 3;
@@ -51,7 +50,7 @@ function showParts({ panels }) {
     });
   });
 
-  section("totals", mainTables.length, () => new Tabs());
+  section("totals", mainTables.length, showTabs);
   section("source", tables.source, showSource);
 
   const stacks = mainTables.filter((table) => flameTimes(table).length);

@@ -7,7 +7,7 @@ const SHORTEST_POOL = 4; // A lone span must still show, however short it is.
 const WAITING = ["unexplained", "asleep", "processes"];
 const BOUNDS = ["kernels", "transfers", "compiling", "launches", "host", ...WAITING];
 const HOLLOW = ["wait", "compiling", "asleep"]; // Spans in which the program does no work.
-const THEME_COLOURS = ["card", "text", "faint", "rule", "band", "block", "wait", "cut", "warning"];
+const THEME_COLOURS = ["card", "veil", "text", "faint", "rule", "band", "block", "cut", "warning"];
 
 class Painter {
   constructor(timeline) {
@@ -21,7 +21,7 @@ class Painter {
 
     this.font = this.pen.font = `12px ${getComputedStyle(canvas).fontFamily}`;
     this.theme = {};
-    for (const name of [...THEME_COLOURS, ...BOUNDS]) {
+    for (const name of [...THEME_COLOURS, ...HOLLOW, ...BOUNDS]) {
       canvas.style.color = `var(--${name})`; // Only so is light-dark() resolved.
       this.theme[name] = getComputedStyle(canvas).color;
     }
@@ -160,7 +160,7 @@ class Painter {
     const [colour, ink] = this.colours(span.what);
     this.box(colour, left, top, width, height);
     if (width >= 4 && HOLLOW.includes(span.what.type)) {
-      this.box(this.theme.card, left + 1, top + 1, width - 2, height - 2);
+      this.box(this.theme.veil, left + 1, top + 1, width - 2, height - 2);
     }
     const label = width >= 24 && height >= 14 && this.label(span.what, width - 10);
     if (label) this.write(label, ink, left + 5, top + height / 2 + 0.5, Infinity);

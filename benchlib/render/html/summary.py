@@ -30,7 +30,7 @@ def summary(snapshot: Snapshot, verdict: Verdict | None, said: list[Note]) -> di
         "title": escape(title(snapshot)),
         "origin": escape(visible(" · ".join(_origin(snapshot)))),
         "endings": items("ending"),
-        "headline": "".join(map(_figure, notes.headline(snapshot))),
+        "headline": escape(" · ".join(notes.headline(snapshot))),
         "sums": _sums(snapshot) if snapshot.processes[1:] else "",
         "verdict": items("verdict"),
         "startup": items("startup"),
@@ -48,7 +48,7 @@ def _marked_up(note: Note) -> str:
         return escape(note.text)
     cause, change, gain = map(escape, note.text.rpartition(visible(note.about.change)))
     change = re.sub(r"`(.+?)`", r"<code>\1</code>", change)
-    return f'{cause}<b>{change}</b>{gain[:2]}<span class="gain">{gain[2:]}</span>'
+    return f"{cause}<b>{change}</b>{gain}"
 
 
 def _origin(snapshot: Snapshot) -> Iterator[str]:
@@ -58,15 +58,6 @@ def _origin(snapshot: Snapshot) -> Iterator[str]:
     drivers = (f"{device.platform} {device.driver}".strip() for device in snapshot.devices)
     versions = (" ".join(pair) for p in snapshot.processes for pair in p.versions.items())
     yield from filter(None, dict.fromkeys([*drivers, *versions]))
-
-
-def _figure(part: str) -> str:
-    """A part of the headline, with its figure set large above its words."""
-    if match := re.fullmatch(r"(elapsed|billed|peak device memory|.* busy) (.+)", part):
-        words, figure = match.groups()
-    else:
-        figure, _, words = part.partition(" ")
-    return f"<li><b>{escape(figure)}</b> <span>{escape(words)}</span></li>"
 
 
 def _sums(snapshot: Snapshot) -> str:

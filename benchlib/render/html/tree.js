@@ -10,6 +10,7 @@ const isChosen = (row) =>
 
 class Tree {
   order = null;
+  matches = 0; // How many rows the filter found.
   kept = null; // The rows that match the filter and those above them. Null without a filter.
   ownFolds = new Set();
   folds = this.ownFolds; // A filter has folds of its own, so that the reader's come back.
@@ -32,8 +33,11 @@ class Tree {
       element("p", { class: "footer" }, table.footer ?? ""),
     );
     parent.append(this.box);
+    table.tree = this;
     listen("choice", () => this.mark());
-    listen("show-row", (row) => row.table === table && this.reveal(row));
+    if (table === tables.source || mainTables.includes(table)) {
+      listen("filter", (text) => this.filter(text));
+    }
     const depths = table.rows.map((row) => row.depth).sort((a, b) => a - b);
     const depth = (depths[UNFOLDED_ROWS] ?? Infinity) - 1;
     this.foldWhere((row) => (table === tables.source ? row.kind === "fold" : row.depth >= depth));
@@ -74,7 +78,7 @@ class Tree {
     this.draw();
   }
 
-  // Shows the rows that hold the text, their commands and the way to them. Returns their number.
+  // Shows the rows that hold the text, their commands and the way to them.
   filter(text) {
     const matches = this.table.rows.filter(({ label, account, at, code, functions = [] }) =>
       holds(text, at, label, account, code, ...functions),
@@ -85,8 +89,8 @@ class Tree {
       for (const child of row.children) if (child.kind !== "branch") this.kept.add(child);
       for (; row && !this.kept.has(row); row = row.parent) this.kept.add(row);
     }
+    this.matches = matches.length;
     this.draw();
-    return matches.length;
   }
 
   keeps(row) {
@@ -107,8 +111,11 @@ class Tree {
   }
 
   reveal(row) {
-    if (!this.keeps(row)) announce("clear-filter");
-    announce("show-table", row.table.name);
+    if (!this.keeps(row)) {
+      byId("filter").value = "";
+      announce("filter", "");
+    }
+    announce("show-row", row);
     for (let above = row.parent; above; above = above.parent) this.folds.delete(above);
     this.limit = Math.max(this.limit, this.unfolded(this.table.top).indexOf(row) + 1);
     this.draw();
