@@ -51,7 +51,7 @@ def dumps(snapshot: Snapshot, view: str = "tree") -> str:
 
 
 def _rows(snapshot: Snapshot) -> Iterator[dict[str, Any]]:
-    nodes, _ = arrange(snapshot, "name", None, 0)
+    nodes = arrange(snapshot)
     below = {node.account.path: node.coverage for node in nodes} | {paths.ROOT: snapshot.coverage}
     for account, row in zip(snapshot.accounts, snapshot.rows(), strict=True):
         label = paths.label(account.path)

@@ -94,20 +94,7 @@ def _costliest(rows: list[TableRow], most: int) -> list[TableRow]:
 
 def lines(snapshot: Snapshot, threshold: float, most: int) -> Table:
     table = code.lines(snapshot, threshold=threshold or SMALLEST_PERCENT, most=most)
-    return _narrowed(snapshot, with_parts_as_notes(table))
-
-
-def with_parts_as_notes(table: Table) -> Table:
-    """The table with what each line was doing under it, as libraries' names fit no column."""
-    rows: list[TableRow] = []
-    for row in table.rows:
-        if row.kind == "branch":
-            rows.append(row)
-        else:
-            (cell,) = row.cells.values()
-            note = f"{cell.text} in {row.label}"
-            rows[-1] = attrs.evolve(rows[-1], notes=(*rows[-1].notes, note))
-    return attrs.evolve(table, rows=rows)
+    return _narrowed(snapshot, table)
 
 
 def _narrowed(snapshot: Snapshot, table: Table) -> Table:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import attrs
 
@@ -13,7 +13,7 @@ from benchlib.model.coverage import Coverage
 from benchlib.model.names import Names
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.source import LibraryLine, Source
-from benchlib.model.units import count
+from benchlib.model.units import count, duration
 from benchlib.render.rows import Cell, Table, TableRow, cells, device_time, number, time
 from benchlib.render.text import visible
 from benchlib.runtime.provenance import is_invoker
@@ -24,7 +24,7 @@ IMPORTS, COLLECTOR = "(imports)", "(garbage collector)"
 
 MOST_PARTS = 3
 PART_OF_LINE, PART_OF_RUN = 0.1, 0.03
-"""What a line was doing has a row if it is both of these shares."""
+"""What a line was doing is said if it is both of these shares."""
 
 _ESTIMATE = "Host times are sampled. The others are exact."
 _BRIEF = "Host times are sampled. For more: --view lines, --view calls, or an HTML page."
@@ -57,8 +57,7 @@ def _cells(figures: Figures) -> dict[str, Cell]:
     )
 
 
-def _device(operations: Iterable[Enqueued]) -> Cell | None:
-    operations = list(operations)
+def _device(operations: Sequence[Enqueued]) -> Cell | None:
     timed, enqueued = sum(op.timed for op in operations), sum(op.count for op in operations)
     coverage = Coverage(timed, no_profiling=enqueued - timed)
     cell = device_time(sum(op.device_ns for op in operations), coverage, 0)
@@ -93,20 +92,17 @@ def calls(
     hidden = 0
 
     def stands_out(figures: Figures) -> bool:
-        untimed = any(op.timed < op.count for op in figures.operations)
-        large = 100 * figures.device_ns >= threshold * whole.device_ns > 0
         return (
-            untimed
-            or large
+            any(op.timed < op.count for op in figures.operations)
+            or 100 * figures.device_ns >= threshold * whole.device_ns > 0
             or 100 * (figures.wall_ns + figures.idle_ns) >= threshold * whole.wall_ns
         )
 
     def rows(parent: _Function, level: int) -> Iterator[TableRow]:
         nonlocal hidden
-        children = [(name, node, total(node.subtree)) for name, node in parent.callees.items()]
-        for name, node, figures in sorted(
-            children, key=lambda c: _order(sort, c[0], c[2], cost_ns(c[2]))
-        ):
+        totals = {name: total(node.subtree) for name, node in parent.callees.items()}
+        for name in sorted(totals, key=lambda n: _order(sort, n, totals[n], cost_ns(totals[n]))):
+            node, figures = parent.callees[name], totals[name]
             if not stands_out(figures) or (depth is not None and level >= depth):
                 hidden += 1
                 continue
@@ -115,7 +111,7 @@ def calls(
             yield TableRow(visible(name), _cells(figures), level, source=source)
             operations = total(node.own).operations if node.own else ()
             for op in sorted(operations, key=lambda op: -op.device_ns):
-                if not threshold or stands_out(Figures(operations=(op,))):
+                if stands_out(Figures(operations=(op,))):
                     own = cells(commands=number(op.count), device=_device([op]))
                     yield TableRow(visible(op.name), own, level + 1, "command", source=source)
                 else:
@@ -126,9 +122,8 @@ def calls(
     rule = "deeper or smaller" if depth else f"under {threshold:g}%"
     footer = _method(snapshot, _COARSE_CALLS)
     footer += f" Hidden: {count(hidden, 'row')} {rule}." if hidden else ""
-    return Table.of(
-        "function" if account is None else "(unbilled) by function", COLUMNS, found, footer
-    )
+    title = "function" if account is None else "(unbilled) by function"
+    return Table.of(title, COLUMNS, found, footer)
 
 
 def _order(sort: str, name: str, figures: Figures, ns: int) -> tuple[int, str]:
@@ -157,15 +152,13 @@ def lines(
         label = f"{names.file(line.file)}:{line.line}" if source else line.function or OUTSIDE
         figures = _cells(line) | cells(commands=number(line.commands))
         text = visible(line.text) if line.text else None
-        rows.append(TableRow(visible(label), figures, source=source, code=text))
         least_ns = max(PART_OF_LINE * (line.host_ns or 0), PART_OF_RUN * awake_ns, 1)
-        for part, ns in _parts(line, least_ns).most_common(MOST_PARTS + 1):
-            if ns >= least_ns:
-                rows.append(TableRow(visible(part), cells(host=time(ns)), 1, "remark"))
+        parts = [p for p in _parts(line, least_ns).most_common(MOST_PARTS + 1) if p[1] >= least_ns]
         for caller, ns in callers_ns[source].most_common(MOST_PARTS):
             if ns >= PART_OF_LINE * line.device_ns:
-                part = f"calls from {names.file(caller.file)}:{caller.line}"
-                rows.append(TableRow(visible(part), cells(device=time(ns)), 1, "remark"))
+                parts.append((f"calls from {names.file(caller.file)}:{caller.line}", ns))
+        notes = tuple(visible(f"{duration(ns)} in {part}") for part, ns in parts)
+        rows.append(TableRow(visible(label), figures, source=source, code=text, notes=notes))
     footer = _method(snapshot, _COARSE_LINES)
     return Table.of("line", COLUMNS, rows, _BRIEF if most and footer == _ESTIMATE else footer)
 

@@ -1,4 +1,4 @@
-"""Tables that a report has only where they say something: variants, trends and processes."""
+"""Tables that a report has only where they say something: work sizes, variants and trends."""
 
 from __future__ import annotations
 
@@ -8,21 +8,18 @@ from itertools import pairwise
 import attrs
 
 from benchlib.analysis.advisor.words import sizes
-from benchlib.analysis.compare.spread import at_work_ns, device_ns, waiting_ns
 from benchlib.analysis.operations import operations
 from benchlib.analysis.trends import trends as find_trends
 from benchlib.model import paths
 from benchlib.model.account import Operation, Variant, pool_variants
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.units import count
-from benchlib.render.imbalance import process_labels
 from benchlib.render.rows import Cell, Table, TableRow, cells, number, time
 from benchlib.render.text import visible
 
 MATERIAL_SHARE = 0.05
 VARIANTS_DIFFER = 1.5
 """The factor between the median times of two variants, from which they are shown."""
-MOST_ROWS = 8
 
 _BARS = "▁▂▃▄▅▆▇█"
 _TREND_CELLS = 16
@@ -125,30 +122,3 @@ def sparkline(values: tuple[float, ...]) -> str:
     edges = [len(values) * at // width for at in range(width + 1)]
     middles = [sorted(values[a:b])[(b - a - 1) // 2] for a, b in pairwise(edges)]
     return "".join(_BARS[round(value / max(middles) * (len(_BARS) - 1))] for value in middles)
-
-
-def processes(snapshot: Snapshot, most: int | None = MOST_ROWS) -> Table:
-    """The table of a merged run's processes, the longest at work first."""
-    label = process_labels(snapshot)
-    everyone = (
-        sorted(snapshot.processes, key=lambda p: -at_work_ns(p)) if snapshot.processes[1:] else []
-    )
-    some_waited = any(map(waiting_ns, everyone))
-    rows = (
-        TableRow(
-            label(p),
-            cells(
-                elapsed=time(p.elapsed_ns),
-                at_work=time(at_work_ns(p) if some_waited else None),
-                device=time(device_ns(p) or None),
-            ),
-        )
-        for p in everyone[:most]
-    )
-    rest = f"And {count(len(everyone) - most, 'shorter one')}. " if most and everyone[most:] else ""
-    return Table.of(
-        "process",
-        ("elapsed", "at work", "device"),
-        rows,
-        f"{rest}Other tables show sums over the processes.",
-    )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import compress
 
 from benchlib.model import paths
 from benchlib.model.diff import Change, CodeRow, Diff, Row, undecided_times
@@ -23,27 +24,25 @@ MOST_PERCENT = 1000
 
 def diff_table(diff: Diff, fail_over: float | None = None, sheet: Sheet = PLAIN) -> str:
     """The new run's times with their changes, then the warnings and the verdict."""
-    columns: list[tuple[str, Callable[[Row], str]]] = [("account", _name)]
-    if any(row.wall_ns.old or row.wall_ns.new for row in diff.rows):
-        columns += [
-            ("wall", lambda row: _time(row.wall_ns) if row.name is None else ""),
-            ("change", lambda row: _change(row, row.wall_ns) if row.name is None else ""),
-        ]
-    if any(row.name is not None for row in diff.rows):
-        columns += [
-            ("device", lambda row: _time(row.device_ns)),
-            ("change", lambda row: _change(row, row.device_ns)),
-            ("launches", lambda row: _count(row.launches, "{:,}".format)),
-            ("bytes", lambda row: _count(row.nbytes, lambda nbytes: scaled(nbytes, "B"))),
-        ]
-    rows = [[title for title, _ in columns]]
-    rows += [[cell(row) for _, cell in columns] for row in diff.rows]
+    rows = [["account", "wall", "change", "device", "change", "launches", "bytes"]]
+    rows += map(_row, diff.rows)
     if diff.builds.old or diff.builds.new:
-        times = [_time(diff.build_ns), _size(diff.build_ns)]
-        rows.append(["(building)", *times, *[""] * (len(columns) - 3)])
+        rows.append(["(building)", _time(diff.build_ns), _size(diff.build_ns), "", "", "", ""])
+    has_wall = any(row.wall_ns.old or row.wall_ns.new for row in diff.rows)
+    has_device = any(row.name is not None for row in diff.rows)
+    rows = [list(compress(row, [True, *[has_wall] * 2, *[has_device] * 4])) for row in rows]
     notes = [line for note in _notes(diff, fail_over) for line in sheet.sentence(visible(note))]
     code = [*_code("function", diff.calls, sheet), *_code("line", diff.lines, sheet)]
     return "\n".join([*sheet.table(rows), "", *code, *notes])
+
+
+def _row(row: Row) -> list[str]:
+    if row.name is None:
+        name, wall = row.account or "(total)", [_time(row.wall_ns), _change(row, row.wall_ns)]
+    else:
+        name, wall = f"  {row.name}", ["", ""]
+    counts = _count(row.launches, "{:,}".format), _count(row.nbytes, lambda n: scaled(n, "B"))
+    return [visible(name), *wall, _time(row.device_ns), _change(row, row.device_ns), *counts]
 
 
 def _code(title: str, rows: Sequence[CodeRow], sheet: Sheet) -> list[str]:
@@ -74,13 +73,8 @@ def _code_change(row: CodeRow, change: Change) -> str:
     """A function that was never sampled may have run all the same."""
     if not (change.old or change.new):
         return ""
-    if row.status != "kept":
-        return f"~{row.status}" if change.noise else row.status
-    return _size(change)
-
-
-def _name(row: Row) -> str:
-    return visible(row.account or "(total)") if row.name is None else f"  {visible(row.name)}"
+    mark = "~" if change.noise else ""
+    return _size(change) if row.status == "kept" else mark + row.status
 
 
 def _time(change: Change) -> str:
@@ -90,9 +84,7 @@ def _time(change: Change) -> str:
 def _change(row: Row, change: Change) -> str:
     if change.old == change.new == 0:
         return row.status if row.status != "kept" and row.name is not None else ""
-    if row.status != "kept":
-        return row.status
-    return _size(change)
+    return _size(change) if row.status == "kept" else row.status
 
 
 def _size(change: Change) -> str:

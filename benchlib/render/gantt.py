@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections import defaultdict
 from html import escape
 from itertools import groupby
 
 import attrs
 
-from benchlib.model.account import pool
+from benchlib.analysis.operations import operations
 from benchlib.model.errors import BenchlibError
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.timeline import Command
@@ -37,23 +36,20 @@ def gantt(snapshot: Snapshot) -> str:
     drawn = [panel for panel in panels(snapshot) if panel.queues]
     if not drawn:
         raise BenchlibError(f"cannot draw a Gantt chart of this run: {why_empty(snapshot)}")
-    chart = _Chart(snapshot, colours(pool(op for a in snapshot.accounts for op in a.operations)))
+    chart = _Chart(snapshot, colours(operations(snapshot)))
     for panel in drawn:
         chart.panel(panel)
     chart.legend()
     chart.footnotes()
-    size = f"{WIDTH} {math.ceil(chart.y) + MARGIN}"
-    return "\n".join(
-        [
-            f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" viewBox="0 0 {size}" '
-            f'height="{size.split()[1]}" role="img" '
-            'font-family="Helvetica, Arial, sans-serif" font-size="12" fill="#10141a">',
-            f"<title>The queues of {_xml(title(snapshot))}</title>",
-            '<rect width="100%" height="100%" fill="#ffffff"/>',
-            *chart.elements,
-            "</svg>\n",
-        ]
-    )
+    height, elements = math.ceil(chart.y) + MARGIN, "\n".join(chart.elements)
+    return f"""\
+<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" role="img"
+ viewBox="0 0 {WIDTH} {height}" font-family="Helvetica, Arial, sans-serif" font-size="12">
+<title>The queues of {_xml(title(snapshot))}</title>
+<rect width="100%" height="100%" fill="#ffffff"/>
+{elements}
+</svg>
+"""
 
 
 @attrs.frozen
@@ -84,8 +80,8 @@ class _Chart:
     elements: list[str] = attrs.Factory(list)
     y: float = MARGIN
     pooled: bool = False
-    counts: Counter[str] = attrs.Factory(Counter)
-    totals_ns: Counter[str] = attrs.Factory(Counter)
+    durations_ns: defaultdict[str, list[int]] = attrs.Factory(lambda: defaultdict(list))
+    """Of the commands that are drawn, by colour."""
 
     def write(self, x: float, y: float, words: str, **attributes: str) -> None:
         more = "".join(f' {key.replace("_", "-")}="{value}"' for key, value in attributes.items())
@@ -139,9 +135,8 @@ class _Chart:
         pixels: dict[int, dict[str, float]] = defaultdict(lambda: defaultdict(float))
         for span in spans:
             command, left, right = span.item, axis.x(span.start_ns), axis.x(span.end_ns)
-            self.counts[command.name] += 1
-            self.totals_ns[command.name] += command.duration_ns
             colour = self.colours.get(command.name, GREY)
+            self.durations_ns[colour].append(command.duration_ns)
             if right - left >= 1 or len(spans) <= FEW:
                 self.bar(command, colour, left, max(right - left, 1), height)
                 continue
@@ -150,7 +145,18 @@ class _Chart:
             if right > edge:
                 pixels[edge][colour] += right - edge
         self.pooled |= bool(pixels)
-        self.elements += _pools(pixels, self.y + height, height)
+        self.pools(pixels, height)
+
+    def pools(self, pixels: dict[int, dict[str, float]], height: int) -> None:
+        """A stack of strokes in each pixel, as high as it is filled. Each colour is one path."""
+        strokes = defaultdict(list)
+        for x, shares in pixels.items():
+            busy, top = sum(shares.values()), self.y + height
+            scale = max(height * min(busy, 1), min(height, SHORTEST_POOL)) / busy
+            for colour, part in sorted(shares.items()):
+                top -= part * scale
+                strokes[colour].append(f"M{x}.5 {top:.1f}v{part * scale:.1f}")
+        self.elements += (f'<path d="{"".join(d)}" stroke="{c}"/>' for c, d in strokes.items())
 
     def bar(self, command: Command, colour: str, x: float, width: float, height: int) -> None:
         # A hairline parts neighbours of one colour.
@@ -166,16 +172,11 @@ class _Chart:
             self.write(x + width / 2, middle, name, text_anchor="middle", fill=ink(colour))
 
     def legend(self) -> None:
-        groups = [(name, c, [name]) for name, c in self.colours.items() if name in self.counts]
-        if others := [name for name in self.counts if name not in self.colours]:
-            label = count(len(others), "other name") if others[1:] else others[0]
-            groups.append((label, GREY, others))
-        entries = []
-        for label, colour, names in groups:
-            number = count(sum(self.counts[name] for name in names), "command")
-            total = duration(sum(self.totals_ns[name] for name in names))
-            entries.append((_fit(label, 40), f"{total}, {number}", colour))
-
+        entries = [
+            (_fit(name, 40), f"{duration(sum(times))}, {count(len(times), 'command')}", colour)
+            for name, colour in (*self.colours.items(), ("others", GREY))
+            if (times := self.durations_ns[colour])
+        ]
         width = 16 + CELL * max(text.width(f"{label} {figures}") for label, figures, _ in entries)
         across = int((WIDTH - MARGIN) // width)
         for index, (label, figures, colour) in enumerate(entries):
@@ -198,31 +199,6 @@ class _Chart:
         for number, line in enumerate(lines):
             self.y += 15 if number else 22
             self.write(MARGIN, self.y, line, fill=FAINT, font_size="11")
-
-
-def _pools(pixels: dict[int, dict[str, float]], bottom: float, height: int) -> Iterator[str]:
-    """One path for each colour, in which equal neighbours share an outline."""
-    runs: dict[tuple[str, int, int], list[list[int]]] = defaultdict(list)
-    for x, shares in sorted(pixels.items()):
-        busy, filled = sum(shares.values()), 0.0
-        scale = max(height * min(busy, 1), min(height, SHORTEST_POOL)) / busy
-        for colour in sorted(shares):
-            low = round(filled * scale)
-            filled += shares[colour]
-            if (high := round(filled * scale)) > low:
-                run = runs[colour, low, high]
-                if run and run[-1][1] == x:
-                    run[-1][1] += 1
-                else:
-                    run.append([x, x + 1])
-
-    outlines: dict[str, str] = defaultdict(str)
-    for (colour, low, high), run in runs.items():
-        outlines[colour] += "".join(
-            f"M{left} {bottom - high:g}H{right}v{high - low}H{left}z" for left, right in run
-        )
-    for colour, outline in outlines.items():
-        yield f'<path d="{outline}" fill="{colour}" shape-rendering="crispEdges"/>'
 
 
 def _fit(name: str, cells: int) -> str:

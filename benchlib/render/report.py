@@ -6,11 +6,10 @@ from benchlib.model import paths
 from benchlib.model.errors import BenchlibError
 from benchlib.model.snapshot import Snapshot
 from benchlib.render import accounts, brief, code, details
-from benchlib.render.imbalance import imbalance
-from benchlib.render.mpi import mpi_lines
 from benchlib.render.options import VIEWS
+from benchlib.render.processes import imbalance, mpi_lines, processes
 from benchlib.render.rows import Table
-from benchlib.render.tree import arrange
+from benchlib.render.tree import arrange, hidden
 
 LARGE_SHARE = 0.2
 """From this share of the run on, `(unbilled)` is broken down by function."""
@@ -35,15 +34,14 @@ def tables(
     most: int = MOST_ROWS,
 ) -> list[Table]:
     check_view(view)
-    nodes, hidden = arrange(snapshot, sort, depth, threshold)
+    nodes = arrange(snapshot, sort, depth, threshold)
     if view == "calls":
         return _filled([code.calls(snapshot, sort=sort, depth=depth, threshold=threshold)])
     if view == "lines":
-        lines = code.lines(snapshot, sort=sort, threshold=threshold)
-        return _filled([brief.with_parts_as_notes(lines)])
+        return _filled([code.lines(snapshot, sort=sort, threshold=threshold)])
 
     rows = details.with_sizes(snapshot, accounts.account_rows(snapshot, nodes))
-    footer, found = hidden.sentence(depth, threshold), []
+    footer, found = hidden(snapshot, nodes), []
     named, sampled = len(snapshot) > 1, code.is_sampled(snapshot)
     lines = brief.lines(snapshot, threshold, most)
     unbilled_ns = snapshot[paths.ROOT].self_ns or 0
@@ -67,7 +65,7 @@ def tables(
         found += accounts.statistics(nodes)
     if sources:
         found.append(accounts.sources(nodes))
-    return _filled([*found, details.processes(snapshot), *imbalance(snapshot)])
+    return _filled([*found, processes(snapshot), *imbalance(snapshot)])
 
 
 def _filled(found: list[Table]) -> list[Table]:

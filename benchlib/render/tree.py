@@ -33,28 +33,10 @@ class Node:
     operations: list[Operation]
 
 
-@attrs.define
-class Hidden:
-    accounts: int = 0
-    operations: int = 0
-    wall_ns: int = 0
-    device_ns: int = 0
-
-    def sentence(self, depth: int | None, threshold: float) -> str | None:
-        rows = [count(self.accounts, "account")] if self.accounts > 0 else []
-        rows += [count(self.operations, "row") + " of commands"] if self.operations else []
-        rules = [f"under {threshold:g}%"] if threshold else []
-        rules += [f"below depth {depth}"] if depth else []
-        times = [f"{duration(self.wall_ns)} of wall"] if self.wall_ns else []
-        times += [f"{duration(self.device_ns)} of device"] if self.device_ns else []
-        holding = f", with {' and '.join(times)} time" if times else ""
-        return f"Hidden ({' or '.join(rules)}): {' and '.join(rows)}{holding}." if rows else None
-
-
 def arrange(
-    snapshot: Snapshot, sort: str, depth: int | None, threshold: float
-) -> tuple[list[Node], Hidden]:
-    """The accounts to show, depth first with the root last, and what is hidden."""
+    snapshot: Snapshot, sort: str = "time", depth: int | None = None, threshold: float = 0
+) -> list[Node]:
+    """The accounts to show, depth first with the root last."""
     if sort not in SORT_KEYS:
         raise ValueError(f"sort is one of {', '.join(SORT_KEYS)}, not {sort!r}")
     if depth is not None and not (isinstance(depth, int) and depth >= 1):
@@ -62,7 +44,7 @@ def arrange(
     if not (isinstance(threshold, int | float) and 0 <= threshold <= 100):
         raise ValueError(f"threshold is a percentage from 0 to 100, not {threshold!r}")
 
-    root, hidden = snapshot[paths.ROOT], Hidden()
+    root = snapshot[paths.ROOT]
     children: dict[str, list[Account]] = defaultdict(list)
     coverage: dict[str, Coverage] = {}
     for account in reversed(with_work_below(snapshot)[1:]):
@@ -80,38 +62,44 @@ def arrange(
         return any(whole and 100 * part >= threshold * whole for part, whole in shares)
 
     def operations(account: Account) -> list[Operation]:
-        shown = []
-        for op in account.operations:
-            if op.kind != "sync" and stands_out(0, op.device_ns, op.coverage):
-                shown.append(op)
-            elif op.kind != "sync":
-                hidden.operations += 1
-                hidden.device_ns += op.device_ns
+        shown = [op for op in _commands(account) if stands_out(0, op.device_ns, op.coverage)]
         if sort != "name":
             shown.sort(key=lambda op: -op.count if sort == "calls" else -op.device_ns)
         return shown
 
-    def below(path: str, level: int) -> list[Account]:
+    def below(path: str) -> list[Account]:
         """The children to show, the first one last."""
-        shown = []
-        for child in children[path]:
-            if (depth is None or level < depth) and stands_out(
-                child.total_ns, child.device_total_ns, coverage[child.path]
-            ):
-                shown.append(child)
-            else:
-                hidden.wall_ns += child.total_ns or 0
-                hidden.device_ns += child.device_total_ns
-        return sorted(shown, key=SORT_KEYS[sort])
+        large = (
+            c for c in children[path] if stands_out(c.total_ns, c.device_total_ns, coverage[c.path])
+        )
+        return sorted(large, key=SORT_KEYS[sort])
 
     nodes = []
-    todo = [(account, 0) for account in below(paths.ROOT, 0)]
+    todo = [(account, 0) for account in below(paths.ROOT)]
     while todo:
         account, level = todo.pop()
         nodes.append(Node(account, level, coverage[account.path], operations(account)))
-        todo += [(child, level + 1) for child in below(account.path, level + 1)]
+        if level + 1 != depth:
+            todo += [(child, level + 1) for child in below(account.path)]
 
     own = attrs.evolve(root, total_ns=root.self_ns, device_total_ns=root.device_ns)
-    nodes.append(Node(own, 0, root.coverage, operations(root)))
-    hidden.accounts = len(snapshot) - len(nodes)
-    return nodes, hidden
+    return [*nodes, Node(own, 0, root.coverage, operations(root))]
+
+
+def _commands(account: Account) -> list[Operation]:
+    return [operation for operation in account.operations if operation.kind != "sync"]
+
+
+def hidden(snapshot: Snapshot, nodes: list[Node]) -> str | None:
+    """A sentence on what a depth or a threshold has left out of these nodes."""
+    shown = {node.account.path for node in nodes}
+    accounts = [account for account in snapshot.accounts if account.path not in shown]
+    commands = sum(len(_commands(node.account)) - len(node.operations) for node in nodes)
+    shown_ns = sum(operation.device_ns for node in nodes for operation in node.operations)
+    times = {
+        "wall": sum(account.self_ns or 0 for account in accounts),
+        "device": snapshot[paths.ROOT].device_total_ns - shown_ns,
+    }
+    holding = "".join(f", {duration(ns)} of {time} time" for time, ns in times.items() if ns)
+    rows = len(accounts) + commands
+    return f"Hidden: {count(rows, 'row')}{holding}." if rows else None

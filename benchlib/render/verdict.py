@@ -6,12 +6,13 @@ from collections.abc import Iterator
 
 from benchlib.analysis.advisor.words import listed
 from benchlib.analysis.compare import spread
+from benchlib.analysis.compare.labels import labels
 from benchlib.analysis.critical_path import graph
 from benchlib.analysis.critical_path.bounds import MAX_UNEXPLAINED, Verdict, parts
 from benchlib.analysis.critical_path.threads import is_sampled
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.units import duration, share
-from benchlib.render.imbalance import process_labels
+from benchlib.render.text import visible
 
 _NAMES = {
     "host": "work on the host",
@@ -50,7 +51,7 @@ def _of_several(snapshot: Snapshot, verdict: Verdict, bound: str) -> Iterator[st
     when = ""
     if _is_partial(verdict, slowest.elapsed_ns):
         when = f"in the last {duration(verdict.covered_ns)}, which its timeline kept, "
-    yield f"The slowest process, {process_labels(snapshot)(slowest)}, is {when}{bound}"
+    yield f"The slowest process, {visible(labels(snapshot)[slowest.id])}, is {when}{bound}"
     # Of ranks that call MPI, the advice says what balance would gain.
     gain_ns = 0 if snapshot.mpi.ranks[1:] else spread.balance_gain_ns(snapshot)
     if gain_ns and gain_ns >= (snapshot.elapsed_ns or 0) / 20:

@@ -1,6 +1,6 @@
 from benchlib.analysis.compare.merge import merge
 from benchlib.render import table
-from benchlib.render.imbalance import imbalance as tables
+from benchlib.render.processes import imbalance as tables
 from benchlib.render.sheet import Sheet
 from benchlib.render.text import width
 from tests.runs import account, kernel, run

@@ -21,6 +21,7 @@ from benchlib.model.snapshot import Snapshot
 from benchlib.model.source import LibraryLine, Source
 from benchlib.model.timeline import Blame, LineBlame
 from benchlib.render import notes
+from benchlib.render.sheet import Sheet
 from benchlib.render.table import show, table
 from benchlib.render.text import width
 from tests.analysis.made_up import Run
@@ -125,13 +126,11 @@ def test_sorting(sort, order):
 
 
 def test_a_threshold_and_a_depth_say_what_they_hid():
-    assert "Hidden (under 5%): 1 account and 1 row of commands, with 22.0 ms of wall and\n" in (
-        table(JACOBI, threshold=5)
-    )
-    assert "\n  9.0 ms of device time." in table(JACOBI, threshold=5), "with its unit"
+    assert "Hidden: 2 rows, 22.0 ms of wall time, 9.0 ms of device" in table(JACOBI, threshold=5)
+    assert "time,\n  9.0 ms" in table(JACOBI, Sheet(42), threshold=5), "with its unit"
     shallow = table(JACOBI, depth=1)
     assert names(shallow)[:2] == ["kernel", "(unbilled)"]
-    assert "Hidden (below depth 1): 3 accounts" in shallow
+    assert "Hidden: 3 rows" in shallow
 
 
 def test_statistics():

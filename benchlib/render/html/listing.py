@@ -12,7 +12,7 @@ from benchlib.model.calls import cost_ns, pool_lines
 from benchlib.model.names import Names
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.source import Source
-from benchlib.render import brief, code
+from benchlib.render import code
 from benchlib.render.html.sources import Reader
 from benchlib.render.rows import Table, TableRow
 from benchlib.render.text import visible
@@ -28,7 +28,7 @@ def listing(snapshot: Snapshot) -> Table:
     """The files that cost time, the costliest first."""
     # A line with a lambda or a comprehension belongs to two functions, but is listed once.
     lines = pool_lines(attrs.evolve(line, function="") for line in snapshot.lines if line.line)
-    table = brief.with_parts_as_notes(code.lines(attrs.evolve(snapshot, lines=lines)))
+    table = code.lines(attrs.evolve(snapshot, lines=lines))
     measured = {row.source: row for row in table.rows if row.source}
     costs_ns: Counter[str] = Counter()
     for line in lines:

@@ -14,8 +14,7 @@ from benchlib.model.units import duration
 from benchlib.render import accounts, code, details
 from benchlib.render.html.listing import listing
 from benchlib.render.html.spans import sizes
-from benchlib.render.imbalance import imbalance
-from benchlib.render.mpi import mpi_lines
+from benchlib.render.processes import imbalance, mpi_lines, processes
 from benchlib.render.rows import MEANINGS, Table, TableRow, cells, time
 from benchlib.render.text import visible
 from benchlib.render.tree import arrange
@@ -23,8 +22,7 @@ from benchlib.render.tree import arrange
 
 def tables(snapshot: Snapshot, source: bool) -> dict[str, Table]:
     """The tables that have figures, with all their rows, by the names that the script knows."""
-    nodes, _ = arrange(snapshot, "time", None, 0)
-    rows = accounts.account_rows(snapshot, nodes)
+    rows = accounts.account_rows(snapshot, arrange(snapshot))
     work = [r for r in rows if r.label == "(work)" and snapshot[r.account or ""].device_total_ns]
     wall, device = imbalance(snapshot)
     found = {
@@ -33,7 +31,7 @@ def tables(snapshot: Snapshot, source: bool) -> dict[str, Table]:
         "lines": _with_collector(code.lines(snapshot), snapshot),
         "variants": details.variants(snapshot, most=None),
         "work": accounts.amounts(work),
-        "processes": details.processes(snapshot, most=None),
+        "processes": processes(snapshot, most=None),
         "mpi": mpi_lines(snapshot),
         "wallSpread": wall,
         "deviceSpread": device,
