@@ -30,3 +30,6 @@ class Join:
     """If there is no `other`, the threads that ran as it ended, and so may have woken it."""
     late_ns: int = optional(0)
     """How much sooner it may have ended: the time since the last sample that saw it asleep."""
+    cpu_ns: int = optional(0)
+    """If not 0, it lies between two samples that found the thread awake, which used only this much
+    CPU time between them. The rest of that time was calls of OpenCL, or sleep."""

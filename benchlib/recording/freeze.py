@@ -82,7 +82,7 @@ class _RecordingCopy:
         self.window_ns = window_for(max(self.reading.now - self.reading.tree.started, 0))
         self.per_call_ns = overhead.per_call_ns(self.reading.tree)
         self.mpi = MpiTime(self.reading.tree)
-        now = self.reading.now if self.reading.tree.real_time else now_ns()
+        now = self.now = self.reading.now if self.reading.tree.real_time else now_ns()
         groups = [
             group
             for records in unfinished
@@ -207,7 +207,7 @@ class _RecordingCopy:
                 builds=freeze_timeline.builds(recording, self.builds, limit, self.repeated),
                 objects=freeze_timeline.objects(recording, self.objects, limit),
                 call_overhead_ns=self.per_call_ns,
-                joins=recording.sleeps.freeze(recording.started_ns, reading.now),
+                joins=recording.sleeps.freeze(recording.started_ns, self.now),
             )
         ended = sum(totals.ended for totals in list(reading.tree.accounts.values()))
         return attrs.evolve(

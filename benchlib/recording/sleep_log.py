@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 MAX_WAKERS = 8
 """With more threads that may have ended a sleep, its cause is not known."""
+REMEMBERED_SAMPLES = 8
+"""For so long after its start or a sleep that was seen, a thread that hardly runs is asleep."""
 
 
 class State(NamedTuple):
@@ -45,6 +47,7 @@ class _Sleep(NamedTuple):
     until: Until
     late_ns: int = 0
     wakers: tuple[int, ...] = ()
+    cpu_ns: int = 0
 
 
 class SleepLog:
@@ -53,6 +56,8 @@ class SleepLog:
         """All the time in which the main thread slept until another process woke it."""
         self._ended: deque[_Sleep] = deque(maxlen=limit)
         self._states: dict[int, State] = {}
+        self._last_seen: dict[int, tuple[Until, int]] = {}
+        """By thread, the kind and the end of the latest sleep that a sample saw."""
         self._relays: set[int] = set()
         self._last_change: tuple[int, set[int]] = 0, set()
         """The latest sample at which states changed, and their threads."""
@@ -77,15 +82,19 @@ class SleepLog:
                 new = new._replace(first_ns=earlier.first_ns)
             else:
                 changed.add(thread)
-                if earlier and not earlier.is_asleep:  # It fell asleep as its CPU time stopped.
+                if not (earlier and earlier.is_asleep):  # It fell asleep as its CPU time stopped.
                     new = new._replace(first_ns=min(previous_ns + new.cpu_ns, now_ns))
             self._states[thread] = new
 
         # A sample reads one thread after another, so it may find the waker done a sample early.
         (changed_ns, early), self._last_change = self._last_change, (now_ns, changed)
         ran = changed | {t for t, state in self._states.items() if state.doing == "working"}
+        for thread, new in found.items():
+            if sleep := self._unseen_sleep(thread, before.get(thread), new, previous_ns, now_ns):
+                self._ended.append(self._with_cause(sleep, before, tuple(ran - {thread})))
         for thread in changed & before.keys():
             if sleep := _sleep_of(thread, before[thread], now_ns):
+                self._last_seen[thread] = sleep.until, now_ns
                 is_early = ran == {thread} and sleep.until != "timer" and changed_ns == previous_ns
                 others = (early if is_early else ran) - {thread}
                 self._ended.append(self._with_cause(sleep, before, tuple(others)))
@@ -94,7 +103,21 @@ class SleepLog:
         self._relays &= self._states.keys()
         self._relays.update(thread for thread, new in found.items() if new.is_relay)
 
+    def _unseen_sleep(
+        self, thread: int, old: State | None, new: State, start_ns: int, end_ns: int
+    ) -> _Sleep | None:
+        """A sleep between two samples that both found the thread awake, by its CPU time."""
+        until, seen_ns = self._last_seen.setdefault(thread, ("unknown", end_ns))
+        if new.is_asleep or (old and old.is_asleep) or until == "process":
+            return None
+        interval_ns = end_ns - start_ns
+        is_recent = start_ns - seen_ns <= REMEMBERED_SAMPLES * interval_ns
+        if is_recent and 0 < new.cpu_ns < interval_ns / 4:
+            return _Sleep(thread, start_ns, end_ns, until, interval_ns, cpu_ns=new.cpu_ns)
+        return None
+
     def _note_exit(self, thread: int, ns: int) -> None:
+        self._last_seen.pop(thread, None)
         self._ended.append(_Sleep(thread, ns, ns, "exited"))
 
     def _with_cause(
@@ -123,18 +146,19 @@ class SleepLog:
         self._states = {}
 
     def freeze(self, zero_ns: int, now_ns: int) -> tuple[Join, ...]:
-        """A sleep that the last sample saw may have lasted until now."""
+        """The sleeps up to now. One that the last sample saw may have lasted until then."""
         from benchlib.model.join import Join  # `import benchlib` does not load attrs.
 
-        sleeps = list(self._ended.copy())
-        for thread, state in self._states.copy().items():
-            if sleep := _sleep_of(thread, state, max(state.last_ns, now_ns)):
-                sleeps.append(sleep)
+        going_on = (_sleep_of(*each, now_ns) for each in self._states.copy().items())
         joins = []
-        for thread, start_ns, end_ns, until, late_ns, wakers in sleeps:
-            other = wakers[0] if until == "woken" and len(wakers) == 1 else None
-            times, running = (max(start_ns - zero_ns, 0), end_ns - zero_ns), () if other else wakers
-            joins.append(Join(thread, *times, other, until, True, running, late_ns))
+        for sleep in (*self._ended.copy(), *filter(None, going_on)):
+            thread, start_ns, end_ns, until, late_ns, wakers, cpu_ns = sleep
+            if start_ns <= now_ns:  # Sampling goes on while a snapshot is made.
+                late_ns = max(late_ns - max(end_ns - now_ns, 0), 0)
+                times = max(start_ns - zero_ns, 0), min(end_ns, now_ns) - zero_ns
+                other = wakers[0] if until == "woken" and len(wakers) == 1 else None
+                running = () if other else wakers
+                joins.append(Join(thread, *times, other, until, True, running, late_ns, cpu_ns))
         return tuple(joins)
 
 

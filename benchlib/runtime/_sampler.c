@@ -115,7 +115,8 @@ static Place *place_of(Position at) {
     return slot->value = place;
 }
 
-/* A sample stands for the time since the one before. A sleeper that has run begins a new stretch. */
+/* A sample stands for the time since the one before. A sleeper that has run begins a new stretch,
+ * and so does any thread that has run only briefly, since it may have slept in between. */
 static void add_sample(const Stack *seen, Place **places, i64 now, i64 cpu_ns) {
     Batch *batch = sampler.batch;
     u64 key = mix(mix(seen->thread, seen->account), seen->doing);
@@ -123,8 +124,9 @@ static void add_sample(const Stack *seen, Place **places, i64 now, i64 cpu_ns) {
     Slot *slot = find(batch->stacks, STACKS, key);
     Stack *stack = slot->value;
     bool sleeps = seen->doing == ASLEEP || seen->doing == ON_LOCK || seen->doing == ON_TIMER;
+    bool has_woken = cpu_ns && (sleeps || cpu_ns < (now - sampler.sampled_ns) / 4);
     bool goes_on = stack && batch->stretches[stack->latest_stretch].end_ns == sampler.sampled_ns;
-    if (goes_on && !(sleeps && cpu_ns)) {
+    if (goes_on && !has_woken) {
         batch->stretches[stack->latest_stretch].end_ns = now;
         return;
     }

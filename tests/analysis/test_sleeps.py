@@ -5,6 +5,7 @@ import os
 import random
 import threading
 import time
+from itertools import pairwise
 from queue import Queue, SimpleQueue
 from threading import get_ident
 from typing import get_args
@@ -17,6 +18,7 @@ from benchlib import BenchlibWarning
 from benchlib.analysis import verdict, what_if
 from benchlib.analysis.critical_path import bounds
 from benchlib.model.join import Join, Until
+from benchlib.recording.sleep_log import SleepLog, State
 from benchlib.runtime import compiled, threads
 from tests.analysis.made_up import MAIN, Run, ns
 from tests.support import MS, python
@@ -139,6 +141,57 @@ def test_a_sample_s_sleep_is_cut_to_fit_between_the_calls_of_its_thread():
         sleep(run, start, end, "woken", late=10)
     snap = run.snapshot(100)
     assert (path_ms(snap), without_kernels_ms(snap)) == ({"kernels": 90, "host": 10}, 10)
+
+
+def awaited_kernels(workers, moments):
+    """Ten kernels of 11 ms that a pool's threads wait for in turn, sampled at these moments."""
+    run, log, awake = Run(), SleepLog(1000), {thread: [] for thread in (MAIN, *workers)}
+    for start in range(0, 120, 12):
+        worker = workers[start // 12 % len(workers)]
+        kernel = run.command("k", start + 0.5, start + 0.5, start + 11.5)
+        run.wait(start + 0.8, start + 11.6, after=[kernel], thread=worker)
+        awake[MAIN].append((start, start + 0.7, "working"))
+        awake[worker] += (
+            (start + 0.7, start + 0.8, "working"),
+            (start + 0.8, start + 11.6, "in OpenCL"),
+            (start + 11.6, start + 12, "working"),
+        )
+    for before, now in pairwise([0, *moments]):
+        found = {}
+        for thread, spans in awake.items():
+            asleep = "unknown" if thread == MAIN else "woken"
+            doing = next((doing for start, end, doing in spans if start <= now < end), asleep)
+            work = (min(b, now) - max(a, before) for a, b, doing in spans if doing == "working")
+            found[thread] = State(doing, ns(now), ns(now), ns(sum(max(w, 0) for w in work)), False)
+        log.add(ns(before), ns(now), found)
+    run.items["joins"] += log.freeze(0, ns(120))
+    return run.snapshot(120)
+
+
+@pytest.mark.parametrize("workers", [(2,), (2, 3)])
+@pytest.mark.parametrize("seed", range(20))
+def test_kernels_that_other_threads_await_are_found_by_fewer_samples_than_kernels(workers, seed):
+    rng = random.Random(seed)
+    moments = [start + rng.uniform(0, 10) for start in range(5, 110, 16)]
+    snap = awaited_kernels(workers, moments)
+    assert verdict(snap).bound == "kernels"
+    assert without_kernels_ms(snap) < 40
+
+
+@pytest.mark.parametrize("workers", [(2,), (2, 3)])
+def test_awaited_kernels_are_found_though_each_sample_comes_as_the_program_wakes(workers):
+    snap = awaited_kernels(workers, [start + 0.3 for start in range(12, 120, 12)])
+    assert verdict(snap).bound == "kernels"
+    assert without_kernels_ms(snap) < 40
+
+
+def test_work_between_two_waits_is_not_taken_for_a_sleep_that_no_sample_saw():
+    run = Run()
+    run.wait(0, 40, after=[run.command("k", 0, 0, 40)])
+    run.command("k", 0, 40, 49, queue=2)
+    run.wait(50, 90, after=[run.command("k", 50, 50, 90)])
+    run.items["joins"].append(Join(MAIN, ns(10), ns(80), None, "woken", True, (), ns(70), ns(10)))
+    assert path_ms(run.snapshot(90)) == {"kernels": 80, "host": 10}
 
 
 @pytest.mark.parametrize("seed", range(20))

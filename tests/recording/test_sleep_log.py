@@ -5,7 +5,7 @@ from benchlib.recording.sleep_log import MAX_WAKERS, SleepLog, State
 SLEEPER, OTHER, THIRD = 1, 2, 3
 
 
-def sleeps(*stretches, asked=0):
+def sleeps(*stretches, asked=None):
     """Each stretch is a thread, what it did, its first and last sample, and its CPU time."""
     log = SleepLog(100)
     for now in sorted({first for _, _, first, _, _ in stretches}):
@@ -15,7 +15,7 @@ def sleeps(*stretches, asked=0):
             if first == now
         }
         log.add(now - 10, now, found)
-    joins = log.freeze(0, asked)
+    joins = log.freeze(0, asked or max(last for *_, last, _ in stretches))
     return [(j.thread, j.start_ns, j.end_ns, j.until, j.other or j.running) for j in joins]
 
 
@@ -25,11 +25,25 @@ def woken(until="woken"):
 
 def test_a_sleep_ends_where_its_thread_has_used_the_processor():
     found = sleeps((1, "timer", 10, 30, 1), (1, "timer", 40, 50, 0), (1, "timer", 60, 90, 1))
-    assert found == [(1, 10, 60, "timer", ()), (1, 60, 90, "timer", ())]
+    assert found == [(1, 1, 60, "timer", ()), (1, 60, 90, "timer", ())]
 
 
 def test_a_sleep_that_the_last_sample_saw_lasts_until_the_snapshot():
-    assert sleeps((1, "unknown", 10, 30, 1), asked=38) == [(1, 10, 38, "unknown", ())]
+    assert sleeps((1, "unknown", 10, 30, 1), asked=38) == [(1, 1, 38, "unknown", ())]
+
+
+def test_samples_that_came_after_the_snapshot_s_moment_are_left_out():
+    stretches = (1, "timer", 10, 30, 1), (1, "timer", 40, 50, 1), (1, "timer", 60, 90, 1)
+    assert sleeps(*stretches, asked=45) == [(1, 1, 40, "timer", ()), (1, 40, 45, "timer", ())]
+
+
+def test_a_thread_that_hardly_ran_between_two_samples_slept_as_it_lately_did():
+    def last_sleep(at, cpu_ns):
+        awake = (1, "working", 60, at - 10, 5), (1, "working", at, at, cpu_ns)
+        return sleeps((1, "woken", 10, 50, 1), *awake)[-1][1:4]
+
+    assert last_sleep(70, 1) == (60, 70, "woken")
+    assert last_sleep(70, 5) == last_sleep(200, 1) == (1, 60, "woken")
 
 
 def test_a_sleep_begins_where_the_cpu_time_ends():
@@ -38,7 +52,7 @@ def test_a_sleep_begins_where_the_cpu_time_ends():
 
 def test_a_sleeper_that_ran_between_two_samples_is_the_waker():
     loader = (OTHER, "timer", 10, 50, 1), (OTHER, "timer", 60, 90, 1)
-    assert (SLEEPER, 10, 60, "woken", OTHER) in sleeps(*woken(), *loader, (3, "timer", 10, 90, 1))
+    assert (SLEEPER, 1, 60, "woken", OTHER) in sleeps(*woken(), *loader, (3, "timer", 10, 90, 1))
 
 
 def test_a_waker_may_be_found_done_one_sample_before_the_sleeper_is_found_awake():
@@ -51,12 +65,12 @@ def test_a_waker_may_be_found_done_one_sample_before_the_sleeper_is_found_awake(
 
 def test_a_thread_that_stopped_just_then_is_likelier_than_one_that_works_on():
     others = (OTHER, "working", 10, 50, 10), (THIRD, "working", 10, 90, 10)
-    assert (SLEEPER, 10, 60, "woken", OTHER) in sleeps(*woken("unknown"), *others)
+    assert (SLEEPER, 1, 60, "woken", OTHER) in sleeps(*woken("unknown"), *others)
 
 
 def test_a_thread_that_works_on_does_not_explain_a_timeout():
     found = sleeps(*woken("unknown"), (OTHER, "working", 10, 90, 10))
-    assert found == [(SLEEPER, 10, 60, "unknown", (OTHER,))]
+    assert found == [(SLEEPER, 1, 60, "unknown", (OTHER,))]
 
 
 def test_among_many_threads_the_cause_is_unknown():
@@ -65,6 +79,6 @@ def test_among_many_threads_the_cause_is_unknown():
 
 
 def test_a_thread_exits_at_the_first_sample_that_misses_it():
-    waiter = (OTHER, "in OpenCL", 10, 500, 1), (OTHER, "working", 510, 510, 5)
+    waiter = (OTHER, "in OpenCL", 10, 500, 5), (OTHER, "working", 510, 510, 5)
     found = sleeps((SLEEPER, "timer", 10, 50, 1), *waiter)
-    assert found == [(SLEEPER, 10, 60, "timer", ()), (SLEEPER, 60, 60, "exited", ())]
+    assert found == [(SLEEPER, 1, 60, "timer", ()), (SLEEPER, 60, 60, "exited", ())]

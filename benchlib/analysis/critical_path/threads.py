@@ -8,12 +8,12 @@ import attrs
 
 from benchlib.analysis.critical_path.nodes import FREE, Graph, Subject
 from benchlib.analysis.critical_path.queues import Queues
-from benchlib.analysis.critical_path.sleeps import Sleep
+from benchlib.analysis.critical_path.sleeps import WAKING_NS, Sleep
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.timeline import Block, Command, Wait
 
-WAKING_NS, WAKING_SHARE = 2_000_000, 0.1
-"""A sleep that ended this soon after something else, or this share of itself, was for that."""
+WAKING_SHARE = 0.1
+"""A sleep that ended this share of itself after something else was for that."""
 
 
 @attrs.define(eq=False)
@@ -119,7 +119,7 @@ class Threads:
         nodes = []
         for ident in sleep.wakers:
             waker = self.get(ident, moment)
-            if waker.sleep and waker.sleep.end_ns - waker.sleep.late_ns <= moment:
+            if waker.sleep and waker.sleep.may_have_ended_by(moment):
                 # One sample saw both awake, but this one must have been first.
                 self._end_sleep(waker, waker.sleep, moment)
             if not waker.blocked:
@@ -145,7 +145,8 @@ class Threads:
         """Whether it may have been for a device or another thread just as well as for a timer."""
         if sleep.until != "unknown" and not (sleep.rounds > 1 and sleep.wakers):
             return False
-        if sleep.length_ns <= 2 * sleep.late_ns:  # A lone sample may have seen mere microseconds.
+        # A lone sample may have seen mere microseconds, and what none saw may be a wait for a core.
+        if sleep.length_ns <= 2 * sleep.late_ns or not sleep.rounds:
             return False
         in_opencl = (o.blocked and not o.sleep for o in self._live.values() if o is not thread)
         return bool(sleep.wakers) or self._queues.are_busy(moment) or any(in_opencl)
