@@ -27,8 +27,8 @@ typedef unsigned long long u64;
 static PyObject *module, *sys_modules, *real_clock, *deque_append;
 
 #define NAMES(X) \
-    X(enter_again) X(exit_again) X(find_stack) X(follow_task) X(rebase) X(reduce_block) X(renest) \
-    X(resolve) X(spell) X(stack) X(thread_time_ns)
+    X(enter_again) X(exit_again) X(find_stack) X(follow_task) X(rebase) X(renest) X(resolve) \
+    X(spell) X(stack) X(thread_time_ns)
 #define DECLARE(name) static PyObject *s_##name;
 NAMES(DECLARE)
 
@@ -118,23 +118,16 @@ static PyObject *from_u128(u128 value) {
 
 static PyObject *Histogram_read(Histogram *self, PyObject *unused) {
     PyObject *buckets = PyDict_New();
-    for (int bucket = 0; buckets && bucket < ROWS * COLUMNS; bucket++) {
-        i64 *row = self->rows[bucket / COLUMNS];
-        if (row == NULL) bucket += COLUMNS - 1;
-        if (row == NULL || row[bucket % COLUMNS] == 0) continue;
-        PyObject *key = PyLong_FromLong(bucket);
-        PyObject *count = PyLong_FromLongLong(row[bucket % COLUMNS]);
-        if (!key || !count || PyDict_SetItem(buckets, key, count) < 0) Py_CLEAR(buckets);
-        Py_XDECREF(key);
-        Py_XDECREF(count);
-    }
-    if (buckets == NULL) return NULL;
-    return Py_BuildValue("NNLLN", from_u128(self->total), from_u128(self->squares), self->shortest,
-                         self->longest, buckets);
-}
-
-static PyObject *Histogram_sums(Histogram *self, PyObject *unused) {
-    return Py_BuildValue("LN", self->count, from_u128(self->total));
+    for (int row = 0; row < ROWS; row++)
+        for (int column = 0; buckets && self->rows[row] && column < COLUMNS; column++) {
+            if (self->rows[row][column] == 0) continue;
+            PyObject *key = PyLong_FromLong(row * COLUMNS + column);
+            PyObject *count = PyLong_FromLongLong(self->rows[row][column]);
+            if (!key || !count || PyDict_SetItem(buckets, key, count) < 0) Py_CLEAR(buckets);
+            Py_XDECREF(key), Py_XDECREF(count);
+        }
+    return Py_BuildValue("LNNLLN", self->count, from_u128(self->total), from_u128(self->squares),
+                         self->shortest, self->longest, buckets);
 }
 
 static void Histogram_dealloc(Histogram *self) {
@@ -149,7 +142,6 @@ static PyTypeObject HistogramType = {
     .tp_dealloc = (destructor)Histogram_dealloc,
     .tp_methods = (PyMethodDef[]){{"add", (PyCFunction)Histogram_add, METH_O, NULL},
                                   {"add_all", (PyCFunction)Histogram_add_all, METH_VARARGS, NULL},
-                                  {"sums", (PyCFunction)Histogram_sums, METH_NOARGS, NULL},
                                   {"read", (PyCFunction)Histogram_read, METH_NOARGS, NULL},
                                   {0}},
 };
@@ -503,10 +495,6 @@ static PyObject *Block_call(PyObject *self, PyObject *args, PyObject *kwargs) {
                         "bill_to is for `with` blocks: for a function, write @billed(...)");
 }
 
-static PyObject *Block_reduce(Block *self, PyObject *unused) {
-    return CALL(module, reduce_block, self->raw_path);
-}
-
 static PyObject *Block_repr(Block *self) {
     return PyUnicode_FromFormat("bill_to(%R)", self->raw_path);
 }
@@ -540,8 +528,7 @@ static PyTypeObject BlockType = {
                                   BOOL(Block, busy),
                                   {0}},
     .tp_methods =
-        (PyMethodDef[]){{"__reduce__", (PyCFunction)Block_reduce, METH_NOARGS, NULL},
-                        {"__enter__", (PyCFunction)Block_enter, METH_NOARGS, NULL},
+        (PyMethodDef[]){{"__enter__", (PyCFunction)Block_enter, METH_NOARGS, NULL},
                         {"__exit__", (PyCFunction)(void (*)(void))Block_exit, METH_FASTCALL, NULL},
                         {0}},
 };

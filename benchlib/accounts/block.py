@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import copyreg
 from types import TracebackType
 from typing import NoReturn
 from weakref import ref
 
 from benchlib.accounts.core import slow_path, twin
-from benchlib.accounts.stack import Entry
+from benchlib.accounts.stack import Entry, Stack
 from benchlib.accounts.stacks import active, find_stack, running_tasks
 from benchlib.accounts.totals import ENDED_BLOCK
 from benchlib.model.paths import AccountLike, spell
@@ -15,84 +16,6 @@ from benchlib.runtime.originals import get_ident
 from benchlib.runtime.provenance import Frame
 
 slow_path(spell)
-
-
-def push(entry: Entry, raw_path: str, source: Frame | None, resume: bool) -> None:
-    """Open `entry` on the caller's stack. Its `stack` stays None if it is not to be billed."""
-    entry.stack = None
-    stack = find_stack(True)
-    if stack is None:
-        return
-    tree = stack.tree
-    try:
-        nesting = stack.top.nesting.resolved_paths[raw_path]
-    except KeyError:
-        nesting = tree.resolve(stack.top.nesting, raw_path, source)
-    if nesting is None:
-        return
-    if tree.cpu:
-        stack.charge_cpu()
-    clock = tree.clock
-
-    # `Stack.charge` and the push, with no call between them at which Ctrl-C could strike.
-    step = clock() - stack.since
-    step = step if step >= 0 else 0
-    entry.start = stack.since = stack.since + step
-    entry.parent = top = stack.top
-    top.nesting.ns += step
-    entry.totals = totals = nesting.totals
-    entry.nesting = nesting
-    entry.stack = stack
-    stack.top = entry
-    top.totals.nested += 1
-    if not resume:
-        totals.calls += 1
-    stack.cell[0] = stack.sampled[0] = stack.top.totals.number
-    if tree.closed:  # Another thread has reset meanwhile.
-        stack.rebase()
-    if stack.is_task:
-        stack.follow_task()
-
-
-def pop(entry: Entry, kind: type[BaseException] | None, resume: bool) -> None:
-    """Close `entry`, if it is open."""
-    stack = entry.stack
-    if stack is None:
-        return
-    if stack.tree.closed:
-        stack.rebase()
-    tree = stack.tree
-    if tree.cpu:
-        stack.charge_cpu()
-    clock = tree.clock
-
-    step = clock() - stack.since
-    step = step if step >= 0 else 0
-    entry.end = stack.since = now = stack.since + step
-    top = stack.top
-    top.nesting.ns += step
-    if top is entry:
-        stack.top = entry.parent  # type: ignore[assignment]
-    else:
-        stack.unlink(entry)
-    entry.stack = entry.parent = entry.block = None
-
-    stack.cell[0] = stack.sampled[0] = stack.top.totals.number
-    totals = entry.totals
-    totals.ended += 1
-    if not resume:
-        if kind is not None and kind is not GeneratorExit:
-            totals.errors += 1
-        totals.spans.add(now - entry.start)
-    totals.timeline.append(ENDED_BLOCK.pack(totals.number, entry.start, now) + stack.track)
-    if tree.closed:
-        stack.rebase()
-    if top is not entry:
-        stack.renest()
-    if stack.is_task:
-        stack.follow_task()
-    if now >= totals.window_end and not resume:
-        totals.next_window(now, now - entry.start)
 
 
 @twin
@@ -114,11 +37,8 @@ class BillTo:
             enter_again(self)
             return
         self.busy = True
-        if active.stacks is None:
-            return
-        self.entry = entry = Entry()
-        entry.block = ref(self)
-        push(entry, self.raw_path, self.source, self.resume)
+        if active.stacks and (stack := find_stack(True)):
+            self._push(stack)
 
     def __exit__(
         self,
@@ -128,12 +48,56 @@ class BillTo:
     ) -> None:
         if self.again and exit_again(self, kind):
             return
-        if self.entry is not None:
-            pop(self.entry, kind, self.resume)
+        if self.entry is not None and self.entry.stack is not None:
+            self._pop(self.entry, self.entry.stack, kind)
         self.busy = False
 
-    def __reduce__(self) -> tuple[object, ...]:
-        return reduce_block(self.raw_path)
+    def _push(self, stack: Stack) -> None:
+        try:
+            nesting = stack.top.nesting.resolved_paths[self.raw_path]
+        except KeyError:
+            nesting = stack.tree.resolve(stack.top.nesting, self.raw_path, self.source)
+        if nesting is None:
+            return
+        entry = Entry()
+        entry.block, entry.nesting, entry.totals = ref(self), nesting, nesting.totals
+        stack.charge()
+
+        # No call in these lines, at which Ctrl-C could strike.
+        entry.stack, entry.parent, entry.start = stack, stack.top, stack.since
+        stack.top.totals.nested += 1
+        stack.top = self.entry = entry
+        entry.totals.calls += not self.resume
+        stack.cell[0] = stack.sampled[0] = entry.totals.number
+        if stack.tree.closed:  # Another thread has reset meanwhile.
+            stack.rebase()
+        if stack.is_task:
+            stack.follow_task()
+
+    def _pop(self, entry: Entry, stack: Stack, kind: type[BaseException] | None) -> None:
+        if stack.tree.closed:
+            stack.rebase()
+        stack.charge()
+        if was_top := stack.top is entry:
+            stack.top = entry.parent  # type: ignore[assignment]
+        else:
+            stack.unlink(entry)
+        entry.stack = entry.parent = entry.block = None
+        stack.cell[0] = stack.sampled[0] = stack.top.totals.number
+
+        totals, entry.end = entry.totals, stack.since
+        totals.ended += 1
+        totals.timeline.append(
+            ENDED_BLOCK.pack(totals.number, entry.start, entry.end) + stack.track
+        )
+        if stack.tree.closed:
+            stack.rebase()
+        if not was_top:
+            stack.renest()
+        if stack.is_task:
+            stack.follow_task()
+        if not self.resume:
+            totals.end_call(kind, entry.end - entry.start, entry.end)
 
     def __repr__(self) -> str:
         return f"bill_to({self.raw_path!r})"
@@ -163,14 +127,12 @@ def block_at(raw_path: str, source: Frame | None, /) -> BillTo:
     return block
 
 
-@slow_path
-def reduce_block(raw_path: str) -> tuple[object, ...]:
-    """A copy is a block that nobody has entered, of whichever core the process has."""
-    return _restored, (raw_path,)
-
-
 def _restored(raw_path: str) -> BillTo:
+    """A copy is a block that nobody has entered, of whichever core the process has."""
     return bill_to(raw_path)
+
+
+copyreg.pickle(BillTo, lambda block: (_restored, (block.raw_path,)))
 
 
 @slow_path

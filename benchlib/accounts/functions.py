@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from types import FunctionType, NoneType
+from types import FunctionType
 from typing import Any
 
-from benchlib.accounts.block import block_at, pop, push
+from benchlib.accounts.block import block_at
 from benchlib.accounts.core import BilledFields, core
-from benchlib.accounts.stack import Entry
 from benchlib.runtime.provenance import Frame
 
 Function = Callable[..., Any]
@@ -22,36 +21,13 @@ class _Block:
 
 
 def billed_function(function: Function, raw_path: str, source: Frame | None) -> Function:
-    if core is None:
-        return _without_a_block(function, raw_path, source)
-
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         with _Block.at(raw_path, source):
             return function(*args, **kwargs)
 
-    if type(function) is not FunctionType or _needs_a_real_function(function):
+    if core is None or type(function) is not FunctionType or _needs_a_real_function(function):
         return wrapper
     return CompiledWrapper(wrapper, function, raw_path, source)  # type: ignore[call-arg,return-value]
-
-
-def _without_a_block(function: Function, raw_path: str, source: Frame | None) -> Function:
-    """In Python, a `with` statement and its object would be half of the cost."""
-
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        entry = Entry()
-        entry.stack = entry.block = None
-        try:
-            push(entry, raw_path, source, False)
-            result = function(*args, **kwargs)
-            pop(entry, None, False)
-            return result
-        except BaseException as error:
-            pop(entry, type(error), False)
-            raise
-        finally:
-            entry.block = NoneType  # Like a dead reference, in case Ctrl-C kept that `pop` away.
-
-    return wrapper
 
 
 def billed_coroutine(function: Function, raw_path: str, source: Frame | None) -> Function:

@@ -3,62 +3,39 @@
 from __future__ import annotations
 
 from array import array
-from bisect import bisect_right
-from collections.abc import Iterable
-from operator import mul, sub
 
 from benchlib.accounts.core import twin
-from benchlib.model.buckets import bucket_bounds, bucket_of
-
-Summary = tuple[int, int, int, int, dict[int, int]]
-"""Total, sum of squares, min, max and buckets. The extremes mean nothing while it is empty."""
-
-_BATCH = 512
+from benchlib.model.buckets import bucket_of
 
 
 @twin
 class Histogram:
-    """Summarises in batches, which the built-ins do at half the cost of one by one."""
-
-    __slots__ = ("_batch", "_summary")
-
     def __init__(self) -> None:
-        self._batch = array("q")
-        self._summary: Summary = (0, 0, 1 << 63, 0, {})
+        self._buckets: dict[int, int] = {}
+        self._total = self._squares = self._longest = 0
+        self._shortest = 1 << 63
 
     def add(self, ns: int) -> None:
-        self._batch.append(ns)
-        if len(self._batch) >= _BATCH:
-            before, batch = self._summary, self._batch[:_BATCH]
-            after, count = _including(before, batch), len(batch)
-            if self._summary is before:  # Else another thread has done it meanwhile.
-                self._summary = after
-                del self._batch[:count]
+        self._buckets.setdefault(bucket := bucket_of(ns), 0)
+        # No call in these lines, at which another thread or a signal's handler could add too.
+        self._shortest = ns if ns < self._shortest else self._shortest
+        self._longest = ns if ns > self._longest else self._longest
+        self._buckets[bucket] += 1
+        self._total += ns
+        self._squares += ns * ns
 
     def add_all(self, starts: array[int], ends: array[int]) -> None:
-        self._summary = _including(self._summary, map(sub, ends, starts))
+        for start, end in zip(starts, ends, strict=True):
+            self.add(end - start)
 
-    def sums(self) -> tuple[int, int]:
-        """The count and the total."""
-        summary, batch = self._summary, self._batch[:]
-        return sum(summary[4].values()) + len(batch), summary[0] + sum(batch)
-
-    def read(self) -> Summary:
-        return _including(self._summary, self._batch[:])
-
-
-def _including(summary: Summary, durations: Iterable[int]) -> Summary:
-    total, squares, shortest, longest, buckets = summary
-    ordered, buckets, at = sorted(durations), dict(buckets), 0
-    while at < len(ordered):
-        bucket = bucket_of(ordered[at])
-        end = bisect_right(ordered, bucket_bounds(bucket)[1], at)
-        buckets[bucket] = buckets.get(bucket, 0) + end - at
-        at = end
-    return (
-        total + sum(ordered),
-        squares + sum(map(mul, ordered, ordered)),
-        min([shortest, *ordered[:1]]),
-        max([longest, *ordered[-1:]]),
-        buckets,
-    )
+    def read(self) -> tuple[int, int, int, int, int, dict[int, int]]:
+        """Count, total, sum of squares, min, max and the buckets in order."""
+        *sums, buckets = (
+            self._total,
+            self._squares,
+            self._shortest,
+            self._longest,
+            {**self._buckets},
+        )
+        filled = {bucket: count for bucket, count in sorted(buckets.items()) if count}
+        return sum(filled.values()), *sums, filled  # type: ignore[return-value]

@@ -74,10 +74,8 @@ class Resumes:
     def finish(self, error: BaseException | None) -> None:
         self._settle()
         if self._totals is not None:
-            self._totals.errors += error is not None and not isinstance(error, GeneratorExit)
-            self._totals.spans.add(self._spent_ns)
-            if self._ended >= self._totals.window_end:
-                self._totals.next_window(self._ended, self._spent_ns)
+            kind = None if error is None else type(error)
+            self._totals.end_call(kind, self._spent_ns, self._ended)
 
     def _settle(self) -> None:
         entry, self._entry = self._entry, None

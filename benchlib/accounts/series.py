@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from operator import add
+from typing import NamedTuple
+
 MAX_WINDOWS = 64
 NARROWEST_NS = 1 << 24
 
@@ -11,29 +14,30 @@ def window_for(elapsed_ns: int) -> int:
     return max(NARROWEST_NS, 1 << (elapsed_ns // MAX_WINDOWS).bit_length())
 
 
-class Windows:
-    """Each update is one assignment, so threads and signal handlers cannot tear it."""
+class Windows(NamedTuple):
+    """The fields of a `Series`. It never changes, so no thread or signal handler can tear it."""
 
-    def __init__(self) -> None:
-        self._state: tuple[int, dict[int, tuple[int, int]]] = NARROWEST_NS, {}
+    window_ns: int = NARROWEST_NS
+    counts: tuple[int, ...] = ()
+    totals_ns: tuple[int, ...] = ()
 
-    def add(self, at_ns: int, count: int, total_ns: int) -> None:
+    def including(self, at_ns: int, count: int, total_ns: int) -> Windows:
         """`at_ns` counts from the start of the recording."""
-        width, windows = self._state = self.widened(window_for(at_ns))
-        counted, summed = windows.get(at_ns // width, (0, 0))
-        windows[at_ns // width] = counted + count, summed + total_ns
+        width, counts, totals = self.widened(window_for(at_ns))
+        at = at_ns // width
+        return Windows(width, _with_more(counts, at, count), _with_more(totals, at, total_ns))
 
-    def copy(self) -> Windows:
-        twin = Windows()
-        twin._state = self._state[0], self._state[1].copy()
-        return twin
+    def widened(self, window_ns: int) -> Windows:
+        width, counts, totals = self
+        while width < window_ns:
+            width, counts, totals = 2 * width, _in_pairs(counts), _in_pairs(totals)
+        return Windows(width, counts, totals)
 
-    def widened(self, width: int) -> tuple[int, dict[int, tuple[int, int]]]:
-        old_width, old = self._state
-        if width <= old_width:
-            return old_width, old
-        windows: dict[int, tuple[int, int]] = {}
-        for index, (count, total_ns) in list(old.items()):
-            counted, summed = windows.get(index * old_width // width, (0, 0))
-            windows[index * old_width // width] = counted + count, summed + total_ns
-        return width, windows
+
+def _with_more(values: tuple[int, ...], at: int, amount: int) -> tuple[int, ...]:
+    values += (0,) * (at + 1 - len(values))
+    return (*values[:at], values[at] + amount, *values[at + 1 :])
+
+
+def _in_pairs(values: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(map(add, values[::2], (*values[1::2], 0)))

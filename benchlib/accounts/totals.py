@@ -57,10 +57,10 @@ class AccountTotals(TotalsFields):
         self.timeline: deque[bytes] = deque(maxlen=0) if owner else tree.ended_blocks
         self.spans = Histogram()
         self.windows = Windows()
+        """It lacks the spans of the current window, which began at `_window_start_ns`."""
+        self._window_start_ns = 0
         self.window_end = 0
         """The first call to end after this moment calls `next_window`."""
-        self.in_windows = 0, 0, 0
-        """The count and the total of the spans that `windows` has, and when the others ended."""
         self.source: Frame | None = None
         self.ended = self.nested = 0
         """Blocks of this account that have ended, and blocks that were entered from it."""
@@ -69,17 +69,26 @@ class AccountTotals(TotalsFields):
         if not paused:
             by_number[self.number] = self
 
+    def end_call(self, kind: type[BaseException] | None, span: int, now: int) -> None:
+        """`kind` is that of the exception by which it left."""
+        self.errors += kind is not None and kind is not GeneratorExit
+        self.spans.add(span)
+        if now >= self.window_end:
+            self.next_window(now, span)
+
     def next_window(self, now: int, span: int) -> None:
         """File the spans of the window that is over. The call that has just ended is not one."""
         elapsed = max(now - self.tree.started, 0)
         width = window_for(elapsed)
         self.window_end = self.tree.started + (elapsed // width + 1) * width
-        count, total = self.spans.sums()
-        (counted, summed, when), self.in_windows = (
-            self.in_windows,
-            (count - 1, total - span, elapsed),
-        )
-        self.windows.add(when, count - 1 - counted, total - span - summed)
+        count, total_ns, *_ = self.spans.read()
+        self.windows, self._window_start_ns = self.windows_of(count - 1, total_ns - span), elapsed
+
+    def windows_of(self, count: int, total_ns: int) -> Windows:
+        """The windows of the first `count` spans, which add up to `total_ns`."""
+        windows = self.windows
+        count, total_ns = count - sum(windows.counts), max(total_ns - sum(windows.totals_ns), 0)
+        return windows.including(self._window_start_ns, count, total_ns) if count > 0 else windows
 
     def stand_in(self, *, paused: bool) -> AccountTotals:
         """This account, as the current one of a stack whose time it does not get."""

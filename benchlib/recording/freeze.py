@@ -157,8 +157,7 @@ class _RecordingCopy:
         wait_ns = min(figures.wait_ns, self_ns)
         operations = tuple(sorted(self.totals.operations[totals], key=attrgetter("name", "kind")))
         coverage = _coverage(figures, operations)
-        spans, (counted, summed, when) = distribution(totals.spans), totals.in_windows
-        latest = when, spans.count - counted, spans.total_ns - summed
+        spans = distribution(totals.spans)
         calls = figures.waits + figures.object_calls + coverage.total
         device_ns = sum(operation.device_ns for operation in operations)
         return Account(
@@ -186,7 +185,7 @@ class _RecordingCopy:
             host_copies=figures.host_copies,
             host_copy_ns=figures.host_copy_ns,
             host_copy_bytes=figures.host_copy_bytes,
-            series=series(totals.windows, self.window_ns, latest),
+            series=series(totals.windows_of(spans.count, spans.total_ns), self.window_ns),
             nested_ns=FrozenDict(sorted(self.nested_ns.get(totals, {}).items())),
         )
 

@@ -12,7 +12,7 @@ from typing import Any
 import attrs
 
 from benchlib.accounts.histogram import Histogram
-from benchlib.accounts.series import MAX_WINDOWS, Windows
+from benchlib.accounts.series import Windows
 from benchlib.accounts.totals import AccountTotals
 from benchlib.model.account import Operation, Variant, pool_variants
 from benchlib.model.calls import Enqueued
@@ -104,31 +104,15 @@ def _callers_ns(
     return FrozenDict(+sums)
 
 
-def series(windows: Windows, window_ns: int, latest: tuple[int, int, int] | None = None) -> Series:
-    """`latest` is a moment, a count and a total that are not in the windows yet."""
-    width, filled = windows.widened(window_ns)
-    sums = [(index, *each) for index, each in filled.copy().items()]
-    if latest:
-        sums.append((latest[0] // width, *latest[1:]))
-    counts: list[int] = []
-    totals: list[int] = []
-    for index, count, total_ns in sums:
-        if count > 0:
-            index = min(index, MAX_WINDOWS)
-            gap = [0] * (index + 1 - len(counts))
-            counts += gap
-            totals += gap
-            counts[index] += count
-            totals[index] += max(total_ns, 0)
-    return Series(width, tuple(counts), tuple(totals)) if counts else _NO_SERIES
+def series(windows: Windows, window_ns: int) -> Series:
+    return Series(*windows.widened(window_ns)) if windows.counts else _NO_SERIES
 
 
 def distribution(histogram: Histogram) -> Distribution:
-    total, squares, shortest, longest, buckets = histogram.read()
-    if not buckets:
+    count, total, squares, shortest, longest, buckets = histogram.read()
+    if not count:
         return _NO_DURATIONS
-    count = sum(buckets.values())
-    return Distribution(count, total, squares, shortest, longest, tuple(sorted(buckets.items())))
+    return Distribution(count, total, squares, shortest, longest, tuple(buckets.items()))
 
 
 def _operation(

@@ -61,7 +61,7 @@ class OperationTotals:
     callers_ns: dict[tuple[Source, ...], int] = attrs.Factory(dict)
     """Of a kernel, by `calling_lines`."""
     variants: dict[VariantKey, VariantTotals] = attrs.Factory(dict)
-    windows: Windows = attrs.Factory(Windows)
+    windows: Windows = Windows()
     nbytes: int = 0
     unsized: int = 0
     timed_bytes: int = 0
@@ -82,7 +82,6 @@ class OperationTotals:
                 key: variant._replace(durations=Histogram(), earlier=variant.durations)
                 for key, variant in self.variants.items()
             },
-            windows=self.windows.copy(),
         )
 
 
@@ -157,4 +156,5 @@ class Operations:
         zero = self._started_ns
         width = window_for(max(records.sums.last_called - zero, 0))
         for window, part in records.by_window(width, zero):
-            operation.windows.add(max(window, 0) * width, len(part), part.sums.device_ns)
+            at_ns = max(window, 0) * width
+            operation.windows = operation.windows.including(at_ns, len(part), part.sums.device_ns)

@@ -15,7 +15,6 @@ import pytest
 
 import benchlib
 from benchlib import bill_to, billed
-from benchlib.accounts import histogram
 from benchlib.runtime import imports
 
 
@@ -88,8 +87,7 @@ def sometimes(seed, share, work):
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_the_accounts_balance_wherever_a_handler_enters_a_block(seed, monkeypatch):
-    monkeypatch.setattr(histogram, "_BATCH", 4)
+def test_the_accounts_balance_wherever_a_handler_enters_a_block(seed):
     handled = []
 
     def handler():
