@@ -172,7 +172,7 @@ def test_the_edges_of_one_command_or_wait_can_be_changed_alone():
     def replayed_ms(edit, *arguments):
         return Replay(snapshot, lambda replay: edit(replay, *arguments)).baseline_ns / MS
 
-    assert built.moments[built.owns[built.node_of[id(commands[second])]]] == 5 * MS
+    assert built.moments[built.call_of[second]] == 5 * MS
     assert [replayed_ms(Replay.speed_up, commands[n], INF) for n in (first, second)] == [25, 40]
     assert replayed_ms(Replay.remove_waits, snapshot.timeline.waits) == 40
 

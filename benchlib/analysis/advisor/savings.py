@@ -68,8 +68,8 @@ def without(case: Case, calls: Sequence[Call], cost_ns: int | None = None) -> Sa
 
     def edit(replay: Replay) -> None:
         _remove_commands(case, commands, replay)
-        _remove_builds(case, builds, replay)
-        replay.remove_warmups(compiled)
+        replay.remove_builds(builds, compiled)
+        _remove_caching(case, builds, replay)
         for call in objects:
             replay.remove_work(call.track.thread, call.start_ns, call.end_ns)
         for command, ns in deferred.items():
@@ -95,9 +95,8 @@ def _remove_commands(case: Case, commands: list[Command], replay: Replay) -> Non
             replay.save_before(gone, max(line.work_ns * len(gone) / line.commands - calls_ns, 0))
 
 
-def _remove_builds(case: Case, builds: list[Wait], replay: Replay) -> None:
-    """With their share of their lines' work in pyopencl, as for its cache."""
-    replay.run_faster(builds)
+def _remove_caching(case: Case, builds: list[Wait], replay: Replay) -> None:
+    """These builds' share of their lines' work in pyopencl, as for its cache."""
     all_there = by_line(case.timeline.builds)
     for line, own in by_line(builds).items():
         in_pyopencl_ns = sum(part.host_ns for part in case.inside([line]) if part.pyopencl)

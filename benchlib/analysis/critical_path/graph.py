@@ -56,8 +56,6 @@ class _Builder:
         self._queues = Queues(self._graph, snapshot.devices)
         self._threads = Threads(self._graph, self._queues, snapshot)
         self._to_host = [d.clock.to_host if d.clock else int for d in snapshot.devices]
-        self._ends: dict[int | None, int] = {}
-        """By the id of each command and marker, the node at which it ended."""
         self._finishing: dict[int, int] = {}
         """By thread, what its `finish` is waiting for."""
 
@@ -112,8 +110,8 @@ class _Builder:
     def _after(self, ids: tuple[int, ...], node: int = 0) -> int:
         """A node after these commands, and after that node."""
         if len(ids) == 1 and not node:
-            return self._ends.get(ids[0], 0)
-        return self._graph.after_all([node, *(self._ends.get(each, 0) for each in ids)])
+            return self._graph.end_of.get(ids[0], 0)
+        return self._graph.after_all([node, *(self._graph.end_of.get(each, 0) for each in ids)])
 
     # ---- What threads stand still for
 
@@ -135,7 +133,7 @@ class _Builder:
             unexplained_ns = max(min(unexplained_ns, latency_ns), 0)
         phases = graph.phases(wait.call, "wait", wait.account, wait.source)
         cost = phases.waking, unexplained_ns, phases.unexplained
-        graph.node_of[id(wait)] = thread.node = graph.add(
+        thread.node = graph.end_of_wait[id(wait)] = graph.add(
             moment, cost, thread.node, awaited, "wait"
         )
         thread.blocked, thread.call_end_ns = False, 0
@@ -144,7 +142,7 @@ class _Builder:
         graph, thread = self._graph, self._threads.get(build.track.thread, moment)
         subject = graph.phases(build.call, "build", build.account, build.source).compiling
         cost = subject, moment - self._moments[thread.node], subject
-        graph.node_of[id(build)] = thread.node = graph.add(moment, cost, thread.node)
+        thread.node = graph.end_of_wait[id(build)] = graph.add(moment, cost, thread.node)
         thread.blocked = False
 
     # ---- Commands
@@ -154,7 +152,7 @@ class _Builder:
         calling = graph.phases(marker.name, "sync", marker.account, marker.source).calling
         thread = self._threads.call(marker, moment, calling)
         before = self._after(marker.after, queue.barrier if marker.after else queue.drained)
-        self._ends[marker.id] = end = graph.after_all((thread.node if thread else 0, before))
+        graph.end_of[marker.id] = end = graph.after_all((thread.node if thread else 0, before))
         self._queues.add(queue, end, is_barrier=marker.name == "barrier")
 
     def _enqueue(self, command: Command, moment: int) -> None:
@@ -178,7 +176,7 @@ class _Builder:
         else:
             end = graph.add(end_ns, running, called, before, "start")
 
-        graph.node_of[id(command)] = self._ends[command.id] = end
+        graph.call_of[command.id], graph.end_of[command.id] = called, end
         queues.add(queue, end)
         queues.note_end(queue, end)
         if thread and not thread.blocked and thread.call_end_ns - moment > BLOCKED_CALL_NS:

@@ -9,7 +9,7 @@ The other lag is the one that is usual for its kind.
 from __future__ import annotations
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from operator import attrgetter, sub
 from statistics import median_low
@@ -27,7 +27,9 @@ Cost = tuple[int, int, int]
 """A node's `(of_lag, work_ns, of_work)`, of which the first and the last are subjects. A named
 tuple would take as long to make as the rest of the node."""
 
-FREE = (0, 0, 0)
+# The subjects that every graph has.
+NOTHING, HOST, ASLEEP, PROCESSES = range(4)
+FREE = (NOTHING, 0, NOTHING)
 RARE_SHARE = 0.01
 """Fewer measured lags than this may be the odd ones, as of a thread that was held up."""
 _fields_of = attrgetter("file", "line", "column", "end_column")
@@ -41,8 +43,6 @@ class Subject(NamedTuple):
     kind: str = ""
     account: str = ""
     source: Source | None = None
-    thread: int | None = None
-    """Whose host work it is."""
 
 
 class Phases(NamedTuple):
@@ -59,19 +59,25 @@ class Graph:
     """Nodes and subjects are indices into its lists. Node 0 is the start, and the last the end."""
 
     def __init__(self, start_ns: int) -> None:
-        self.subjects = [Subject("waking")]
+        self.subjects = [
+            Subject("waking"),
+            Subject("host"),
+            Subject("asleep"),
+            Subject("processes"),
+        ]
         self.moments, self.owns, self.others = [start_ns], [0], [0]
         self.costs: list[Cost] = [FREE]
-        self.node_of: dict[int, int] = {}
-        """By the `id()` of a command, wait or build, the node at which it ended."""
+        self.call_of: dict[int | None, int] = {}
+        self.end_of: dict[int | None, int] = {}
+        """By a command's id, the nodes at which it was enqueued and at which it ended."""
+        self.end_of_wait: dict[int, int] = {}
+        """By the `id()` of a wait or a build."""
+        self.host_work: defaultdict[int, list[int]] = defaultdict(list)
+        """By thread, the nodes at which its stretches of host work end, in order."""
         self.fixed_until_ns = 0
         """The end of the last sleep of unknown cause, or 0. No replay makes that come sooner."""
         self._phases: dict[object, Phases] = {}
         self._by_lag: defaultdict[Lag, list[int]] = defaultdict(list)
-
-    def new_subject(self, subject: Subject) -> int:
-        self.subjects.append(subject)
-        return len(self.subjects) - 1
 
     def phases(self, name: str, kind: str, account: str, source: Source | None) -> Phases:
         key = name, kind, account, source and _fields_of(source)  # A `Source` compares slowly.
@@ -116,10 +122,7 @@ class Graph:
             times[of_lag] += moments[node] - moments[before] - work_ns
             times[of_work] += work_ns
             node = before
-        self.path_ns = Counter[Subject]()
-        for subject, ns in zip(self.subjects, times, strict=True):
-            if ns:
-                self.path_ns[subject] += ns
+        self.path_ns = {s: ns for s, ns in zip(self.subjects, times, strict=True) if ns}
 
     def lengths(self) -> tuple[list[float], list[float], list[float]]:
         """Each node's own lag, other lag and work, as floats, which are faster to add."""

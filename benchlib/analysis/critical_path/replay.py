@@ -8,6 +8,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from itertools import chain, pairwise
+from operator import attrgetter
 
 from benchlib.analysis.critical_path import graph
 from benchlib.analysis.critical_path.nodes import Subject
@@ -29,12 +30,7 @@ class Replay:
         self._snapshot, self._timeline = snapshot, snapshot.timeline
         self._graph = run = graph.build(snapshot)
         self._own_lags, self._other_lags, self._works = self._baseline = run.lengths()
-        self._host_work: defaultdict[int, list[int]] = defaultdict(list)
-        """By thread, the nodes at which its stretches of host work end, in order."""
-        threads = [subject.thread for subject in run.subjects]
-        for node, (_, _, of_work) in enumerate(run.costs):
-            if (thread := threads[of_work]) is not None:
-                self._host_work[thread].append(node)
+        self._host_work = run.host_work
         self._after_call = {run.owns[node]: node for node in chain(*self._host_work.values())}
         """By the node of an enqueue call, the node whose lag is the time in that call."""
         self._most_gain_ns = math.inf
@@ -78,7 +74,7 @@ class Replay:
             for q, queue in enumerate(device.queues)
             if queue.profiling_added and "NVIDIA" in device.platform
         }
-        self._shorten(self._calls_of(timeline.commands), each_ns)
+        self._shorten(self._graph.call_of.values(), each_ns)
         for command in timeline.commands:
             if charging and (command.device, command.queue) in charging:
                 self.hasten(command, PROFILING_NS)
@@ -99,57 +95,49 @@ class Replay:
 
     # ---- Commands and waits
 
-    def _nodes_of(self, calls: Iterable[Command | Wait]) -> Iterator[int]:
-        """Those that came before a cut have none."""
-        return filter(None, map(self._graph.node_of.get, map(id, calls)))
-
-    def _calls_of(self, commands: Iterable[Command]) -> list[int]:
-        """The nodes at which they were enqueued. A warm-up's node lies between."""
-        owns, end_of = self._graph.owns, self._graph.node_of.get
-        return [
-            owns[owns[end] if command.warmup_ns else end]
-            for command in commands
-            if (end := end_of(id(command)))
-        ]
-
     def speed_up(self, command: Command, saved_ns: float) -> None:
-        self._shorten(self._nodes_of([command]), saved_ns)
+        self._shorten(_nodes(self._graph.end_of, [command]), saved_ns)
 
-    def run_faster(self, calls: Iterable[Command | Wait], factor: float = math.inf) -> None:
-        """Speed up commands or builds."""
-        for node in self._nodes_of(calls):
+    def run_faster(self, commands: Iterable[Command], factor: float = math.inf) -> None:
+        for node in _nodes(self._graph.end_of, commands):
             self._works[node] /= factor
 
-    def remove_warmups(self, launches: Iterable[Command]) -> None:
-        for end in self._nodes_of(launch for launch in launches if launch.warmup_ns):
-            self._works[self._graph.owns[end]] = 0.0
+    def remove_builds(self, builds: Iterable[Wait], warmed_up: Iterable[Command]) -> None:
+        """With the warm-ups of these launches, each of which ends just before its launch runs."""
+        run = self._graph
+        warmups = (run.owns[end] for end in _nodes(run.end_of, warmed_up))
+        for node in chain(self._ends_of(builds), warmups):
+            self._works[node] = 0.0
 
     def remove(self, commands: Collection[Command]) -> None:
         """Take them out with their calls. What they were queued behind stays, as do warm-ups."""
         own_lags, other_lags, works = self._own_lags, self._other_lags, self._works
-        for node in self._nodes_of(commands):
+        for node in _nodes(self._graph.end_of, commands):
             own_lags[node] = other_lags[node] = works[node] = 0.0
-        for node in filter(None, map(self._after_call.get, self._calls_of(commands))):
+        for node in filter(None, map(self._after_call.get, _nodes(self._graph.call_of, commands))):
             own_lags[node] = 0.0
 
     def hasten(self, command: Command, ns: int) -> None:
         """Shorten the call that enqueued it, and so its wait to start."""
         owns, lags = self._graph.owns, self._own_lags
-        for end in self._nodes_of([command]):
+        for end in _nodes(self._graph.end_of, [command]):
             first = owns[end] if command.warmup_ns else end
             for node in first, self._after_call.get(owns[first], 0):
                 lags[node] -= min(ns, max(lags[node], 0.0))
 
     def remove_waits(self, waits: Collection[Wait]) -> None:
-        for node in self._nodes_of(waits):
+        for node in self._ends_of(waits):
             self._own_lags[node], self._other_lags[node], self._works[node] = 0.0, -math.inf, 0.0
         self.unexplained_ns += sum(wait.unexplained_ns for wait in waits)
 
     def postpone_wait(self, wait: Wait, ns: int) -> None:
         """Move it behind this much of the host work that follows it."""
-        for node in filter(self._graph.others.__getitem__, self._nodes_of([wait])):
+        for node in filter(self._graph.others.__getitem__, self._ends_of([wait])):
             self._other_lags[node] += self._works[node] - ns
             self._own_lags[node] = self._works[node] = 0.0
+
+    def _ends_of(self, waits: Iterable[Wait]) -> Iterator[int]:
+        return filter(None, map(self._graph.end_of_wait.get, map(id, waits)))
 
     # ---- Host work
 
@@ -164,7 +152,7 @@ class Replay:
 
     def save_before(self, commands: Iterable[Command], ns: float) -> None:
         """Take off host work that led to these commands, more where there was more of it."""
-        nodes, works = self._calls_of(commands), self._works
+        nodes, works = list(_nodes(self._graph.call_of, commands)), self._works
         left = max(1 - ns / (sum(map(works.__getitem__, nodes)) or math.inf), 0.0)
         for node in nodes:
             works[node] *= left
@@ -217,6 +205,11 @@ class Replay:
             if (left := works[node] - ns) < 0.0:
                 lags[node], left = max(lags[node] + left, 0.0), 0.0
             works[node] = left
+
+
+def _nodes(by_id: Mapping[int | None, int], commands: Iterable[Command]) -> Iterator[int]:
+    """Commands that came before a cut have none."""
+    return filter(None, map(by_id.get, map(attrgetter("id"), commands)))
 
 
 def _halfway(old: list[float], new: list[float]) -> list[float]:

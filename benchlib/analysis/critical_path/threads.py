@@ -6,7 +6,7 @@ from bisect import bisect_right
 
 import attrs
 
-from benchlib.analysis.critical_path.nodes import FREE, Graph, Subject
+from benchlib.analysis.critical_path.nodes import ASLEEP, FREE, HOST, NOTHING, PROCESSES, Graph
 from benchlib.analysis.critical_path.queues import Queues
 from benchlib.analysis.critical_path.sleeps import WAKING_NS, Sleep
 from benchlib.model.snapshot import Snapshot
@@ -20,8 +20,8 @@ WAKING_SHARE = 0.1
 class Thread:
     node: int
     """Where it was last seen."""
-    host: int
-    """The subject of its host work."""
+    work: list[int]
+    """Its part of the graph's `host_work`."""
     call_end_ns: int = 0
     call_subject: int = 0
     """Of the enqueue call that began at `node`."""
@@ -34,22 +34,19 @@ class Threads:
     def __init__(self, graph: Graph, queues: Queues, snapshot: Snapshot) -> None:
         self._graph, self._queues, self._moments = graph, queues, graph.moments
         main = snapshot.processes[0].thread or 0
-        self.main = Thread(0, graph.new_subject(Subject("host", thread=main)))
+        self.main = Thread(0, graph.host_work[main])
         self._live = {main: self.main}
         self.exits: list[int] = []
         """The nodes at which threads have ended, in order."""
         self._unsampled_until_ns = _unsampled_until_ns(snapshot, main)
         self._fixed: list[int] = []
         """The nodes at which sleeps of unknown cause ended. No replay makes them come sooner."""
-        self._asleep = graph.new_subject(Subject("asleep"))
-        self._for_processes = graph.new_subject(Subject("processes"))
 
     def get(self, ident: int, moment: int) -> Thread:
         """A thread that is new is taken to have been started by the main one, as late as can be."""
         if (thread := self._live.get(ident)) is None:
             started = self.main.node if self.main.blocked else self.advance(self.main, moment)
-            host = self._graph.new_subject(Subject("host", thread=ident))
-            thread = self._live[ident] = Thread(started, host)
+            thread = self._live[ident] = Thread(started, self._graph.host_work[ident])
         return thread
 
     def advance(self, thread: Thread, moment: int) -> int:
@@ -57,8 +54,9 @@ class Threads:
         since = self._moments[thread.node]
         if (call_end := thread.call_end_ns) > since:
             since = call_end if call_end < moment else moment
-        cost = thread.call_subject, moment - since, thread.host
+        cost = thread.call_subject, moment - since, HOST
         thread.node = self._graph.add(moment, cost, thread.node)
+        thread.work.append(thread.node)
         if since < self._unsampled_until_ns and moment - since > WAKING_NS and thread is self.main:
             self._fix_in_time(thread)  # It may have slept.
         return thread.node
@@ -94,22 +92,23 @@ class Threads:
             del self._live[sleep.thread]  # A new thread may get its ident.
 
     def _end_sleep(self, thread: Thread, sleep: Sleep, moment: int) -> None:
-        graph, asleep, thread.sleep = self._graph, self._asleep, None
+        graph, thread.sleep = self._graph, None
         if sleep.until == "process":
-            thread.node = graph.add(moment, (self._for_processes, 0, 0), thread.node)
+            thread.node = graph.add(moment, (PROCESSES, 0, NOTHING), thread.node)
         elif causes := self._wakers(sleep, moment) or self._awaited_step(thread, sleep, moment):
             if sleep.until == "woken" and thread is self.main:
                 # It may go on to join these, in no time and so unseen.
                 first = bisect_right(self.exits, sleep.start_ns, key=self._moments.__getitem__)
                 causes += self.exits[first:]
             cause = graph.after_all(causes)
-            thread.node = graph.add(moment, (thread.host, 0, asleep), thread.node, cause, "sleep")
+            thread.node = graph.add(moment, (HOST, 0, NOTHING), thread.node, cause, "sleep")
         elif self._has_unknown_cause(thread, sleep, moment):
-            thread.node = graph.add(moment, (asleep, 0, asleep), thread.node)
+            thread.node = graph.add(moment, (ASLEEP, 0, NOTHING), thread.node)
             self._fix_in_time(thread)
         else:  # It was for a timer, a file or a native library's thread, which is host work.
-            cost = thread.host, moment - self._moments[thread.node], thread.host
+            cost = HOST, moment - self._moments[thread.node], HOST
             thread.node = graph.add(moment, cost, thread.node)
+            thread.work.append(thread.node)
         thread.blocked = False
 
     def _wakers(self, sleep: Sleep, moment: int) -> list[int]:
