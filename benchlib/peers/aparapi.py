@@ -6,12 +6,12 @@ from typing import ClassVar
 
 import attrs
 
+from benchlib.analysis.operations import operations
 from benchlib.model.device import Device
 from benchlib.model.errors import BenchlibError
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.timeline import Command
 from benchlib.model.units import UNKNOWN, duration
-from benchlib.peers.cf4ocl import operations
 from benchlib.render.sheet import PLAIN, Sheet
 from benchlib.render.text import visible
 
@@ -113,14 +113,14 @@ def launch_reports(
     snapshot: Snapshot, kernel: str | None = None, *, thread: int | None = None
 ) -> list[ProfileReport]:
     """A report for each launch in the timeline, oldest first: all, or one kernel's or thread's."""
-    return [report_of(c, snapshot.devices[c.device]) for c in launched(snapshot, kernel, thread)]
+    return [report_of(c, snapshot.devices[c.device]) for c in _launches(snapshot, kernel, thread)]
 
 
 def last_report(
     snapshot: Snapshot, kernel: str | None = None, *, thread: int | None = None
 ) -> ProfileReport | None:
     """The last of `launch_reports`, or None if the timeline holds none."""
-    commands = launched(snapshot, kernel, thread)
+    commands = _launches(snapshot, kernel, thread)
     return report_of(commands[-1], snapshot.devices[commands[-1].device]) if commands else None
 
 
@@ -141,7 +141,7 @@ def accumulated_reports(snapshot: Snapshot) -> dict[str, AccumulatedReport]:
     }
 
 
-def launched(
+def _launches(
     snapshot: Snapshot, kernel: str | None = None, thread: int | None = None
 ) -> list[Command]:
     """The timeline's launches in the order of their calls, and not device by device."""
@@ -172,7 +172,7 @@ def view(snapshot: Snapshot, sheet: Sheet = PLAIN) -> list[str]:
         times = t.conversion_ms, t.queued_ms, t.submitted_ms, t.running_ms, t.execution_ms
         rows.append([visible(t.kernel), f"{t.launches:,}", *map(_text, times)])
 
-    latest = {c.name: c for c in launched(snapshot)}
+    latest = {c.name: c for c in _launches(snapshot)}
     last = [["last launch", "id", "build", "call", "queued", "submitted", "running", "total"]]
     for command in (latest[kernel] for kernel in totals if kernel in latest):
         report = report_of(command, snapshot.devices[command.device])

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar
 
 import attrs
 
-from benchlib.model.account import Operation, pool
+from benchlib.analysis.operations import operations
 from benchlib.model.device import Device
 from benchlib.model.errors import BenchlibError
 from benchlib.model.snapshot import Snapshot
@@ -96,25 +96,15 @@ def events(
     descending: bool = False,
 ) -> list[Event]:
     """The commands of the timeline. Those that lack what they are sorted by come last."""
+    found = []
+    for index, c in enumerate(snapshot.timeline.commands):
+        queue = snapshot.devices[c.device].queues[c.queue].name
+        stamps = c.queued_ns, c.submit_ns, c.start_ns, c.end_ns
+        found.append(Event(index, c.name, c.type, queue, c.device, *stamps, c.duration_ns))
     keys: dict[str, Callable[[Event], Any]] = {
         **{name: attrgetter(name) for name in ("name", "type", "queue")},
         **{name: _stamp(f"{name}_ns") for name in ("queued", "submit", "start", "end")},
     }
-    found = (
-        Event(
-            i,
-            c.name,
-            c.type,
-            snapshot.devices[c.device].queues[c.queue].name,
-            c.device,
-            c.queued_ns,
-            c.submit_ns,
-            c.start_ns,
-            c.end_ns,
-            c.duration_ns,
-        )
-        for i, c in enumerate(snapshot.timeline.commands)
-    )
     return _ordered(found, keys, by, descending)
 
 
@@ -177,11 +167,6 @@ def durations(snapshot: Snapshot) -> Durations:
     )
 
 
-def operations(snapshot: Snapshot) -> tuple[Operation, ...]:
-    """The operations of all accounts, pooled by name and kind."""
-    return pool(operation for account in snapshot.accounts for operation in account.operations)
-
-
 def occupancy(
     snapshot: Snapshot, union_ns: Callable[[Device], int | None]
 ) -> tuple[int | None, float | None]:
@@ -208,12 +193,9 @@ def _ordered(
 ) -> list[T]:
     if by not in keys:
         raise BenchlibError(f"cannot sort by {by!r}; choose from {', '.join(keys)}")
-    key = keys[by]
-    known: list[T] = []
-    unknown: list[T] = []
-    for item in items:
-        (unknown if key(item) is None else known).append(item)
-    return sorted(known, key=key, reverse=descending) + unknown
+    key, items = keys[by], list(items)
+    known = sorted((item for item in items if key(item) is not None), key=key, reverse=descending)
+    return known + [item for item in items if key(item) is None]
 
 
 def view(

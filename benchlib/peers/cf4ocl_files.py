@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import re
 from collections.abc import Iterator
 from decimal import Decimal
@@ -30,8 +29,9 @@ _BETWEEN_NUMBERS = re.compile(r"""\d["']?([^\w"']+)(?=["']?\d)""")
 _STAMP = re.compile(r"[0-9]{1,20}(\.00?)?|[0-9]\.([0-9]{1,19})[eE]\+?([0-9]{1,2})")
 _NUMBER = re.compile(r"[-+−(]?([\d.,' \xa0\u202f]*\d(e[-+]?\d+)?|nan|inf(inity)?)\)?", re.I)
 """Whatever was meant as a stamp, so that a wrong one is named rather than taken for a name."""
-_DELIMITED = re.compile(r"(['`|])(.*)\1")
-"""A name between cf4ocl's delimiters, where those are not the quotes that `csv` knows."""
+_QUOTED = r'"(?:[^"]|"")*"'
+_DELIMITED = re.compile(r"""(["'`|])(.*)\1""")
+"""A name between quotes, or between other delimiters that cf4ocl was given."""
 _FORMULA = re.compile(r"""[' "]*[-=+@]""")
 """What a spreadsheet would run, unless an apostrophe comes first."""
 
@@ -62,7 +62,7 @@ def dumps(
     @cache
     def field(name: str, delimiter: str) -> str:
         text = f"'{visible(name)}" if _FORMULA.match(name) else visible(name)
-        is_plain = text and '"' not in text and _bare(separator) not in text
+        is_plain = text and {'"', *_bare(separator)}.isdisjoint(text)
         if not delimiter and not (is_plain and _undelimited(text) == text):
             delimiter = '"'  # Else it would not be read back as it is.
         return delimiter + text.replace(delimiter, delimiter * 2) + delimiter
@@ -92,12 +92,16 @@ def read(text: str) -> Snapshot | None:
     separator = _separator([line for _, line in islice(_lines(text), SAMPLE_LINES)])
     if separator is None:
         return None
-    rows, unstamped = _without_false_stamps(sorted(_read_rows(text, separator)))
+    rows = sorted(_read_rows(text, separator))
+    first = next((row.start_ns for row in rows if 0 < row.end_ns < WRAPPED), 0)
+    # Some drivers stamp a barrier with zeros.
+    true_stamps = range(1 if first > LATE_START_NS else 0, WRAPPED)
+    unstamped = [row.name for row in rows if row.end_ns not in true_stamps]
+    rows = [row for row in rows if row.end_ns in true_stamps]
     queues = {queue: i for i, queue in enumerate(dict.fromkeys(row.queue for row in rows))}
-    identities = {name: identify(name) for name in {row.name for row in rows}}
     commands = []
     for start, end, queue, name in rows:
-        kind, type = identities[name]
+        kind, type = identify(name)
         commands.append(
             Command(
                 name, kind, end - start, type=type, queue=queues[queue], start_ns=start, end_ns=end
@@ -105,14 +109,6 @@ def read(text: str) -> Snapshot | None:
         )
     del rows
     return assemble(commands, queues, unstamped=unstamped)
-
-
-def _without_false_stamps(rows: list[Row]) -> tuple[list[Row], list[str]]:
-    """The rows with true stamps, and the others' names. Some drivers stamp a barrier with zeros."""
-    first = next((row.start_ns for row in rows if 0 < row.end_ns < WRAPPED), 0)
-    possible = range(1 if first > LATE_START_NS else 0, WRAPPED)
-    stamped = [row for row in rows if row.end_ns in possible]
-    return stamped, [row.name for row in rows if row.end_ns not in possible]
 
 
 def _lines(text: str) -> Iterator[tuple[int, str]]:
@@ -140,28 +136,25 @@ def _separator(sample: list[str]) -> str | None:
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    """A line's cells that are not empty. If quotes are left open, the last ends in a newline."""
+    """A line's cells that are not empty, still in their quotes.
+
+    `csv` takes no separator of several characters, and does not tell which cells were quoted.
+    """
     if '"' not in line:  # As most are, and this is several times as fast.
         return list(filter(str.strip, line.split(separator)))
-    stand_in = "\x1f"  # `csv` takes no separator of several characters.
-    text = line.replace(separator, stand_in) + "\n"
-    try:
-        (cells,) = csv.reader([text], delimiter=stand_in, skipinitialspace=True)
-    except csv.Error as error:
-        raise FormatError(str(error)) from None
-    cells = [cell.replace(stand_in, separator) for cell in cells]
-    # It keeps any spaces that follow the closing quote.
-    cells = [c if _was_quoted(c, line) or c.endswith("\n") else c.removesuffix(" ") for c in cells]
-    return [cell for cell in cells if cell.strip() or (len(cells) == 4 and _was_quoted(cell, line))]
+    gap = re.escape(separator)
+    found = re.findall(f"(?:^|{gap}) *({_QUOTED} *|.*?)(?={gap}|$)", line)
+    cells = list(filter(str.strip, found))
+    return cells if len(cells) == 4 else [cell for cell in cells if cell.strip() != '""']
 
 
-def _was_quoted(cell: str, line: str) -> bool:
-    return '"{}"'.format(cell.replace('"', '""')) in line
+def _unquoted(cell: str) -> str:
+    return cell.strip().strip('"').strip()
 
 
 def _stamps_at(cells: list[str]) -> list[int]:
     """The index of each cell that could be the start: the first of two numbers between names."""
-    is_number = [_NUMBER.fullmatch(cell.strip()) for cell in cells[1:-1]]
+    is_number = [_NUMBER.fullmatch(_unquoted(cell)) for cell in cells[1:-1]]
     return [at for at, pair in enumerate(pairwise(is_number), 1) if all(pair)]
 
 
@@ -188,19 +181,18 @@ def _read_rows(text: str, separator: str) -> Iterator[Row]:
                 raise FormatError(f"the end, {end}, is before the start, {start}")
             # cf4ocl does not quote a name that holds the separator.
             queue, name = separator.join(cells[:at]), separator.join(cells[at + 2 :])
-            quoted = ['"' in line and _was_quoted(each, line) for each in (queue, name)]
-            yield Row(start, end, name_of(queue, quoted[0]), name_of(name, quoted[1]))
+            yield Row(start, end, name_of(queue), name_of(name))
         except FormatError as error:
             raise FormatError(f"line {number}: {error}") from None
 
 
 def _check_is_no_event(line: str, cells: list[str], separator: str, begun: bool) -> None:
     """A line without stamps must be empty, a comment, or a title or header at the top."""
-    words = [cell.strip().lower() for cell in cells]
+    words = [_unquoted(cell).lower() for cell in cells]
     if not any(words) or words[0].startswith("#"):
         return
     has_stamp = separator != " " and any(map(_NUMBER.fullmatch, words[1:-1][:2]))
-    if begun or has_stamp or cells[-1].endswith("\n"):
+    if begun or has_stamp or any(map(_has_open_quote, cells)):
         raise FormatError(f"should be a queue, a start, an end and a name, not {line[:80]!r}")
     if len(words) == 4 and ("queue" in words[3] or words[2].startswith("dur")):
         raise FormatError("the columns should be queue, start, end and name, in that order")
@@ -212,19 +204,23 @@ def _undelimited(cell: str) -> str:
     return delimited[2].replace(name[0] * 2, name[0]) if delimited else name
 
 
-def _name(cell: str, was_quoted: bool) -> str:
-    if cell.endswith("\n"):
-        raise FormatError(f"the quotes of {cell.strip()[:80]!r} are not closed")
-    name = cell if was_quoted else _undelimited(cell)
+def _has_open_quote(cell: str) -> bool:
+    return cell.lstrip().startswith('"') and cell.count('"') % 2 == 1
+
+
+def _name(cell: str) -> str:
+    if _has_open_quote(cell):
+        raise FormatError(f"the quotes of {_unquoted(cell)[:80]!r} are not closed")
+    name = _undelimited(cell)
     return name[1:] if name.startswith("'") and _FORMULA.match(name) else name
 
 
 def _stamp(cell: str, what: str) -> int:
     """A cell as ns. Scientific notation is refused unless every digit is there."""
-    stamp = _STAMP.fullmatch(cell.strip())
+    stamp = _STAMP.fullmatch(_unquoted(cell))
     if not stamp or len(stamp[2] or "") != int(stamp[3] or 0):
         raise FormatError(
             f"the {what} should be a whole number of nanoseconds in at most 20 plain digits, "
-            f"not {cell.strip()[:40]!r}"
+            f"not {_unquoted(cell)[:40]!r}"
         )
     return int(cell if cell.isdigit() else Decimal(stamp[0]))

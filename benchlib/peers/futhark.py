@@ -10,7 +10,6 @@ import attrs
 
 from benchlib.model.frozen import FrozenDict
 from benchlib.model.snapshot import Snapshot
-from benchlib.model.source import Source
 from benchlib.model.timeline import Command
 from benchlib.peers import untrusted
 from benchlib.peers.untrusted import Fault, expect, member, string
@@ -26,6 +25,11 @@ _canonical = json.JSONEncoder(sort_keys=True, allow_nan=False).encode
 
 def _tuple(events: Iterable[ProfilingEvent]) -> tuple[ProfilingEvent, ...]:
     return tuple(events)
+
+
+def highest(peaks: Iterable[tuple[str, int]]) -> FrozenDict[str, int]:
+    """The highest peak of each memory space."""
+    return FrozenDict(sorted(peaks))
 
 
 def _freeze(memory: Mapping[str, int]) -> FrozenDict[str, int]:
@@ -86,14 +90,9 @@ class ProfilingReport:
 
 def profiling_report(snapshot: Snapshot) -> ProfilingReport:
     """The commands of the timeline, and peak memory where it was measured."""
-    memory: dict[str, int] = {}
-    for process in snapshot.processes:
-        for name, peak in process.peak_bytes.items():
-            space = DEVICE_SPACE if name == "device" else name
-            memory[space] = max(peak, memory.get(space, 0))
-    return ProfilingReport(
-        tuple(_event_of(c, snapshot) for c in snapshot.timeline.commands), memory
-    )
+    peaks = (peak for process in snapshot.processes for peak in process.peak_bytes.items())
+    memory = highest((DEVICE_SPACE if space == "device" else space, n) for space, n in peaks)
+    return ProfilingReport((_event_of(c, snapshot) for c in snapshot.timeline.commands), memory)
 
 
 def _event_of(command: Command, snapshot: Snapshot) -> ProfilingEvent:
@@ -113,19 +112,9 @@ def _event_of(command: Command, snapshot: Snapshot) -> ProfilingEvent:
         "bytes": command.nbytes,
     }
     known = {key: value for key, value in details.items() if value not in (None, ())}
-    return ProfilingEvent(command.name, duration, _provenance(command.source), known)
-
-
-def _provenance(source: Source | None) -> str:
-    """With columns, since `futhark profile` silently writes nothing for a bare `file:LINE`."""
-    if source is None:
-        return UNKNOWN
-    return f"{source.file}:{source.line}:{source.column}-{source.end_column}"
-
-
-def extra_of(event: ProfilingEvent) -> str:
-    """What a `Command` keeps of an imported event, so that it is exported as it came."""
-    return json.dumps({"provenance": event.provenance, "details": event.details})
+    # With columns, since `futhark profile` silently writes nothing for a bare `file:LINE`.
+    provenance = f"{at}:{at.column}-{at.end_column}" if (at := command.source) else UNKNOWN
+    return ProfilingEvent(command.name, duration, provenance, known)
 
 
 def read_report(document: object) -> ProfilingReport:

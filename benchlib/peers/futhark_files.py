@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import starmap
 from typing import Any, get_args
 
 import attrs
@@ -42,29 +44,18 @@ def read(document: dict[str, Any]) -> Snapshot | None:
     return None
 
 
-@attrs.frozen
-class _Dataset:
-    """The results of `futhark bench` for one input. One that failed has no runtimes."""
-
-    runtimes_ns: tuple[int, ...] | None = None
-    peaks: Mapping[str, int] = attrs.Factory(dict)
-    report: ProfilingReport = ProfilingReport()
-
-
 def _read_bench(document: dict[str, Any]) -> Snapshot:
     programs = object_of(lambda p: member(p, "datasets", object_of(_read_dataset)))(document)
-    datasets = defaultdict[str, list[_Dataset]](list)
-    memory: dict[str, int] = {}
-    for program, named in programs.items():
-        for name, dataset in named.items():
-            datasets[_path(f"{program}/{name}")].append(dataset)
-            for space, peak in (*dataset.peaks.items(), *dataset.report.memory.items()):
-                memory[space] = max(peak, memory.get(space, 0))
-
-    order = sorted(datasets)
-    accounts = [_account(path, datasets[path]) for path in order]
-    events = ((path, e) for path in order for d in datasets[path] for e in d.report.events)
-    snapshot = _snapshot(events, memory, accounts)
+    runs = defaultdict[str, list[float | None]](list)
+    events: list[tuple[str, ProfilingEvent]] = []
+    peaks: list[tuple[str, int]] = []
+    for program, datasets in sorted(programs.items()):
+        for name, (runtimes, report) in sorted(datasets.items()):
+            path = _path(f"{program}/{name}")
+            runs[path] += runtimes
+            events += ((path, event) for event in report.events)
+            peaks += report.memory.items()
+    snapshot = _snapshot(events, futhark.highest(peaks), list(starmap(_account, runs.items())))
     # Only now, so that one failure does not make the total of every ancestor unknown.
     failed = (
         attrs.evolve(a, self_ns=None, total_ns=a.total_ns or None) if a.errors == a.calls > 0 else a
@@ -74,47 +65,43 @@ def _read_bench(document: dict[str, Any]) -> Snapshot:
     return attrs.evolve(snapshot, processes=(process,), accounts=tuple(failed))
 
 
-def _read_dataset(value: object) -> _Dataset:
+def _read_dataset(value: object) -> tuple[Sequence[float | None], ProfilingReport]:
+    """The runtimes for one input, and its report. A failure is one runtime of None."""
     if isinstance(value, str):
-        return _Dataset()
+        return [None], ProfilingReport()
+    given = {key: item for key, item in untrusted.expect(dict, value).items() if item is not None}
+    given = {"bytes": {}, "profiling": {"memory": {}, "events": []}} | given
+    report = member(given, "profiling", futhark.read_report)
+    peaks = [*member(given, "bytes", futhark.peaks).items(), *report.memory.items()]
     runtimes = member(value, "runtimes", list_of(futhark.microseconds))
-    given = {key for key, item in untrusted.expect(dict, value).items() if item is not None}
-    return _Dataset(
-        tuple(map(_ns, runtimes)),
-        member(value, "bytes", futhark.peaks) if "bytes" in given else {},
-        member(value, "profiling", futhark.read_report)
-        if "profiling" in given
-        else ProfilingReport(),
-    )
+    return runtimes, ProfilingReport(report.events, futhark.highest(peaks))
 
 
-def _account(path: str, datasets: list[_Dataset]) -> Account:
-    runs = Distribution.of(ns for dataset in datasets for ns in dataset.runtimes_ns or ())
-    errors = sum(dataset.runtimes_ns is None for dataset in datasets)
+def _account(path: str, runtimes: list[float | None]) -> Account:
+    spans = Distribution.of(_ns(runtime) for runtime in runtimes if runtime is not None)
+    calls, errors = len(runtimes), runtimes.count(None)
     return attrs.evolve(
-        unmeasured(path),
-        calls=runs.count + errors,
-        errors=errors,
-        self_ns=runs.total_ns,
-        spans=runs,
+        unmeasured(path), calls=calls, errors=errors, self_ns=spans.total_ns, spans=spans
     )
 
 
 def _snapshot(
     events: Iterable[tuple[str, ProfilingEvent]],
     memory: Mapping[str, int],
-    accounts: Iterable[Account] = (),
+    accounts: Sequence[Account] = (),
 ) -> Snapshot:
     queues: dict[str, int] = {}
     known: dict[tuple[str, str, str], dict[str, Any]] = {}  # Most events repeat an earlier one.
     commands = []
     for account, event in events:
-        key = account, event.name, futhark.extra_of(event)
+        # The command keeps this, so that it is exported as it came.
+        extra = json.dumps({"provenance": event.provenance, "details": event.details})
+        key = account, event.name, extra
         if key not in known:
-            known[key] = _describe(event, account, queues) | {"extra": key[2]}
+            known[key] = _describe(event, account, queues) | {"extra": extra}
         commands.append(Command(duration_ns=_ns(event.duration), **known[key]))
     peaks = {"device" if s == futhark.DEVICE_SPACE else s: peak for s, peak in memory.items()}
-    return assemble(commands, queues, peaks, list(accounts))
+    return assemble(commands, queues, peaks, accounts)
 
 
 def _describe(event: ProfilingEvent, account: str, queues: dict[str, int]) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import hashlib
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from operator import lt
 
 import attrs
@@ -26,11 +27,6 @@ from benchlib.model.timeline import Command, Timeline
 MAX_AT_ONCE = 1000
 """Of differently named commands. Each pair of names costs time whenever it overlaps."""
 
-_COMMAND_TYPE = re.compile(
-    r"(READ|WRITE|COPY|FILL|MAP)_(BUFFER|IMAGE)(_RECT|_TO_BUFFER|_TO_IMAGE)?"
-    r"|SVM_(FREE|MEMCPY|MEMFILL|MAP|UNMAP|MIGRATE_MEM)|UNMAP_MEM_OBJECT|MIGRATE_MEM_OBJECTS"
-    r"|(NDRANGE|NATIVE)_KERNEL|TASK|MARKER|BARRIER|USER|(ACQUIRE|RELEASE)_GL_OBJECTS"
-)
 _FUTHARK_COPY = re.compile(r"copy_(lmad_)?((host|dev)_to_(host|dev)|scalar_(to|from)_dev)")
 _OUR_NAMES: dict[str, Kind] = {
     **dict.fromkeys((kinds.UPLOAD, kinds.DOWNLOAD, kinds.DEVICE_COPY), "transfer"),
@@ -38,9 +34,10 @@ _OUR_NAMES: dict[str, Kind] = {
 }
 
 
+@lru_cache(maxsize=1024)
 def identify(name: str) -> tuple[Kind, str | None]:
     """The kind and the command type that a name gives away. Any other is taken for a kernel's."""
-    if _COMMAND_TYPE.fullmatch(name):
+    if name in kinds.COMMAND_TYPES.values():
         kind, _ = kinds.classify(name)
         return "other" if kind == "sync" else kind, name  # The file counts a marker's time.
     return "transfer" if _FUTHARK_COPY.fullmatch(name) else _OUR_NAMES.get(name, "kernel"), None
@@ -62,14 +59,14 @@ def assemble(
     `unstamped` are the names of further commands, which have no times and are billed to the root.
     """
     tree = {account.path: account for account in accounts} or {paths.ROOT: unmeasured(paths.ROOT)}
-    groups = defaultdict[str, defaultdict[tuple[str, Kind], list[Command]]](
-        lambda: defaultdict(list)
-    )
+    groups = defaultdict[tuple[str, str, Kind], list[Command]](list)
     for command in commands:
-        groups[command.account][command.name, command.kind].append(command)
-    billed = {path: list(map(_operation, named.values())) for path, named in groups.items()}
+        groups[command.account, command.name, command.kind].append(command)
+    billed = defaultdict[str, list[Operation]](list)
+    for (path, _, _), group in groups.items():
+        billed[path].append(_operation(group))
     for name, count in Counter(unstamped).items():
-        billed.setdefault(paths.ROOT, []).append(_untimed(name, count))
+        billed[paths.ROOT].append(_untimed(name, count))
     for path, parts in billed.items():
         operations, coverage = pool(parts), Coverage.sum(part.coverage for part in parts)
         account = tree.get(path) or unmeasured(path)

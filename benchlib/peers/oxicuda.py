@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import attrs
 
+from benchlib.analysis.operations import operations
 from benchlib.model.account import Operation
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.units import UNKNOWN, duration, share
-from benchlib.peers.cf4ocl import occupancy, operations
+from benchlib.peers.cf4ocl import occupancy
 from benchlib.render.sheet import PLAIN, Sheet
 from benchlib.render.text import visible
 
@@ -84,11 +85,8 @@ def view(summary: ProfileSummary, sheet: Sheet = PLAIN) -> list[str]:
         ("copies", _count(summary.memcpy_count), _us(summary.memcpy_time_us)),
         ("waits", _count(summary.sync_count), _us(summary.sync_time_us)),
     ]
-    lines = [
-        *sheet.table(totals),
-        "",
-        f"compute utilisation {share(summary.compute_utilization, 1)}",
-    ]
+    utilisation = f"compute utilisation {share(summary.compute_utilization, 1)}"
+    lines = [*sheet.table(totals), "", utilisation]
     kernels = [
         (visible(name), _count(count), _us(total_us), _us(total_us / count))
         for name, total_us, count in summary.kernel_breakdown

@@ -47,6 +47,11 @@ def test_a_name_with_a_lone_quote_is_read_back():
     assert rows_of(loads(cf4ocl.dumps(schedule(row)))) == [row]
 
 
+def test_a_name_that_ends_in_part_of_the_separator_is_read_back():
+    row = ("gpu:", 0, 1, ":k")
+    assert rows_of(loads(cf4ocl.dumps(schedule(row), separator="::"))) == [row]
+
+
 def test_several_devices_are_put_on_the_hosts_clock():
     one = schedule(("q", 1000, 1010, "a"), ("q", 9005, 9025, "b"))
     first, second = one.timeline.commands
@@ -146,10 +151,11 @@ def test_names_as_cf4ocl_writes_them_may_hold_brackets_and_separators(row):
         ("name,start,end,queue\nk,1,2,q", "line 1: the columns should be queue, start, end"),
         ("queue,start,duration,name\nk,1,2,q", "line 1: the columns should be queue, start, end"),
         ("q\t1\t2\t" + "k" * cf4ocl.MAX_LINE, "line 1 is longer than the limit"),
-        ('"q\t1\t2\tk\n' + CLEAN, "line 1: should be a queue"),
+        ('"q\t1\t2\tk\n' + CLEAN, "line 1: the quotes of 'q' are not closed"),
         ("q\t1\t2\n" + CLEAN, "line 1: should be a queue"),
+        ('"a name with\na line break"\t1\t2\tk\n' + CLEAN, "line 1: should be a queue"),
     ],
-    ids=range(18),
+    ids=range(19),
 )
 def test_a_wrong_or_ambiguous_line_is_named(text, message):
     with pytest.raises(FormatError) as error:
