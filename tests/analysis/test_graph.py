@@ -241,6 +241,43 @@ def test_any_schedule_replays_to_itself_and_no_speed_up_slows_it(seed):
     assert ms(snap, a=INF, b=INF) <= ms(snap, a=INF) <= ms(snap, a=2) <= ms(snap) <= ms(snap, a=0.5)
 
 
+def play(seed, speed_ups):
+    """A random program on all three queues, whose kernels are so many times as fast."""
+    rng, run, now = random.Random(seed), Run(), 0
+    ends, barrier, drained = {}, [0, 0, 0], [0, 0, 0]
+    for _ in range(80):
+        now, queue = now + rng.randint(1, 6), rng.randrange(3)
+        after = tuple(rng.sample(sorted(ends), min(len(ends), rng.choice([0, 0, 1, 2]))))
+        step = rng.choice([*"aaabbb", "marker", "barrier", "finish", "wait", "build"])
+        ready = max(now, barrier[queue], *map(ends.get, after))
+        if step in "ab":
+            end = ready + rng.randint(1, 20) / speed_ups[step]
+            ends[run.command(step, now, ready, end, queue, after=after)] = end
+        elif step in ("marker", "barrier"):
+            end = ready if after else max(ready, drained[queue])
+            ends[run.command(step, now, None, None, queue, after=after)] = end
+        else:
+            awaited = {"finish": [drained[queue]], "wait": map(ends.get, after), "build": [now + 9]}
+            began, now = now, max([now, *awaited[step]])
+            what = {"finish": {"queue": queue}, "wait": {"after": after}, "build": {}}[step]
+            run.wait(began, now, call=step, **what)
+            continue
+        drained[queue] = max(drained[queue], end)
+        if queue < 2 or step == "barrier":
+            barrier[queue] = end
+    for queue in range(3):
+        began, now = now + 1, max(now + 1, drained[queue])
+        run.wait(began, now, queue, call="finish")
+    return run.snapshot(now + 1)
+
+
+@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("speed_ups", [{"a": 4, "b": 1}, {"a": 0.25, "b": INF}])
+def test_a_prediction_is_the_time_of_the_changed_program(seed, speed_ups):
+    snap = play(seed, {"a": 1, "b": 1})
+    assert what_if(snap, speed_ups) == play(seed, speed_ups).elapsed_ns
+
+
 @pytest.mark.parametrize(
     ("arguments", "complaint"),
     [
