@@ -6,12 +6,13 @@ import warnings
 from bisect import insort
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from types import ModuleType
 
 import attrs
 
 from benchlib.analysis.advisor import family, startup
 from benchlib.analysis.advisor.case import Case, material_ns
-from benchlib.analysis.advisor.rule import RULES, Precedence, Rule, Suggestion, load
+from benchlib.analysis.advisor.rule import RULES, Precedence, Suggestion, load
 from benchlib.analysis.critical_path import bounds
 from benchlib.analysis.critical_path.bounds import Verdict
 from benchlib.analysis.critical_path.graph import Graph
@@ -97,9 +98,10 @@ def _ranked(case: Case, assessment: Assessment) -> list[Advice]:
     if not case.snapshot.billed_ns:
         return []
     several = len(case.snapshot.processes) > 1
-    loaded: dict[str, Rule] = {}
+    loaded: dict[str, ModuleType] = {}
     for name in _RULES_OF_SEVERAL_PROCESSES if several else RULES:
-        with assessment.attempt(f"advice on {(kind := name.replace('_', ' '))}"):
+        kind = name.replace("_", " ")
+        with assessment.attempt(f"advice on {kind}"):
             loaded[kind] = load(name)
     changes: list[Advice] = []
     for kind in sorted(loaded, key=lambda kind: loaded[kind].PRECEDENCE):
@@ -108,7 +110,7 @@ def _ranked(case: Case, assessment: Assessment) -> list[Advice]:
     return family.advice(case.snapshot, changes) if several else changes
 
 
-def _apply(case: Case, kind: str, rule: Rule, changes: list[Advice]) -> None:
+def _apply(case: Case, kind: str, rule: ModuleType, changes: list[Advice]) -> None:
     """Add the rule's advice to these changes, which have the best first."""
     is_mistake = rule.PRECEDENCE < Precedence.TOO_MANY
     for suggestion in sorted(rule.suggest(case), key=lambda each: -each.saving.cost_ns):

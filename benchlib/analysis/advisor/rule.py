@@ -1,20 +1,18 @@
 """What a rule is: a file in `rules/` with a `PRECEDENCE`, and a `suggest` that reads a `Case`.
 
-The file's name is the kind of its advice.
+That yields `Suggestion`s. The file's name is the kind of its advice.
 """
 
 from __future__ import annotations
 
 import pkgutil
-from collections.abc import Iterable
 from enum import IntEnum, auto
 from importlib import import_module
-from typing import Protocol, cast
+from types import ModuleType
 
 import attrs
 
 from benchlib.analysis.advisor import rules
-from benchlib.analysis.advisor.case import Case
 from benchlib.analysis.advisor.savings import Saving
 from benchlib.analysis.advisor.topic import Topic
 
@@ -50,11 +48,5 @@ class Suggestion:
     """Whether the saving is that of this very change, and no mere bound."""
 
 
-class Rule(Protocol):
-    PRECEDENCE: Precedence
-
-    def suggest(self, case: Case) -> Iterable[Suggestion]: ...
-
-
-def load(name: str) -> Rule:
-    return cast(Rule, import_module(f"{rules.__name__}.{name}"))
+def load(name: str) -> ModuleType:
+    return import_module(f"{rules.__name__}.{name}")

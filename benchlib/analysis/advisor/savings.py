@@ -75,12 +75,9 @@ def without(case: Case, calls: Sequence[Call], cost_ns: int | None = None) -> Sa
         for command, ns in deferred.items():
             (replay.hasten if case.on_gpu else replay.speed_up)(command, ns)
 
-    return Saving(
-        cost_ns,
-        edit,
-        cures=costs_of((*builds, *(call for call in made if call.made))),
-        on_host=True,
-    )
+    # A release alone leaves the making of such objects to other advice.
+    cures = costs_of([*builds, *(call for call in made if call.made)])
+    return Saving(cost_ns, edit, cures=cures, on_host=True)
 
 
 def _remove_commands(case: Case, commands: list[Command], replay: Replay) -> None:
@@ -124,8 +121,9 @@ def _deferred_ns(case: Case, objects: Collection[ObjectCall]) -> dict[Command, i
 
     It lengthens that command's call on a GPU, and its run on a CPU.
     """
-    untouched = (made for made in objects if case.on_gpu or not made.flags & COPY_HOST_PTR)
-    fresh, found = {made.number: made.nbytes for made in untouched if made.made and made.nbytes}, {}
+    new = (call for call in objects if call.made and call.nbytes)
+    fresh = {b.number: b.nbytes or 0 for b in new if case.on_gpu or not b.flags & COPY_HOST_PTR}
+    found = {}
     for command in case.commands if fresh else ():
         if nbytes := sum(fresh.pop(number, 0) for number in command.buffers):
             if not case.on_gpu:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from operator import attrgetter
+from statistics import mode
 
 import attrs
 
@@ -63,20 +63,17 @@ def of_calls(calls: Sequence[Call], subject: str | None = None) -> Topic:
         evidence = Evidence("command", name, account, evidence.source)
     elif isinstance(first, Wait):
         evidence = attrs.evolve(evidence, spans="compiling" if first.call in _BUILDING else "wait")
-    ((within, _),) = Counter(map(attrgetter("within"), calls)).most_common(1)
+    inside = words.inside(mode(map(attrgetter("within"), calls)))
     subject = first.account if subject is None else subject
-    return Topic(
-        subject, len(calls), lines, evidence, costs_of(calls), accounts, words.inside(within)
-    )
+    return Topic(subject, len(calls), lines, evidence, costs_of(calls), accounts, inside)
 
 
 def of_operation(op: Operation, count: int, commands: Sequence[Command] = ()) -> Topic:
     """So many of its commands, of which the timeline has these."""
     if commands:
         return attrs.evolve(of_calls(commands, op.name), count=count)
-    return Topic(
-        op.name, count, lines_of([op]), Evidence("command", op.name), {("kernel", op.name)}
-    )
+    evidence = Evidence("command", op.name)
+    return Topic(op.name, count, lines_of([op]), evidence, {("kernel", op.name)})
 
 
 def of_account(account: Account) -> Topic:

@@ -54,9 +54,8 @@ def _of_lines(case: Case, lines: list[Line]) -> Suggestion:
     in_libraries_ns = sum(part.host_ns for part in case.inside(sources))
     change = "Call it less often, or on less data" if 2 * in_libraries_ns > cost_ns else CHANGE
     saving = savings.Saving(cost_ns, lambda replay: replay.remove_lines(lines))
-    return Suggestion(
-        topic.Topic(function, 0, sources, Evidence(source=sources[0])), cause, change, saving
-    )
+    about = topic.Topic(function, 0, sources, Evidence(source=sources[0]))
+    return Suggestion(about, cause, change, saving)
 
 
 def _parts(case: Case, sources: list[Source]) -> Counter[str]:

@@ -16,9 +16,7 @@ from benchlib.model.units import duration
 
 PRECEDENCE = Precedence.SIDE_EFFECT
 LEAST_LOOKUPS = 10
-_LOOKUP = re.compile(
-    r"\b(__getattr__$|all_kernels$|kernel_|set_scalar_arg_dtypes|generate_enqueue)"
-)
+_LOOKUP = re.compile(r"\b(__getattr__|all_kernels|kernel_|set_scalar_arg_dtypes|generate_enqueue)")
 """The functions in which pyopencl sets up the calls of a new kernel, which is most of the cost."""
 
 
