@@ -158,7 +158,7 @@ def test_a_merged_page_names_the_slowest_rank_in_wall_and_in_device_time(show):
         ["rank 0", "1.00 s", "10.0 ms"],
         ["rank 1", "1.00 s", "480.0 ms"],
     ]
-    assert [[cells[0], *cells[-2:]] for cells in table(tab, "#spreads")] == [
+    assert [[cells[0], *cells[-2:]] for cells in table(tab, "[id$=Spread-table]")] == [
         ["wall by process", "slowest", "imbalance"],
         ["(total)", "rank 2", "167%"],
         ["device by process", "slowest", "imbalance"],

@@ -16,26 +16,21 @@ function section(id, isWanted, show) {
   document.querySelector("nav").append(element("a", { href: `#${id}` }, title));
 }
 
-function addTable(name, id, limit) {
-  if (name in tables) new Tree(tables[name], byId(id), limit);
+function addTables(id, names, firstRows = 12) {
+  for (const name of names) if (name in tables) new Tree(tables[name], byId(id), firstRows);
 }
 
 function showSource() {
   const tree = new Tree(tables.source, byId("source"));
-  const [costliest] = [...tree.shown].sort((a, b) => heatOf(b) - heatOf(a));
+  const [costliest] = [...tree.shown].sort((a, b) => longestTime(b) - longestTime(a));
   const scroller = tree.box.firstChild;
   scroller.scrollTop = costliest.line.offsetTop - (2 * scroller.clientHeight) / 3;
 }
 
-const FIRST_ROWS = 12; // Of the smaller tables.
-
 function showParts({ panels }) {
   section("processes", data.processes > 1, () => {
     markSums();
-    addTable("processes", "process-list", FIRST_ROWS);
-    addTable("mpi", "spreads", FIRST_ROWS);
-    addTable("wallSpread", "spreads", FIRST_ROWS);
-    addTable("deviceSpread", "spreads", FIRST_ROWS);
+    addTables("processes", ["processes", "mpi", "wallSpread", "deviceSpread"]);
   });
 
   section("timeline", panels.length, () => {
@@ -63,7 +58,7 @@ function showParts({ panels }) {
 
   section("kernels", data.histograms.length, () => {
     showHistograms();
-    addTable("variants", "kernels", 2 * FIRST_ROWS);
+    addTables("kernels", ["variants"], 24);
   });
 
   section("roofline", data.roofline, () => {
@@ -73,7 +68,7 @@ function showParts({ panels }) {
     } else {
       byId("roofs").remove();
     }
-    addTable("work", "roofline", FIRST_ROWS);
+    addTables("roofline", ["work"]);
   });
 
   linkNotes();

@@ -28,12 +28,6 @@ const [lineRows, sourceRows] = [tables.lines, tables.source].map((table) => {
   return new Map(rows.reverse().map((row) => [row.at, row]));
 });
 
-// How a line's time compares with the largest in the source. Sleep costs nothing.
-const COSTS = ["host", "waiting", "MPI", "building", "device"];
-const costOf = (row, columns) => largest(columns.map((column) => valueOf(row, column)));
-const largestCost = largest([...sourceRows.values()].map((row) => costOf(row, COSTS)));
-const heatOf = (row, columns = COSTS) => costOf(row, columns) / (largestCost || 1);
-
 // The row of an account, or of one of its commands.
 const accountRow = (account, name) =>
   tables.accounts?.rows.find((row) => row.account === account && (!name || row.label === name));

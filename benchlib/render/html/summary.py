@@ -15,6 +15,8 @@ from benchlib.render.legend import title
 from benchlib.render.notes import Note
 from benchlib.render.text import visible
 
+_SUMS = "Elapsed time and memory are the largest of any process. The other figures are sums."
+
 
 def summary(snapshot: Snapshot, verdict: Verdict | None, said: list[Note]) -> dict[str, str]:
     """The parts of page.html, by name. `data-note` is an index into `said`, for summary.js."""
@@ -31,7 +33,7 @@ def summary(snapshot: Snapshot, verdict: Verdict | None, said: list[Note]) -> di
         "origin": escape(visible(" · ".join(_origin(snapshot)))),
         "endings": items("ending"),
         "headline": escape(" · ".join(notes.headline(snapshot))),
-        "sums": _sums(snapshot) if snapshot.processes[1:] else "",
+        "sums": _SUMS if snapshot.processes[1:] else "",
         "verdict": items("verdict"),
         "startup": items("startup"),
         "bounds": "".join(_bounds(verdict)),
@@ -60,11 +62,6 @@ def _origin(snapshot: Snapshot) -> Iterator[str]:
     yield from filter(None, dict.fromkeys([*drivers, *versions]))
 
 
-def _sums(snapshot: Snapshot) -> str:
-    largest = "Elapsed time is" if snapshot.peak_bytes is None else "Elapsed time and memory are"
-    return f"{largest} the largest of any process. Billed time and commands are sums over them all."
-
-
 def _bounds(verdict: Verdict | None) -> Iterator[str]:
     """The verdict as a bar, the largest share first."""
     if verdict and verdict.unexplained <= MAX_UNEXPLAINED:
@@ -72,7 +69,7 @@ def _bounds(verdict: Verdict | None) -> Iterator[str]:
             if part > 0:
                 label = escape(f"{bound} {share(part, 1)}")
                 style = f"--part:{100 * part:.2f};--fill:var(--{bound})"
-                yield f'<li style="{style}" title="{label}"><span>{label}</span></li>'
+                yield f'<li style="{style}" title="{label}">{label}</li>'
 
 
 def _cuts(snapshot: Snapshot) -> Iterator[str]:

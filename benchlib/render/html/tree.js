@@ -3,7 +3,9 @@
 const UNFOLDED_ROWS = 300; // A larger tree starts with as many levels as fit in this.
 const DRAWN_ROWS = 400; // More are drawn on request, since a browser lays out tables slowly.
 const NARROW_COLUMNS = 5; // On a phone, more than these go on a second line.
-const TIMES_WITH_BARS = ["wall", "elapsed", "host", "device"];
+const TIMES_WITH_BARS = ["wall", "elapsed", "host", "waiting", "MPI", "building", "device"];
+
+const longestTime = (row) => largest(TIMES_WITH_BARS.map((column) => valueOf(row, column)));
 
 const isChosen = (row) =>
   row === choice?.row || Boolean(row.table === tables.source && row.at && row.at === choice?.at);
@@ -18,13 +20,13 @@ class Tree {
 
   constructor(table, parent, limit = DRAWN_ROWS) {
     Object.assign(this, { table, limit });
-    this.wholes = new Map(TIMES_WITH_BARS.map((column) => [column, this.whole(column)]));
+    this.fullBar = largest(table.rows.map(longestTime));
     this.body = element("tbody");
     this.more = element("button");
     const headers = [[table.title], ...table.columns].map((pair) => this.header(...pair));
     const head = element("thead", {}, element("tr", {}, ...headers));
     const style = `--columns:${Math.min(table.columns.length, NARROW_COLUMNS)}`;
-    const attributes = { class: "tree", style, role: "treegrid", "aria-label": table.title };
+    const attributes = { style, role: "treegrid", "aria-label": table.title };
     this.box = element(
       "div",
       { id: `${table.name}-table` },
@@ -43,18 +45,10 @@ class Tree {
     this.foldWhere((row) => (table === tables.source ? row.kind === "fold" : row.depth >= depth));
   }
 
-  // What a full bar stands for. Processes run side by side, so theirs is the longest.
-  whole(column) {
-    const branches = this.table.top.filter((row) => row.kind === "branch");
-    const values = branches.map((row) => valueOf(row, column));
-    return this.table === tables.processes ? largest(values) : sum(values);
-  }
-
   header(column, meaning) {
     const click = () => this.sort(column, header);
     const button = element("button", { class: "plain", title: meaning, click }, column);
-    const barred = this.wholes.get(column) ? "barred" : undefined;
-    const header = element("th", { class: barred, "data-column": column }, button);
+    const header = element("th", { "data-column": column }, button);
     return header;
   }
 
@@ -168,7 +162,7 @@ class Tree {
         else this.toggle(row);
       },
     };
-    const name = element("td", { title: row.label }, mark, element("span", {}, row.label));
+    const name = element("td", {}, mark, element("span", {}, row.label));
     if (row.code) name.append(element("code", {}, row.code));
     for (const note of row.notes ?? []) name.append(element("p", {}, note));
     const cells = this.table.columns.map(([column]) => this.cell(row, column));
@@ -178,15 +172,9 @@ class Tree {
   cell(row, column) {
     const [text, value, part] = row.cells[column] ?? [""];
     const title = part ? `${part} of all ${column} time` : undefined;
-    const isHot = row.table === tables.source && COSTS.includes(column);
-    const style = isHot ? `--heat:${heatOf(row, [column]).toFixed(3)}` : undefined;
-    const cell = element("td", { "data-column": column, title, style }, text);
-    const whole = this.wholes.get(column);
-    if (whole && text) {
-      const style = value ? `--share:${(100 * value) / whole}%` : "visibility:hidden";
-      cell.append(element("span", { class: "share", style }));
-    }
-    return cell;
+    const hasBar = value && TIMES_WITH_BARS.includes(column);
+    const style = hasBar ? `--share:${(100 * value) / this.fullBar}%` : undefined;
+    return element("td", { "data-column": column, title, style }, text);
   }
 
   toggle(row) {
