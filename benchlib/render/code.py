@@ -28,11 +28,7 @@ PART_OF_LINE, PART_OF_RUN = 0.1, 0.03
 
 _ESTIMATE = "Host times are sampled. The others are exact."
 _BRIEF = "Host times are sampled. For more: --view lines, --view calls, or an HTML page."
-_COARSE_CALLS = "Host times are coarse: short functions can lose time to the calls that follow."
-_COARSE_LINES = (
-    "Host times are coarse, so their lines can be wrong: a line's time can go to the next call or "
-    "the end of its loop."
-)
+_COARSE = "Host times are coarse, so their lines can be wrong: time can go to the next call."
 _UNSAMPLED = "Host time was not sampled. Use benchlib run, or reset(sample=True)."
 
 
@@ -40,10 +36,10 @@ def is_sampled(snapshot: Snapshot) -> bool:
     return any(call.host_ns is not None for call in snapshot.calls)
 
 
-def _method(snapshot: Snapshot, if_coarse: str) -> str:
+def _method(snapshot: Snapshot) -> str:
     if not is_sampled(snapshot):
         return _UNSAMPLED
-    return _ESTIMATE if all(p.sampled_without_gil for p in snapshot.processes) else if_coarse
+    return _ESTIMATE if all(p.sampled_without_gil for p in snapshot.processes) else _COARSE
 
 
 def _cells(figures: Figures) -> dict[str, Cell]:
@@ -120,7 +116,7 @@ def calls(
 
     found = list(rows(top, 0))
     rule = "deeper or smaller" if depth else f"under {threshold:g}%"
-    footer = _method(snapshot, _COARSE_CALLS)
+    footer = _method(snapshot)
     footer += f" Hidden: {count(hidden, 'row')} {rule}." if hidden else ""
     title = "function" if account is None else "(unbilled) by function"
     return Table.of(title, COLUMNS, found, footer)
@@ -159,7 +155,7 @@ def lines(
                 parts.append((f"calls from {names.file(caller.file)}:{caller.line}", ns))
         notes = tuple(visible(f"{duration(ns)} in {part}") for part, ns in parts)
         rows.append(TableRow(visible(label), figures, source=source, code=text, notes=notes))
-    footer = _method(snapshot, _COARSE_LINES)
+    footer = _method(snapshot)
     return Table.of("line", COLUMNS, rows, _BRIEF if most and footer == _ESTIMATE else footer)
 
 

@@ -45,12 +45,6 @@ class Compilation:
     kernel: str | None = None
 
 
-class Sleep(NamedTuple):
-    """A thread waited, but not for OpenCL."""
-
-    cause: str | None
-
-
 @attrs.frozen
 class Panel:
     """Threads and queues that share a clock. Each row is in `drawing_order`."""
@@ -153,8 +147,8 @@ def queues_cut_ns(snapshot: Snapshot, panel: Panel) -> dict[tuple[int, int], int
     }
 
 
-def sleeps(snapshot: Snapshot) -> dict[Track, list[Span[Sleep]]]:
-    """Those of the main thread and of each thread that the timeline has."""
+def sleeps(snapshot: Snapshot) -> dict[Track, list[Span[str]]]:
+    """When threads waited, but not for OpenCL, and for whom if that is known."""
     timeline, found = snapshot.timeline, defaultdict(list)
     if not (joins := [join for join in find_sleeps(snapshot) if join.end_ns > join.start_ns]):
         return {}
@@ -173,16 +167,11 @@ def sleeps(snapshot: Snapshot) -> dict[Track, list[Span[Sleep]]]:
 
     for join in joins:
         if track := track_at(join.thread, join.end_ns):
-            waker = (
-                join.wakers[0]
-                if join.until in ("woken", "thread") and len(join.wakers) == 1
-                else None
-            )
-            other = track_at(waker, join.end_ns)
-            unnamed = "another thread" if waker else None
-            unnamed = "another process" if join.until == "process" else unnamed
-            sleep = Sleep(other.name if other else unnamed)
-            found[track].append(Span(join.start_ns, join.end_ns, sleep))
+            cause = "another process" if join.until == "process" else ""
+            if join.until in ("woken", "thread") and len(join.wakers) == 1:
+                waker = track_at(join.wakers[0], join.end_ns)
+                cause = waker.name if waker else "another thread"
+            found[track].append(Span(join.start_ns, join.end_ns, cause))
     return found
 
 

@@ -24,7 +24,12 @@ from benchlib.render.text import place, visible
 from benchlib.render.verdict import verdict_sentences
 
 MAX_NAMED = 3
-MANY_BLOCKS = 10_000
+
+_UNTIMED_WAITS = "They may have been for the commands that were not timed."
+_UNEXPLAINED_WAITS = (
+    "Likely causes are the driver's own work, such as pinning memory, user events, extension "
+    "functions, or a busy machine."
+)
 
 
 class Note(NamedTuple):
@@ -104,33 +109,23 @@ def blind_spots(snapshot: Snapshot) -> Iterator[str]:
             "benchlib is imported before OpenCL is first used."
         )
     root = snapshot[paths.ROOT]
-    if recorded and not snapshot.coverage.total:
+    coverage = snapshot.coverage
+    unexplained = sum(unexplained_ns(account, root) for account in snapshot.accounts)
+    if recorded and not coverage.total:
         late = "Commands count from the first reset(), capture() or block."
         if not any(process.cut_short for process in recorded):
             yield f"No OpenCL command was seen. {unseen or late}"
-    elif not snapshot.coverage.no_profiling and (
-        unexplained := sum(unexplained_ns(account, root) for account in snapshot.accounts)
-    ):
-        cause = (
-            "Likely causes are the driver's own work, such as pinning memory, "
-            "user events, extension functions, or a busy machine."
-        )
-        if snapshot.coverage.missing:
-            cause = "They may have been for the commands that were not timed."
-        elif unseen:
-            cause = unseen if wrapped else f"{cause} {unseen}"
-        yield f"Waits of {duration(unexplained)} are unexplained. {cause}"
-        if wrapped and unseen and snapshot.coverage.missing:
+    else:
+        if unexplained and not coverage.no_profiling:
+            cause = _UNTIMED_WAITS if coverage.missing else _UNEXPLAINED_WAITS
+            yield f"Waits of {duration(unexplained)} are unexplained. {cause}"
+        if unseen and (wrapped or (unexplained and not coverage.missing)):
             yield unseen
-    elif wrapped and unseen:
-        yield unseen
     if any("unseen loader" in (process.sources or ()) for process in recorded):
         yield (
             "One OpenCL loader in this process takes no layers, or started before benchlib. "
             "Commands sent through it by ctypes or OpenCV are missing."
         )
-    if plain and not wrapped and sum(a.calls for a in snapshot.accounts) >= MANY_BLOCKS:
-        yield "Without its compiled core, benchlib made each block about 2 µs slower."
 
 
 def headline(snapshot: Snapshot) -> list[str]:
@@ -165,12 +160,9 @@ def _busy(snapshot: Snapshot) -> Iterator[str]:
     complete = not snapshot.coverage.missing
 
     def figure(device: Device) -> str:
-        whole = elapsed.get(device.process)  # Commands can outlast a program that does not wait.
-        busy = (
-            share(device.busy_ns, max(whole, device.span_ns or 0))
-            if whole
-            else duration(device.busy_ns)
-        )
+        busy = duration(device.busy_ns)
+        if whole := elapsed.get(device.process):  # Commands can outlast a program.
+            busy = share(device.busy_ns, max(whole, device.span_ns or 0))
         return busy if device.exact and complete else "≥" + busy.replace("<1", "0")
 
     for devices in groups.values():
@@ -203,25 +195,21 @@ def caveats(snapshot: Snapshot) -> Iterator[str]:
     ):
         if number:
             yield f"{count(number, 'command')} {reason}"
-    for noun, number in sorted(snapshot.left_out.items()):
-        if noun == "stretches":
-            yield f"benchlib was turned off {count(number, 'time')}, and saw no command meanwhile."
-            continue
-        if noun == "children":
-            yield (
-                f"No figures from {count(number, 'child process')}: ended before a checkpoint, "
-                "started with -I, -E or -S, or in a Python that cannot import benchlib or has no "
-                "GIL."
-            )
-            continue
-        late = count(number, noun.removesuffix("s"))
-        remedy = (
-            "Make a few queues, and keep them"
-            if noun == "queues"
-            else "Keep loop counters out of names"
-        )
-        yield f"{late} came after the limit on {noun}, and went to {paths.OTHER}. {remedy}."
+    yield from (_left_out(noun, number) for noun, number in sorted(snapshot.left_out.items()))
     yield from dict.fromkeys(note for d in snapshot.devices for note in _device_caveats(d))
+
+
+def _left_out(noun: str, number: int) -> str:
+    if noun == "stretches":
+        return f"benchlib was turned off {count(number, 'time')}, and saw no command meanwhile."
+    if noun == "children":
+        return (
+            f"No figures from {count(number, 'child process')}: ended before a checkpoint, "
+            "started with -I, -E or -S, or in a Python that cannot import benchlib or has no GIL."
+        )
+    late = count(number, noun.removesuffix("s"))
+    remedy = "Make a few, and keep them" if noun == "queues" else "Keep loop counters out of names"
+    return f"{late} came after the limit on {noun}, and went to {paths.OTHER}. {remedy}."
 
 
 def _device_caveats(device: Device) -> Iterator[str]:

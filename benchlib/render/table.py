@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 from contextlib import suppress
-from functools import lru_cache
 from typing import Any, TextIO
 
 from benchlib.analysis.advisor.case import MATERIAL_SHARE
@@ -102,24 +101,20 @@ def _text(cell: Cell | None) -> str:
 def _tree_lines(rows: list[TableRow]) -> list[tuple[str, str]]:
     """The `branch` and the `trunk` of each row's line."""
     drawn = []
-    goes_on: frozenset[int] = frozenset()  # The depths at which a further branch follows.
+    below = ""  # The lines that go on under the row, in three cells for each level.
     for row in reversed(rows):
-        drawn.append(_tree_line(row.depth, row.kind == "branch", goes_on))
-        if row.kind == "branch":
-            goes_on = frozenset({level for level in goes_on if level < row.depth} | {row.depth})
+        end = 3 * row.depth
+        below = below.ljust(end + 2)
+        if not row.depth:
+            drawn.append(("", below[:2]))
+            below = ""
+        elif row.kind == "branch":
+            passing, fork = below[: end - 3], "├─ " if below[end - 3] == "│" else "└─ "
+            drawn.append((passing + fork, below[: end + 2]))
+            below = f"{passing}│"
+        else:
+            drawn.append((below[: end - 1], below[: end - 1]))
     return drawn[::-1]
-
-
-@lru_cache(maxsize=256)
-def _tree_line(depth: int, is_branch: bool, goes_on: frozenset[int]) -> tuple[str, str]:
-    passing = "".join("│  " if level in goes_on else "   " for level in range(1, depth))
-    here, below = depth in goes_on, "│ " if depth + 1 in goes_on else "  "
-    if not depth:
-        return "", below
-    if is_branch:
-        fork, line = ("├─ ", "│  ") if here else ("└─ ", "   ")
-        return passing + fork, passing + line + below
-    return (passing + ("│ " if here else "  "),) * 2
 
 
 def _packed(parts: list[str], cells: int) -> list[str]:

@@ -22,19 +22,17 @@ BINS = 40
 
 
 def histograms(operations: Iterable[Operation]) -> list[dict[str, Any]]:
-    timed = (operation for operation in operations if operation.durations.count)
-    return [_histogram(operation) for operation in sorted(timed, key=lambda op: -op.device_ns)]
-
-
-def _histogram(operation: Operation) -> dict[str, Any]:
-    durations = operation.durations
-    return {
-        "name": visible(operation.name),
-        "summary": f"{duration(durations.total_ns)} in {count(durations.count, 'command')}",
-        "usual": f"median {duration(durations.median_ns)} · p95 {duration(durations.p95_ns)}",
-        "bins": list(_bins(durations)),
-        "ends": (durations.min_ns, durations.max_ns),
-    }
+    return [
+        {
+            "name": visible(operation.name),
+            "summary": f"{duration(times.total_ns)} in {count(times.count, 'command')}",
+            "usual": f"median {duration(times.median_ns)} · p95 {duration(times.p95_ns)}",
+            "bins": list(_bins(times)),
+            "ends": (times.min_ns, times.max_ns),
+        }
+        for operation in sorted(operations, key=lambda op: -op.device_ns)
+        if (times := operation.durations).count
+    ]
 
 
 def _bins(durations: Distribution) -> Iterator[tuple[int, int, int]]:

@@ -19,11 +19,11 @@ from benchlib.model.units import duration, scaled
 from benchlib.render import layout
 from benchlib.render.accounts import MIN_WARMUP_NS
 from benchlib.render.html.targets import sampled_lines
-from benchlib.render.layout import Compilation, CriticalPath, Panel, Sleep, Span, Stretch
+from benchlib.render.layout import Compilation, CriticalPath, Panel, Span, Stretch
 from benchlib.render.text import visible
 
-Item = Block | Wait | Compilation | Command | Sleep | Stretch | Source
-"""A `Source` is a line at which a sample found the program."""
+Item = Block | Wait | Compilation | Command | Stretch | Source | str
+"""A `Source` is a line at which a sample found the program. A string is the cause of a sleep."""
 Size = tuple[int, ...] | None
 
 
@@ -130,7 +130,7 @@ class _Packer:
             return "block", item.account, paths.label(item.account)
         if isinstance(item, Compilation):
             return "compiling", item.account, item.kernel, item.source
-        return ("asleep", "", item.cause) if isinstance(item, Sleep) else ("sample", "", None, item)
+        return ("asleep", "", item) if isinstance(item, str) else ("sample", "", None, item)
 
 
 def _described(kind: Kind, options: dict[str | None, str | None]) -> dict[str, Any]:
