@@ -29,6 +29,14 @@ class Reading(NamedTuple):
             sums[nesting.totals] += ns
         return sums
 
+    def reconcile(self, self_ns: int, wait_ns: int) -> tuple[int, int]:
+        """An account's self time, and its waiting as a part of that.
+
+        It may have waited while a task's block had stopped its clock.
+        """
+        self_ns = max(self_ns, wait_ns) if self.tree.has_tasks else self_ns
+        return self_ns, min(wait_ns, self_ns)
+
     def cpu_ns(self) -> Counter[AccountTotals]:
         sums: Counter[AccountTotals] = Counter()
         for nesting in self.charged:

@@ -86,7 +86,7 @@ def _run(parent: _Parent, function: Callable[..., Any], /, *args: Any, **kwargs:
     recording = get_benchmark()._recording
     if not recording.options.sample:  # Or else the samples have shown it.
         since_ns = max(_idle_since_ns, recording.started_ns)
-        recording.sleeps.idle_ns += now_ns() - since_ns
+        recording.idle_ns += now_ns() - since_ns
     try:
         return _Parcel(parent.id, function(*args, **kwargs))
     except BaseException as error:

@@ -132,5 +132,6 @@ class Activity:
             parts: list[Group] = []
             for group in chunk.groups:
                 parts += self.renamed(group, list(map(names.get, group.records[ID])))
-            self.totals.renumber_launches(chunk.groups, parts)
+            self.totals.count_launches(chunk.groups, -1)
+            self.totals.count_launches(parts)
             chunk.groups = parts

@@ -7,11 +7,13 @@ every driver, which `device_and_host_timer` does not.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
+from operator import sub
 
 import attrs
 
+from benchlib.intercept.records import CALLED, QUEUED, RETURNED, Records
 from benchlib.model.device import Clock
 
 WINDOW_NS = 250_000_000
@@ -35,6 +37,20 @@ class _Window:
         low, high = max(self.low, other.low - slack), min(self.high, other.high + slack)
         if low <= high:
             self.low, self.high = low, high
+
+
+def telling_calls(groups: Iterable[Records], zero_ns: int) -> Iterator[tuple[int, int, int]]:
+    """For `align`. Of many calls in a short time, the first, the last and the tightest will do."""
+    for records in groups:
+        for _, part in records.by_window(WINDOW_NS // 8, zero_ns):
+            queued, called, returned = part[QUEUED], part[CALLED], part[RETURNED]
+            chosen: Sequence[int] = range(len(queued))
+            if len(chosen) > 4:
+                lows, highs = list(map(sub, called, queued)), list(map(sub, returned, queued))
+                if (low := max(lows)) <= (high := min(highs)):
+                    chosen = 0, lows.index(low), highs.index(high), -1
+            for at in chosen:
+                yield queued[at], called[at] - zero_ns, returned[at] - zero_ns
 
 
 def align(calls: Iterable[tuple[int, int, int]]) -> Clock | None:

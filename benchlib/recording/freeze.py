@@ -6,9 +6,10 @@ import os
 import platform
 import sys
 from collections import Counter
+from collections.abc import Iterator
+from functools import cache
+from itertools import chain
 from operator import attrgetter
-
-import attrs
 
 from benchlib.accounts.calls import source_of
 from benchlib.accounts.core import core
@@ -26,13 +27,22 @@ from benchlib.model.coverage import Coverage
 from benchlib.model.device import Device
 from benchlib.model.frozen import FrozenDict
 from benchlib.model.paths import OTHER
-from benchlib.model.process import Process
+from benchlib.model.process import Build, Process
 from benchlib.model.snapshot import Snapshot
-from benchlib.model.timeline import Timeline, pool_blames, pool_line_blames
-from benchlib.recording import fold, freeze_calls, freeze_timeline, overhead, wiring
-from benchlib.recording.devices import DeviceTotals
-from benchlib.recording.freeze_totals import FrozenTotals, distribution, series
-from benchlib.recording.mpi import MpiTime
+from benchlib.model.source import whole_line
+from benchlib.model.timeline import LineBlame, pool_blames, pool_line_blames
+from benchlib.recording import (
+    fold,
+    freeze_operations,
+    freeze_timeline,
+    mpi,
+    overhead,
+    sampler,
+    wiring,
+)
+from benchlib.recording.activity import Activity
+from benchlib.recording.freeze_calls import calls_and_lines
+from benchlib.recording.freeze_operations import distribution, series
 from benchlib.recording.recording import Recording
 from benchlib.recording.totals import AccountSums, Totals
 from benchlib.runtime import compiled, lineage, threads
@@ -41,19 +51,21 @@ from benchlib.runtime.originals import now_ns, time
 from benchlib.runtime.ranks import rank
 
 _CLOCK_SAMPLES = 32
-"""Without the timeline, this many commands of as many groups from each end check a clock."""
+"""Without the timeline, so many groups of commands from each end of it check a clock."""
 _UNSETTLED_NS = 10**9
 """A checkpoint leaves the latest second unswept, for calls that are under way and for `track`."""
 _NO_SUMS = AccountSums()
 
 
 def freeze(stacks: Stacks, timeline: bool, settle: bool = False) -> Snapshot:
-    def collect_and_copy() -> _RecordingCopy:
-        return _RecordingCopy(stacks, stream.take_and_read(pending=True), timeline, settle)
+    def collect_and_freeze() -> Snapshot:
+        if stacks.tree.recording.options.sample:
+            sampler.collect()
+        return _snapshot(stacks, stream.take_and_read(pending=True), timeline, settle)
 
     with no_collection():
-        copy = fold_lock.run_locked(collect_and_copy) or _RecordingCopy(stacks, [], timeline, False)
-        snapshot = copy.mpi.added_to(copy.snapshot())
+        if (snapshot := fold_lock.run_locked(collect_and_freeze)) is None:
+            snapshot = _snapshot(stacks, [], timeline, False)
     stream.deliver()
     return snapshot
 
@@ -68,152 +80,121 @@ def with_workers(own: Snapshot | None, recording: Recording) -> Snapshot:
     return Snapshot() if own is None else merge([own, *workers]) if workers else own
 
 
-class _RecordingCopy:
-    """A recording's state, copied under the fold lock. `snapshot` does the rest without it."""
+def _snapshot(stacks: Stacks, unfinished: list[Records], timeline: bool, settle: bool) -> Snapshot:
+    reading = read(stacks)
+    tree, mpi_calls = reading.tree, mpi.calls_in(reading.tree)
+    recording: Recording = tree.recording
+    activity, now = fold.activity_of(recording), reading.now if tree.real_time else now_ns()
+    pending, so_far = [], Totals()
+    for records in unfinished:
+        for owner, group in fold.groups_of(_until(records, now)):
+            if owner is recording:
+                pending.append(group)
+                so_far.add(group)
+    operations = activity.operations([g for g in pending if g.site.type and g.queue])
+    if settle:
+        activity.sweep_before(fold.oldest_call(unfinished, now) - _UNSETTLED_NS)
 
-    def __init__(
-        self, stacks: Stacks, unfinished: list[Records], timeline: bool, settle: bool
-    ) -> None:
-        self.timeline = timeline
-        self.reading = read(stacks)
-        self.recording: Recording = self.reading.tree.recording
-        self.self_ns, self.cpu_ns = self.reading.self_ns(), self.reading.cpu_ns()
-        self.nested_ns = self.reading.nested_ns()
-        self.window_ns = window_for(max(self.reading.now - self.reading.tree.started, 0))
-        self.per_call_ns = overhead.per_call_ns(self.reading.tree)
-        self.mpi = MpiTime(self.reading.tree)
-        now = self.now = self.reading.now if self.reading.tree.real_time else now_ns()
-        groups = [
-            group
-            for records in unfinished
-            for recording, group in fold.groups_of(_until(records, now))
-            if recording is self.recording
-        ]
-        so_far = Totals()
-        for group in groups:
-            so_far.add(group)
+    totals = activity.totals
+    sums = totals.accounts | {key: totals.accounts[key] + s for key, s in so_far.accounts.items()}
+    frozen = freeze_operations.by_account(operations, window_for(now - recording.started_ns))
+    accounts = grow_tree(_accounts(reading, sums, frozen, mpi_calls))
+    costs = chain(
+        ((*key, ns) for each in (totals, so_far) for key, ns in each.blocked.items()),
+        ((path, site, "mpi_ns", calls.ns) for path, site, calls in mpi_calls),
+        freeze_operations.costs(operations),
+        recording.samples.costs(accounts) if recording.samples else (),
+    )
+    calls, lines = calls_and_lines(recording, costs)
+    blames = _line_blames(totals)
+    left_out = Counter(
+        blocks=tree.pooled_blocks,
+        commands=sum(op.count for a in accounts for op in a.operations if op.name == OTHER),
+        queues=activity.devices.pooled_queues,
+        stretches=recording.stretches_off,
+    )
+    timed = sum(account.coverage.timed for account in accounts)
+    snapshot = Snapshot(
+        processes=(_process(recording, reading),),
+        accounts=accounts,
+        devices=tuple(_devices(recording, activity, timeline)),
+        blames=pool_blames(blames),
+        line_blames=pool_line_blames(blames),
+        calls=calls,
+        lines=lines,
+        builds=tuple(
+            Build(digest, b.kernels, b.count, b.total_ns, b.repeats, b.repeat_ns, b.source)
+            for digest, b in sorted(totals.builds.items())
+        ),
+        left_out=FrozenDict(+left_out),
+        timeline=freeze_timeline.timeline(reading, activity, now, timed, timeline),
+    )
+    return mpi.with_mpi(snapshot, mpi_calls) if mpi_calls else snapshot
 
-        activity = fold.activity_of(self.recording)
-        operations = activity.operations([g for g in groups if g.site.type and g.queue])
-        window_ns = window_for(now - self.recording.started_ns)
-        self.totals = FrozenTotals(activity.totals, so_far, operations, window_ns)
-        if settle:
-            activity.sweep_before(fold.oldest_call(unfinished, now) - _UNSETTLED_NS)
-        self.unswept = activity.unswept()
-        self.devices = [attrs.evolve(device) for device in activity.devices.all]
-        self.pooled_queues = activity.devices.pooled_queues
 
-        window = activity.window
-        self.limit = window.limit if timeline else 0
-        self.commands, self.waits, self.builds, self.objects = (
-            lane.latest(self.limit)
-            for lane in (window.commands, window.waits, window.builds, window.objects)
-        )
-        self.clock_samples = window.commands.ends(window.limit, _CLOCK_SAMPLES)
-        self.samples = freeze_calls.FrozenSamples(self.recording)
-        self.repeated = {p for build in activity.totals.builds.values() for p in build.repeated}
-        self.launches = dict(activity.totals.launches)
-        self.wait_count = activity.totals.wait_count
+def _devices(recording: Recording, activity: Activity, timeline: bool) -> Iterator[Device]:
+    lane, limit, unswept = activity.window.commands, activity.window.limit, activity.unswept()
+    calls = lane.latest(limit) if timeline else lane.ends(limit, _CLOCK_SAMPLES)
+    for totals in activity.devices.all:
+        busy = totals.busy.including(totals.timed_among(unswept))
+        yield busy.sweep.describe(freeze_timeline.device(recording, totals, calls))
 
-    def snapshot(self) -> Snapshot:
-        tree = self.reading.tree
-        accounts = grow_tree(self.mpi.bill(map(self._account, list(tree.accounts.values()))))
-        operations = [operation for account in accounts for operation in account.operations]
-        left_out = Counter(
-            blocks=tree.pooled_blocks,
-            commands=sum(op.count for op in operations if op.name == OTHER),
-            queues=self.pooled_queues,
-            stretches=self.recording.stretches_off,
-        )
-        costs = [*self.totals.costs, *self.mpi.costs()]
-        calls, lines = self.samples.calls_and_lines(costs, accounts)
-        return Snapshot(
-            processes=(_process(self.recording, self.reading),),
-            accounts=accounts,
-            devices=tuple(map(self._device, self.devices)),
-            blames=pool_blames(self.totals.blames),
-            line_blames=pool_line_blames(self.totals.blames),
-            calls=calls,
-            lines=lines,
-            builds=self.totals.builds,
-            left_out=FrozenDict(+left_out),
-            timeline=self._timeline(sum(op.coverage.timed for op in operations)),
-        )
 
-    def _device(self, totals: DeviceTotals) -> Device:
-        if self.timeline:
-            device = freeze_timeline.device(self.recording, totals, self.commands)
-        else:
-            device = freeze_timeline.device(
-                self.recording, totals, self.clock_samples, most=_CLOCK_SAMPLES
-            )
-        return totals.busy.including(totals.timed_among(self.unswept)).sweep.describe(device)
+def _line_blames(totals: Totals) -> list[LineBlame]:
+    blames, line = [], cache(whole_line)
+    for (account, waited_at, cause), (ns, waits) in totals.blames.items():
+        if ns:
+            blamed = account, cause.name, cause.account, cause.warmup
+            blames.append(LineBlame(*blamed, ns, line(waited_at), line(cause.source), waits))
+    return blames
 
-    def _account(self, totals: AccountTotals) -> Account:
-        options, figures = self.recording.options, self.totals.accounts.get(totals, _NO_SUMS)
-        self_ns = self.self_ns[totals]
-        if totals.tree.has_tasks:  # It may have waited while a task's block had stopped its clock.
-            self_ns = max(self_ns, figures.wait_ns)
-        wait_ns = min(figures.wait_ns, self_ns)
-        operations = tuple(sorted(self.totals.operations[totals], key=attrgetter("name", "kind")))
+
+def _accounts(
+    reading: Reading,
+    sums: dict[AccountTotals, AccountSums],
+    all_operations: dict[AccountTotals, list[Operation]],
+    mpi_calls: mpi.MpiCalls,
+) -> Iterator[Account]:
+    tree, per_call_ns = reading.tree, overhead.per_call_ns(reading.tree)
+    charged_ns, cpu_ns, nested_ns = reading.self_ns(), reading.cpu_ns(), reading.nested_ns()
+    window_ns, mpi_ns = window_for(max(reading.now - tree.started, 0)), Counter[str]()
+    for path, _, calls in mpi_calls:
+        mpi_ns[path] += calls.ns
+    for path, totals in list(tree.accounts.items()):
+        figures, spans = sums.get(totals, _NO_SUMS), distribution(totals.spans)
+        self_ns, wait_ns = reading.reconcile(charged_ns[totals], figures.wait_ns)
+        build_ns = min(figures.build_ns, self_ns - wait_ns)
+        operations = tuple(sorted(all_operations[totals], key=attrgetter("name", "kind")))
         coverage = _coverage(figures, operations)
-        spans = distribution(totals.spans)
-        calls = figures.waits + figures.object_calls + coverage.total
-        device_ns = sum(operation.device_ns for operation in operations)
-        return Account(
-            totals.path,
-            calls=totals.calls + self.reading.carried_over[totals],
+        calls_ns = per_call_ns * (figures.waits + figures.object_calls + coverage.total)
+        yield Account(
+            path,
+            calls=totals.calls + reading.carried_over.get(totals, 0),
             errors=totals.errors,
             self_ns=self_ns,
             total_ns=self_ns,  # Like the other sums over the subtree, right only for a leaf.
-            device_total_ns=device_ns,
+            device_total_ns=sum(operation.device_ns for operation in operations),
             commands_total=coverage.commands,
             spans=spans,
             waits=figures.waits,
             wait_ns=wait_ns,
             builds=figures.builds,
-            build_ns=min(figures.build_ns, self_ns - wait_ns),
-            cpu_ns=self.cpu_ns[totals] if options.cpu else None,
-            overhead_ns=min(overhead.blocks_ns(totals) + calls * self.per_call_ns, self_ns),
+            build_ns=build_ns,
+            mpi_ns=min(mpi_ns.get(path, 0), self_ns - wait_ns - build_ns),
+            cpu_ns=cpu_ns[totals] if tree.cpu else None,
+            overhead_ns=min(overhead.blocks_ns(totals) + calls_ns, self_ns),
             operations=operations,
             coverage=coverage,
             flops=totals.flops,
             nbytes=totals.nbytes,
-            allocated_bytes=figures.allocated_bytes if options.memory else None,
+            allocated_bytes=figures.allocated_bytes if tree.recording.options.memory else None,
             source=totals.source and source_of(totals.source),
             unexplained_ns=figures.unexplained_ns,
             host_copies=figures.host_copies,
             host_copy_ns=figures.host_copy_ns,
             host_copy_bytes=figures.host_copy_bytes,
-            series=series(totals.windows_of(spans.count, spans.total_ns), self.window_ns),
-            nested_ns=FrozenDict(sorted(self.nested_ns.get(totals, {}).items())),
-        )
-
-    def _timeline(self, timed: int) -> Timeline:
-        recording, reading, kept = self.recording, self.reading, Timeline()
-        if self.timeline:
-            limit = self.limit
-            ran = [group for group in self.commands if group.is_timed]
-            markers = [group for group in self.commands if group.site.outcome == "sync"]
-            commands = freeze_timeline.commands(recording, ran, limit, self.launches)
-            commands.sort(key=attrgetter("start_ns"))
-            commands.sort(key=attrgetter("device"))
-            kept = Timeline(
-                commands=tuple(commands),
-                blocks=freeze_timeline.blocks(reading, limit),
-                waits=freeze_timeline.waits(recording, self.waits, limit),
-                markers=tuple(freeze_timeline.commands(recording, markers, limit, {})),
-                builds=freeze_timeline.builds(recording, self.builds, limit, self.repeated),
-                objects=freeze_timeline.objects(recording, self.objects, limit),
-                call_overhead_ns=self.per_call_ns,
-                joins=recording.sleeps.freeze(recording.started_ns, self.now),
-            )
-        ended = sum(totals.ended for totals in list(reading.tree.accounts.values()))
-        return attrs.evolve(
-            kept,
-            dropped_commands=max(timed - len(kept.commands), 0),
-            dropped_blocks=max(ended + len(reading.open_blocks) - len(kept.blocks), 0),
-            dropped_waits=max(self.wait_count - len(kept.waits), 0),
+            series=series(totals.windows_of(spans.count, spans.total_ns), window_ns),
+            nested_ns=FrozenDict(sorted(nested_ns.get(totals, {}).items())),
         )
 
 
@@ -259,5 +240,5 @@ def _process(recording: Recording, reading: Reading) -> Process:
         system_ns=max(round((os.times().system - recording.system_s_before) * 1e9), 0),
         name=lineage.process_name(),
         parent_pid=lineage.parent_pid(),
-        idle_ns=recording.sleeps.idle_ns,
+        idle_ns=recording.samples.sleeps.idle_ns if recording.samples else recording.idle_ns,
     )

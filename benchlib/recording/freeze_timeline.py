@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterable, Iterator, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain, count, islice, repeat
 from operator import attrgetter, sub
+
+import attrs
 
 from benchlib.accounts.reading import Reading
 from benchlib.accounts.totals import ENDED_BLOCK, by_number
@@ -21,9 +23,20 @@ from benchlib.intercept.records import (
     ProgramLabel,
 )
 from benchlib.model.device import Device, Queue
-from benchlib.model.timeline import Blame, Block, Command, ObjectCall, Track, Wait, pool_blames
+from benchlib.model.timeline import (
+    Blame,
+    Block,
+    Command,
+    ObjectCall,
+    Timeline,
+    Track,
+    Wait,
+    pool_blames,
+)
+from benchlib.recording import overhead
+from benchlib.recording.activity import Activity
 from benchlib.recording.blame import shares_of
-from benchlib.recording.clock import align
+from benchlib.recording.clock import align, telling_calls
 from benchlib.recording.devices import DeviceTotals
 from benchlib.recording.recording import Recording
 from benchlib.recording.rows import Columns, Rows, from_columns, make
@@ -35,7 +48,39 @@ _STAMPS = {"queued_ns": QUEUED, "submit_ns": SUBMIT, "start_ns": START, "end_ns"
 _shared_track = lru_cache(maxsize=1024)(Track)
 
 
-def blocks(reading: Reading, limit: int) -> tuple[Block, ...]:
+def timeline(reading: Reading, activity: Activity, now: int, timed: int, keep: bool) -> Timeline:
+    """Of the `timed` commands so far, and the rest. Without `keep`, only the counts."""
+    recording, window, totals = reading.tree.recording, activity.window, activity.totals
+    kept, limit, zero = Timeline(), window.limit, recording.started_ns
+    if keep:
+        groups = window.commands.latest(limit)
+        markers = [group for group in groups if group.site.outcome == "sync"]
+        ran = commands(recording, [g for g in groups if g.is_timed], limit, totals.launches)
+        ran.sort(key=attrgetter("start_ns"))
+        ran.sort(key=attrgetter("device"))
+        repeated = {program for build in totals.builds.values() for program in build.repeated}
+        kept = Timeline(
+            commands=tuple(ran),
+            blocks=_blocks(reading, limit),
+            waits=make(Wait, _wait_columns, window.waits.latest(limit), limit, zero),
+            markers=make(Command, _command_columns, markers, limit, zero),
+            builds=make(
+                Wait, partial(_build_columns, repeated), window.builds.latest(limit), limit, zero
+            ),
+            objects=make(ObjectCall, _object_columns, window.objects.latest(limit), limit, zero),
+            call_overhead_ns=overhead.per_call_ns(reading.tree),
+            joins=recording.samples.sleeps.joins(now) if recording.samples else (),
+        )
+    ended = sum(account.ended for account in list(reading.tree.accounts.values()))
+    return attrs.evolve(
+        kept,
+        dropped_commands=max(timed - len(kept.commands), 0),
+        dropped_blocks=max(ended + len(reading.open_blocks) - len(kept.blocks), 0),
+        dropped_waits=max(totals.wait_count - len(kept.waits), 0),
+    )
+
+
+def _blocks(reading: Reading, limit: int) -> tuple[Block, ...]:
     zero, found = reading.tree.started, []
     path = lru_cache(None)(lambda number: by_number[number].path)
     track = lru_cache(None)(lambda packed: Track(*unpack_track(packed)))
@@ -51,17 +96,10 @@ def blocks(reading: Reading, limit: int) -> tuple[Block, ...]:
     return tuple(found)
 
 
-def device(
-    recording: Recording, totals: DeviceTotals, samples: Iterable[Group], most: int = 1 << 62
-) -> Device:
-    """The device without its figures. Its clock fits so many commands of each of `samples`."""
-    label, since = totals.label, (-recording.started_ns).__add__
-    calls: list[tuple[int, int, int]] = []
-    for group in totals.timed_among(samples):
-        if not group.site.adopted:
-            columns = map(group.records.__getitem__, (QUEUED, CALLED, RETURNED))
-            queued, called, returned = (each[:: 1 + len(each) // most] for each in columns)
-            calls += zip(queued, map(since, called), map(since, returned), strict=True)
+def device(recording: Recording, totals: DeviceTotals, groups: Iterable[Group]) -> Device:
+    """The device without its figures. Its clock fits its commands among `groups`."""
+    label = totals.label
+    calls = [group.records for group in totals.timed_among(groups) if not group.site.adopted]
     return Device(
         label.name,
         process=recording.id,
@@ -71,7 +109,7 @@ def device(
             Queue(default if q.name is None else q.name, q.profiling, q.in_order, q.profiling_added)
             for q, default in totals.queues
         ),
-        clock=align(calls),
+        clock=align(telling_calls(calls, recording.started_ns)),
         compute_units=label.compute_units,
         gpu=label.gpu,
         peaks=peaks.remembered(label.name, label.driver),
@@ -90,7 +128,7 @@ def commands(
     backwards = {key: count(total, -1) for key, total in launches.items()}
     keys = map(attrgetter("name", "device", "track.thread"), numbered)
     fill(Command.number, numbered, map(next, map(backwards.__getitem__, keys)))
-    return made
+    return list(made)
 
 
 def _command_columns(rows: Rows) -> Columns:
@@ -114,52 +152,37 @@ def _command_columns(rows: Rows) -> Columns:
     }
 
 
-def objects(recording: Recording, groups: list[Group], limit: int) -> tuple[ObjectCall, ...]:
-    def columns(rows: Rows) -> Columns:
-        return _call(rows) | {
-            "kind": rows.each(lambda g: g.site.name),
-            "made": rows.each(lambda g: g.site.kind == "making"),
-            "id": rows.ids,
-            "nbytes": _sizes(rows),
-            "name": rows.each(lambda g: g.site.kernel),
-            "program": rows.each(lambda g: g.site.program and g.site.program.number),
-        }
-
-    return tuple(make(ObjectCall, columns, groups, limit, recording.started_ns))
+def _object_columns(rows: Rows) -> Columns:
+    return _call(rows) | {
+        "kind": rows.each(lambda g: g.site.name),
+        "made": rows.each(lambda g: g.site.kind == "making"),
+        "id": rows.ids,
+        "nbytes": _sizes(rows),
+        "name": rows.each(lambda g: g.site.kernel),
+        "program": rows.each(lambda g: g.site.program and g.site.program.number),
+    }
 
 
-def builds(
-    recording: Recording, groups: list[Group], limit: int, repeated: Container[ProgramLabel | None]
-) -> tuple[Wait, ...]:
-    def columns(rows: Rows) -> Columns:
-        return _call(rows) | {
-            "call": rows.each(lambda g: g.site.name),
-            "program": rows.each(_digest),
-            "kernels": rows.each(lambda g: g.site.program.kernels if g.site.program else ""),
-            "repeat": rows.each(lambda g: g.site.program in repeated),
-            "template": rows.each(lambda g: g.site.program and g.site.program.template),
-        }
-
-    return tuple(make(Wait, columns, groups, limit, recording.started_ns))
+def _build_columns(repeated: Container[ProgramLabel | None], rows: Rows) -> Columns:
+    return _call(rows) | {
+        "call": rows.each(lambda g: g.site.name),
+        "program": rows.each(_digest),
+        "kernels": rows.each(lambda g: g.site.program.kernels if g.site.program else ""),
+        "repeat": rows.each(lambda g: g.site.program in repeated),
+        "template": rows.each(lambda g: g.site.program and g.site.program.template),
+    }
 
 
-def waits(recording: Recording, groups: list[Group], limit: int) -> tuple[Wait, ...]:
-    def columns(rows: Rows) -> Columns:
-        shares = list(map(shares_of, rows.groups))
-        awaited = rows.figures.get("after", {})
-        is_command = rows.each(lambda g: g.site.type)
-        return _call(rows) | {
-            "call": rows.each(lambda g: g.site.name),
-            "blames": _blames(rows.groups, shares),
-            "queue": rows.each(lambda g: (*g.queue,) if g.queue and not g.site.type else None),
-            "after": [
-                (id,) if own else awaited.get(id, ())
-                for id, own in zip(rows.ids, is_command, strict=True)
-            ],
-            "unexplained_ns": chain.from_iterable(each.unexplained_ns for each in shares),
-        }
-
-    return tuple(make(Wait, columns, groups, limit, recording.started_ns))
+def _wait_columns(rows: Rows) -> Columns:
+    shares, awaited = list(map(shares_of, rows.groups)), rows.figures.get("after", {})
+    commands = zip(rows.ids, rows.each(lambda g: g.site.type), strict=True)
+    return _call(rows) | {
+        "call": rows.each(lambda g: g.site.name),
+        "blames": _blames(rows.groups, shares),
+        "queue": rows.each(lambda g: (*g.queue,) if g.queue and not g.site.type else None),
+        "after": [(id,) if is_command else awaited.get(id, ()) for id, is_command in commands],
+        "unexplained_ns": chain.from_iterable(each.unexplained_ns for each in shares),
+    }
 
 
 def _blames(groups: list[Group], shares: list[Shares]) -> Iterator[tuple[Blame, ...]]:

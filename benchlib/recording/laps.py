@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from functools import lru_cache
-from operator import sub
+from operator import add, sub
 from typing import Any
 
 from benchlib.accounts.reading import read
 from benchlib.accounts.stacks import Stacks
-from benchlib.accounts.totals import AccountTotals, by_number
+from benchlib.accounts.totals import by_number
 from benchlib.intercept import fold_lock, stream
 from benchlib.model import paths
 from benchlib.recording.recording import Recording
@@ -19,9 +19,6 @@ _KEYS = ("account", "calls", "self_ns", "total_ns", "wait_ns", "commands", "devi
 _CALLS, _SELF, _TOTAL, _WAIT, _COMMANDS, _DEVICE = range(6)
 _NOTHING = [0] * 6
 
-_Figures = defaultdict[str, list[int]]
-"""By path, the recording's totals so far in the order of `_KEYS`."""
-
 
 def lap(stacks: Stacks) -> list[dict[str, Any]]:
     rows = fold_lock.run_locked(lambda: _lap(stacks))
@@ -30,24 +27,34 @@ def lap(stacks: Stacks) -> list[dict[str, Any]]:
 
 
 def _lap(stacks: Stacks) -> list[dict[str, Any]]:
-    unfolded = stream.unfolded()
+    sums = stream.unfolded()
     reading = read(stacks)
     recording: Recording = reading.tree.recording
-    figures: _Figures = defaultdict(_NOTHING.copy)
+    figures: defaultdict[str, list[int]] = defaultdict(_NOTHING.copy)
     self_ns = reading.self_ns()
     for path, totals in list(reading.tree.accounts.items()):
         calls = totals.calls + reading.carried_over.get(totals, 0)
         figures[path] = [calls, self_ns[totals], 0, 0, 0, 0]
 
-    for totals, sums in recording.activity.totals.accounts.items() if recording.activity else ():
-        _add(figures, totals, sums.commands, sums.wait_ns, sums.device_ns, sums.untimed)
-    for number, *more in unfolded:
+    for totals, s in recording.activity.totals.accounts.items() if recording.activity else ():
+        sums.append((totals.number, s.commands, s.wait_ns, s.device_ns, s.untimed))
+    for number, commands, wait_ns, device_ns, untimed in sums:
         if (account := by_number.get(number)) is not None and account.tree is reading.tree:
-            _add(figures, account, *more)
-    for own in figures.values():  # As in a snapshot.
-        own[_SELF] = max(own[_SELF], own[_WAIT] * reading.tree.has_tasks)
-        own[_WAIT] = min(own[_WAIT], own[_SELF])
-    _add_workers(figures, recording)
+            own = figures[account.path]
+            own[_COMMANDS] += commands
+            own[_DEVICE] += device_ns
+            own[_WAIT] += wait_ns if account.owner is account else 0  # Like its wall time.
+            if untimed and stream.settings.profiling:
+                warn_once(
+                    "lap", "laps lack the device time of queues made before `import benchlib`"
+                )
+    for own in figures.values():
+        own[_SELF], own[_WAIT] = reading.reconcile(own[_SELF], own[_WAIT])
+    for worker in list(recording.workers.values()):
+        for a in worker.accounts:
+            more = a.calls, a.self_ns or 0, 0, a.wait_ns or 0, a.commands, a.device_ns
+            figures[a.path] = list(map(add, figures[a.path], more))
+
     before, recording.lapped = recording.lapped, figures
     for path, own in list(figures.items()):
         # The last lap may have read another thread's clock just before a task stopped it.
@@ -60,31 +67,6 @@ def _lap(stacks: Stacks) -> list[dict[str, Any]]:
         for path in sorted(figures, key=paths.split)
         if figures[path] != (last := before.get(path, _NOTHING))
     ]
-
-
-def _add(
-    figures: _Figures,
-    account: AccountTotals,
-    commands: int,
-    wait_ns: int,
-    device_ns: int,
-    untimed: int,
-) -> None:
-    """A stand-in's commands count, but not its waiting, whose wall time is not billed."""
-    if untimed and stream.settings.profiling:
-        warn_once("lap", "laps lack the device time of queues made before `import benchlib`")
-    own = figures[account.path]
-    own[_COMMANDS] += commands
-    own[_DEVICE] += device_ns
-    if account.owner is account:
-        own[_WAIT] += wait_ns
-
-
-def _add_workers(figures: _Figures, recording: Recording) -> None:
-    for worker in list(recording.workers.values()):
-        for a in worker.accounts:
-            more = a.calls, a.self_ns or 0, 0, a.wait_ns or 0, a.commands, a.device_ns
-            figures[a.path] = list(map(sum, zip(figures[a.path], more, strict=True)))
 
 
 @lru_cache(maxsize=16_384)

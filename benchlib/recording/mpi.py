@@ -3,61 +3,45 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
 
 import attrs
 
-from benchlib.accounts.calls import call_site
+from benchlib.accounts.calls import CallSite, call_site
 from benchlib.accounts.totals import AccountTree, by_number
 from benchlib.analysis.critical_path.graph import BLOCKED_CALL_NS
 from benchlib.intercept import mpi
-from benchlib.model.account import Account
 from benchlib.model.frozen import FrozenDict
 from benchlib.model.mpi import Mpi, MpiLine, Rank, Work, costliest_first
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.source import Source, whole_line
-from benchlib.recording.freeze_calls import Cost
 
 MAX_SAMPLES = 128
 """Of one line."""
 MAX_WORK = 12
 
 
-class MpiTime:
-    """That of one recording, until now."""
+MpiCalls = list[tuple[str, CallSite, mpi.Calls]]
+"""With the path of their account, and their site."""
 
-    def __init__(self, tree: AccountTree) -> None:
-        self._calls = [
-            (account.path, call_site(calls.frames), calls)
-            for calls in mpi.totals()
-            if (account := by_number.get(calls.account))
-            and account.tree is tree
-            and (account.owner is account or calls.on_main_thread)
-        ]
 
-    def bill(self, accounts: Iterable[Account]) -> Iterator[Account]:
-        """Take it out of these accounts' host time."""
-        mpi_ns = Counter[str]()
-        for path, _, calls in self._calls:
-            mpi_ns[path] += calls.ns
-        for account in accounts:
-            ns = min(mpi_ns[account.path], account.host_ns or 0)
-            yield attrs.evolve(account, mpi_ns=ns) if ns else account
+def calls_in(tree: AccountTree) -> MpiCalls:
+    return [
+        (account.path, call_site(calls.frames), calls)
+        for calls in mpi.totals()
+        if (account := by_number.get(calls.account))
+        and account.tree is tree
+        and (account.owner is account or calls.on_main_thread)
+    ]
 
-    def costs(self) -> Iterator[Cost]:
-        return (Cost(path, site, {"mpi_ns": calls.ns}) for path, site, calls in self._calls)
 
-    def added_to(self, snapshot: Snapshot) -> Snapshot:
-        by_line: defaultdict[tuple[str, Source | None], list[mpi.Calls]] = defaultdict(list)
-        for path, site, calls in self._calls:
-            by_line[path, whole_line(site.source)].append(calls)
-        if not by_line:
-            return snapshot
-        lines = costliest_first(_line(*place, calls) for place, calls in by_line.items())
-        mpi_ns = sum(line.total_ns for line in lines)
-        work_ns = FrozenDict(_work(snapshot).most_common(MAX_WORK))
-        rank = Rank(snapshot.processes[0].id, mpi_ns, work_ns)
-        return attrs.evolve(snapshot, mpi=Mpi(lines, (rank,)))
+def with_mpi(snapshot: Snapshot, all_calls: MpiCalls) -> Snapshot:
+    by_line: defaultdict[tuple[str, Source | None], list[mpi.Calls]] = defaultdict(list)
+    for path, site, calls in all_calls:
+        by_line[path, whole_line(site.source)].append(calls)
+    lines = costliest_first(_line(*place, calls) for place, calls in by_line.items())
+    work_ns = FrozenDict(_work(snapshot).most_common(MAX_WORK))
+    rank = Rank(snapshot.processes[0].id, sum(line.total_ns for line in lines), work_ns)
+    return attrs.evolve(snapshot, mpi=Mpi(lines, (rank,)))
 
 
 def _line(account: str, source: Source | None, parts: list[mpi.Calls]) -> MpiLine:

@@ -22,23 +22,18 @@ MAX_VARIANTS = 32
 """Of one operation."""
 
 
-class VariantKey(NamedTuple):
-    program: str | None = None
-    options: str | None = None
-    global_size: Sizes = None
-    local_size: Sizes = None
-
-
-NO_VARIANT, _NO_LIMITS, _NO_TEXT = VariantKey(), KernelLimits(), KernelText()
+VariantKey = tuple[str | None, str | None, Sizes, Sizes]
+"""A program's digest and options, and the global and local size."""
+NO_VARIANT: VariantKey = None, None, None, None
+_NO_LIMITS, _NO_TEXT = KernelLimits(), KernelText()
 
 
 class VariantTotals(NamedTuple):
-    durations: Histogram
+    durations: tuple[Histogram, ...]
+    """New ones go to the last. A copy shares the others with its original."""
     limits: KernelLimits
     """What devices disagree on is unknown."""
     text: KernelText
-    earlier: Histogram | None = None
-    """In a copy, the durations of the original."""
 
 
 class SiteTotals(NamedTuple):
@@ -79,7 +74,7 @@ class OperationTotals:
             sites=self.sites.copy(),
             callers_ns=self.callers_ns.copy(),
             variants={
-                key: variant._replace(durations=Histogram(), earlier=variant.durations)
+                key: variant._replace(durations=(*variant.durations, Histogram()))
                 for key, variant in self.variants.items()
             },
         )
@@ -135,7 +130,7 @@ class Operations:
     def _add_timed(self, operation: OperationTotals, group: Group) -> None:
         records, site, key = group.records, group.site, NO_VARIANT
         if program := site.program:
-            key = VariantKey(program.digest, program.options, site.global_size, site.local_size)
+            key = program.digest, program.options, site.global_size, site.local_size
         if key not in operation.variants:
             full = len(operation.variants) >= MAX_VARIANTS or self._variants >= MAX_NAMES
             key = NO_VARIANT if full else key
@@ -143,12 +138,10 @@ class Operations:
         limits, text = _NO_LIMITS, None
         if program and key is not NO_VARIANT:
             limits, text = site.limits, program.texts.get(site.kernel or "")
-        variant = operation.variants.get(key) or VariantTotals(Histogram(), limits, _NO_TEXT)
+        variant = operation.variants.get(key) or VariantTotals((Histogram(),), limits, _NO_TEXT)
         limits = limits if limits == variant.limits else _NO_LIMITS
-        operation.variants[key] = VariantTotals(
-            variant.durations, limits, text or variant.text, variant.earlier
-        )
-        variant.durations.add_all(records[START], records[END])
+        operation.variants[key] = VariantTotals(variant.durations, limits, text or variant.text)
+        variant.durations[-1].add_all(records[START], records[END])
 
         operation.timed_bytes += records.sums.nbytes
         operation.queued_ns += records.sums.queued_ns

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from benchlib.accounts.totals import AccountTree, Filter, by_number
 from benchlib.intercept import mpi, stream
-from benchlib.recording.sleep_log import SleepLog
 from benchlib.runtime.originals import now_ns, time
 
 if TYPE_CHECKING:
@@ -45,7 +44,8 @@ class Recording:
         """Opened by the first record."""
         self.workers: dict[str, Snapshot] = {}
         """The latest snapshot of each worker process, by the id of its recording."""
-        self.sleeps = SleepLog(options.timeline)
+        self.idle_ns = 0
+        """A worker's time between tasks, unless it is sampled."""
         self.samples: Samples | None = None
         """Opened by the sampler."""
         self.lapped: dict[str, list[int]] = {}
@@ -73,7 +73,7 @@ class Recording:
         """Free the bulk now: a recording is full of cycles, so the rest goes late."""
         self.successor, self.tree.closed = successor, True
         self.tree.ended_blocks.clear()
-        self.sleeps.clear()
+        self.samples = None
         mpi.forget(lambda number: (each := by_number.get(number)) is None or each.tree.closed)
         if self.activity is not None:
             self.activity.window.clear()

@@ -62,7 +62,7 @@ def make(
     groups: list[Group],
     limit: int,
     started_ns: int,
-) -> list[T]:
+) -> tuple[T, ...]:
     """A `cls` for each of the latest `limit` records, in order of calling.
 
     Who called, and the records' own figures, need not be among the columns.
@@ -80,9 +80,8 @@ def make(
             columns.setdefault(name, map(by_id.get, rows.ids, repeat(defaults[name])))
         made += from_columns(cls, len(rows.ids), columns)
         called += rows[CALLED]
-    made = [made[at] for at in sorted(range(len(made)), key=called.__getitem__)]
-    del made[: max(len(made) - limit, 0)]
-    return made
+    order = sorted(range(len(made)), key=called.__getitem__)
+    return tuple(map(made.__getitem__, order[max(len(made) - limit, 0) :]))
 
 
 def from_columns(cls: type[T], count: int, columns: Columns) -> list[T]:

@@ -4,35 +4,28 @@ from __future__ import annotations
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 from operator import attrgetter
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from benchlib.accounts.calls import CallSite, site_of, split_stack
 from benchlib.accounts.libraries import Libraries, libraries
 from benchlib.accounts.totals import AccountTotals, by_number
-from benchlib.model.calls import MAX_MOMENTS
+from benchlib.model.account import Account
+from benchlib.model.calls import MAX_MOMENTS, Inside
 from benchlib.model.source import Source
-from benchlib.recording.sleep_log import State
-from benchlib.recording.totals import MAX_NAMES, OTHER_SITE
+from benchlib.recording.recording import Recording
+from benchlib.recording.sleep_log import Doing, SleepLog, State
+from benchlib.recording.totals import MAX_NAMES, OTHER_SITE, Cost
 from benchlib.runtime import background, threads
 from benchlib.runtime.provenance import USER, Frame, origin
 
-if TYPE_CHECKING:
-    from benchlib.recording.recording import Recording
-    from benchlib.recording.sleep_log import Doing
-
-WORKING, ASLEEP, AWAITING_TURN, COLLECTING, ON_LOCK, ON_TIMER, IN_OPENCL, IMPORTING = range(8)
+WORKING, ASLEEP, AWAITING_TURN, COLLECTING, ON_LOCK, ON_TIMER, IN_OPENCL = range(7)
 """What a thread is doing. The turn that it awaits is with the GIL, or on a core after a sleep.
 `ON_LOCK` and `ON_TIMER` are sleeps that only another thread, or only a timer, can end."""
 
-_FOR_SLEEP_LOG: dict[int, Doing] = {
-    ASLEEP: "unknown",
-    ON_LOCK: "woken",
-    ON_TIMER: "timer",
-    IN_OPENCL: "in OpenCL",
-}
+_SLEEPS: dict[int, Doing] = {ASLEEP: "unknown", ON_LOCK: "woken", ON_TIMER: "timer"}
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 _WAITS_FOR_PROCESSES = tuple(
     os.path.join(_STANDARD_LIBRARY, name) for name in ("multiprocessing", "subprocess.py")
@@ -70,7 +63,8 @@ class Spent(NamedTuple):
 
     account: AccountTotals
     site: CallSite
-    doing: int
+    part: str | None
+    """The field of `Figures` for this part of `host_ns`. None for work."""
     inside: Libraries = Libraries()
 
 
@@ -92,85 +86,94 @@ class Moments:
 
 
 class Samples:
-    def __init__(self) -> None:
-        self.ns: Counter[Spent] = Counter()
+    def __init__(self, recording: Recording) -> None:
         self.moments: defaultdict[Source | None, Moments] = defaultdict(Moments)
+        self.sleeps = SleepLog(recording.options.timeline, recording.started_ns)
         self.without_gil = False
+        self._ns: Counter[Spent] = Counter()
+        self._zero_ns = recording.started_ns
 
-    def within_limits(self, spent: Spent) -> Spent:
-        """`spent`, or past the limit a coarser key: without the library's line, then any line."""
-        if spent not in self.ns and len(self.ns) >= MAX_NAMES:
+    def add(self, thread: int, spent: Spent, stretch: Stretch) -> None:
+        """Past the limit, time loses first the library's line, and then the program's."""
+        start_ns = max(stretch.start_ns + stretch.held_ns - self._zero_ns, 0)
+        if (end_ns := stretch.end_ns - self._zero_ns) <= start_ns:
+            return
+        if spent not in self._ns and len(self._ns) >= MAX_NAMES:
             spent = spent._replace(inside=spent.inside.blurred())
-        if spent not in self.ns and len(self.ns) >= 2 * MAX_NAMES:
-            spent = Spent(spent.account, OTHER_SITE, spent.doing)
-        return spent
+        if spent not in self._ns and len(self._ns) >= 2 * MAX_NAMES:
+            spent = Spent(spent.account, OTHER_SITE, spent.part)
+        self._ns[spent] += end_ns - start_ns
+        if spent.part is None:
+            self.moments[spent.site.source].add(thread, start_ns, end_ns)
+
+    def costs(self, accounts: Iterable[Account]) -> Iterator[Cost]:
+        """The samples of an account share out its host time, which is known exactly.
+
+        A thread that is in no block has no such total, so its samples stand as they are. So do all
+        where tasks had blocks, since those count the time for which they were suspended.
+        """
+        exact = {account.path: account.host_ns or 0 for account in accounts}
+        sampled, sums = list(self._ns.items()), Counter[AccountTotals]()
+        for spent, ns in sampled:
+            sums[spent.account] += ns
+        for (account, site, part, inside), ns in sampled:
+            is_billed = account.owner is account
+            if is_billed and not account.tree.has_tasks:
+                ns = ns * exact.get(account.path, 0) // sums[account]
+            is_idle = part == "asleep_ns" and not is_billed
+            for field in ["idle_ns"] if is_idle else filter(None, ["host_ns", part]):
+                yield account.path, site, field, ns
+            if any(inside):
+                yield account.path, site, "inside", Inside(ns, *inside)
+
+
+def samples_of(recording: Recording) -> Samples:
+    recording.samples = recording.samples or Samples(recording)
+    return recording.samples
 
 
 def add(stacks: Mapping[int, Stack], stretches: Iterable[Stretch]) -> None:
     """Add stretches, in order of time, to the host times and the sleeps of their recordings."""
     meanings = {key: meaning for key, stack in stacks.items() if (meaning := _meaning(stack))}
     for (start_ns, first_ns), together in groupby(stretches, attrgetter("start_ns", "first_ns")):
-        states: defaultdict[Recording, dict[int, State]] = defaultdict(dict)
+        states: defaultdict[Samples, dict[int, State]] = defaultdict(dict)
         for stretch in together:
-            meaning, thread = meanings.get(stretch.stack), stacks[stretch.stack].thread
-            if meaning is None or stretch.end_ns <= meaning.recording.started_ns:
-                continue
-            recording, spent, doing = meaning
-            is_relay = doing == "process" and spent is None
-            state = State(doing, first_ns, stretch.end_ns, stretch.cpu_ns, is_relay)
-            states[recording][thread] = state
-            if spent is not None:
-                _add_host_time(recording, thread, spent, stretch)
-        for recording, found in states.items():
-            recording.sleeps.add(max(start_ns, recording.started_ns), first_ns, found)
+            if meaning := meanings.get(stretch.stack):
+                (samples, spent, doing), thread = meaning, stacks[stretch.stack].thread
+                states[samples][thread] = State(doing, first_ns, stretch.end_ns, stretch.cpu_ns)
+                if spent is not None:
+                    samples.add(thread, spent, stretch)
+                elif doing == "process":
+                    samples.sleeps.relays.add(thread)
+        for samples, found in states.items():
+            samples.sleeps.add(start_ns, first_ns, found)
 
 
-def _add_host_time(recording: Recording, thread: int, spent: Spent, stretch: Stretch) -> None:
-    samples, zero_ns = samples_of(recording), recording.started_ns
-    start_ns = max(stretch.start_ns + stretch.held_ns - zero_ns, 0)
-    if (end_ns := stretch.end_ns - zero_ns) > start_ns:
-        spent = samples.within_limits(spent)
-        samples.ns[spent] += end_ns - start_ns
-        if spent.doing == WORKING:
-            samples.moments[spent.site.source].add(thread, start_ns, end_ns)
-
-
-def samples_of(recording: Recording) -> Samples:
-    recording.samples = recording.samples or Samples()
-    return recording.samples
-
-
-class _Meaning(NamedTuple):
+def _meaning(stack: Stack) -> tuple[Samples, Spent | None, Doing] | None:
     """Whose sample it is, what it adds to host time, and what to the log of sleeps."""
-
-    recording: Recording
-    spent: Spent | None
-    doing: Doing
-
-
-def _meaning(stack: Stack) -> _Meaning | None:
     account = by_number.get(stack.account)
     if account is None or account.tree.closed or not account.tree.recording.options.sample:
         return None
     if stack.frames and stack.frames[0].file == background.__file__:  # A thread of benchlib's.
         return None
-    doing = _FOR_SLEEP_LOG.get(stack.doing, "working")
-    if stack.doing in (ASLEEP, ON_LOCK, ON_TIMER) and _waits_for_a_process(stack.frames):
+    samples, doing = samples_of(account.tree.recording), _SLEEPS.get(stack.doing, "working")
+    if stack.doing == IN_OPENCL:  # A wait is timed exactly.
+        return samples, None, "in OpenCL"
+    if stack.doing in _SLEEPS and _waits_for_a_process(stack.frames):
         doing = "process"
-    return _Meaning(account.tree.recording, _spent(account, stack), doing)
+    return samples, _spent(account, stack), doing
 
 
 def _spent(account: AccountTotals, stack: Stack) -> Spent | None:
-    """None for a wait, which is timed exactly, and for a library's own thread."""
+    """None for a library's own thread."""
     own, called = split_stack(stack.frames)
-    is_users = stack.thread == threads.main.ident or (own and origin(own[-1].file) == USER)
-    if stack.doing == IN_OPENCL or not is_users:
+    if stack.thread != threads.main.ident and not (own and origin(own[-1].file) == USER):
         return None
-    doing = ASLEEP if stack.doing in (ON_LOCK, ON_TIMER) else stack.doing
     if any(frame.file.startswith("<frozen importlib") for frame in called):
-        doing = IMPORTING
-    inside = libraries(called) if doing == WORKING else Libraries()
-    return Spent(account, site_of(own), doing, inside)
+        return Spent(account, site_of(own), "import_ns")
+    if stack.doing == WORKING:
+        return Spent(account, site_of(own), None, libraries(called))
+    return Spent(account, site_of(own), "gc_ns" if stack.doing == COLLECTING else "asleep_ns")
 
 
 def _waits_for_a_process(frames: tuple[Frame, ...]) -> bool:

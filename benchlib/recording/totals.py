@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from operator import add
+from typing import Any
 from weakref import WeakSet
 
 import attrs
@@ -18,6 +20,9 @@ from benchlib.runtime.faults import warn_once
 MAX_NAMES = 20_000
 """Of operations, their sites, callers and variants, other sites, blames and built sources, each."""
 OTHER_SITE = CallSite((OTHER,), OTHER)
+
+Cost = tuple[str, CallSite, str, Any]
+"""An account's path, a call site, a field of `Line`, and what the site adds to that field."""
 
 
 @attrs.define
@@ -39,13 +44,8 @@ class AccountSums:
     host_copy_ns: int = 0
     host_copy_bytes: int = 0
 
-
-@attrs.define
-class BlockedTime:
-    """How long one line was blocked, reached by one path in one account."""
-
-    wait_ns: int = 0
-    build_ns: int = 0
+    def __add__(self, other: AccountSums) -> AccountSums:
+        return AccountSums(*map(add, attrs.astuple(self), attrs.astuple(other)))
 
 
 class BuildTotals:
@@ -62,7 +62,8 @@ class BuildTotals:
 class Totals:
     def __init__(self) -> None:
         self.accounts: defaultdict[AccountTotals, AccountSums] = defaultdict(AccountSums)
-        self.blocked: defaultdict[tuple[str, CallSite], BlockedTime] = defaultdict(BlockedTime)
+        self.blocked: Counter[tuple[str, CallSite, str]] = Counter()
+        """The time in waits and in builds, by the first three items of a `Cost`."""
         self.builds: dict[str, BuildTotals] = {}
         self.blames: dict[tuple[str, Source | None, Cause], tuple[int, int]] = {}
         """By the account and the line that waited: the time, and the number of waits."""
@@ -91,14 +92,12 @@ class Totals:
         elif site.kind == "allocation":
             self.accounts[group.account.owner].allocated_bytes += group.records.sums.nbytes
 
-    def renumber_launches(self, before: list[Group], after: list[Group]) -> None:
-        """The same commands are now in other groups, with other names."""
-        for group in before:
-            if key := group.launch_key:
-                self.launches[key] -= len(group.records)
-        for group in after:
-            if key := group.launch_key:
-                self.launches[key] += len(group.records)
+    def count_launches(self, groups: list[Group], sign: int = 1) -> None:
+        for group in groups:
+            site = group.site
+            if site.kind == "kernel" and group.is_timed and group.queue and not site.adopted:
+                key = group.name, group.queue.device, site.caller.thread
+                self.launches[key] += sign * len(group.records)
 
     def _add_commands(self, group: Group) -> None:
         site, count, account = group.site, len(group.records), self.accounts[group.account.owner]
@@ -108,21 +107,19 @@ class Totals:
             account.internal_error += count * (site.outcome == "internal_error")
         elif site.outcome == "timed":
             account.device_ns += group.records.sums.device_ns
-        if key := group.launch_key:
-            self.launches[key] += count
+        self.count_launches([group])
         if group.first and site.program and site.queue:
             self._unmark_repeat(site.program, site.queue.device)
 
-    def _blocked(self, group: Group) -> BlockedTime:
-        key = group.account.path, group.call_site
+    def _add_blocked(self, group: Group, field: str) -> None:
+        key = group.account.path, group.call_site, field
         if len(self.blocked) >= MAX_NAMES and key not in self.blocked:
-            key = group.account.path, OTHER_SITE
-        return self.blocked[key]
+            key = group.account.path, OTHER_SITE, field
+        self.blocked[key] += group.records.sums.host_ns
 
     def _add_waits(self, group: Group) -> None:
-        waited_ns = group.records.sums.host_ns
-        self.accounts[group.account].wait_ns += waited_ns
-        self._blocked(group).wait_ns += waited_ns
+        self.accounts[group.account].wait_ns += group.records.sums.host_ns
+        self._add_blocked(group, "wait_ns")
         self.wait_count += len(group.records)
         if group.site.name != "flush":  # That one is benchlib's own.
             self.accounts[group.account.owner].waits += len(group.records)
@@ -144,7 +141,7 @@ class Totals:
 
     def _add_builds(self, group: Group) -> None:
         self.accounts[group.account].build_ns += group.records.sums.host_ns
-        self._blocked(group).build_ns += group.records.sums.host_ns
+        self._add_blocked(group, "build_ns")
         self.accounts[group.account.owner].builds += len(group.records)
         program = group.site.program
         if program and program.digest:

@@ -83,14 +83,6 @@ class Group:
         """Whether these are commands with sound stamps."""
         return self.site.outcome == "timed" and self.site.type is not None
 
-    @property
-    def launch_key(self) -> tuple[str, int, int] | None:
-        """What timed launches are numbered by: their kernel, device and thread."""
-        site = self.site
-        if site.kind != "kernel" or site.outcome != "timed" or site.adopted or not self.queue:
-            return None
-        return self.name, self.queue.device, site.caller.thread
-
 
 @attrs.define(eq=False)
 class Chunk:

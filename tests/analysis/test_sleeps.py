@@ -145,7 +145,7 @@ def test_a_sample_s_sleep_is_cut_to_fit_between_the_calls_of_its_thread():
 
 def awaited_kernels(workers, moments):
     """Ten kernels of 11 ms that a pool's threads wait for in turn, sampled at these moments."""
-    run, log, awake = Run(), SleepLog(1000), {thread: [] for thread in (MAIN, *workers)}
+    run, log, awake = Run(), SleepLog(1000, 0), {thread: [] for thread in (MAIN, *workers)}
     for start in range(0, 120, 12):
         worker = workers[start // 12 % len(workers)]
         kernel = run.command("k", start + 0.5, start + 0.5, start + 11.5)
@@ -162,9 +162,9 @@ def awaited_kernels(workers, moments):
             asleep = "unknown" if thread == MAIN else "woken"
             doing = next((doing for start, end, doing in spans if start <= now < end), asleep)
             work = (min(b, now) - max(a, before) for a, b, doing in spans if doing == "working")
-            found[thread] = State(doing, ns(now), ns(now), ns(sum(max(w, 0) for w in work)), False)
+            found[thread] = State(doing, ns(now), ns(now), ns(sum(max(w, 0) for w in work)))
         log.add(ns(before), ns(now), found)
-    run.items["joins"] += log.freeze(0, ns(120))
+    run.items["joins"] += log.joins(ns(120))
     return run.snapshot(120)
 
 
@@ -372,6 +372,18 @@ def test_a_hand_over_names_the_thread_that_made_it(kind, work):
 def test_a_timer_is_known_and_a_timeout_is_not():
     joins = joins_of(lambda: (time.sleep(0.5), threading.Event().wait(0.5)))
     assert [join.until for join in joins[:2]] == ["timer", "unknown"]
+
+
+def test_no_sleep_outlasts_its_snapshot():
+    ended = threading.Event()
+    threading.Thread(target=ended.wait).start()
+    benchlib.reset(sample=True)
+    try:
+        time.sleep(0.3)
+        snaps = [benchlib.snapshot() for _ in range(50)]
+    finally:
+        ended.set(), benchlib.reset(sample=False)
+    assert all(j.end_ns <= snap.elapsed_ns for snap in snaps for j in snap.timeline.joins)
 
 
 @knows_the_system_call

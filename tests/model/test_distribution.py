@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from benchlib.accounts.histogram import Histogram
 from benchlib.model.distribution import Distribution
-from benchlib.recording.freeze_totals import distribution
+from benchlib.recording.freeze_operations import distribution
 
 samples = st.lists(st.integers(0, 2**63 - 1) | st.integers(0, 10**6), min_size=2, max_size=60)
 

@@ -7,15 +7,15 @@ SLEEPER, OTHER, THIRD = 1, 2, 3
 
 def sleeps(*stretches, asked=None):
     """Each stretch is a thread, what it did, its first and last sample, and its CPU time."""
-    log = SleepLog(100)
+    log = SleepLog(100, 0)
     for now in sorted({first for _, _, first, _, _ in stretches}):
         found = {
-            thread: State(doing, first, last, cpu_ns, False)
+            thread: State(doing, first, last, cpu_ns)
             for thread, doing, first, last, cpu_ns in stretches
             if first == now
         }
         log.add(now - 10, now, found)
-    joins = log.freeze(0, asked or max(last for *_, last, _ in stretches))
+    joins = log.joins(asked or max(last for *_, last, _ in stretches))
     return [(j.thread, j.start_ns, j.end_ns, j.until, j.other or j.running) for j in joins]
 
 
@@ -30,11 +30,6 @@ def test_a_sleep_ends_where_its_thread_has_used_the_processor():
 
 def test_a_sleep_that_the_last_sample_saw_lasts_until_the_snapshot():
     assert sleeps((1, "unknown", 10, 30, 1), asked=38) == [(1, 1, 38, "unknown", ())]
-
-
-def test_samples_that_came_after_the_snapshot_s_moment_are_left_out():
-    stretches = (1, "timer", 10, 30, 1), (1, "timer", 40, 50, 1), (1, "timer", 60, 90, 1)
-    assert sleeps(*stretches, asked=45) == [(1, 1, 40, "timer", ()), (1, 40, 45, "timer", ())]
 
 
 def test_a_thread_that_hardly_ran_between_two_samples_slept_as_it_lately_did():

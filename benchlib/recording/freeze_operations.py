@@ -1,15 +1,11 @@
-"""Turns the sums of a recording's records into the model's values."""
+"""Turns the sums of a recording's commands into the model's values."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from functools import cache
-from itertools import chain, zip_longest
-from operator import add, attrgetter
+from itertools import zip_longest
 from typing import Any
-
-import attrs
 
 from benchlib.accounts.histogram import Histogram
 from benchlib.accounts.series import Windows
@@ -20,63 +16,35 @@ from benchlib.model.coverage import Coverage
 from benchlib.model.distribution import Distribution
 from benchlib.model.frozen import FrozenDict
 from benchlib.model.kinds import Kind
-from benchlib.model.process import Build
 from benchlib.model.series import Series
 from benchlib.model.source import Source, whole_line
-from benchlib.model.timeline import LineBlame
-from benchlib.recording.freeze_calls import Cost
 from benchlib.recording.operations import Operations, OperationTotals, VariantKey, VariantTotals
-from benchlib.recording.totals import AccountSums, Totals
+from benchlib.recording.totals import Cost
 
 _NO_SERIES, _NO_DURATIONS = Series(), Distribution()
 _NO_CALLERS = FrozenDict[tuple[Source, Source], int]()
-_sums = attrgetter(*attrs.fields_dict(AccountSums))
 
 
-class FrozenTotals:
-    """A copy of a recording's sums, which can be read without the fold lock."""
-
-    def __init__(
-        self, totals: Totals, unfinished: Totals, operations: Operations, window_ns: int
-    ) -> None:
-        self.accounts = {key: AccountSums(*_sums(each)) for key, each in totals.accounts.items()}
-        for key, more in unfinished.accounts.items():
-            before = self.accounts.get(key, AccountSums())
-            self.accounts[key] = AccountSums(*map(add, _sums(before), _sums(more)))
-        self.builds = tuple(
-            Build(digest, b.kernels, b.count, b.total_ns, b.repeats, b.repeat_ns, b.source)
-            for digest, b in sorted(totals.builds.items())
-        )
-        shared_line = cache(whole_line)
-        self.blames = [
-            LineBlame(
-                account,
-                cause.name,
-                cause.account,
-                cause.warmup,
-                ns,
-                shared_line(line),
-                shared_line(cause.source),
-                waits,
-            )
-            for (account, line, cause), (ns, waits) in totals.blames.items()
-            if ns
-        ]
-        self.operations: defaultdict[AccountTotals, list[Operation]] = defaultdict(list)
-        helpers = _helpers(operations)
-        for (account, name, kind), operation in operations.all.items():
-            self.operations[account].append(_operation(name, kind, operation, window_ns, helpers))
-        self.costs = list(_costs([totals, unfinished], operations))
+def by_account(
+    operations: Operations, window_ns: int
+) -> defaultdict[AccountTotals, list[Operation]]:
+    found, helpers = defaultdict(list), _helpers(operations)
+    for (account, name, kind), totals in operations.all.items():
+        found[account].append(_operation(name, kind, totals, window_ns, helpers))
+    return found
 
 
-def _costs(totals: list[Totals], operations: Operations) -> Iterator[Cost]:
-    for (path, site), blocked in chain.from_iterable(each.blocked.items() for each in totals):
-        yield Cost(path, site, {"wait_ns": blocked.wait_ns, "build_ns": blocked.build_ns})
+def costs(operations: Operations) -> Iterator[Cost]:
     for (account, name, kind), operation in operations.all.items():
-        for site, sums in operation.sites.items():
-            if sums.finished:
-                enqueued = Enqueued(name, kind, sums.finished, sums.timed, sums.device_ns)
-                yield Cost(account.path, site, {"nbytes": sums.nbytes}, enqueued)
+        for site, (_, finished, timed, device_ns, nbytes) in operation.sites.items():
+            if finished:
+                yield (
+                    account.path,
+                    site,
+                    "operations",
+                    Enqueued(name, kind, finished, timed, device_ns),
+                )
+                yield account.path, site, "nbytes", nbytes
 
 
 def _helpers(operations: Operations) -> dict[Source, int]:
@@ -119,7 +87,7 @@ def _operation(
     name: str, kind: Kind, totals: OperationTotals, window_ns: int, helpers: dict[Source, int]
 ) -> Operation:
     variants = [_variant(key, each) for key, each in totals.variants.items()]
-    durations = Distribution.sum(variant.durations for variant in variants)
+    durations = Distribution.sum([variant.durations for variant in variants])
     variants = [variant for variant in variants if variant.count and kind == "kernel"]
     sources: dict[Source, int] = {}
     sources_ns: dict[Source, int] = {}
@@ -149,7 +117,5 @@ def _operation(
 
 
 def _variant(key: VariantKey, totals: VariantTotals) -> Variant:
-    durations = distribution(totals.durations)
-    if totals.earlier is not None:
-        durations += distribution(totals.earlier)
+    durations = Distribution.sum(map(distribution, totals.durations))
     return Variant(*key, durations, *totals.limits, *totals.text)
