@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from operator import add
+from collections.abc import Mapping
 from typing import NamedTuple
 
 MAX_WINDOWS = 64
@@ -15,29 +15,27 @@ def window_for(elapsed_ns: int) -> int:
 
 
 class Windows(NamedTuple):
-    """The fields of a `Series`. It never changes, so no thread or signal handler can tear it."""
+    """It never changes, so no thread or signal handler can tear it."""
 
-    window_ns: int = NARROWEST_NS
-    counts: tuple[int, ...] = ()
-    totals_ns: tuple[int, ...] = ()
+    width_ns: int = NARROWEST_NS
+    filled: Mapping[int, tuple[int, int]] = {}
+    """The count and the total, by the window's index."""
 
     def including(self, at_ns: int, count: int, total_ns: int) -> Windows:
         """`at_ns` counts from the start of the recording."""
-        width, counts, totals = self.widened(window_for(at_ns))
-        at = at_ns // width
-        return Windows(width, _with_more(counts, at, count), _with_more(totals, at, total_ns))
+        width, filled = self
+        if at_ns >= width * MAX_WINDOWS:
+            width, counts, totals = self.series(window_for(at_ns))
+            filled = {at: (counts[at], totals[at]) for at in range(len(counts)) if counts[at]}
+        counted, summed = filled.get(at_ns // width, (0, 0))
+        return Windows(width, {**filled, at_ns // width: (counted + count, summed + total_ns)})
 
-    def widened(self, window_ns: int) -> Windows:
-        width, counts, totals = self
-        while width < window_ns:
-            width, counts, totals = 2 * width, _in_pairs(counts), _in_pairs(totals)
-        return Windows(width, counts, totals)
-
-
-def _with_more(values: tuple[int, ...], at: int, amount: int) -> tuple[int, ...]:
-    values += (0,) * (at + 1 - len(values))
-    return (*values[:at], values[at] + amount, *values[at + 1 :])
-
-
-def _in_pairs(values: tuple[int, ...]) -> tuple[int, ...]:
-    return tuple(map(add, values[::2], (*values[1::2], 0)))
+    def series(self, width_ns: int) -> tuple[int, tuple[int, ...], tuple[int, ...]]:
+        """The fields of a `Series` whose windows are at least so wide."""
+        step = max(width_ns // self.width_ns, 1)
+        counts = [0] * (max(self.filled, default=-1) // step + 1)
+        totals = counts.copy()
+        for at, (count, total_ns) in self.filled.items():
+            counts[at // step] += count
+            totals[at // step] += total_ns
+        return self.width_ns * step, tuple(counts), tuple(totals)

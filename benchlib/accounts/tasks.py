@@ -31,18 +31,8 @@ def _asyncio(module: Any) -> Scheduler:
 
 
 def _trio(module: Any) -> Scheduler:
-    current = module.lowlevel.current_task
-    lookup = (partial(getattr, module._core._run.GLOBAL_RUN_CONTEXT, "task", None),)
-    if inside := getattr(module.lowlevel, "in_trio_task", None):  # From 0.29 on.
-        return Scheduler(lambda: inside() or None, current, lookup)
-
-    def task() -> object:
-        try:
-            return current()
-        except RuntimeError:
-            return None
-
-    return Scheduler(task, task, lookup)
+    current = partial(getattr, module._core._run.GLOBAL_RUN_CONTEXT, "task", None)
+    return Scheduler(current, current, (current,))
 
 
 # The innermost first: SQLAlchemy runs greenlets inside tasks, and trio can be asyncio's guest.

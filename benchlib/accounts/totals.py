@@ -87,7 +87,8 @@ class AccountTotals(TotalsFields):
     def windows_of(self, count: int, total_ns: int) -> Windows:
         """The windows of the first `count` spans, which add up to `total_ns`."""
         windows = self.windows
-        count, total_ns = count - sum(windows.counts), max(total_ns - sum(windows.totals_ns), 0)
+        for counted, summed in windows.filled.values():
+            count, total_ns = count - counted, max(total_ns - summed, 0)
         return windows.including(self._window_start_ns, count, total_ns) if count > 0 else windows
 
     def stand_in(self, *, paused: bool) -> AccountTotals:

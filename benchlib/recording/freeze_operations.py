@@ -73,7 +73,7 @@ def _callers_ns(
 
 
 def series(windows: Windows, window_ns: int) -> Series:
-    return Series(*windows.widened(window_ns)) if windows.counts else _NO_SERIES
+    return Series(*windows.series(window_ns)) if windows.filled else _NO_SERIES
 
 
 def distribution(histogram: Histogram) -> Distribution:
