@@ -86,7 +86,10 @@ class Case:
 
     @cached_property
     def stalls(self) -> dict[Source | None, list[Stall]]:
-        return stalls(self.timeline, self.commands)
+        """Empty where dropping or moving all such waits could not gain enough."""
+        waits = (wait for wait in self.timeline.waits if wait.call in ("finish", "wait", "poll"))
+        is_material = sum(wait.end_ns - wait.start_ns for wait in waits) >= self.floor_ns / 2
+        return stalls(self.timeline, self.commands) if is_material else {}
 
     def made(self, kind: ObjectKind) -> list[ObjectCall]:
         return [call for call in self.timeline.objects if call.made and call.kind == kind]

@@ -24,8 +24,6 @@ class Stall(NamedTuple):
 
 def stalls(timeline: Timeline, commands: list[Command]) -> dict[Source | None, list[Stall]]:
     """By line. `commands` are in the order of calling."""
-    if all(wait.call not in ("finish", "wait", "poll") for wait in timeline.waits):
-        return {}
     in_sight = {c.number for c in timeline.objects if c.flags & (USE_HOST_PTR | ALLOC_HOST_PTR)}
     in_sight.add(0)  # The number of all shared virtual memory.
     other_calls = [build.start_ns for build in timeline.builds]
