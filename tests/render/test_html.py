@@ -165,7 +165,8 @@ def test_a_merged_page_names_the_slowest_rank_in_wall_and_in_device_time(show):
         ["(total)", "rank 1", "188%"],
     ]
     assert "are sums" in tab.inner_text("#sums")
-    assert texts(tab, "#totals .badge") == ["summed over 3 processes"]
+    after = "heading => getComputedStyle(heading, '::after').content"
+    assert "summed over the processes" in tab.locator("#totals h2").evaluate(after)
 
 
 # ---- The tables

@@ -95,9 +95,8 @@ def roofline(snapshot: Snapshot, work: Table | None) -> dict[str, Any] | None:
         for index, account in enumerate(snapshot[row.account or ""] for row in work.rows)
         if account.flops and account.nbytes and "of limit" in work.rows[index].cells
     ]
-    arithmetic = {"single": peaks.single_flops, "double": peaks.double_flops}
-    return {
-        "points": points,
-        "memory": (peaks.memory_bytes, f"memory {scaled(peaks.memory_bytes, 'B/s')}"),
-        "arithmetic": [(r, f"{name} {scaled(r, 'FLOP/s')}") for name, r in arithmetic.items() if r],
-    }
+    words = f"Roofs: memory {scaled(peaks.memory_bytes, 'B/s')}"
+    words += f", single {scaled(peaks.single_flops, 'FLOP/s')}"
+    words += f", double {scaled(peaks.double_flops, 'FLOP/s')}" if peaks.double_flops else ""
+    rates = list(filter(None, (peaks.single_flops, peaks.double_flops)))
+    return {"points": points, "bandwidth": peaks.memory_bytes, "peaks": rates, "words": words}

@@ -32,17 +32,6 @@ function enqueuedBy({ account, at }) {
   return account || at ? `enqueued ${account ? "in" : "at"} ${whereIs({ account, at })}` : "";
 }
 
-// The `what` of all that ran during a wait. A blame knows the account, but not the line.
-function during({ start, end }) {
-  const found = new Set();
-  for (const { spans } of allLanes()) {
-    for (let at = firstReaching(spans, start + 1); spans[at]?.start < end; at++) {
-      found.add(spans[at].what);
-    }
-  }
-  return [...found];
-}
-
 function describeSpan(span, mostCauses = Infinity) {
   const { type, name, bound, critical, details } = span.what;
   const when = `${duration(span.end - span.start)}, from ${duration(span.start)}`;
@@ -73,10 +62,12 @@ function describeSpan(span, mostCauses = Infinity) {
 function describeWait(wait, mostCauses) {
   const { start, end, what, blames } = wait;
   const timeOf = (some) => sum(some.map((blame) => blame.ns));
-  wait.during ??= during(wait);
+  // A blame knows the account that enqueued, but only the commands know the line.
+  const ran = allLanes().flatMap(({ spans }) => spans.filter((span) => waitedFor(wait, span)));
+  const causes = [...new Set(ran.map((span) => span.what))];
   const lines = blames.slice(0, mostCauses).map((blame) => {
     const { name, account, warmup, ns } = blame;
-    const places = wait.during.filter((one) => one.at && isCause(blame, one)).map((one) => one.at);
+    const places = causes.filter((one) => one.at && isCause(blame, one)).map((one) => one.at);
     const by = enqueuedBy({ account, at: [...new Set(places)].join(", ") });
     return `${duration(ns)} for ${warmup ? "the driver to compile " : ""}${name}${by && `, ${by}`}`;
   });

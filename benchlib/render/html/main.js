@@ -28,10 +28,9 @@ function showSource() {
 }
 
 function showParts({ panels }) {
-  section("processes", data.processes > 1, () => {
-    markSums();
-    addTables("processes", ["processes", "mpi", "wallSpread", "deviceSpread"]);
-  });
+  section("processes", data.processes > 1, () =>
+    addTables("processes", ["processes", "mpi", "wallSpread", "deviceSpread"]),
+  );
 
   section("timeline", panels.length, () => {
     timelines.push(...panels.map((panel) => new Timeline(panel, byId("panels"))));
@@ -62,7 +61,7 @@ function showParts({ panels }) {
   });
 
   section("roofline", data.roofline, () => {
-    byId("no-roofs").hidden = Boolean(data.roofline.memory);
+    byId("no-roofs").hidden = Boolean(data.roofline.peaks);
     if (data.roofline.points.length) {
       new ResizeObserver(() => drawRoofline(data.roofline)).observe(byId("roofs"));
     } else {

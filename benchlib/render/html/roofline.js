@@ -19,13 +19,12 @@ function logAxis(values, from, to) {
 const rounded = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 }).format;
 
 // The points are numbered, since names would cover each other in a crowd.
-function drawRoofline({ points, memory: [bandwidth, memoryLabel], arithmetic }) {
+function drawRoofline({ points, bandwidth, peaks, words }) {
   const { left, right, top, bottom } = ROOFLINE_MARGINS;
   const chart = byId("roofs");
   const height = chart.clientHeight;
   const [end, floor] = [chart.clientWidth - right, height - bottom];
   if (end <= left) return;
-  const peaks = arithmetic.map(([rate]) => rate);
   const ridges = peaks.map((rate) => rate / bandwidth);
   const x = logAxis([...points.map((point) => point.intensity), ...ridges], left, end);
   const lowestRoof = bandwidth * x.ticks[0];
@@ -48,12 +47,9 @@ function drawRoofline({ points, memory: [bandwidth, memoryLabel], arithmetic }) 
   ];
 
   const foot = y.place(lowestRoof);
-  const roofs = arithmetic.flatMap(([rate, label], isSecond) => {
+  const roofs = peaks.map((rate, isSecond) => {
     const [ridge, level] = [x.place(rate / bandwidth), y.place(rate)];
-    return [
-      path(isSecond ? "roof second" : "roof", `M${left} ${foot}L${ridge} ${level}H${end}`),
-      text(end - 4, level + (isSecond ? 15 : -6), "end", label),
-    ];
+    return path(isSecond ? "roof second" : "roof", `M${left} ${foot}L${ridge} ${level}H${end}`);
   });
 
   const dots = points.map(({ label, row: index, intensity, rate }, number) => {
@@ -65,5 +61,5 @@ function drawRoofline({ points, memory: [bandwidth, memoryLabel], arithmetic }) 
   });
   fill(chart, [...grid, ...roofs, ...dots]);
   const names = points.map(({ label }, number) => element("span", {}, `${number + 1}: ${label}`));
-  fill(byId("points"), [...names, `The slope: ${memoryLabel}`]);
+  fill(byId("points"), [...names, words]);
 }

@@ -27,10 +27,3 @@ function linkNotes() {
   const link = element("button", { class: "link", click }, "critical path");
   byId("verdict").firstChild?.append(linkList([link]));
 }
-
-function markSums() {
-  const text = `summed over ${grouped(data.processes)} processes`;
-  for (const heading of document.querySelectorAll(".summed h2")) {
-    heading.after(element("span", { class: "badge" }, text));
-  }
-}

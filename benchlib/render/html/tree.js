@@ -46,10 +46,9 @@ class Tree {
   }
 
   header(column, meaning) {
-    const click = () => this.sort(column, header);
+    const click = ({ target }) => this.sort(column, target.parentNode);
     const button = element("button", { class: "plain", title: meaning, click }, column);
-    const header = element("th", { "data-column": column }, button);
-    return header;
+    return element("th", { "data-column": column }, button);
   }
 
   sort(column, header) {
