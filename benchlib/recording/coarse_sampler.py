@@ -40,23 +40,20 @@ class CoarseSampler:
     def _sample(self, start_ns: int, end_ns: int) -> None:
         places, (waiting, blocked_ns) = _places(), stream.waiting_threads()
         accounts = {thread.ident: thread.sampled[0] for thread in threads.known()}
-        found: dict[int, samples.Stack] = {}
-        stretches = []
+        taken = []
         for thread, lines in places.items():
             frames = tuple(definition(code)._replace(line=line) for code, line in lines)
             asleep, cpu_ns = self._since_last_sample(thread, frames[-1], end_ns - start_ns)
-            if thread in background.ours:
-                continue
             if (account := accounts.get(thread, cells.DEFAULT)) == cells.DEFAULT:
                 account = cells.default[0]
             doing = samples.ASLEEP if asleep else samples.WORKING
             doing = samples.IN_OPENCL if thread in waiting else doing
-            found[thread] = samples.Stack(thread, account, doing, frames)
             # A wait that keeps the GIL cannot be caught in the act.
             held_ns = max(blocked_ns.get(thread, 0) - self._blocked_ns.get(thread, 0), 0)
-            stretches.append(samples.Stretch(thread, start_ns, end_ns, end_ns, cpu_ns, held_ns))
+            if meaning := samples.meaning_of(thread, account, doing, frames):
+                taken.append(samples.Sample(start_ns, end_ns, thread, meaning, cpu_ns, held_ns))
         self._blocked_ns = blocked_ns
-        fold_lock.run_locked(lambda: samples.add(found, stretches))
+        fold_lock.run_locked(lambda: samples.add(taken))
 
     def _since_last_sample(self, thread: int, at: Frame, ns: int) -> tuple[bool, int]:
         """Whether a thread has slept through most of those `ns`, and its CPU time in them.
@@ -88,4 +85,5 @@ def _places() -> dict[int, list[tuple[CodeType, int]]]:
     return {
         thread: [(frame.f_code, frame.f_lineno or 1) for frame in ends_of_stack(innermost)]
         for thread, innermost in sys._current_frames().items()
+        if thread not in background.ours
     }

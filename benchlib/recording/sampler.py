@@ -6,8 +6,10 @@ coverage and debuggers. runtime/_sampler.c also leaves the GIL alone.
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Callable, Iterator
+from functools import cache
+from itertools import islice
+from typing import Any
 
 from benchlib.accounts.stacks import active
 from benchlib.intercept import fold_lock
@@ -45,9 +47,21 @@ def follow_options() -> None:
 def collect() -> None:
     """Give the recordings their latest samples. For one who holds the fold lock."""
     if _native is not None:
-        stacks, packed = _native.take(Frame)
-        stretches = map(samples.Stretch._make, struct.iter_unpack("6q", packed))
-        samples.add({key: samples.Stack(*stack) for key, stack in stacks.items()}, stretches)
+        samples.add(_unpack(*_native.take()))
+
+
+def _unpack(places: list[Any], packed: bytes) -> Iterator[samples.Sample]:
+    """A sample is seven integers, and then the keys of its stack's lines, outermost first."""
+    frames = {key: Frame(*place) for key, *place in places}
+
+    @cache
+    def meaning(thread: int, account: int, doing: int, *lines: int) -> samples.Meaning | None:
+        return samples.meaning_of(thread, account, doing, tuple(map(frames.__getitem__, lines)))
+
+    words = iter(memoryview(packed).cast("q"))
+    for start_ns, end_ns, cpu_ns, thread, account, doing, depth in zip(*[words] * 7, strict=True):
+        if found := meaning(thread, account, doing, *islice(words, depth)):
+            yield samples.Sample(start_ns, end_ns, thread, found, cpu_ns)
 
 
 def _collect_full_batches() -> Iterator[Callable[[], object]]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from benchlib.model.account import Account
 from benchlib.model.calls import MAX_MOMENTS, Inside
 from benchlib.model.source import Source
 from benchlib.recording.recording import Recording
-from benchlib.recording.sleep_log import Doing, SleepLog, State
+from benchlib.recording.sleep_log import Doing, SleepLog
 from benchlib.recording.totals import MAX_NAMES, OTHER_SITE, Cost
 from benchlib.runtime import background, threads
 from benchlib.runtime.provenance import USER, Frame, origin
@@ -26,36 +26,13 @@ WORKING, ASLEEP, AWAITING_TURN, COLLECTING, ON_LOCK, ON_TIMER, IN_OPENCL = range
 `ON_LOCK` and `ON_TIMER` are sleeps that only another thread, or only a timer, can end."""
 
 _SLEEPS: dict[int, Doing] = {ASLEEP: "unknown", ON_LOCK: "woken", ON_TIMER: "timer"}
+_PARTS = {WORKING: None, COLLECTING: "gc_ns"}
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 _WAITS_FOR_PROCESSES = tuple(
     os.path.join(_STANDARD_LIBRARY, name) for name in ("multiprocessing", "subprocess.py")
 )
 _SHARED_WITH_THREAD_POOLS = os.path.join(_STANDARD_LIBRARY, "multiprocessing", "pool.py")
 _POLLS_ITS_WORKERS = os.path.join("joblib", "parallel.py")
-
-
-class Stack(NamedTuple):
-    """Where a sample found a thread."""
-
-    thread: int
-    account: int
-    doing: int
-    frames: tuple[Frame, ...]
-    """Outermost first."""
-
-
-class Stretch(NamedTuple):
-    """Consecutive samples that found one stack. Each stands for the time since the one before."""
-
-    stack: int
-    start_ns: int
-    first_ns: int
-    end_ns: int
-    """The moments of the sample before these, of the first, and of the last."""
-    cpu_ns: int
-    """The thread's CPU time from `start_ns` to `first_ns`."""
-    held_ns: int
-    """The part that was a wait for OpenCL, in which the thread kept the GIL."""
 
 
 class Spent(NamedTuple):
@@ -66,6 +43,28 @@ class Spent(NamedTuple):
     part: str | None
     """The field of `Figures` for this part of `host_ns`. None for work."""
     inside: Libraries = Libraries()
+
+
+class Meaning(NamedTuple):
+    """What it means to find a thread at some stack."""
+
+    samples: Samples
+    """Those of its recording."""
+    spent: Spent | None
+    """None for a wait, which is timed exactly, and for a library's own thread."""
+    doing: Doing
+
+
+class Sample(NamedTuple):
+    """What one thread was doing at `end_ns`, which stands for the time since the sample before."""
+
+    start_ns: int
+    end_ns: int
+    thread: int
+    meaning: Meaning
+    cpu_ns: int
+    held_ns: int = 0
+    """The part that was a wait for OpenCL, in which the thread kept the GIL."""
 
 
 class Moments:
@@ -93,10 +92,10 @@ class Samples:
         self._ns: Counter[Spent] = Counter()
         self._zero_ns = recording.started_ns
 
-    def add(self, thread: int, spent: Spent, stretch: Stretch) -> None:
+    def add(self, spent: Spent, sample: Sample) -> None:
         """Past the limit, time loses first the library's line, and then the program's."""
-        start_ns = max(stretch.start_ns + stretch.held_ns - self._zero_ns, 0)
-        if (end_ns := stretch.end_ns - self._zero_ns) <= start_ns:
+        start_ns = max(sample.start_ns + sample.held_ns - self._zero_ns, 0)
+        if (end_ns := sample.end_ns - self._zero_ns) <= start_ns:
             return
         if spent not in self._ns and len(self._ns) >= MAX_NAMES:
             spent = spent._replace(inside=spent.inside.blurred())
@@ -104,7 +103,7 @@ class Samples:
             spent = Spent(spent.account, OTHER_SITE, spent.part)
         self._ns[spent] += end_ns - start_ns
         if spent.part is None:
-            self.moments[spent.site.source].add(thread, start_ns, end_ns)
+            self.moments[spent.site.source].add(sample.thread, start_ns, end_ns)
 
     def costs(self, accounts: Iterable[Account]) -> Iterator[Cost]:
         """The samples of an account share out its host time, which is known exactly.
@@ -132,48 +131,41 @@ def samples_of(recording: Recording) -> Samples:
     return recording.samples
 
 
-def add(stacks: Mapping[int, Stack], stretches: Iterable[Stretch]) -> None:
-    """Add stretches, in order of time, to the host times and the sleeps of their recordings."""
-    meanings = {key: meaning for key, stack in stacks.items() if (meaning := _meaning(stack))}
-    for (start_ns, first_ns), together in groupby(stretches, attrgetter("start_ns", "first_ns")):
-        states: defaultdict[Samples, dict[int, State]] = defaultdict(dict)
-        for stretch in together:
-            if meaning := meanings.get(stretch.stack):
-                (samples, spent, doing), thread = meaning, stacks[stretch.stack].thread
-                states[samples][thread] = State(doing, first_ns, stretch.end_ns, stretch.cpu_ns)
-                if spent is not None:
-                    samples.add(thread, spent, stretch)
-                elif doing == "process":
-                    samples.sleeps.relays.add(thread)
+def add(taken: Iterable[Sample]) -> None:
+    """Add samples, in order of time, to the host times and the sleeps of their recordings."""
+    for (start_ns, end_ns), together in groupby(taken, attrgetter("start_ns", "end_ns")):
+        states: defaultdict[Samples, dict[int, tuple[Doing, int]]] = defaultdict(dict)
+        for sample in together:
+            samples, spent, doing = sample.meaning
+            states[samples][sample.thread] = doing, sample.cpu_ns
+            if spent is not None:
+                samples.add(spent, sample)
+            elif doing == "process":
+                samples.sleeps.relays.add(sample.thread)
         for samples, found in states.items():
-            samples.sleeps.add(start_ns, first_ns, found)
+            samples.sleeps.add(start_ns, end_ns, found)
 
 
-def _meaning(stack: Stack) -> tuple[Samples, Spent | None, Doing] | None:
-    """Whose sample it is, what it adds to host time, and what to the log of sleeps."""
-    account = by_number.get(stack.account)
+def meaning_of(thread: int, number: int, doing: int, frames: tuple[Frame, ...]) -> Meaning | None:
+    """`number` is the account's, and the outermost frame comes first."""
+    account = by_number.get(number)
     if account is None or account.tree.closed or not account.tree.recording.options.sample:
         return None
-    if stack.frames and stack.frames[0].file == background.__file__:  # A thread of benchlib's.
+    if frames and frames[0].file == background.__file__:  # A thread of benchlib's.
         return None
-    samples, doing = samples_of(account.tree.recording), _SLEEPS.get(stack.doing, "working")
-    if stack.doing == IN_OPENCL:  # A wait is timed exactly.
-        return samples, None, "in OpenCL"
-    if stack.doing in _SLEEPS and _waits_for_a_process(stack.frames):
-        doing = "process"
-    return samples, _spent(account, stack), doing
+    samples = samples_of(account.tree.recording)
+    if doing == IN_OPENCL:
+        return Meaning(samples, None, "in OpenCL")
 
-
-def _spent(account: AccountTotals, stack: Stack) -> Spent | None:
-    """None for a library's own thread."""
-    own, called = split_stack(stack.frames)
-    if stack.thread != threads.main.ident and not (own and origin(own[-1].file) == USER):
-        return None
+    own, called = split_stack(frames)
+    part, spent = _PARTS.get(doing, "asleep_ns"), None
     if any(frame.file.startswith("<frozen importlib") for frame in called):
-        return Spent(account, site_of(own), "import_ns")
-    if stack.doing == WORKING:
-        return Spent(account, site_of(own), None, libraries(called))
-    return Spent(account, site_of(own), "gc_ns" if stack.doing == COLLECTING else "asleep_ns")
+        part = "import_ns"
+    if thread == threads.main.ident or (own and origin(own[-1].file) == USER):
+        spent = Spent(account, site_of(own), part, Libraries() if part else libraries(called))
+    if doing in _SLEEPS and _waits_for_a_process(frames):
+        return Meaning(samples, spent, "process")
+    return Meaning(samples, spent, _SLEEPS.get(doing, "working"))
 
 
 def _waits_for_a_process(frames: tuple[Frame, ...]) -> bool:

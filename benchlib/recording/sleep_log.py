@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Mapping
-from typing import Literal, NamedTuple, cast
+from typing import Literal, cast
 
 import attrs
 
@@ -21,21 +21,7 @@ MAX_WAKERS = 8
 """With more threads that may have ended a sleep, its cause is not known."""
 REMEMBERED_SAMPLES = 8
 """For so long after its start or a sleep that was seen, a thread that hardly runs is asleep."""
-
-
-class State(NamedTuple):
-    """What consecutive samples found one thread doing."""
-
-    doing: Doing
-    first_ns: int
-    last_ns: int
-    """When it began, and the last of those samples."""
-    cpu_ns: int
-    """Its CPU time between the sample before and the first."""
-
-    @property
-    def is_asleep(self) -> bool:
-        return self.doing not in ("working", "in OpenCL")
+_AWAKE = "working", "in OpenCL"
 
 
 class SleepLog:
@@ -46,84 +32,72 @@ class SleepLog:
         """Libraries' threads that wait for a process, and only pass on what that sends."""
         self._zero_ns = zero_ns
         self._ended: deque[Join] = deque(maxlen=limit)
-        self._states: dict[int, State] = {}
-        self._last_seen: dict[int, tuple[Doing, int]] = {}
-        """By thread, the kind and the end of the latest sleep that a sample saw."""
-        self._last_change: tuple[int, set[int]] = 0, set()
-        """The latest sample at which states changed, and their threads."""
+        self._sampled_ns = 0
+        self._doing: dict[int, Doing] = {}
+        """By thread, what the latest sample found."""
+        self._changed: set[int] = set()
+        """The threads that had just begun, exited, woken or fallen asleep then."""
+        self._asleep: dict[int, tuple[Doing, int]] = {}
+        """By thread, the kind and the start of the sleep that it is in."""
+        self._last_sleep: dict[int, tuple[Doing, int]] = {}
+        """By thread, the kind and the end of the latest that a sample saw."""
 
-    def add(self, previous_ns: int, now_ns: int, found: Mapping[int, State]) -> None:
-        """Take in the states that begin with the sample at `now_ns`, by thread."""
-        previous_ns = min(max(previous_ns, self._zero_ns), now_ns)
-        for thread, old in list(self._states.items()):
-            if old.last_ns < previous_ns:  # It exited while no other thread's state changed.
-                exit_ns = min(old.last_ns + now_ns - previous_ns, previous_ns)
-                if self._states.pop(thread).is_asleep:
-                    self._ended.append(self._sleep(thread, old, exit_ns))
-                self._note_exit(thread, exit_ns)
-        before = self._states
-        changed = self._change_states(previous_ns, now_ns, found)
-        ran = changed | {t for t, state in self._states.items() if state.doing == "working"}
+    def add(self, start_ns: int, end_ns: int, found: Mapping[int, tuple[Doing, int]]) -> None:
+        """Take in the sample at `end_ns`: each thread's doing, and CPU time since `start_ns`."""
+        if self._doing and self._sampled_ns < start_ns:  # The samples in between found no thread.
+            self.add(self._sampled_ns, min(self._sampled_ns + end_ns - start_ns, start_ns), {})
+        before, self._doing = self._doing, {thread: doing for thread, (doing, _) in found.items()}
+        early, changed = self._changed, before.keys() - found.keys()
+        for thread, (doing, cpu_ns) in found.items():
+            if before.get(thread) != doing or (cpu_ns and doing not in _AWAKE):
+                changed.add(thread)
+        self._sampled_ns, self._changed = end_ns, changed
+        ran = changed | {thread for thread, doing in self._doing.items() if doing == "working"}
 
-        for thread, new in found.items():
-            was_asleep = thread in before and before[thread].is_asleep
-            if not was_asleep and self._has_slept_unseen(thread, new, previous_ns):
-                unseen = State(self._last_seen[thread][0], previous_ns, previous_ns, 0)
-                sleep = self._sleep(thread, unseen, now_ns, new.cpu_ns)
-                self._ended.append(self._with_cause(sleep, before, ran - {thread}))
-
-        # A sample reads one thread after another, so it may find the waker done a sample early.
-        (changed_ns, early), self._last_change = self._last_change, (now_ns, changed)
-        for thread in changed & before.keys():
-            if (old := before[thread]).is_asleep:
-                self._last_seen[thread] = old.doing, now_ns
-                is_early = ran == {thread} and old.doing != "timer" and changed_ns == previous_ns
-                sleep, others = self._sleep(thread, old, now_ns), early if is_early else ran
-                self._ended.append(self._with_cause(sleep, before, others - {thread}))
-        for thread in before.keys() - self._states.keys():
-            self._note_exit(thread, now_ns)
+        for thread in changed & self._asleep.keys():
+            doing, since_ns = self._asleep.pop(thread)
+            # A sample reads one thread after another, so it may find the waker done a sample early.
+            others = early if ran == {thread} and doing != "timer" else ran
+            sleep = self._join(thread, doing, since_ns, start_ns, end_ns)
+            self._ended.append(self._with_cause(sleep, before, others - {thread}))
+            self._last_sleep[thread] = doing, end_ns
+        for thread, (doing, cpu_ns) in found.items():
+            was_awake = before.get(thread, "working") in _AWAKE
+            if doing not in _AWAKE:  # It fell asleep as its CPU time stopped.
+                self._asleep.setdefault(thread, (doing, start_ns + cpu_ns if was_awake else end_ns))
+            elif was_awake and (unseen := self._unseen_sleep(thread, start_ns, end_ns, cpu_ns)):
+                self._ended.append(self._with_cause(unseen, before, ran - {thread}))
+        for thread in before.keys() - found.keys():
+            self._ended.append(self._join(thread, "exited", end_ns, end_ns, end_ns))
+            self._last_sleep.pop(thread, None)
+            self.relays.discard(thread)
+        if self._doing.get(threads.main.ident) == "process":
+            self.idle_ns += end_ns - max(start_ns, self._zero_ns)
 
     def joins(self, now_ns: int) -> tuple[Join, ...]:
         """A sleep that the last sample saw may have lasted until now."""
-        states = list(self._states.items())
-        return (*self._ended, *(self._sleep(t, s, now_ns) for t, s in states if s.is_asleep))
+        going_on = (
+            self._join(thread, doing, since_ns, self._sampled_ns, now_ns)
+            for thread, (doing, since_ns) in list(self._asleep.items())
+        )
+        return (*self._ended, *going_on)
 
-    def _change_states(self, previous_ns: int, now_ns: int, found: Mapping[int, State]) -> set[int]:
-        """Returns the threads that have begun, exited, woken or fallen asleep."""
-        before = self._states
-        self._states = {t: state for t, state in before.items() if state.last_ns > previous_ns}
-        changed = before.keys() - self._states.keys() - found.keys()
-        for thread, new in found.items():
-            if new.doing == "process" and thread == threads.main.ident:
-                self.idle_ns += new.last_ns - previous_ns
-            old = before.get(thread)
-            if old and old.doing == new.doing and not (new.is_asleep and new.cpu_ns):
-                new = new._replace(first_ns=old.first_ns)
-            else:
-                changed.add(thread)
-                if new.is_asleep and not (old and old.is_asleep):  # Since its CPU time stopped.
-                    new = new._replace(first_ns=min(previous_ns + new.cpu_ns, now_ns))
-            self._states[thread] = new
-        return changed
+    def _unseen_sleep(self, thread: int, start_ns: int, end_ns: int, cpu_ns: int) -> Join | None:
+        """Between two samples that found a thread awake, though it has hardly run."""
+        doing, seen_ns = self._last_sleep.setdefault(thread, ("unknown", end_ns))
+        is_recent = start_ns - seen_ns <= REMEMBERED_SAMPLES * (end_ns - start_ns)
+        if is_recent and doing != "process" and 0 < cpu_ns < (end_ns - start_ns) / 4:
+            return attrs.evolve(
+                self._join(thread, doing, start_ns, start_ns, end_ns), cpu_ns=cpu_ns
+            )
+        return None
 
-    def _has_slept_unseen(self, thread: int, new: State, previous_ns: int) -> bool:
-        """Whether it has hardly run since the sample before, which also found it awake."""
-        doing, seen_ns = self._last_seen.setdefault(thread, ("unknown", new.first_ns))
-        interval_ns = new.first_ns - previous_ns
-        is_likely = doing != "process" and previous_ns - seen_ns <= REMEMBERED_SAMPLES * interval_ns
-        return is_likely and not new.is_asleep and 0 < new.cpu_ns < interval_ns / 4
+    def _join(self, thread: int, doing: Doing, start_ns: int, seen_ns: int, end_ns: int) -> Join:
+        times = max(start_ns - self._zero_ns, 0), max(end_ns - self._zero_ns, 0)
+        late_ns = max(end_ns - max(seen_ns, self._zero_ns), 0)
+        return Join(thread, *times, None, cast(Until, doing), sampled=True, late_ns=late_ns)
 
-    def _sleep(self, thread: int, state: State, end_ns: int, cpu_ns: int = 0) -> Join:
-        times = max(state.first_ns - self._zero_ns, 0), max(end_ns - self._zero_ns, 0)
-        until, late_ns = cast(Until, state.doing), max(end_ns - state.last_ns, 0)
-        return Join(thread, *times, None, until, sampled=True, late_ns=late_ns, cpu_ns=cpu_ns)
-
-    def _note_exit(self, thread: int, ns: int) -> None:
-        self._ended.append(self._sleep(thread, State("exited", ns, ns, 0), ns))
-        self._last_seen.pop(thread, None)
-        self.relays.discard(thread)
-
-    def _with_cause(self, sleep: Join, before: Mapping[int, State], ran: set[int]) -> Join:
+    def _with_cause(self, sleep: Join, before: Mapping[int, Doing], ran: set[int]) -> Join:
         """The likeliest wakers stopped as it woke. If none did, any that ran may have woken it."""
         if sleep.until == "process":
             return sleep
@@ -135,8 +109,8 @@ class SleepLog:
         stopped = [
             thread
             for thread in ran & before.keys()
-            if (new := self._states.get(thread)) is None
-            or (new.is_asleep and not before[thread].is_asleep)
+            if thread not in self._doing
+            or (before[thread] in _AWAKE and self._doing[thread] not in _AWAKE)
         ]
         wakers, until = tuple(stopped or ran), "woken" if stopped else sleep.until
         if len(wakers) > MAX_WAKERS:

@@ -1,8 +1,8 @@
 /* Samples the stacks of the program's threads, from a thread that Python does not know.
  *
  * A thread lets go of the GIL only at a call or a jump back, so a sampler that takes the GIL sees
- * nothing else. This one never does. It reads copies of the frames, checks them, and adds up equal
- * stacks in a batch, which recording/sampler.py takes when it is full or a snapshot is due.
+ * nothing else. This one never does. It reads copies of the frames, checks them, and writes the
+ * stacks to a batch, which recording/sampler.py takes when it is full or a snapshot is due.
  */
 #include "cpython.h"
 
@@ -22,32 +22,23 @@ typedef uint64_t u64;
 enum { UNBILLED = 0, DEFAULT = -1 }; /* As in runtime/cells.py. */
 /* As in recording/samples.py. */
 enum { WORKING, ASLEEP, AWAITING_TURN, COLLECTING, ON_LOCK, ON_TIMER, IN_OPENCL };
-enum { PLACES = 1 << 15, STACKS = 1 << 12, STRETCHES = 1 << 15 }; /* Half of any is a full batch. */
+enum { PLACES = 1 << 15, FULL_PLACES = PLACES / 2, FULL_WORDS = 1 << 16 };
 enum { MAX_THREADS = 4096, TRAILS = 128, TRIES = 8 };
 
 /* An instruction of a function. */
 typedef struct {
-    u64 line_key; /* The same for all the instructions of a line. */
+    i64 line_key; /* The same for all the instructions of a line. */
     int first_line, line;
     struct { int kind, length; } file, function;
-    PyObject *frame; /* Only while Python takes the batch. */
-    char text[];     /* The file, padded to four bytes, and the function. */
+    char text[]; /* The file, padded to four bytes, and the function. */
 } Place;
 
-typedef struct {
-    unsigned long thread;
-    i64 account;
-    int doing, number, latest_stretch, depth;
-    Place *places[]; /* Innermost first. */
-} Stack;
-
-typedef struct { i64 stack, start_ns, first_ns, end_ns, cpu_ns, held_ns; } Stretch; /* See samples.py. */
-typedef struct { u64 key; void *value; } Slot;
+typedef struct { u64 key; Place *place; } Slot;
 
 typedef struct {
-    Slot places[PLACES], stacks[STACKS];
-    Stretch stretches[STRETCHES];
-    int place_count, stack_count, stretch_count;
+    Slot places[PLACES];
+    i64 *words; /* recording/sampler.py says what they mean. */
+    size_t place_count, word_count, word_capacity;
 } Batch;
 
 /* The cells of a thread that has used benchlib: see runtime/threads.py. */
@@ -81,13 +72,6 @@ static u64 mix(u64 hash, u64 value) {
     return hash ^ hash >> 32;
 }
 
-static Slot *find(Slot *slots, size_t size, u64 key) {
-    size_t at = key % size;
-    while (slots[at].value && slots[at].key != key) at = (at + 1) % size;
-    slots[at].key = key;
-    return &slots[at];
-}
-
 static size_t padded_size(int kind, int length) { return (kind * length + 3) & ~3; }
 
 static Place *place_of(Position at) {
@@ -100,51 +84,38 @@ static Place *place_of(Position at) {
     for (int i = 0; i < file.kind * file.length; i++) key = key * 131 + file.data[i];
 
     Batch *batch = sampler.batch;
-    Slot *slot = find(batch->places, PLACES, mix(key, at.offset));
-    if (slot->value || batch->place_count == PLACES - 1) return slot->value;
+    u64 instruction = mix(key, at.offset);
+    Slot *slot = &batch->places[instruction % PLACES];
+    for (u64 next = instruction; slot->place && slot->key != instruction;)
+        slot = &batch->places[++next % PLACES];
+    if (slot->place || batch->place_count == PLACES - 1) return slot->place;
     int line = read_line(peek, &code, at.offset);
     if (!line || !read_text(peek, function_name(&code), &function)) return NULL;
     size_t file_size = padded_size(file.kind, file.length);
     Place *place = malloc(sizeof *place + file_size + function.kind * function.length);
     if (place == NULL) return NULL;
     *place = (Place){mix(key, line), Py_MAX(code.co_firstlineno, 1), line,
-                     {file.kind, file.length}, {function.kind, function.length}, NULL};
+                     {file.kind, file.length}, {function.kind, function.length}};
     memcpy(place->text, file.data, file_size);
     memcpy(place->text + file_size, function.data, function.kind * function.length);
     batch->place_count++;
-    return slot->value = place;
+    *slot = (Slot){instruction, place};
+    return place;
 }
 
-/* A sample stands for the time since the one before. A sleeper that has run begins a new stretch,
- * and so does any thread that has run only briefly, since it may have slept in between. */
-static void add_sample(const Stack *seen, Place **places, i64 now, i64 cpu_ns) {
+static void write_words(const i64 *words, size_t count) {
     Batch *batch = sampler.batch;
-    u64 key = mix(mix(seen->thread, seen->account), seen->doing);
-    for (int i = 0; i < seen->depth; i++) key = mix(key, places[i]->line_key);
-    Slot *slot = find(batch->stacks, STACKS, key);
-    Stack *stack = slot->value;
-    bool sleeps = seen->doing == ASLEEP || seen->doing == ON_LOCK || seen->doing == ON_TIMER;
-    bool has_woken = cpu_ns && (sleeps || cpu_ns < (now - sampler.sampled_ns) / 4);
-    bool goes_on = stack && batch->stretches[stack->latest_stretch].end_ns == sampler.sampled_ns;
-    if (goes_on && !has_woken) {
-        batch->stretches[stack->latest_stretch].end_ns = now;
-        return;
+    if (batch->word_count + count > batch->word_capacity) {
+        i64 *grown = realloc(batch->words, (batch->word_capacity + FULL_WORDS) * sizeof *grown);
+        if (grown == NULL) return;
+        batch->words = grown, batch->word_capacity += FULL_WORDS;
     }
-    if (batch->stretch_count == STRETCHES) return;
-    if (stack == NULL) {
-        size_t size = seen->depth * sizeof *places;
-        if (batch->stack_count == STACKS - 1 || !(stack = malloc(sizeof *stack + size))) return;
-        *stack = *seen, stack->number = batch->stack_count++, slot->value = stack;
-        memcpy(stack->places, places, size);
-    }
-    stack->latest_stretch = batch->stretch_count++;
-    batch->stretches[stack->latest_stretch] =
-        (Stretch){stack->number, sampler.sampled_ns, now, now, cpu_ns, 0};
+    memcpy(batch->words + batch->word_count, words, count * sizeof *words);
+    batch->word_count += count;
 }
 
 static bool is_full(Batch *batch) {
-    return batch->place_count > PLACES / 2 || batch->stack_count > STACKS / 2 ||
-           batch->stretch_count > STRETCHES / 2;
+    return batch->place_count > FULL_PLACES || batch->word_count > FULL_WORDS;
 }
 
 /* ---- Sampling ---- */
@@ -225,20 +196,25 @@ static bool sample_thread(PyThreadState *state, unsigned long ident, int index, 
     look_again(&trails[index % TRAILS]);
 
     Position positions[MAX_FRAMES];
-    Place *places[MAX_FRAMES];
-    Stack seen = {.thread = ident, .doing = IN_OPENCL};
+    i64 account, depth = 0;
     pid_t id = native_id(peek, ident);
-    if (id <= 0 || (seen.account = account_of(id, &is_waiting)) == UNBILLED) return true;
+    if (id <= 0 || (account = account_of(id, &is_waiting)) == UNBILLED) return true;
     if (!is_waiting) {
-        if ((seen.depth = walk_frames(peek, state, positions)) <= 0) return seen.depth == 0;
-        if (!is_start(positions[seen.depth - 1], &history->start)) return false;
+        if ((depth = walk_frames(peek, state, positions)) <= 0) return depth == 0;
+        if (!is_start(positions[depth - 1], &history->start)) return false;
     }
-    for (int i = 0; i < seen.depth; i++)
-        if ((places[i] = place_of(positions[i])) == NULL) return false;
+    struct { i64 start_ns, end_ns, cpu_ns, thread, account, doing, depth, lines[MAX_FRAMES]; } seen;
+    for (int i = 0; i < depth; i++) {
+        Place *place = place_of(positions[i]);
+        if (place == NULL) return false;
+        seen.lines[depth - 1 - i] = place->line_key;
+    }
     i64 interval_ns = now - sampler.sampled_ns;
     read_cpu_time(id, history, interval_ns);
-    if (!is_waiting) seen.doing = doing(state, id, positions[0], history, interval_ns);
-    add_sample(&seen, places, now, history->used_ns);
+    seen.start_ns = sampler.sampled_ns, seen.end_ns = now, seen.cpu_ns = history->used_ns;
+    seen.thread = ident, seen.account = account, seen.depth = depth;
+    seen.doing = is_waiting ? IN_OPENCL : doing(state, id, positions[0], history, interval_ns);
+    write_words((i64 *)&seen, sizeof seen / sizeof(i64) - MAX_FRAMES + depth);
     return true;
 }
 
@@ -280,7 +256,9 @@ static void *sample_until_stopped(void *unused) {
         i64 interval_ns = (sampler.sampled_ns - sampler.began_ns) / sampler.samples;
         interval_ns = Py_MIN(Py_MAX(interval_ns, sampler.shortest_ns), sampler.longest_ns);
         phase += 0.6180339887, phase -= (int)phase;
-        i64 due = now_ns() + Py_MAX(interval_ns, 40 * cost_ns) * (0.5 + phase);
+        /* While a long call keeps the GIL, nobody takes the batch. So it must grow ever slower. */
+        size_t backlog = 1 + sampler.batch->word_count / FULL_WORDS;
+        i64 due = now_ns() + backlog * Py_MAX(interval_ns, 40 * cost_ns) * (0.5 + phase);
         struct timespec until = {due / 1000000000, due % 1000000000};
         if (pthread_cond_timedwait(&sampler.changed, &sampler.lock, &until) == 0) continue;
 
@@ -381,51 +359,33 @@ static PyObject *string_of(int kind, char *data, int length) {
     return PyUnicode_FromKindAndData(kind, data, length);
 }
 
-static PyObject *frames_of(Stack *stack, PyObject *make_frame) {
-    PyObject *frames = PyTuple_New(stack->depth);
-    for (int i = 0; frames && i < stack->depth; i++) {
-        Place *at = stack->places[stack->depth - 1 - i];
-        char *function = at->text + padded_size(at->file.kind, at->file.length);
-        if (at->frame == NULL)
-            at->frame = PyObject_CallFunction(
-                make_frame, "NNii", string_of(at->file.kind, at->text, at->file.length),
-                string_of(at->function.kind, function, at->function.length), at->first_line,
-                at->line);
-        if (at->frame) PyTuple_SET_ITEM(frames, i, Py_NewRef(at->frame));
-        else Py_CLEAR(frames);
-    }
-    return frames;
-}
-
-/* The stacks by their numbers, as (thread, account, doing, frames), and the packed stretches. */
-static PyObject *take(PyObject *self, PyObject *make_frame) {
+/* The places, as (key of the line, file, function, first line, line), and the words. */
+static PyObject *take(PyObject *self, PyObject *unused) {
     Batch *batch, *next = calloc(1, sizeof *next);
     if (next == NULL) return PyErr_NoMemory();
     pthread_mutex_lock(&sampler.lock);
     batch = sampler.batch, sampler.batch = next;
     pthread_mutex_unlock(&sampler.lock);
-    if (batch == NULL) return Py_BuildValue("{}y", "");
+    if (batch == NULL) return Py_BuildValue("[]y", "");
 
-    PyObject *stacks = PyDict_New();
-    for (Slot *slot = batch->stacks; slot < batch->stacks + STACKS; slot++) {
-        Stack *stack = slot->value;
-        if (stack && stacks) {
-            PyObject *number = PyLong_FromLong(stack->number);
-            PyObject *item = Py_BuildValue("kLiN", stack->thread, stack->account, stack->doing,
-                                           frames_of(stack, make_frame));
-            if (!number || !item || PyDict_SetItem(stacks, number, item) < 0) Py_CLEAR(stacks);
-            Py_XDECREF(number), Py_XDECREF(item);
-        }
-        free(stack);
-    }
+    PyObject *places = PyList_New(0);
     for (Slot *slot = batch->places; slot < batch->places + PLACES; slot++) {
-        if (slot->value) Py_XDECREF(((Place *)slot->value)->frame);
-        free(slot->value);
+        Place *at = slot->place;
+        if (at && places) {
+            char *function = at->text + padded_size(at->file.kind, at->file.length);
+            PyObject *item = Py_BuildValue(
+                "LNNii", at->line_key, string_of(at->file.kind, at->text, at->file.length),
+                string_of(at->function.kind, function, at->function.length), at->first_line,
+                at->line);
+            if (item == NULL || PyList_Append(places, item) < 0) Py_CLEAR(places);
+            Py_XDECREF(item);
+        }
+        free(at);
     }
-    Py_ssize_t size = batch->stretch_count * sizeof(Stretch);
-    PyObject *result = Py_BuildValue("Ny#", stacks, (char *)batch->stretches, size);
-    free(batch);
-    return result;
+    Py_ssize_t size = batch->word_count * sizeof *batch->words;
+    PyObject *words = PyBytes_FromStringAndSize((char *)batch->words, size);
+    free(batch->words), free(batch);
+    return Py_BuildValue("NN", places, words);
 }
 
 /* Also in a forked child, where the thread is gone and may have left its batch half written. */
@@ -443,7 +403,7 @@ static PyMethodDef functions[] = {
     {"is_running", is_running, METH_NOARGS, NULL},
     {"start", start, METH_VARARGS, NULL},
     {"stop", stop, METH_NOARGS, NULL},
-    {"take", take, METH_O, NULL},
+    {"take", take, METH_NOARGS, NULL},
     {"wait_until_full", wait_until_full, METH_NOARGS, NULL},
     {0},
 };

@@ -18,7 +18,7 @@ from benchlib import BenchlibWarning
 from benchlib.analysis import verdict, what_if
 from benchlib.analysis.critical_path import bounds
 from benchlib.model.join import Join, Until
-from benchlib.recording.sleep_log import SleepLog, State
+from benchlib.recording.sleep_log import SleepLog
 from benchlib.runtime import compiled, threads
 from tests.analysis.made_up import MAIN, Run, ns
 from tests.support import MS, python
@@ -162,7 +162,7 @@ def awaited_kernels(workers, moments):
             asleep = "unknown" if thread == MAIN else "woken"
             doing = next((doing for start, end, doing in spans if start <= now < end), asleep)
             work = (min(b, now) - max(a, before) for a, b, doing in spans if doing == "working")
-            found[thread] = State(doing, ns(now), ns(now), ns(sum(max(w, 0) for w in work)))
+            found[thread] = doing, ns(sum(max(w, 0) for w in work))
         log.add(ns(before), ns(now), found)
     run.items["joins"] += log.joins(ns(120))
     return run.snapshot(120)

@@ -1,21 +1,22 @@
 """Sleeps and their wakers, from made-up samples that are 10 ns apart."""
 
-from benchlib.recording.sleep_log import MAX_WAKERS, SleepLog, State
+from benchlib.recording.sleep_log import MAX_WAKERS, SleepLog
 
 SLEEPER, OTHER, THIRD = 1, 2, 3
 
 
 def sleeps(*stretches, asked=None):
     """Each stretch is a thread, what it did, its first and last sample, and its CPU time."""
-    log = SleepLog(100, 0)
-    for now in sorted({first for _, _, first, _, _ in stretches}):
+    log, end = SleepLog(100, 0), max(last for *_, last, _ in stretches)
+    for now in range(10, end + 1, 10):
         found = {
-            thread: State(doing, first, last, cpu_ns)
+            thread: (doing, cpu_ns if now == first else 10 * (doing == "working"))
             for thread, doing, first, last, cpu_ns in stretches
-            if first == now
+            if first <= now <= last
         }
-        log.add(now - 10, now, found)
-    joins = log.joins(asked or max(last for *_, last, _ in stretches))
+        if found:
+            log.add(now - 10, now, found)
+    joins = log.joins(asked or end)
     return [(j.thread, j.start_ns, j.end_ns, j.until, j.other or j.running) for j in joins]
 
 
@@ -77,3 +78,12 @@ def test_a_thread_exits_at_the_first_sample_that_misses_it():
     waiter = (OTHER, "in OpenCL", 10, 500, 5), (OTHER, "working", 510, 510, 5)
     found = sleeps((SLEEPER, "timer", 10, 50, 1), *waiter)
     assert found == [(SLEEPER, 1, 60, "timer", ()), (SLEEPER, 60, 60, "exited", ())]
+
+
+def test_no_sleep_spans_samples_that_found_no_thread():
+    found = sleeps((1, "timer", 10, 20, 1), (1, "timer", 90, 100, 1))
+    assert [sleep[1:4] for sleep in found] == [
+        (1, 30, "timer"),
+        (30, 30, "exited"),
+        (81, 100, "timer"),
+    ]
