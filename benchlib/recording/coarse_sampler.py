@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from types import CodeType
+from typing import NamedTuple
 
 from benchlib.accounts.stacks import active
 from benchlib.intercept import fold_lock, stream
@@ -19,14 +20,22 @@ from benchlib.runtime.provenance import Frame, definition, ends_of_stack
 
 _GOLDEN_RATIO = 0.6180339887
 """Intervals vary by multiples of it, so as not to keep step with a loop."""
+_STARVED_NS = 200_000_000
+"""No thread is taken to wait for a core for longer than this."""
+
+
+class _Seen(NamedTuple):
+    at: Frame | None = None
+    cpu_ns: int = 0
+    idle_ns: int = 0
+    """How long that CPU time has stood still."""
+    worked_at: Frame | None = None
 
 
 class CoarseSampler:
     def __init__(self) -> None:
         self._blocked_ns: dict[int, int] = {}
-        self._latest: dict[int, tuple[Frame, int]] = {}
-        """By thread, where it stood and its CPU time."""
-        self._worked_at: dict[int, Frame] = {}
+        self._latest: dict[int, _Seen] = {}
 
     def run(self, wanted: Callable[[], bool], interval_ns: Callable[[int], int]) -> None:
         before, phase = now_ns(), 0.0
@@ -62,13 +71,12 @@ class CoarseSampler:
         """
         if (cpu_ns := _cpu_ns(thread)) is None:
             return False, ns
-        was_at, before_ns = self._latest.get(thread, (None, 0))
-        self._latest[thread] = at, cpu_ns
-        used_ns = min(cpu_ns - before_ns, ns) if cpu_ns >= before_ns else ns
-        has_run = used_ns >= ns / 4
-        if has_run and at == was_at:
-            self._worked_at[thread] = at
-        return not has_run and at != self._worked_at.get(thread), used_ns
+        before = self._latest.get(thread, _Seen())
+        used_ns = min(cpu_ns - before.cpu_ns, ns) if cpu_ns >= before.cpu_ns else ns
+        has_run, idle_ns = used_ns >= ns / 4, 0 if used_ns else before.idle_ns + ns
+        worked_at = at if has_run and at == before.at else before.worked_at
+        self._latest[thread] = _Seen(at, cpu_ns, idle_ns, worked_at)
+        return not has_run and (at != worked_at or idle_ns > _STARVED_NS), used_ns
 
 
 def _cpu_ns(thread: int) -> int | None:

@@ -32,7 +32,8 @@ class SleepLog:
         """Libraries' threads that wait for a process, and only pass on what that sends."""
         self._zero_ns = zero_ns
         self._ended: deque[Join] = deque(maxlen=limit)
-        self._sampled_ns = 0
+        self._sampled_ns = self._relayed_ns = 0
+        """The moments of the latest sample, and of the latest at which a relay had run."""
         self._doing: dict[int, Doing] = {}
         """By thread, what the latest sample found."""
         self._changed: set[int] = set()
@@ -53,6 +54,8 @@ class SleepLog:
                 changed.add(thread)
         self._sampled_ns, self._changed = end_ns, changed
         ran = changed | {thread for thread, doing in self._doing.items() if doing == "working"}
+        if ran & self.relays:
+            self._relayed_ns = end_ns
 
         for thread in changed & self._asleep.keys():
             doing, since_ns = self._asleep.pop(thread)
@@ -103,8 +106,10 @@ class SleepLog:
             return sleep
         if sleep.until == "timer":  # It may be polling for one of them.
             return attrs.evolve(sleep, running=tuple(ran)[:MAX_WAKERS])
-        if ran & self.relays:
-            self.idle_ns += (sleep.end_ns - sleep.start_ns) * (sleep.thread == threads.main.ident)
+        length_ns = sleep.end_ns - sleep.start_ns
+        # What a relay got may pass through further threads, each of which waits for a core.
+        if ran & self.relays or self._sampled_ns - self._relayed_ns < length_ns / 5:
+            self.idle_ns += length_ns if sleep.thread == threads.main.ident else 0
             return attrs.evolve(sleep, until="process")
         stopped = [
             thread

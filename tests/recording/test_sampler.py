@@ -11,9 +11,10 @@ import pytest
 import benchlib
 from benchlib.model.calls import MAX_INSIDE, MAX_MOMENTS, Inside, Line, pool_lines
 from benchlib.model.source import LibraryLine
+from benchlib.recording import coarse_sampler
 from benchlib.recording.samples import Moments
 from benchlib.runtime import compiled
-from tests.support import cli, need, python
+from tests.support import MS, cli, need, python
 
 without_gil = pytest.mark.skipif(
     compiled.load("benchlib.runtime._sampler") is None, reason="needs the sampler in C"
@@ -192,6 +193,14 @@ def test_the_coarse_sampler_says_that_it_can_be_wrong(program, monkeypatch):
     snap, report = sampled(program, "--width", "200", "solver.py")
     assert "lines can be wrong" in report
     assert any(line.function == "spin" and line.work_ns for line in snap.lines)
+
+
+def test_the_coarse_sampler_sees_a_long_sleep_where_it_once_saw_work(monkeypatch):
+    cpu_ns = iter([MS, 2 * MS, *[2 * MS] * 300])
+    monkeypatch.setattr(coarse_sampler, "_cpu_ns", lambda thread: next(cpu_ns))
+    sampler = coarse_sampler.CoarseSampler()
+    asleep = [sampler._since_last_sample(1, "one line", MS)[0] for _ in range(300)]
+    assert (any(asleep[:100]), all(asleep[250:])) == (False, True)
 
 
 @without_gil

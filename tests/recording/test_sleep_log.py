@@ -5,9 +5,10 @@ from benchlib.recording.sleep_log import MAX_WAKERS, SleepLog
 SLEEPER, OTHER, THIRD = 1, 2, 3
 
 
-def sleeps(*stretches, asked=None):
+def sleeps(*stretches, asked=None, relays=()):
     """Each stretch is a thread, what it did, its first and last sample, and its CPU time."""
     log, end = SleepLog(100, 0), max(last for *_, last, _ in stretches)
+    log.relays.update(relays)
     for now in range(10, end + 1, 10):
         found = {
             thread: (doing, cpu_ns if now == first else 10 * (doing == "working"))
@@ -87,3 +88,12 @@ def test_no_sleep_spans_samples_that_found_no_thread():
         (30, 30, "exited"),
         (81, 100, "timer"),
     ]
+
+
+def test_what_a_process_sent_may_reach_the_sleeper_a_few_samples_after_its_relay():
+    def cause(relayed):
+        relay = (OTHER, "process", 10, relayed - 10, 1), (OTHER, "process", relayed, 600, 1)
+        sleeper = (SLEEPER, "woken", 10, 500, 1), (SLEEPER, "working", 510, 600, 9)
+        return next(s[3] for s in sleeps(*relay, *sleeper, relays=[OTHER]) if s[0] == SLEEPER)
+
+    assert (cause(480), cause(300)) == ("process", "woken")
