@@ -15,7 +15,7 @@ from benchlib.render.legend import title
 from benchlib.render.notes import Note
 from benchlib.render.text import visible
 
-_SUMS = "Elapsed time and memory are the largest of any process. The other figures are sums."
+_SUMS = "Elapsed time and memory are the largest of any process. Billed time and counts are sums."
 
 
 def summary(snapshot: Snapshot, verdict: Verdict | None, said: list[Note]) -> dict[str, str]:
