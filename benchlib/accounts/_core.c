@@ -111,6 +111,7 @@ static PyObject *Histogram_add_all(Histogram *self, PyObject *arguments) {
 }
 
 static PyObject *from_u128(u128 value) {
+    if (value.high == 0) return PyLong_FromUnsignedLongLong(value.low);
     char hex[33];
     snprintf(hex, sizeof hex, "%llx%016llx", value.high, value.low);
     return PyLong_FromString(hex, NULL, 16);

@@ -50,7 +50,7 @@ from benchlib.runtime.background import no_collection
 from benchlib.runtime.originals import now_ns, time
 from benchlib.runtime.ranks import rank
 
-_CLOCK_SAMPLES = 32
+_CLOCK_SAMPLES = 8
 """Without the timeline, so many groups of commands from each end of it check a clock."""
 _UNSETTLED_NS = 10**9
 """A checkpoint leaves the latest second unswept, for calls that are under way and for `track`."""
@@ -158,6 +158,7 @@ def _accounts(
     tree, per_call_ns = reading.tree, overhead.per_call_ns(reading.tree)
     charged_ns, cpu_ns, nested_ns = reading.self_ns(), reading.cpu_ns(), reading.nested_ns()
     window_ns, mpi_ns = window_for(max(reading.now - tree.started, 0)), Counter[str]()
+    source = cache(source_of)
     for path, _, calls in mpi_calls:
         mpi_ns[path] += calls.ns
     for path, totals in list(tree.accounts.items()):
@@ -188,7 +189,7 @@ def _accounts(
             flops=totals.flops,
             nbytes=totals.nbytes,
             allocated_bytes=figures.allocated_bytes if tree.recording.options.memory else None,
-            source=totals.source and source_of(totals.source),
+            source=totals.source and source(totals.source),
             unexplained_ns=figures.unexplained_ns,
             host_copies=figures.host_copies,
             host_copy_ns=figures.host_copy_ns,

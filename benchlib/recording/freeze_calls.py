@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import attrs
@@ -19,7 +19,6 @@ MAX_TEXT = 200
 
 _Amounts = defaultdict[Any, defaultdict[str, list[Any]]]
 """For each call or line, what its sites add to each field."""
-_POOLS: dict[str, Callable[[list[Any]], Any]] = {"operations": pool_enqueued, "inside": tuple}
 
 
 def calls_and_lines(
@@ -35,7 +34,7 @@ def calls_and_lines(
             )
 
     def figures(amounts: dict[str, list[Any]]) -> dict[str, Any]:
-        sums = {field: _POOLS.get(field, sum)(each) for field, each in amounts.items()}
+        sums = {field: _total(field, each) for field, each in amounts.items()}
         return {"host_ns": 0} | sums if recording.options.sample else sums
 
     calls = tuple(Call(*key, **figures(by_call[key])) for key in sorted(by_call))
@@ -44,6 +43,12 @@ def calls_and_lines(
         file, line = (site.source.file, site.source.line) if site.source else (site.file, 0)
         lines.append(Line(file, line, site.path[-1] if site.path else "", **figures(amounts)))
     return calls, tuple(_with_details(recording, pool_lines(lines)))
+
+
+def _total(field: str, amounts: list[Any]) -> Any:
+    if isinstance(amounts[0], int):
+        return sum(amounts)
+    return pool_enqueued(amounts) if field == "operations" and amounts[1:] else tuple(amounts)
 
 
 def _with_details(recording: Recording, lines: tuple[Line, ...]) -> Iterator[Line]:

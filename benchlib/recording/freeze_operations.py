@@ -38,12 +38,9 @@ def costs(operations: Operations) -> Iterator[Cost]:
     for (account, name, kind), operation in operations.all.items():
         for site, (_, finished, timed, device_ns, nbytes) in operation.sites.items():
             if finished:
-                yield (
-                    account.path,
-                    site,
-                    "operations",
-                    Enqueued(name, kind, finished, timed, device_ns),
-                )
+                enqueued = Enqueued(name, kind, finished, timed, device_ns)
+                yield account.path, site, "operations", enqueued
+            if nbytes:
                 yield account.path, site, "nbytes", nbytes
 
 

@@ -21,6 +21,8 @@ MAX_WAKERS = 8
 """With more threads that may have ended a sleep, its cause is not known."""
 REMEMBERED_SAMPLES = 8
 """For so long after its start or a sleep that was seen, a thread that hardly runs is asleep."""
+RELAY_NS = 200_000_000
+"""What a relay got may pass through further threads, each of which may wait for a core."""
 _AWAKE = "working", "in OpenCL"
 
 
@@ -90,9 +92,8 @@ class SleepLog:
         doing, seen_ns = self._last_sleep.setdefault(thread, ("unknown", end_ns))
         is_recent = start_ns - seen_ns <= REMEMBERED_SAMPLES * (end_ns - start_ns)
         if is_recent and doing != "process" and 0 < cpu_ns < (end_ns - start_ns) / 4:
-            return attrs.evolve(
-                self._join(thread, doing, start_ns, start_ns, end_ns), cpu_ns=cpu_ns
-            )
+            sleep = self._join(thread, doing, start_ns, start_ns, end_ns)
+            return attrs.evolve(sleep, cpu_ns=cpu_ns)
         return None
 
     def _join(self, thread: int, doing: Doing, start_ns: int, seen_ns: int, end_ns: int) -> Join:
@@ -107,8 +108,7 @@ class SleepLog:
         if sleep.until == "timer":  # It may be polling for one of them.
             return attrs.evolve(sleep, running=tuple(ran)[:MAX_WAKERS])
         length_ns = sleep.end_ns - sleep.start_ns
-        # What a relay got may pass through further threads, each of which waits for a core.
-        if ran & self.relays or self._sampled_ns - self._relayed_ns < length_ns / 5:
+        if ran & self.relays or self._sampled_ns - self._relayed_ns < min(length_ns / 5, RELAY_NS):
             self.idle_ns += length_ns if sleep.thread == threads.main.ident else 0
             return attrs.evolve(sleep, until="process")
         stopped = [
