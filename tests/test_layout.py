@@ -13,8 +13,9 @@ PACKAGE = REPOSITORY / "benchlib"
 RIGHT_ABOVE = {
     "model": [],
     "runtime": ["model"],
+    "opencl_c": ["model"],
     "accounts": ["runtime"],
-    "intercept": ["runtime"],
+    "intercept": ["runtime", "opencl_c"],
     "analysis": ["runtime"],
     "hardware": ["runtime"],
     "render": ["analysis"],

@@ -1,0 +1,174 @@
+"""Follows a source's directives and build options, and yields the tokens that are compiled.
+
+A driver defines macros of its own, and a profiler may not ask it which. So a condition on such a
+name is followed both ways, and a source can have several readings.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from pathlib import Path
+
+from benchlib.opencl_c.macros import Macros
+from benchlib.opencl_c.syntax import Parser, constant
+from benchlib.opencl_c.tokens import Token, Unreadable, lines, spelled
+
+MAX_READINGS, MAX_INCLUDES = 32, 1_000
+
+_DRIVERS_NAME = re.compile(
+    r"_\w+|(cl|CL|CLK|POCL|LLVM|CLANG|M|FP|FLT|DBL|HALF|S?U?CHAR|U?SHRT|U?INT|U?LONG)_\w+"
+    r"|NULL|MAXFLOAT|HUGE_VALF?|INFINITY|NAN|true|false"
+)
+_ALWAYS_DEFINED = ("__OPENCL_VERSION__", "__OPENCL_C_VERSION__")
+_NEVER_DEFINED = ("__cplusplus", "__CUDACC__", "__CUDA_ARCH__", "__HIPCC__", "_MSC_VER", "_OPENMP")
+
+
+class _Stopped(Unreadable):
+    """By an `#error`. A build that has succeeded did not go this way."""
+
+
+def _read(path: str) -> str:
+    return Path(path).read_bytes().decode(errors="replace")
+
+
+def readings(
+    source: str, options: str = "", folder: str = "", read: Callable[[str], str] = _read
+) -> Iterator[list[Token]]:
+    """Each that a driver may have compiled. `folder` is the current one of the build."""
+    todo: list[list[bool]] = [[]]
+    for _ in range(MAX_READINGS):
+        reading = _Reading(options, folder, read, guesses := todo.pop())
+        given, stopped = len(guesses), None
+        try:
+            yield reading.of(source)
+        except _Stopped as error:
+            stopped = error
+        todo += ([*guesses[:at], True] for at in range(given, len(guesses)))
+        if stopped and not guesses:
+            raise stopped
+        if not todo:
+            return
+    raise Unreadable("too much of it depends on the driver's own macros")
+
+
+class _Reading:
+    def __init__(
+        self, options: str, folder: str, read: Callable[[str], str], guesses: list[bool]
+    ) -> None:
+        """`guesses` answer the conditions that only a driver could. It grows by a False each."""
+        self._read, self._folders, self._macros = read, [folder], Macros()
+        self._guesses, self._guessed = guesses, dict[str, int]()
+        self._once: set[str] = set()
+        self._includes = 0
+        self._done: list[Token] = []
+        self._apply(options)
+
+    def of(self, source: str) -> list[Token]:
+        self._follow(source, "")
+        return self._done
+
+    def _apply(self, options: str) -> None:
+        try:
+            words = iter(shlex.split(options, posix=os.name == "posix"))
+        except ValueError:
+            raise Unreadable("a quotation in its options does not end") from None
+        for word in words:
+            flag, value = word[:2], word[2:] or (next(words, "") if word[1:] in "DIU" else "")
+            if flag == "-D":
+                name, equals, body = value.partition("=")
+                self._follow(f"#define {name} {body if equals else 1}", "")
+            elif flag == "-U":
+                self._macros.defined.pop(value, None)
+            elif flag == "-I":
+                self._folders.insert(-1, os.path.join(self._folders[-1], value.strip('"')))
+            elif word.startswith(("-i", "-X", "-x", "-Wp")) or "++" in word:
+                raise Unreadable(f"the option {word} can change its meaning")
+
+    def _follow(self, text: str, file: str) -> None:
+        pending: list[Token] = []
+        branches: list[bool | None] = []  # Whether each open `#if` holds. None: no later part can.
+        for line, following in pairwise([*lines(text, file), []]):
+            if line[0].text != "#":
+                pending += line if all(branches) else ()
+                continue
+            name, rest = "".join(token.text for token in line[1:2]), line[2:]
+            if name in ("if", "ifdef", "ifndef"):
+                is_guard = [t.text for t in following[1:3]] == ["define", spelled(rest)]
+                branches.append(self._holds(name, rest, is_guard) if all(branches) else None)
+            elif name in ("elif", "else", "endif"):
+                if not branches:
+                    raise Unreadable(f"#{name} has no #if", line[0])
+                is_open = branches.pop() is False
+                if name != "endif":
+                    branches.append(name == "else" or self._holds("if", rest) if is_open else None)
+            elif all(branches) and name in ("define", "undef", "include", "pragma", "error"):
+                self._done += self._macros.expand(pending)
+                pending = []
+                self._obey(line[1], rest)
+        if branches:
+            raise Unreadable(f"an #if in {file or 'the source'} does not end")
+        self._done += self._macros.expand(pending)
+
+    def _obey(self, directive: Token, rest: list[Token]) -> None:
+        if directive.text == "pragma":
+            self._once.update([directive.file] if spelled(rest) == "once" else ())
+        elif directive.text == "error" or not rest:
+            raise _Stopped(f"#{directive.text} {spelled(rest)}", directive)
+        elif directive.text == "define":
+            self._macros.define(rest[0], rest[1:])
+        elif directive.text == "undef":
+            self._macros.defined.pop(rest[0].text, None)
+        else:
+            self._include(spelled(self._macros.expand(rest) if rest[0].is_name else rest), rest[0])
+
+    def _include(self, name: str, at: Token) -> None:
+        beside = [os.path.dirname(at.file)] if at.file and name.startswith('"') else []
+        paths = (
+            os.path.realpath(os.path.join(each, name[1:-1])) for each in beside + self._folders
+        )
+        if (path := next(filter(os.path.isfile, paths), None)) is None:
+            raise Unreadable(f"the header {name} is not there", at)
+        self._includes += 1
+        if self._includes > MAX_INCLUDES:
+            raise Unreadable(f"it includes over {MAX_INCLUDES:,} headers", at)
+        if path not in self._once:
+            self._follow(self._read(path), path)
+
+    def _holds(self, directive: str, rest: list[Token], is_guard: bool = False) -> bool:
+        if directive != "if":
+            is_defined = self._is_defined(spelled(rest[:1]), is_guard and directive == "ifndef")
+            return is_defined == (directive == "ifdef")
+        words = []
+        todo = rest[::-1]
+        while todo:
+            if (token := todo.pop()).text == "defined" and todo:
+                operand = [todo.pop() for _ in todo[-3 if todo[-1].text == "(" else -1 :]]
+                is_defined = self._is_defined(operand[len(operand) // 2].text)
+                token = token._replace(text=f"{is_defined:d}")
+            words.append(token)
+        words = self._macros.expand(words)
+        if any(t.text == "defined" or self._may_be_drivers(t.text) for t in words):
+            return self._guess(spelled(words))
+        numbers = [token._replace(text="0") if token.is_name else token for token in words]
+        if (value := constant(Parser(numbers).whole_expression())) is None:
+            return self._guess(spelled(words))
+        return bool(value)
+
+    def _is_defined(self, name: str, is_guard: bool = False) -> bool:
+        """A guard defines its name at once, so it matters little whether the driver has."""
+        if name in self._macros.defined or name in _ALWAYS_DEFINED:
+            return True
+        return not is_guard and self._may_be_drivers(name) and self._guess(f"defined {name}")
+
+    def _may_be_drivers(self, name: str) -> bool:
+        return bool(_DRIVERS_NAME.fullmatch(name)) and name not in _NEVER_DEFINED
+
+    def _guess(self, condition: str) -> bool:
+        number = self._guessed.setdefault(condition, len(self._guessed))
+        if number == len(self._guesses):
+            self._guesses.append(False)
+        return self._guesses[number]
