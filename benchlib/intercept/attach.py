@@ -71,6 +71,11 @@ def sources_in_use() -> tuple[str, ...]:
     return tuple(name for name, holds in _native.describe_loaders().items() if holds)
 
 
+def live_buffers() -> list[tuple[int, int, int]]:
+    """The number, the size and the flags of each, if the layer is there to tell."""
+    return _native.live_buffers() if _native else []
+
+
 def is_blind() -> bool:
     """Whether calls through pyopencl may be passing unseen."""
     return bool(sys.modules.get("pyopencl")) and not stream.source

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import codecs
+import os
 import sys
 import threading
 from functools import lru_cache
 from typing import Any, get_args
 from weakref import WeakValueDictionary
 
-from benchlib.intercept import kernel_text, stream
+from benchlib.intercept import sources, stream
 from benchlib.intercept.records import (
     Caller,
     DeviceLabel,
@@ -22,6 +23,7 @@ from benchlib.intercept.records import (
 )
 from benchlib.model.kinds import COMMAND_TYPES, DOWNLOAD, UPLOAD, classify
 from benchlib.model.timeline import ObjectKind
+from benchlib.opencl_c.template import template
 from benchlib.runtime import cells, threads
 from benchlib.runtime.provenance import Frame
 
@@ -48,7 +50,6 @@ codecs.lookup("unicode_escape")
 _NO_LIMITS = KernelLimits()
 _MEANINGS = dict(enumerate(_CALLS)) | {c: (*classify(t), t) for c, t in COMMAND_TYPES.items()}
 _queues: WeakValueDictionary[bytes, QueueLabel] = WeakValueDictionary()
-_first_builds: WeakValueDictionary[str, ProgramLabel] = WeakValueDictionary()
 
 
 class LayerSource:
@@ -170,16 +171,15 @@ def _program(text: bytes) -> ProgramLabel:
 
 
 def _built(text: bytes) -> ProgramLabel:
-    """The label of a build ends in the source, which is empty if it came from a binary."""
-    source_at = text.rindex(b"\0", 0, -1) + 1
-    program, source = _program(text[:source_at]), text[source_at:-1].decode(errors="replace")
-    if source and program.digest:
-        first = _first_builds.setdefault(program.digest, program)
-        if first is program:
-            program.template = kernel_text.template(source, program.options or "")
-            program.shape = kernel_text.template(source, "")
-            program.texts = kernel_text.describe_kernels(source)
-        program.template, program.shape, program.texts = first.template, first.shape, first.texts
+    """The label of a build ends in its date, the current folder and the source, if it had one."""
+    label, date, folder, written, _ = text.rsplit(b"\0", 4)
+    program = _program(label + b"\0")
+    if written and program.digest:
+        options, source = os.fsdecode(label.split(b"\0")[1]), written.decode(errors="replace")
+        program.shape = sources.keep(
+            program.digest, source, options, os.fsdecode(folder), int(date)
+        ).shape
+        program.template = template(f"x{program.shape} {program.options}")
     return program
 
 

@@ -12,14 +12,11 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from struct import Struct
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 from benchlib.intercept.columns import Sums, sum_records
 from benchlib.model.kinds import Kind
 from benchlib.runtime.provenance import Frame
-
-if TYPE_CHECKING:
-    from benchlib.intercept.kernel_text import KernelText
 
 T = TypeVar("T")
 
@@ -84,8 +81,6 @@ class ProgramLabel:
         self.shape: str | None = None
         """Like `template`, but whatever the options. None if the source was not seen."""
         self.built_by: tuple[Frame, ...] = ()
-        self.texts: dict[str, KernelText] = {}
-        """What its source says of each kernel."""
         self.launched: dict[tuple[str, DeviceLabel], set[object]] = {}
         """The work sizes that readers have seen each of its kernels run with."""
 

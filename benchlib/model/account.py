@@ -12,6 +12,7 @@ import attrs
 from benchlib.model import paths
 from benchlib.model.coverage import Coverage
 from benchlib.model.distribution import Distribution
+from benchlib.model.effects import Effects
 from benchlib.model.frozen import FrozenDict
 from benchlib.model.kinds import Kind
 from benchlib.model.optional import defaults, optional
@@ -44,6 +45,8 @@ class Variant:
     """By its source, each work item touches only its own element of each buffer."""
     access: str = optional("")
     """By its source, a letter for each of `Command.buffers`: "r"ead only, "w"ritten, or "?"."""
+    effects: Effects | None = optional(None)
+    """None if its source was not seen or not understood, and in a checkpoint may be too."""
 
     @property
     def count(self) -> int:

@@ -87,3 +87,5 @@ class Build:
     repeat_ns: int
     source: Source | None = None
     """The line that built it last."""
+    may_differ: bool = optional(False)
+    """Of one with repeats: a header may have changed between them, or it may have variables."""

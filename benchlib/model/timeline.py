@@ -91,7 +91,18 @@ class Command:
     scalars: int = optional(0)
     """How many of a launch's arguments are neither memory objects nor local memory."""
     offset: int = optional(0)
-    """Where a read or a write begins in that buffer."""
+    """Where a read, a write, a fill or a copy begins in its first buffer."""
+    destination_offset: int = optional(0)
+    nonzero: int = optional(0)
+    """The scalar arguments that are not zero, as in `Effects`."""
+    changed: int = optional(0)
+    """Those that differ from the kernel's launch before."""
+    displaced: int = optional(0)
+    """1 for a launch that has a global offset, or is given a sub-buffer."""
+    after_unseen: int = optional(0)
+    """1 if there were commands just before it that were not recorded, as under `paused()`."""
+    after_stamps: int = optional(0)
+    """1 if the program read an event's stamps just before it."""
     host_address: int | None = optional(None)
     twin: int | None = optional(None)
     """The id of the earlier command or `ObjectCall` that `likeness` refers to."""
@@ -119,6 +130,8 @@ class ObjectCall:
     nbytes: int | None = optional(None)
     flags: int = optional(0)
     """A buffer's `cl_mem_flags`."""
+    image: int = optional(0)
+    """1 if it is one."""
     name: str | None = optional(None)
     """A kernel's."""
     program: int | None = optional(None)
@@ -130,6 +143,15 @@ class ObjectCall:
     twin: int | None = optional(None)
     likeness: Likeness = optional("unknown")
     hashing_ns: int = optional(0)
+
+
+@attrs.frozen
+class Buffer:
+    """One that the program still held at the snapshot. Its fields are as in an `ObjectCall`."""
+
+    number: int
+    nbytes: int
+    flags: int
 
 
 @attrs.frozen
@@ -209,6 +231,7 @@ class Timeline:
     builds: tuple[Wait, ...] = optional(())
     joins: tuple[Join, ...] = optional(())
     objects: tuple[ObjectCall, ...] = optional(())
+    buffers: tuple[Buffer, ...] = optional(())
     call_overhead_ns: int = optional(0)
     """An estimate of the host time that benchlib added to each command, wait and `ObjectCall`."""
 

@@ -27,6 +27,11 @@ class Program:
             found = {effects_of(each, kernel) for each in self._parsed if kernel in each.functions}
         return found.pop() if len(found) == 1 else None
 
+    def is_stateless(self) -> bool:
+        """Whether it surely has no variable that lasts from one launch to the next."""
+        lasting = (v for each in self._parsed for v in each.variables if not v.type.is_constant)
+        return bool(self._parsed) and not any(lasting)
+
     @cached_property
     def _parsed(self) -> list[Parser]:
         with suppress(Unreadable, RecursionError, OSError):

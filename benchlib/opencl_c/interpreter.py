@@ -82,8 +82,7 @@ class Interpreter:
 
     def run(self, kernel: Function, arguments: list[Value]) -> None:
         for variable in self._program.variables:
-            is_constant = variable.type.space == "constant" or variable.type.name == "sampler_t"
-            if is_constant and not variable.type.holds_pointer:
+            if variable.type.is_constant and not variable.type.holds_pointer:
                 self._names[variable.token.text] = Cell(variable.type)
         while self._has_grown:
             self.accesses, self._has_grown = [], False

@@ -36,6 +36,10 @@ class Type(NamedTuple):
         return bool(_WIDE_INTEGER.fullmatch(self.name))
 
     @property
+    def is_constant(self) -> bool:
+        return self.space == "constant" or self.name == "sampler_t"
+
+    @property
     def holds_pointer(self) -> bool:
         return self.kind == "pointer" or any(part.holds_pointer for part in self._parts)
 

@@ -18,7 +18,7 @@ from benchlib.accounts.series import window_for
 from benchlib.accounts.stacks import Stacks
 from benchlib.accounts.totals import AccountTotals
 from benchlib.analysis.compare.merge import merge
-from benchlib.intercept import fold_lock, stream
+from benchlib.intercept import fold_lock, sources, stream
 from benchlib.intercept.attach import sources_in_use
 from benchlib.intercept.records import PACKED, Records
 from benchlib.model import VERSION
@@ -95,6 +95,9 @@ def _snapshot(stacks: Stacks, unfinished: list[Records], timeline: bool, settle:
     if settle:
         activity.sweep_before(fold.oldest_call(unfinished, now) - _UNSETTLED_NS)
 
+    if timeline:
+        freeze_operations.read_kernels(operations, now - recording.started_ns)
+
     totals = activity.totals
     sums = totals.accounts | {key: totals.accounts[key] + s for key, s in so_far.accounts.items()}
     frozen = freeze_operations.by_account(operations, window_for(now - recording.started_ns))
@@ -122,10 +125,7 @@ def _snapshot(stacks: Stacks, unfinished: list[Records], timeline: bool, settle:
         line_blames=pool_line_blames(blames),
         calls=calls,
         lines=lines,
-        builds=tuple(
-            Build(digest, b.kernels, b.count, b.total_ns, b.repeats, b.repeat_ns, b.source)
-            for digest, b in sorted(totals.builds.items())
-        ),
+        builds=tuple(_builds(totals)),
         left_out=FrozenDict(+left_out),
         timeline=freeze_timeline.timeline(reading, activity, now, timed, timeline),
     )
@@ -138,6 +138,13 @@ def _devices(recording: Recording, activity: Activity, timeline: bool) -> Iterat
     for totals in activity.devices.all:
         busy = totals.busy.including(totals.timed_among(unswept))
         yield busy.sweep.describe(freeze_timeline.device(recording, totals, calls))
+
+
+def _builds(totals: Totals) -> Iterator[Build]:
+    for digest, b in sorted(totals.builds.items()):
+        figures = b.count, b.total_ns, b.repeats, b.repeat_ns
+        may_differ = bool(b.repeats) and sources.may_differ(digest)
+        yield Build(digest, b.kernels, *figures, b.source, may_differ)
 
 
 def _line_blames(totals: Totals) -> list[LineBlame]:

@@ -10,6 +10,7 @@ from typing import Any
 from benchlib.accounts.histogram import Histogram
 from benchlib.accounts.series import Windows
 from benchlib.accounts.totals import AccountTotals
+from benchlib.intercept import sources
 from benchlib.model.account import Operation, Variant, pool_variants
 from benchlib.model.calls import Enqueued
 from benchlib.model.coverage import Coverage
@@ -20,6 +21,9 @@ from benchlib.model.series import Series
 from benchlib.model.source import Source, whole_line
 from benchlib.recording.operations import Operations, OperationTotals, VariantKey, VariantTotals
 from benchlib.recording.totals import Cost
+
+READING_S, READING_SHARE = 0.25, 0.02
+"""The CPU time that a snapshot may spend on kernels' sources: at least, and of the run."""
 
 _NO_SERIES, _NO_DURATIONS = Series(), Distribution()
 _NO_CALLERS = FrozenDict[tuple[Source, Source], int]()
@@ -32,6 +36,17 @@ def by_account(
     for (account, name, kind), totals in operations.all.items():
         found[account].append(_operation(name, kind, totals, window_ns, helpers))
     return found
+
+
+def read_kernels(operations: Operations, elapsed_ns: int) -> None:
+    """Have their sources read, the costliest first."""
+    times = Counter[tuple[str, str]]()
+    for operation in operations.all.values():
+        ns = sum(site.device_ns for site in operation.sites.values()) + operation.enqueue_ns
+        for (digest, *_), variant in operation.variants.items():
+            times[digest or "", variant.kernel or ""] += ns
+    allowed_s = max(READING_S, READING_SHARE * elapsed_ns / 1e9)
+    sources.study((kernel for kernel, _ in times.most_common()), allowed_s)
 
 
 def costs(operations: Operations) -> Iterator[Cost]:
@@ -86,11 +101,11 @@ def _operation(
     variants = [_variant(key, each) for key, each in totals.variants.items()]
     durations = Distribution.sum([variant.durations for variant in variants])
     variants = [variant for variant in variants if variant.count and kind == "kernel"]
-    sources: dict[Source, int] = {}
+    counts: dict[Source, int] = {}
     sources_ns: dict[Source, int] = {}
     for site, sums in totals.sites.items():
         if source := site.source:
-            sources[source] = sources.get(source, 0) + sums.commands
+            counts[source] = counts.get(source, 0) + sums.commands
             if sums.device_ns:
                 sources_ns[source] = sources_ns.get(source, 0) + sums.device_ns
     return Operation(
@@ -104,7 +119,7 @@ def _operation(
         submitted_ns=totals.submitted_ns,
         warmup_ns=totals.warmup_ns,
         build_ns=None if totals.unseen_builds else totals.build_ns,
-        sources=FrozenDict(sources),
+        sources=FrozenDict(counts),
         sources_ns=FrozenDict(sources_ns),
         variants=pool_variants(variants) if len(variants) > 1 else tuple(variants),
         series=series(totals.windows, window_ns),
@@ -115,4 +130,8 @@ def _operation(
 
 def _variant(key: VariantKey, totals: VariantTotals) -> Variant:
     durations = Distribution.sum(map(distribution, totals.durations))
-    return Variant(*key, durations, *totals.limits, *totals.text)
+    if (effects := sources.effects(key[0], totals.kernel)) is None:
+        return Variant(*key, durations, *totals.limits)
+    elementwise = all(use.element_bytes for use in effects.uses if use.reads or use.writes)
+    access = "".join("w" if use.writes else "r" for use in effects.uses)
+    return Variant(*key, durations, *totals.limits, elementwise, access, effects)

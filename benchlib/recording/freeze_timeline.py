@@ -11,6 +11,7 @@ import attrs
 
 from benchlib.accounts.reading import Reading
 from benchlib.accounts.totals import ENDED_BLOCK, by_number
+from benchlib.intercept.attach import live_buffers
 from benchlib.intercept.columns import fill
 from benchlib.intercept.records import (
     CALLED,
@@ -26,6 +27,7 @@ from benchlib.model.device import Device, Queue
 from benchlib.model.timeline import (
     Blame,
     Block,
+    Buffer,
     Command,
     ObjectCall,
     Timeline,
@@ -59,6 +61,7 @@ def timeline(reading: Reading, activity: Activity, now: int, timed: int, keep: b
         ran.sort(key=attrgetter("start_ns"))
         ran.sort(key=attrgetter("device"))
         repeated = {program for build in totals.builds.values() for program in build.repeated}
+        used = set[int]().union(*set(map(attrgetter("buffers"), ran)))
         kept = Timeline(
             commands=tuple(ran),
             blocks=_blocks(reading, limit),
@@ -68,6 +71,7 @@ def timeline(reading: Reading, activity: Activity, now: int, timed: int, keep: b
                 Wait, partial(_build_columns, repeated), window.builds.latest(limit), limit, zero
             ),
             objects=make(ObjectCall, _object_columns, window.objects.latest(limit), limit, zero),
+            buffers=tuple(Buffer(*each) for each in sorted(live_buffers()) if each[0] in used),
             call_overhead_ns=overhead.per_call_ns(reading.tree),
             joins=recording.samples.sleeps.joins(now) if recording.samples else (),
         )

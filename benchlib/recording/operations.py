@@ -12,7 +12,6 @@ from benchlib.accounts.calls import CallSite, calling_lines
 from benchlib.accounts.histogram import Histogram
 from benchlib.accounts.series import Windows, window_for
 from benchlib.accounts.totals import AccountTotals
-from benchlib.intercept.kernel_text import KernelText
 from benchlib.intercept.records import END, START, KernelLimits, Sizes
 from benchlib.model.source import Source
 from benchlib.recording.totals import MAX_NAMES, OTHER_SITE
@@ -25,7 +24,7 @@ MAX_VARIANTS = 32
 VariantKey = tuple[str | None, str | None, Sizes, Sizes]
 """A program's digest and options, and the global and local size."""
 NO_VARIANT: VariantKey = None, None, None, None
-_NO_LIMITS, _NO_TEXT = KernelLimits(), KernelText()
+_NO_LIMITS = KernelLimits()
 
 
 class VariantTotals(NamedTuple):
@@ -33,7 +32,8 @@ class VariantTotals(NamedTuple):
     """New ones go to the last. A copy shares the others with its original."""
     limits: KernelLimits
     """What devices disagree on is unknown."""
-    text: KernelText
+    kernel: str | None
+    """Its name in the source."""
 
 
 class SiteTotals(NamedTuple):
@@ -135,12 +135,11 @@ class Operations:
             full = len(operation.variants) >= MAX_VARIANTS or self._variants >= MAX_NAMES
             key = NO_VARIANT if full else key
             self._variants += not full
-        limits, text = _NO_LIMITS, None
-        if program and key is not NO_VARIANT:
-            limits, text = site.limits, program.texts.get(site.kernel or "")
-        variant = operation.variants.get(key) or VariantTotals((Histogram(),), limits, _NO_TEXT)
+        limits = _NO_LIMITS if key is NO_VARIANT else site.limits
+        variant = operation.variants.get(key) or VariantTotals((Histogram(),), limits, site.kernel)
         limits = limits if limits == variant.limits else _NO_LIMITS
-        operation.variants[key] = VariantTotals(variant.durations, limits, text or variant.text)
+        kernel = site.kernel if site.kernel == variant.kernel else None  # `track` can pool them.
+        operation.variants[key] = VariantTotals(variant.durations, limits, kernel)
         variant.durations[-1].add_all(records[START], records[END])
 
         operation.timed_bytes += records.sums.nbytes

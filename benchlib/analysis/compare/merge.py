@@ -131,7 +131,7 @@ def dropped(timelines: Sequence[Timeline]) -> Timeline:
     )
 
 
-_BUILDS = Adder(Build, ("digest",), rank_by="total_ns", kernels=max, source=least)
+_BUILDS = Adder(Build, ("digest",), rank_by="total_ns", kernels=max, source=least, may_differ=any)
 _SNAPSHOTS = Adder(
     Snapshot,
     processes=joined,

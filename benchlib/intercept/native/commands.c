@@ -80,19 +80,39 @@ static void describe_site(Call *call, Site *site) {
         site->type = is_svm(arguments[2]) ? SVM_UPLOAD : SVM_DOWNLOAD;
 }
 
+static bool has_global_offset(Call *call) {
+    size_t *offset = call->spec->type == CL_COMMAND_TASK ? NULL : (size_t *)call->arguments[3];
+    for (int i = 0; offset && i < INT(call->arguments[2]); i++)
+        if (offset[i]) return true;
+    return false;
+}
+
+/* What has happened since the last command that was recorded. */
+static atomic_bool had_unseen, read_stamps;
+
+static word get_stamp(Call *call) {
+    read_stamps = true;
+    return forward(call);
+}
+
 /* Under `lock`, once the driver has accepted the handles. */
 static void note_objects(Call *call, Node *node) {
     const Spec *spec = call->spec;
     const word *arguments = call->arguments;
     if (spec->type == CL_COMMAND_NDRANGE_KERNEL || spec->type == CL_COMMAND_TASK)
-        describe_launch(node, call->driver, arguments[1]);
+        describe_launch(node, call->driver, arguments[1], has_global_offset(call));
+    if (atomic_exchange(&had_unseen, false)) NOTE_FIGURE(node, after_unseen, 1);
+    if (atomic_exchange(&read_stamps, false)) NOTE_FIGURE(node, after_stamps, 1);
     Object *memory = spec->memory ? memory_of(call->driver, arguments[spec->memory]) : NULL;
     if (memory == NULL) return;
     NOTE_FIGURE(node, buffers, memory->number);
     i64 offset = spec->offset ? memory->origin + arguments[spec->offset] : 0;
     if (offset) NOTE_FIGURE(node, offset, offset);
-    if (spec->destination && (memory = memory_of(call->driver, arguments[spec->destination])))
-        NOTE_FIGURE(node, buffers, memory->number);
+    if (!spec->destination || !(memory = memory_of(call->driver, arguments[spec->destination])))
+        return;
+    NOTE_FIGURE(node, buffers, memory->number);
+    offset = spec->offset ? memory->origin + arguments[spec->offset + 1] : 0;
+    if (offset) NOTE_FIGURE(node, destination_offset, offset);
 }
 
 /* Whether an upload's memory may not be ready yet: a user event holds it or something before it
@@ -108,14 +128,35 @@ static bool may_be_held_back(Call *call) {
     return awaited_user_events > 0;
 }
 
+static bool has_pending_download(Queue *queue) {
+    return queue->pending.count && queue->pending.first->record.id <= queue->arriving.last_id;
+}
+
+static void expect_arrival(Node *node, word start, word end) {
+    Queue *queue = (Queue *)node->site.queue;
+    pthread_mutex_lock(&lock);
+    if (has_pending_download(queue))
+        start = Py_MIN(start, queue->arriving.start), end = Py_MAX(end, queue->arriving.end);
+    queue->arriving = (typeof(queue->arriving)){node->record.id, start, end};
+    pthread_mutex_unlock(&lock);
+}
+
+static bool is_arriving(word start, word end) {
+    bool found = false;
+    pthread_mutex_lock(&lock);
+    for (Queue *each = busy_queues; each; each = each->next_busy)
+        found |= has_pending_download(each) && each->arriving.start < end && start < each->arriving.end;
+    pthread_mutex_unlock(&lock);
+    return found;
+}
+
 static void note_host_memory(Call *call, Node *node) {
-    const Spec *spec = call->spec;
-    word bytes = call->arguments[spec->host];
-    bool blocking = node->site.blocking, upload = spec->type == CL_COMMAND_WRITE_BUFFER;
-    NOTE_FIGURE(node, host_address, bytes);
-    if (upload && !blocking && may_be_held_back(call)) return;
-    note_comparison(node, upload ? UPLOADING : blocking ? DOWNLOADED : DOWNLOADING, (char *)bytes,
-                    call->arguments[spec->size]);
+    word start = call->arguments[call->spec->host], size = call->arguments[call->spec->size];
+    bool blocking = node->site.blocking, upload = call->spec->type == CL_COMMAND_WRITE_BUFFER;
+    NOTE_FIGURE(node, host_address, start);
+    if (!blocking && !upload) expect_arrival(node, start, start + size);
+    else if (blocking || !(may_be_held_back(call) || is_arriving(start, start + size)))
+        note_comparison(node, upload ? UPLOADING : DOWNLOADED, (char *)start, size);
 }
 
 /* Under `lock`. It decides the outcome: only a command that is PENDING has its event held. False
@@ -150,7 +191,7 @@ static word enqueue_unrecorded(Call *call) {
     word result = forward(call);
     word *event = call->spec->event ? (word *)call->arguments[call->spec->event] : NULL;
     bool enqueued = call->spec->status ? result != 0 : INT(result) == CL_SUCCESS;
-    if (enqueued) note_user_events(call);
+    if (enqueued) note_user_events(call), had_unseen = true;
     if (enqueued && event) table_set_locked(&event_ids, *event, 0);
     return result;
 }

@@ -6,8 +6,7 @@
  * hashed, as far as a budget allows. Nothing of the bytes leaves this file.
  */
 
-/* DOWNLOADING is a download that does not block, so its bytes have yet to come. */
-typedef enum { UPLOADING, DOWNLOADED, DOWNLOADING } Handover;
+typedef enum { UPLOADING, DOWNLOADED } Handover;
 
 /* `Likeness` of model/timeline.py, which says what each means. */
 enum { CONTENT_UNKNOWN, CONTENT_NEW, CONTENT_ALIKE, CONTENT_EQUAL, CONTENT_UNIFORM, CONTENT_CHANGED };
@@ -17,7 +16,6 @@ enum {
     SMALL = SAMPLED_WORDS * sizeof(u64), /* The fingerprint of so few bytes is their hash. */
     CONTENTS = 8192,
     CALLERS = 1024,
-    ARRIVING = 8,
     LONGEST_GAP = 32,
     BUDGET_PERCENT = 2,
     LEAST_BYTES_PER_NS = 8, /* What a hash is expected to cost. What it did cost is then counted. */
@@ -38,7 +36,6 @@ typedef struct {
 
 static Content contents[CONTENTS];
 static Caller callers[CALLERS];
-static struct { const char *start, *end; } arriving[ARRIVING];
 static i64 loaded_ns;
 static atomic_llong hashed_ns;
 
@@ -98,19 +95,6 @@ static bool is_due(Caller *caller, size_t size) {
     return true;
 }
 
-static bool is_arriving(const char *bytes, size_t size) {
-    for (int i = 0; i < ARRIVING; i++)
-        if (arriving[i].start < bytes + size && bytes < arriving[i].end) return true;
-    return false;
-}
-
-static void expect_arrival(const char *bytes, size_t size) {
-    static unsigned next;
-    if (is_arriving(bytes, size)) return;
-    arriving[next % ARRIVING].start = bytes;
-    arriving[next++ % ARRIVING].end = bytes + size;
-}
-
 /* Makes `latest` the entry of its fingerprint. Returns whether its bytes are to be hashed. */
 static bool replace_twin(Content *twin, Content latest, u64 caller, size_t size, bool flat) {
     Content *entry = &contents[latest.fingerprint % CONTENTS];
@@ -138,11 +122,6 @@ static void keep_digest(Content latest, u64 digest, bool unpaired) {
 /* Call it inside the program's call, once the driver has accepted the range, and without `lock`. */
 static void note_comparison(Node *node, Handover how, const char *bytes, size_t size) {
     if (bytes == NULL || size == 0 || atomic_flag_test_and_set(&comparing)) return;
-    if (how == DOWNLOADING) expect_arrival(bytes, size);
-    if (how == DOWNLOADING || (how == UPLOADING && is_arriving(bytes, size))) {
-        atomic_flag_clear(&comparing);
-        return;
-    }
     bool flat;
     u64 caller = mix(node->site.caller ? node->site.caller->hash : 0, size) | 1ull << 63;
     Content twin, latest = {fingerprint_of(bytes, size, &flat), .id = node->record.id};

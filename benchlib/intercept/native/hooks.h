@@ -23,8 +23,8 @@
     ENQUEUE(X, l, clEnqueueWriteBuffer, 49, 9, WRITE_BUFFER, .blocking = 2, .size = 4,            \
             .memory = 1, .offset = 3, .host = 5)                                                  \
     ENQUEUE(X, l, clEnqueueCopyBuffer, 50, 9, COPY_BUFFER, .size = 5, .memory = 1,                \
-            .destination = 2)                                                                     \
-    ENQUEUE(X, l, clEnqueueFillBuffer, 102, 9, FILL_BUFFER, .size = 5, .memory = 1)               \
+            .destination = 2, .offset = 3)                                                        \
+    ENQUEUE(X, l, clEnqueueFillBuffer, 102, 9, FILL_BUFFER, .size = 5, .memory = 1, .offset = 4)  \
     ENQUEUE(X, l, clEnqueueReadBufferRect, 86, 14, READ_BUFFER_RECT, .blocking = 2, .region = 5,  \
             .memory = 1)                                                                          \
     ENQUEUE(X, l, clEnqueueWriteBufferRect, 87, 14, WRITE_BUFFER_RECT, .blocking = 2,             \
@@ -67,6 +67,7 @@
     HOOK(X, l, clFinish, 47, 1, finish, )                                                         \
     HOOK(X, l, clWaitForEvents, 41, 2, wait_for_events, )                                         \
     HOOK(X, l, clGetEventInfo, 42, 5, get_event_info, )                                           \
+    HOOK(X, l, clGetEventProfilingInfo, 45, 5, get_stamp, )                                       \
     EARLY(X, l, clCreateUserEvent, 84, 2, create_user_event, )                                    \
     EARLY(X, l, clSetUserEventStatus, 85, 2, set_user_event, )                                    \
                                                                                                   \
@@ -113,7 +114,7 @@
     X(clGetPlatformIDs, 0) X(clGetPlatformInfo, 1) X(clGetDeviceInfo, 3) X(clGetContextInfo, 8)   \
     X(clGetCommandQueueInfo, 12) X(clSetCommandQueueProperty, 13) X(clGetMemObjectInfo, 20)       \
     X(clGetImageInfo, 21) X(clGetKernelInfo, 39) X(clGetKernelWorkGroupInfo, 40)                  \
-    X(clRetainEvent, 43) X(clReleaseEvent, 44) X(clGetEventProfilingInfo, 45)
+    X(clRetainEvent, 43) X(clReleaseEvent, 44)
 
 #define NUMBER_OF_SLOT(name, slot, ...) SLOT_##name = slot,
 enum { HOOKS(NUMBER_OF_SLOT, ) UNHOOKED(NUMBER_OF_SLOT) };

@@ -4,13 +4,14 @@
 enum { NEVER_SET = 0, NO_OBJECT = -1, SCALAR = -2, LOCAL = -3 };
 /* What a parameter has been seen to take. */
 enum { UNSEEN, TAKES_MEMORY, TAKES_VALUES };
+enum { LAST_BIT = 62 }; /* As in model/effects.py. */
 
 /* What all kernel objects of one function of one build share. The fields of its label are the name,
  * what the driver says of it on a device, and those of the program. */
 typedef struct {
     Label label;
     uint32_t parameter_count;
-    char parameters[];
+    struct Parameter { char takes; u64 last_digest; } parameters[];
 } Code;
 
 static Table codes = {.limit = MAX_LABELS, .release = drop_word};
@@ -23,7 +24,7 @@ static Code *code_of(const Driver *driver, word kernel, const char *name, word p
     Code *code = (Code *)hold((Label *)table_get(&codes, key));
     uint32_t count;
     if (code == NULL && GET(driver, clGetKernelInfo, kernel, CL_KERNEL_NUM_ARGS, count) &&
-        (code = new_label(sizeof *code + count))) {
+        (code = new_label(sizeof *code + count * sizeof *code->parameters))) {
         code->parameter_count = count;
         add_field(&code->label, "%s", name), add_field(&code->label, "%s", "");
         add_fields(&code->label, program->text, program->size);
@@ -100,16 +101,24 @@ static bool is_handle_beside(word value, word kernel) {
     return process_vm_readv(getpid(), &to, 1, &from, 1, 0) > 0 && first == *(word *)kernel;
 }
 
-static i64 classify(word kernel, char *parameter, size_t size, const void *bytes) {
-    word value = 0;
-    if (size == sizeof value && bytes) memcpy(&value, bytes, size);
-    if (value == 0 || *parameter == TAKES_VALUES)
-        return *parameter == TAKES_MEMORY ? NO_OBJECT : bytes ? SCALAR : LOCAL;
-    Object *memory = find_object(value, BUFFER);
-    if (!memory && !find_object(value, SAMPLER) && is_handle_beside(value, kernel))
-        memory = new_object(value, BUFFER, 0); /* It was made before we attached. */
-    *parameter = memory ? TAKES_MEMORY : TAKES_VALUES;
-    return memory ? memory->number : SCALAR;
+/* Under `lock`. `takes` is what its parameter has been seen to take. */
+static void classify(Call *call, Argument *argument, char *takes) {
+    word kernel = call->arguments[0], size = call->arguments[2], value = 0;
+    const char *bytes = (char *)call->arguments[3];
+    if (size <= sizeof value && bytes) memcpy(&value, bytes, size);
+    Object *memory = NULL;
+    if (size == sizeof value && value && *takes != TAKES_VALUES) {
+        memory = find_object(value, BUFFER);
+        if (!memory && !find_object(value, SAMPLER) && is_handle_beside(value, kernel))
+            memory = new_object(value, BUFFER, 0); /* It was made before we attached. */
+        *takes = memory ? TAKES_MEMORY : TAKES_VALUES;
+    }
+    argument->is_view = memory && memory->is_view;
+    argument->number = memory                   ? memory->number
+                       : *takes == TAKES_MEMORY ? NO_OBJECT
+                       : bytes                  ? SCALAR
+                                                : LOCAL;
+    argument->digest = !bytes ? size : size <= sizeof value ? value : mix_bytes(1, bytes, size);
 }
 
 /* Keeps what a replay needs to set the argument again. Local memory has its size for bytes. */
@@ -136,8 +145,8 @@ static word set_kernel_argument(Call *call) {
     Object *kernel = kernel_at(call->driver, a[0]);
     if (kernel && index < kernel->argument_count) {
         Argument *argument = &kernel->arguments[index];
-        char *parameter = &((Code *)kernel->code)->parameters[index];
-        argument->number = to_svm ? NO_OBJECT : classify(a[0], parameter, a[2], (void *)a[3]);
+        if (to_svm) argument->number = NO_OBJECT;
+        else classify(call, argument, &((Code *)kernel->code)->parameters[index].takes);
         if (tap_listener) keep_for_tap(argument, to_svm, a[2], (void *)a[3]);
     }
     pthread_mutex_unlock(&lock);
@@ -170,7 +179,7 @@ static Label *label_on_device(const Driver *driver, word kernel, Label *code, wo
 }
 
 /* Under `lock`. If an argument was set before we attached, and so is unknown, none is noted. */
-static void describe_launch(Node *node, const Driver *driver, word handle) {
+static void describe_launch(Node *node, const Driver *driver, word handle, bool displaced) {
     Object *kernel = kernel_at(driver, handle);
     if (kernel == NULL) return;
     word device = ((Queue *)node->site.queue)->device;
@@ -179,10 +188,22 @@ static void describe_launch(Node *node, const Driver *driver, word handle) {
     Argument *end = kernel->arguments + kernel->argument_count;
     for (Argument *argument = kernel->arguments; argument < end; argument++)
         if (argument->number == NEVER_SET) return;
-    i64 scalars = 0;
-    for (Argument *argument = kernel->arguments; argument < end; argument++) {
-        if (argument->number >= NO_OBJECT) NOTE_FIGURE(node, buffers, Py_MAX(argument->number, 0));
+    i64 scalars = 0, nonzero = 0, changed = 0;
+    for (uint32_t i = 0; i < kernel->argument_count; i++) {
+        Argument *argument = &kernel->arguments[i];
+        if (argument->number >= NO_OBJECT) {
+            NOTE_FIGURE(node, buffers, Py_MAX(argument->number, 0));
+            displaced |= argument->is_view;
+            continue;
+        }
+        u64 *last = &((Code *)kernel->code)->parameters[i].last_digest;
+        i64 bit = 1LL << Py_MIN(i, LAST_BIT);
         scalars += argument->number == SCALAR;
+        nonzero |= argument->digest ? bit : 0, changed |= argument->digest != *last ? bit : 0;
+        *last = argument->digest;
     }
     if (scalars) NOTE_FIGURE(node, scalars, scalars);
+    if (nonzero) NOTE_FIGURE(node, nonzero, nonzero);
+    if (changed) NOTE_FIGURE(node, changed, changed);
+    if (displaced) NOTE_FIGURE(node, displaced, 1);
 }

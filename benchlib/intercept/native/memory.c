@@ -14,7 +14,10 @@ static void note_parent(const Driver *driver, word handle, Object *memory) {
 /* Under `lock`, for a handle that the driver has just accepted. An unknown one gets its number. */
 static Object *memory_of(const Driver *driver, word handle) {
     Object *memory = find_object(handle, BUFFER);
-    if (!memory && (memory = new_object(handle, BUFFER, 0))) note_parent(driver, handle, memory);
+    if (memory || !(memory = new_object(handle, BUFFER, 0))) return memory;
+    note_parent(driver, handle, memory);
+    if (GET(driver, clGetMemObjectInfo, handle, CL_MEM_FLAGS, memory->flags))
+        (void)GET(driver, clGetMemObjectInfo, handle, CL_MEM_SIZE, memory->nbytes);
     return memory;
 }
 
@@ -33,7 +36,7 @@ static word create_memory(Call *call) {
     bool is_image = !spec->size, copies = flags & CL_MEM_COPY_HOST_PTR;
     if (handle && is_image) (void)GET(call->driver, clGetMemObjectInfo, handle, CL_MEM_SIZE, size);
     if (handle && node) {
-        NOTE_FIGURE(node, flags, flags);
+        if (is_image) NOTE_FIGURE(node, image, 1);
         if (copies) node->site.type = HOST_COPY;
         if (copies && !is_image)
             note_comparison(node, UPLOADING, (char *)call->arguments[spec->host], size);
@@ -43,7 +46,7 @@ static word create_memory(Call *call) {
     Object *memory = new_object(handle, BUFFER, 0);
     if (memory && is_image) note_parent(call->driver, handle, memory);
     bool counted = memory && !memory->is_view && settings.memory;
-    if (memory) memory->nbytes = size, memory->is_counted = counted;
+    if (memory) memory->nbytes = size, memory->flags = flags, memory->is_counted = counted;
     if (node && memory && memory->is_view) free_node(node), node = NULL;
     submit_making(node, memory);
     pthread_mutex_unlock(&lock);

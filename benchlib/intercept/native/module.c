@@ -84,6 +84,19 @@ static PyObject *queue_label(PyObject *self, PyObject *handle) {
     return text;
 }
 
+/* The number, the size and the flags of each. Those of unknown size are left out. */
+static PyObject *live_buffers(PyObject *self, PyObject *unused) {
+    PyObject *list = PyList_New(0);
+    pthread_mutex_lock(&lock);
+    for (size_t i = 0; i < objects.capacity; i++) {
+        Object *each = (Object *)objects.entries[i].value;
+        if (each && each->type == BUFFER && !each->is_view && each->nbytes)
+            append(&list, "LLL", each->number, each->nbytes, each->flags);
+    }
+    pthread_mutex_unlock(&lock);
+    return list;
+}
+
 /* ---- Threads ---- */
 
 /* Under `lock`. */
@@ -242,6 +255,7 @@ static PyMethodDef functions[] = {
     {"flush", flush_all, METH_NOARGS, NULL},
     {"forget_mpi", forget_mpi, METH_O, NULL},
     {"is_waiting", export_is_waiting, METH_NOARGS, NULL},
+    {"live_buffers", live_buffers, METH_NOARGS, NULL},
     {"mpi_totals", mpi_totals, METH_NOARGS, NULL},
     {"own_thread", own_thread, METH_VARARGS, NULL},
     {"peek", peek, METH_NOARGS, NULL},

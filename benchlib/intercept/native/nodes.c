@@ -45,6 +45,7 @@ typedef struct Queue {
     bool unflushed; /* The program has not released it since it enqueued, so `handle` is valid. */
     bool abandoned; /* The program has let go of it, and will not wait for it again. */
     List pending;
+    struct { i64 last_id; word start, end; } arriving; /* Round its pending downloads' memory. */
     struct Queue *next_busy;
 } Queue;
 

@@ -7,6 +7,8 @@
 /* OpenCL cannot be asked for a kernel's arguments, so kernels.c notes them as they are set. */
 typedef struct {
     i64 number;       /* Of a memory object, or else as listed in kernels.c. */
+    u64 digest;       /* Of a scalar, or of the size of local memory. 0 for zero. */
+    bool is_view;
     const char *kind; /* This and `bytes` are kept only under the tap. See tuning/arguments.py. */
     Label *bytes;
 } Argument;
@@ -16,6 +18,7 @@ typedef struct Object {
     i64 references;     /* The program's own. 0 if it was made out of sight. */
     i64 device;         /* Of a queue or a context. */
     i64 nbytes, origin; /* Of a buffer. A view has its parent's number, and begins at `origin`. */
+    i64 flags;
     bool is_view, is_counted;
     Label *code;        /* Of a kernel, like all that follows. */
     word program;       /* 0 if the kernel was made out of sight. */
@@ -63,6 +66,7 @@ static void describe(Node *node, Object *object) {
     node->site.subject = hold(object->code);
     NOTE_FIGURE(node, number, object->number);
     if (object->device) NOTE_FIGURE(node, device, object->device);
+    if (object->flags) NOTE_FIGURE(node, flags, object->flags);
     if (object->type == BUFFER) node->record.nbytes = object->nbytes;
 }
 

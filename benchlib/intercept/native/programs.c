@@ -2,6 +2,7 @@
 
 static Table programs = {.limit = MAX_LABELS, .release = drop_word};
 static Table digests = {.limit = MAX_LABELS}; /* Of each program's text or binary. */
+static Table cached_sources = {.limit = 64, .release = drop_word}; /* Until they are built. */
 
 /* pyopencl appends a random line to a source that its own cache lacks, to defeat the driver's. */
 static size_t length_as_written(const char *text, size_t size) {
@@ -22,11 +23,38 @@ static word note_program(word program, int count, const char **texts, const size
     return program;
 }
 
+/* Where pyopencl loads a binary from its own cache, the function that calls us has the source in
+ * its variable `src`. This runs no Python code. */
+static Label *source_of_cached_binary(void) {
+    if (!holds_gil()) return NULL;
+    int collects = PyGC_Disable();
+    PyFrameObject *frame = PyEval_GetFrame();
+    PyCodeObject *code = frame ? PyFrame_GetCode(frame) : NULL;
+    const char *loader = "_create_built_program_from_source_cached";
+    bool is_loading = code && PyUnicode_CompareWithASCIIString(code->co_name, loader) == 0;
+    PyObject *variables = is_loading ? PyEval_GetLocals() : NULL;
+    PyObject *source = variables ? PyDict_GetItemString(variables, "src") : NULL;
+    const char *text = !source                 ? NULL
+                       : PyBytes_Check(source) ? PyBytes_AS_STRING(source)
+                                               : PyUnicode_AsUTF8(source);
+    Label *label = text ? new_label(sizeof *label) : NULL;
+    if (label) add_fields(label, text, strlen(text) + 1);
+    PyErr_Clear(), Py_XDECREF(code);
+    if (collects) PyGC_Enable();
+    return label;
+}
+
 /* From sources or binaries. */
 static word create_program(Call *call) {
     word *a = call->arguments;
     const char **texts = (const char **)a[call->spec->host];
-    return note_program(forward(call), INT(a[1]), texts, (size_t *)a[3]);
+    word program = forward(call);
+    Label *source = program && call->spec->slot == SLOT_clCreateProgramWithBinary
+                        ? source_of_cached_binary() : NULL;
+    if (source && source->text) note_program(program, 1, (const char **)&source->text, NULL);
+    else note_program(program, INT(a[1]), texts, (size_t *)a[3]);
+    table_set_locked(&cached_sources, program, (word)source);
+    return program;
 }
 
 static word create_program_with_il(Call *call) {
@@ -66,7 +94,17 @@ static Label *label_build(Call *call, word program, i64 build_ns) {
 static Label *with_source(Call *call, word program, Label *built) {
     Label *label = new_label(sizeof *label);
     add_fields(label, built->text, built->size);
-    add_answer(label, call->driver, SLOT_clGetProgramInfo, program, CL_PROGRAM_SOURCE);
+    struct timespec date;
+    char folder[PATH_MAX];
+    clock_gettime(CLOCK_REALTIME_COARSE, &date); /* Files get their dates from this clock. */
+    add_field(label, "%ld", date.tv_sec * 1000000000L + date.tv_nsec);
+    add_field(label, "%s", getcwd(folder, sizeof folder) ? folder : "");
+    pthread_mutex_lock(&lock);
+    Label *cached = (Label *)table_get(&cached_sources, program);
+    if (cached) add_fields(label, cached->text, cached->size);
+    table_set(&cached_sources, program, 0);
+    pthread_mutex_unlock(&lock);
+    if (!cached) add_answer(label, call->driver, SLOT_clGetProgramInfo, program, CL_PROGRAM_SOURCE);
     if (label) count_as_calls(label->size / sizeof(Node));
     return label;
 }

@@ -14,10 +14,11 @@ from typing import Any
 
 import pyopencl as cl
 
-from benchlib.intercept import kernel_text, writer
+from benchlib.intercept import writer
 from benchlib.intercept.records import ProgramLabel, Record, Site
 from benchlib.intercept.wrappers import callers
 from benchlib.intercept.wrappers.constructors import wrap_init
+from benchlib.opencl_c.template import template
 from benchlib.runtime.faults import absorb
 from benchlib.runtime.imports import replace_everywhere
 from benchlib.runtime.originals import now_ns
@@ -123,5 +124,5 @@ def _label(program: Any, build_ns: int | None, given: Any) -> ProgramLabel:
         kernels = ""
     devices = tuple(device.int_ptr for device in program.devices)
     label = ProgramLabel(build_ns, digest, options, kernels, devices)
-    label.shape = kernel_text.template(source, "") if isinstance(source, str) else digest
+    label.shape = template(source) if isinstance(source, str) else digest
     return label
