@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from operator import attrgetter
+from typing import Protocol
 
 from benchlib.analysis import limits
-from benchlib.analysis.advisor.grouping import by_line, grouped
+from benchlib.analysis.advisor.grouping import Call, by_line, grouped
 from benchlib.analysis.advisor.stalls import Stall, stalls
 from benchlib.analysis.advisor.topic import Cost
 from benchlib.analysis.critical_path import graph
 from benchlib.analysis.critical_path.replay import Replay
+from benchlib.analysis.dataflow.flow import Flow, Loss
 from benchlib.analysis.operations import operations
 from benchlib.model.account import Variant
 from benchlib.model.calls import Inside
-from benchlib.model.kinds import DOWNLOAD, UPLOAD
+from benchlib.model.effects import Effects
+from benchlib.model.kinds import COPY_HOST_PTR, DOWNLOAD, UPLOAD
 from benchlib.model.snapshot import Snapshot
-from benchlib.model.source import Source
+from benchlib.model.source import Source, whole_line
 from benchlib.model.timeline import Command, ObjectCall, ObjectKind, Wait
 
 # A cost is material if it passes both a share of the run and a floor.
@@ -26,8 +29,15 @@ MATERIAL_NS = 5_000_000
 MANY = 100
 """Transfers, launches or waits."""
 
+NOT_EXPOSED = "the host reads no buffer directly (USE_HOST_PTR, SVM)"
+
 Upload = Command | ObjectCall
 """A write, or the making of a buffer with COPY_HOST_PTR."""
+
+
+class Costly(Protocol):
+    @property
+    def cost_ns(self) -> int: ...
 
 
 def material_ns(run_ns: int | None) -> float:
@@ -56,14 +66,18 @@ class Case:
         self.lines = {Source(n.file, n.line): n for n in snapshot.lines if n.line and n.host_ns}
         """The program's lines that have sampled host time."""
 
-        seen = [c for c in self.timeline.commands if c.track and c.id is not None]
+        since_ns = graph.kept_since(snapshot)
+        self.is_cut = since_ns > 0
+        seen = [c for c in self.timeline.commands if c.track and (c.called_ns or 0) >= since_ns]
         self.commands = sorted(seen, key=attrgetter("called_ns"))
         """The commands whose calls were seen, in the order of calling."""
         self.by_name = grouped(self.commands, attrgetter("name"))
         self.downloads = [c for c in self.by_name.get(DOWNLOAD, ()) if c.host_address]
-        writes: list[Upload] = [*self.by_name.get(UPLOAD, ()), *self.timeline.objects]
-        self.uploads = [upload for upload in writes if upload.likeness != "unknown"]
-        """Those whose bytes were compared."""
+        filled = (b for b in self.made("buffer") if b.flags & COPY_HOST_PTR)
+        self.uploads: list[Upload] = [b for b in filled if b.start_ns >= since_ns]
+        self.uploads += (upload for upload in self.by_name.get(UPLOAD, ()) if upload.buffers)
+        self.new_buffers = {buffer.number for buffer in self.made("buffer")}
+        self.has_several_contexts = len(self.made("context")) > 1 or len(snapshot.devices) > 1
         self._releases = {call.number: call for call in self.timeline.objects if not call.made}
 
     @cached_property
@@ -97,16 +111,49 @@ class Case:
     def release_of(self, made: ObjectCall) -> ObjectCall | None:
         return self._releases.get(made.number)
 
-    def variant(self, launch: Command) -> Variant | None:
-        """A variant of this launch's kernel, for facts that do not depend on the work sizes."""
-        return self._variants.get((launch.name, launch.program))
+    def waits_at(self, lines: Collection[Source | None]) -> list[Wait]:
+        """Those that wait for a queue or an event, and are no transfer."""
+        waits = (wait for wait in self.timeline.waits if wait.call in ("finish", "wait", "poll"))
+        return [wait for wait in waits if whole_line(wait.source) in lines]
 
-    def access(self, launch: Command) -> Iterable[tuple[int, str]]:
-        """Each of its buffers, with "r", "w" or "?" for what the kernel does to it."""
-        variant = self.variant(launch)
-        known = variant is not None and len(variant.access) == len(launch.buffers)
-        letters = variant.access if variant and known else "?" * len(launch.buffers)
-        return zip(launch.buffers, letters, strict=True)
+    def effects(self, launch: Command) -> Effects | None:
+        variant = self._variants.get((launch.name, launch.program))
+        return variant.effects if variant else None
+
+    # ---- What an edit needs to be safe
+
+    @cached_property
+    def flow(self) -> Flow:
+        """It takes a while, so a rule asks only about a cost that `matters`."""
+        return Flow(self.snapshot, self.commands, self.effects)
+
+    def matters(self, cost: int | Costly) -> bool:
+        """Taking a cost away can let host and device overlap, and so gain more than that cost."""
+        return (cost if isinstance(cost, int) else cost.cost_ns) >= self.floor_ns / 2
+
+    def provided(self, edit: str, *conditions: str) -> str:
+        """The sentence for an edit that the `flow` allows, led by what the user has to check."""
+        cut = "the calls before the cut were like these" * self.is_cut
+        if leading := " and ".join(filter(None, (*conditions, cut))):
+            return f"If {leading}, {edit}"
+        return edit[0].upper() + edit[1:]
+
+    def dropping(self, calls: Iterable[Call], edit: str, condition: str = "") -> str | None:
+        """The same for an edit that takes these calls away. None if they order anything."""
+        gone = [call for call in calls if not isinstance(call, ObjectCall)]
+        ids = (call.id for call in gone if isinstance(call, Command))
+        loss = self.flow.loss_without([*gone, *filter(None, map(self.blocking_waits.get, ids))])
+        if loss not in (Loss.NOTHING, Loss.MAYBE_A_RESULT):
+            return None
+        return self.provided(edit, condition, NOT_EXPOSED * (loss is Loss.MAYBE_A_RESULT))
+
+    @cached_property
+    def reading_stamps(self) -> str:
+        """What to add to an edit that has the program wait later."""
+        does = any(command.after_stamps for command in self.commands[1:])
+        return ", and read the events' profiles only then" * does
+
+    # ---- Costs
 
     def launches_as(self, name: str, variants: Iterable[Variant]) -> list[Command]:
         sizes = {(variant.global_size, variant.local_size) for variant in variants}

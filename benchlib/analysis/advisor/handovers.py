@@ -23,6 +23,19 @@ def checked(same: Collection[Upload]) -> int:
     return 0 if likenesses["changed"] else likenesses["equal"] + likenesses["uniform"]
 
 
+def buffer_of(upload: Upload) -> int:
+    return upload.buffers[0] if isinstance(upload, Command) else upload.number
+
+
+def has_new_buffer(case: Case, upload: Upload) -> bool:
+    """Whether it fills a whole buffer that was made for it."""
+    if not isinstance(upload, Command):
+        return True
+    first, *_ = case.flow.uses(buffer := buffer_of(upload))
+    is_whole = first.covers and first.end - first.start == case.flow.sizes.get(buffer)
+    return first.command is upload and is_whole and buffer in case.new_buffers
+
+
 def unread(case: Case, replaces: Callable[[Command], object], rate: int) -> dict[int | None, int]:
     """The ids of the downloads that were replaced before the host can have read them, at so many
     bytes per ns, each with the time that it had. The next with the same key replaces one."""

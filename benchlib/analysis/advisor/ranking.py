@@ -115,11 +115,9 @@ def _apply(case: Case, kind: str, rule: ModuleType, changes: list[Advice]) -> No
     is_mistake = rule.PRECEDENCE < Precedence.TOO_MANY
     for suggestion in sorted(rule.suggest(case), key=lambda each: -each.saving.cost_ns):
         about, saving = suggestion.topic, suggestion.saving
-        # Taking a cost away can let host and device overlap, and so gain more than that cost.
-        least_ns = case.floor_ns / 2
-        if not is_mistake and len(changes) >= MAX_CHANGES:
-            least_ns = 2 * _worth(changes[MAX_CHANGES - 1])
-        if saving.cost_ns < least_ns or not case.cured.isdisjoint(about.costs):
+        is_full = not is_mistake and len(changes) >= MAX_CHANGES
+        is_outdone = is_full and saving.cost_ns < 2 * _worth(changes[MAX_CHANGES - 1])
+        if is_outdone or not case.matters(saving) or not case.cured.isdisjoint(about.costs):
             continue
         if change := _priced(case, kind, suggestion, is_mistake):
             on_host = (*about.lines, *about.accounts) if saving.on_host else ()

@@ -29,6 +29,8 @@ class Precedence(IntEnum):
     """Needless too, but often the result of something else that is."""
     FEWER = auto()
     FASTER = auto()
+    RESTRUCTURE = auto()
+    """A large edit, for where no small one will do."""
     TOO_MANY = auto()
     """From here on, the work is costly but no mistake. It is no finding, and since it cannot be
     free, it ranks by the gain from twice the speed."""

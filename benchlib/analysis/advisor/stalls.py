@@ -1,4 +1,4 @@
-"""Waits that fetch nothing, for the rules that would drop or move them."""
+"""Waits for commands on the device, for the rules that would drop or move them."""
 
 from __future__ import annotations
 
@@ -7,13 +7,13 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from benchlib.analysis.advisor.grouping import grouped
-from benchlib.model.kinds import ALLOC_HOST_PTR, USE_HOST_PTR
+from benchlib.model.kinds import DEVICE_COPY
 from benchlib.model.source import Source, whole_line
 from benchlib.model.timeline import Command, Timeline, Wait
 
 
 class Stall(NamedTuple):
-    """A wait after which the host can see nothing new."""
+    """One that is followed by more calls. `Flow.fetches` says whether the host needs it."""
 
     wait: Wait
     work_ns: int
@@ -24,8 +24,6 @@ class Stall(NamedTuple):
 
 def stalls(timeline: Timeline, commands: list[Command]) -> dict[Source | None, list[Stall]]:
     """By line. `commands` are in the order of calling."""
-    in_sight = {c.number for c in timeline.objects if c.flags & (USE_HOST_PTR | ALLOC_HOST_PTR)}
-    in_sight.add(0)  # The number of all shared virtual memory.
     other_calls = [build.start_ns for build in timeline.builds]
     other_calls += (call.start_ns for call in timeline.objects if call.kind == "buffer")
     by_thread, found = grouped(commands, attrgetter("track.thread")), []
@@ -36,14 +34,14 @@ def stalls(timeline: Timeline, commands: list[Command]) -> dict[Source | None, l
         for at, wait in enumerate(waits):
             before, seen = seen, bisect_left(called, wait.end_ns)
             following, awaited = bisect_left(calls, wait.end_ns), own[before:seen]
-            if awaited and following < len(calls) and all(_stays(c, in_sight) for c in awaited):
+            if awaited and following < len(calls) and all(map(_is_on_the_device, awaited)):
                 # Of two waits in a row, the host work follows the second.
                 until_ns = min([calls[following], *(w.start_ns for w in waits[at + 1 : at + 2])])
                 found.append(Stall(wait, max(until_ns - wait.end_ns, 0), len(awaited)))
     return grouped(found, lambda stall: whole_line(stall.wait.source))
 
 
-def _stays(command: Command, in_sight: set[int]) -> bool:
-    """Whether all that it does stays on the device."""
-    on_device = command.kind == "kernel" or command.type in ("COPY_BUFFER", "FILL_BUFFER")
-    return on_device and in_sight.isdisjoint(command.buffers) and not command.warmup_ns
+def _is_on_the_device(command: Command) -> bool:
+    """Not while it is being compiled, which is a cost of its own."""
+    on_device = command.kind == "kernel" or command.name in ("fill", DEVICE_COPY)
+    return on_device and not command.warmup_ns

@@ -68,3 +68,11 @@ def size(calls: Iterable[Command | ObjectCall]) -> str:
 
 def sizes(numbers: Iterable[int]) -> str:
     return "×".join(f"{number:,}" for number in numbers)
+
+
+def checked(number: int, of: int) -> str:
+    return f"(unchanged in the {number:,} of {of:,} checked)"
+
+
+def but_for(times: list[str]) -> str:
+    return f", but for the {' and the '.join(times)} time" if times else ""

@@ -39,7 +39,7 @@ def build(snapshot: Snapshot) -> Graph:
         return _Builder(snapshot).run()
 
 
-def _kept_since(snapshot: Snapshot) -> int:
+def kept_since(snapshot: Snapshot) -> int:
     """The moment from which the timeline has every command and wait."""
     timeline, since = snapshot.timeline, 0
     if timeline.dropped_commands:
@@ -51,7 +51,7 @@ def _kept_since(snapshot: Snapshot) -> int:
 
 class _Builder:
     def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot, self._graph = snapshot, Graph(_kept_since(snapshot))
+        self._snapshot, self._graph = snapshot, Graph(kept_since(snapshot))
         self._moments = self._graph.moments
         self._queues = Queues(self._graph, snapshot.devices)
         self._threads = Threads(self._graph, self._queues, snapshot)

@@ -7,20 +7,36 @@ from collections.abc import Iterator
 from benchlib.analysis.advisor import savings, topic
 from benchlib.analysis.advisor.case import MANY, Case
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
+from benchlib.analysis.dataflow.flow import Loss
 
 PRECEDENCE = Precedence.FASTER
 
 
 def suggest(case: Case) -> Iterator[Suggestion]:
-    lines = (own for line, own in case.stalls.items() if ("wait", line) not in case.cured)
-    frequent = [stall for own in lines if len(own) >= MANY / 2 for stall in own]
-    if len(waits := [stall.wait for stall in frequent]) >= MANY:
-        about, launches = topic.of_calls(waits), sum(stall.launches for stall in frequent)
+    lines = [line for line, own in case.stalls.items() if len(own) >= MANY / 2]
+    lines = [line for line in lines if ("wait", line) not in case.cured]
+    if not case.matters(sum(savings.own_ns(s.wait) for line in lines for s in case.stalls[line])):
+        return
+    idle = {line: [s for s in case.stalls[line] if not case.flow.fetches(s.wait)] for line in lines}
+    frequent = [stall for own in idle.values() if len(own) >= MANY / 2 for stall in own]
+    if len(waits := [stall.wait for stall in frequent]) < MANY:
+        return
+    about, launches = topic.of_calls(waits), sum(stall.launches for stall in frequent)
+    *there, _ = case.waits_at(about.lines)  # The last is the one that stays.
+    dropped = [wait for wait in there if not case.flow.fetches(wait)]
+    edit = "wait once, when the result is needed"
+    if len(dropped) < len(there):
+        edit = "wait there only when the host needs a transfer or its own memory"
+    edit += case.reading_stamps
+    change = case.dropping(dropped, edit)
+    if not change and case.flow.loss_without(dropped) is Loss.ORDER:
+        change = case.provided(f"order the commands that share buffers by wait_for=, and {edit}")
+    if change:
         yield Suggestion(
             about,
             f"The program waits {len(waits):,} times for {launches:,} launches{about.at}, and "
             "fetches nothing",
-            "Wait once, when the result is needed",
+            change,
             savings.Saving(sum(map(savings.own_ns, waits)), lambda r: r.remove_waits(waits)),
             predicted=case.on_gpu,
         )

@@ -6,32 +6,48 @@ from collections.abc import Iterator
 from functools import partial
 
 from benchlib.analysis.advisor import savings, topic
-from benchlib.analysis.advisor.case import Case
+from benchlib.analysis.advisor.case import NOT_EXPOSED, Case
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
 from benchlib.analysis.advisor.stalls import Stall
 from benchlib.analysis.critical_path.replay import Replay
+from benchlib.model.timeline import Wait
 from benchlib.model.units import duration
 
 PRECEDENCE = Precedence.FEWER
 
 
 def suggest(case: Case) -> Iterator[Suggestion]:
-    for own in case.stalls.values():
+    for line, own in case.stalls.items():
         waits = [stall.wait for stall in own]
         overlap_ns = sum(min(s.work_ns, sum(b.wait_ns for b in s.wait.blames)) for s in own)
         if overlap_ns <= sum(map(savings.own_ns, waits)):
             continue  # It is rather the waiting itself that costs.
+        if not (case.matters(overlap_ns) and (change := _change(case, case.waits_at([line])))):
+            continue
         about, work = topic.of_calls(waits), duration(sum(s.work_ns for s in own) / len(own))
         yield Suggestion(
             about,
             f"{'finish()' if waits[0].call == 'finish' else 'The wait'}{about.at} fetches nothing, "
             f"and the device then idles through {work} of host work"
             + (f", {len(own):,} times" if own[1:] else ""),
-            "Call queue.flush() there, and wait after that work",
+            change,
             savings.Saving(overlap_ns, partial(_postpone, own)),
             # A CPU device would compete with that work for its cores, and so might other threads.
             predicted=case.on_gpu and case.has_one_thread,
         )
+
+
+def _change(case: Case, waits: list[Wait]) -> str | None:
+    """The thread's own later commands stay behind the wait. Another thread's may not."""
+    flow, edit = (
+        case.flow,
+        f"call queue.flush() there, and wait after that work{case.reading_stamps}",
+    )
+    if not flow.is_complete or any(map(flow.fetches, waits)):
+        return None
+    if len({command.track and command.track.thread for command in case.commands}) > 1:
+        return case.dropping(waits, edit)
+    return case.provided(edit, NOT_EXPOSED * (not flow.knows_all_buffers))
 
 
 def _postpone(own: list[Stall], replay: Replay) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import re
+from collections import Counter
 from collections.abc import Iterator
 from operator import attrgetter
 
@@ -15,68 +15,57 @@ from benchlib.model.timeline import Command
 
 PRECEDENCE = Precedence.FEWER
 LEAST_REPEATS = 5
-_ARITHMETIC = re.compile(r"__[ri]?(add|sub|mul|div|truediv|pow|neg|abs)__$")
+MAX_LINKS = 32
 _place_of = attrgetter("name", "source")
 
 
 def suggest(case: Case) -> Iterator[Suggestion]:
-    if sum(len(op.sources) or 1 for op in case.operations if op.kind == "kernel") < 2:
+    names = {name for name, own in case.by_name.items() if _may_fuse(case, own[0])}
+    places = Counter(_place_of(launch) for name in names for launch in case.by_name[name])
+    if sum(count >= LEAST_REPEATS for count in places.values()) < 2:
         return
-    linked = (_linked(case, chain) for chain in _chains(case) if len(chain) > 1)
-    for chains in grouped(filter(None, linked), lambda c: tuple(map(_place_of, c))).values():
-        if len(chains) >= LEAST_REPEATS:
+    linked = (_linked(case, chain) for chain in _chains(case, names) if len(chain) > 1)
+    for links, chains in grouped(filter(None, linked), lambda c: tuple(map(_place_of, c))).items():
+        # The edit reaches every launch of these lines. A cut can go through one chain.
+        is_every = max(places[link] for link in links) <= len(chains) + case.is_cut
+        buffers = (buffer for chain in chains for launch in chain for buffer in launch.buffers)
+        if len(chains) >= LEAST_REPEATS and is_every and case.flow.are_confined(buffers):
             yield _suggestion(case, chains)
 
 
-def _chains(case: Case) -> Iterator[list[Command]]:
-    """Chains of elementwise launches. One ends at any other command, or where a loop repeats."""
-    for queued in grouped(case.commands, attrgetter("device", "queue")).values():
+def _may_fuse(case: Case, launch: Command) -> bool:
+    effects = case.effects(launch)
+    return bool(effects and all(use.element_bytes for use in effects.uses if use.writes))
+
+
+def _chains(case: Case, names: set[str]) -> Iterator[list[Command]]:
+    """One ends at its thread's next other command, or where a loop repeats."""
+    for commands in grouped(case.commands, attrgetter("track.thread")).values():
         chain: list[Command] = []
-        for command in queued:
-            fits = command.kind == "kernel" and _is_elementwise(case, command)
-            if chain and not (fits and _continues(case, chain, command)):
+        for command in commands:
+            if chain and not (command.name in names and _continues(case, chain, command)):
                 yield chain
                 chain = []
-            if fits:
-                chain.append(command)
+            chain += [command] if command.name in names else []
         yield chain
 
 
-def _is_arithmetic(launch: Command) -> bool:
-    """Whether it is an operator of `Array`, whose source is not seen if pyopencl has cached it."""
-    within = launch.within
-    return bool(within and within.library == "pyopencl" and _ARITHMETIC.search(within.function))
-
-
-def _is_elementwise(case: Case, launch: Command) -> bool:
-    variant = case.variant(launch)
-    return bool(variant and variant.elementwise) or _is_arithmetic(launch)
-
-
-def _written(case: Case, launch: Command) -> set[int]:
-    if _is_arithmetic(launch):
-        return set(launch.buffers[:1])
-    return {number for number, how in case.access(launch) if how != "r"}
-
-
 def _continues(case: Case, chain: list[Command], launch: Command) -> bool:
-    if launch.global_size != chain[0].global_size or _place_of(launch) in map(_place_of, chain):
-        return False
-    # A written buffer that is passed twice may be two views with different offsets.
-    links = [*chain, launch]
-    twice = {number for link in links for number in link.buffers if link.buffers.count(number) > 1}
-    return not (twice and any(twice & _written(case, link) for link in links))
+    is_new = len(chain) < MAX_LINKS and _place_of(launch) not in map(_place_of, chain)
+    return (
+        is_new and launch.local_size == chain[0].local_size and case.flow.can_fuse([*chain, launch])
+    )
 
 
 def _linked(case: Case, chain: list[Command]) -> list[Command]:
-    """The launches that write a buffer which a later one uses, and those later ones."""
+    """From the first launch that writes what a later one uses, to the last such later one."""
     writers: dict[int, int] = {}
     linked: set[int] = set()
     for position, launch in enumerate(chain):
         for number in set(launch.buffers) & writers.keys():
             linked |= {writers[number], position}
-        writers |= dict.fromkeys(_written(case, launch), position)
-    return [chain[position] for position in sorted(linked)]
+        writers |= {access.buffer: position for access in case.flow.of(launch) if access.writes}
+    return chain[min(linked) : max(linked) + 1] if linked else []
 
 
 def _suggestion(case: Case, chains: list[list[Command]]) -> Suggestion:
@@ -94,7 +83,7 @@ def _suggestion(case: Case, chains: list[list[Command]]) -> Suggestion:
         about,
         f"{len(names)} elementwise launches{about.at} ({words.listed(names)}) hand temporaries on, "
         f"{len(chains):,} times",
-        "Do their work in one kernel, such as an ElementwiseKernel"
+        case.provided("do their work in one kernel, such as an ElementwiseKernel")
         + (", which needs no temporaries either" if pooled else ""),
         savings.without(case, [*gone, *temporaries], cost_ns),
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from functools import partial
+from itertools import pairwise
 from operator import attrgetter
 
 from benchlib.analysis.advisor import savings, topic, words
@@ -12,7 +13,10 @@ from benchlib.analysis.advisor.case import Case
 from benchlib.analysis.advisor.grouping import grouped
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
 from benchlib.analysis.critical_path.replay import Replay
+from benchlib.model.kinds import name_in_source
+from benchlib.model.timeline import ObjectCall
 from benchlib.model.units import duration
+from benchlib.runtime.provenance import is_invoker
 
 PRECEDENCE = Precedence.SIDE_EFFECT
 LEAST_LOOKUPS = 10
@@ -22,7 +26,7 @@ _LOOKUP = re.compile(r"\b(__getattr__|all_kernels|kernel_|set_scalar_arg_dtypes|
 
 def suggest(case: Case) -> Iterator[Suggestion]:
     same_kernel = grouped(case.made("kernel"), attrgetter("program", "name")).values()
-    again = [made for same in same_kernel if same[LEAST_LOOKUPS:] for made in same[1:]]
+    again = [made for same in same_kernel if _is_needless(case, same) for made in same[1:]]
     for kernels in grouped(again, lambda made: words.inside(made.within)).values():
         names = list(dict.fromkeys(made.name or "" for made in kernels))
         about = topic.of_calls(kernels, names[0])
@@ -30,11 +34,28 @@ def suggest(case: Case) -> Iterator[Suggestion]:
         ns = sum(p.host_ns for p in parts if p.pyopencl and _LOOKUP.search(p.pyopencl.function))
         ns = max(case.covered(ns), savings.without(case, kernels).cost_ns)
         launches = [launch for name in names for launch in case.by_name.get(name, ())]
+        change = (
+            f"Keep the kernel in a variable, as in {names[0]} = program.{names[0]} before the loop"
+        )
+        if len({made.track.thread for made in kernels}) > 1:  # A kernel holds its arguments.
+            change = "Keep one kernel for each thread, as in a threading.local"
         yield Suggestion(
             about,
             f"{words.listed(names)} {'are' if names[1:] else 'is'} created anew {about.count:,} "
             f"times{about.at}, at {duration(ns / about.count)} each",
-            f"Keep the kernel in a variable, as in {names[0]} = program.{names[0]} before the loop",
+            change,
             savings.Saving(ns, partial(Replay.save_before, commands=launches, ns=ns), on_host=True),
             predicted=True,
         )
+
+
+def _is_needless(case: Case, same: list[ObjectCall]) -> bool:
+    """Kernels that live side by side may each hold other arguments, unless a call sets them all."""
+    if len(same) <= LEAST_LOOKUPS:
+        return False
+    callers = {c.within for c in case.commands if name_in_source(c.name) == same[0].name}
+    if all(line and is_invoker(line.file) for line in callers):
+        return True
+    threads = grouped(same, attrgetter("track.thread")).values()
+    pairs = ((case.release_of(a), b) for own in threads for a, b in pairwise(own))
+    return all(end and end.end_ns <= following.start_ns for end, following in pairs)

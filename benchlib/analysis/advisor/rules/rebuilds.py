@@ -18,6 +18,8 @@ PRECEDENCE = Precedence.SIDE_EFFECT
 
 def suggest(case: Case) -> Iterator[Suggestion]:
     for programs in by_line(build for build in case.snapshot.builds if build.repeats).values():
+        if any(program.may_differ for program in programs):
+            continue
         digests = {program.digest for program in programs}
         builds = [b for b in case.timeline.builds if b.repeat and b.program in digests]
         kernels = ", ".join(program.kernels for program in programs if program.kernels)
@@ -30,5 +32,9 @@ def suggest(case: Case) -> Iterator[Suggestion]:
         what = f"the source of {words.kernels([kernels])}" if kernels else "the same source"
         cause = f"{count(times, 'build')}{about.at} {'repeat' if times > 1 else 'repeats'} "
         cause += f"{len(programs):,} sources" if programs[1:] else what
-        change = "Build each program once, and keep its kernels"
+        change = f"Build each program once{' for each context' * case.has_several_contexts}"
+        if len({build.track.thread for build in builds}) > 1:  # A kernel holds its arguments.
+            change += ", and make its kernels once for each thread"
+        else:
+            change += ", and keep its kernels"
         yield Suggestion(about, cause, change, saving, predicted=True)

@@ -28,16 +28,19 @@ def suggest(case: Case) -> Iterator[Suggestion]:
     # A program belongs to its context, so each new context has to build it again.
     since_ns = contexts[0].start_ns if contexts else case.snapshot.elapsed_ns or 0
     builds = [b for b in case.timeline.builds if b.repeat and b.start_ns > since_ns]
+    differing = {build.digest for build in case.snapshot.builds if build.may_differ}
+    builds = [build for build in builds if build.program not in differing]
     rebuilt = {name for build in builds for name in build.kernels.split(", ")}
     kernels = [k for k in case.made("kernel") if k.name in rebuilt and k.start_ns > since_ns]
 
     about, numbers = topic.of_calls(made), Counter(call.kind for call in made)
     things = words.listed(count(number, f"more {kind}") for kind, number in numbers.items())
     forced = f", which makes for {count(len(builds), 'more build')}" if builds else ""
+    shared = "kernels" if len({call.track.thread for call in made}) == 1 else "programs"
     yield Suggestion(
         attrs.evolve(about, lines=[*lines_of(contexts), *about.lines, *lines_of(builds)]),
         f"{things} are made for the same device{about.at}{forced}",
-        f"Make the {words.listed([*numbers, *['kernels'] * bool(builds)])} once, and pass them on",
+        f"Make the {words.listed([*numbers, *[shared] * bool(builds)])} once, and pass them on",
         savings.without(case, [*made, *builds, *kernels, *_outliving(case, contexts)]),
     )
 

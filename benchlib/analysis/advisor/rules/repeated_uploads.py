@@ -3,105 +3,139 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import pairwise
 from operator import attrgetter
+from typing import NamedTuple
 
 from benchlib.analysis.advisor import savings, topic, words
 from benchlib.analysis.advisor.case import Case, Upload
 from benchlib.analysis.advisor.grouping import by_line, grouped
-from benchlib.analysis.advisor.handovers import checked
+from benchlib.analysis.advisor.handovers import buffer_of, checked, has_new_buffer
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
-from benchlib.model.kinds import (
-    DEVICE_COPY,
-    READ_ONLY,
-    UPLOAD,
-)
+from benchlib.model.kinds import UPLOAD
 from benchlib.model.timeline import Command
 
 PRECEDENCE = Precedence.NEEDLESS
 LEAST_REPEATS = 3
 LEAST_FILLED_BYTES = 16_384
 
+Contents = dict[int | None, int | None]
+"""By the id of each upload, that of the first which had the same bytes, as far as was seen."""
+
+
+class _Edit(NamedTuple):
+    change: str
+    needless: list[Upload]
+    condition: str = ""
+
 
 def suggest(case: Case) -> Iterator[Suggestion]:
-    known = {upload.id: upload for upload in case.uploads}
-    originals: dict[int | None, int | None] = {}
-    for id in sorted(known, key=lambda id: id or 0):
-        originals[id] = originals.get(known[id].twin, id)
-
-    def is_needless(upload: Upload) -> bool:
-        """Whether it repeats bytes in the same place. Equal rows in different places are needed."""
-        twin = known.get(upload.twin)
-        in_place = twin is not None and getattr(twin, "offset", 0) == getattr(upload, "offset", 0)
-        return in_place or (upload.twin is None and (upload.nbytes or 0) >= LEAST_FILLED_BYTES)
+    contents: Contents = {}
+    for upload in sorted(case.uploads, key=lambda upload: upload.id or 0):
+        contents[upload.id] = contents.get(upload.twin, upload.id)
 
     for own in by_line(case.uploads).values():
-        repeats: list[Upload] = []
-        twinned = (upload for upload in own if upload.likeness != "new" and is_needless(upload))
-        for alike in grouped(twinned, attrgetter("nbytes")).values():  # A helper uploads much.
-            # What was checked speaks for the line's other uploads, unless it found a change.
-            contents = grouped(alike, lambda upload: originals[upload.id]).values()
-            repeats += alike if checked(alike) else (u for c in contents if checked(c) for u in c)
-        cause, change, is_kept = _words(case, repeats) if repeats else ("", None, False)
-        if change and len(repeats) >= LEAST_REPEATS:
-            about = topic.of_calls(repeats, UPLOAD)
-            among = f", among {len(own):,} uploads there" if len(own) > 1.5 * len(repeats) else ""
-            cause = f"{words.who(*about.lines)} {cause} ({checked(repeats)} checked in full){among}"
-            saving = savings.without(case, repeats)
-            yield Suggestion(about, cause + about.inside, change, saving, case.on_gpu or is_kept)
-
-
-def _words(case: Case, repeats: list[Upload]) -> tuple[str, str | None, bool]:
-    """The cause, the change, and whether the bytes are known to stay in their buffer.
-
-    There is no change where it would be to fill or copy on a CPU, which an upload matches.
-    """
-    overwritten, size = _is_overwritten(case, repeats), words.size(repeats)
-    likenesses = {upload.likeness for upload in repeats}
-    if "uniform" in likenesses and "equal" not in likenesses and overwritten is not False:
-        fill = "Fill the buffer on the device, with cl.enqueue_fill_buffer or Array.fill"
-        cause = f"uploads {size} of one value {len(repeats):,} times"
-        return cause, fill if case.on_gpu else None, False
-
-    originals = len({upload.twin for upload in repeats} - {u.id for u in repeats} - {None})
-    cause = f"uploads the same {size} {len(repeats) + originals:,} times"
-    change = "Upload it once, before the loop"
-    if originals > 1:
-        cause = f"uploads {size} that went up before, {len(repeats):,} times"
-        change = "Keep each on the device, and upload it only when it changes"
-    restore = "restore it with cl.enqueue_copy from a second buffer"
-    if _take_turns(case, repeats):
-        change = "They take turns in one buffer: give each its own, if they fit, and upload once"
-    elif overwritten:
-        change += f". The device overwrites it, so {restore}"
-        return cause, change if case.on_gpu else None, False
-    elif overwritten is None:
-        change += f" (if a kernel overwrites it, {restore})"
-    return cause, change, overwritten is False
-
-
-def _take_turns(case: Case, repeats: list[Upload]) -> bool:
-    """Whether other bytes went to their place since they were last there."""
-    ids, displaced = {upload.id for upload in repeats}, 0
-    latest: dict[object, int | None] = {}
-    for write in case.by_name.get(UPLOAD, ()):
-        place = write.buffers, write.offset
-        displaced += write.id in ids and latest.get(place, write.twin) != write.twin
-        latest[place] = write.id
-    return 2 * displaced > len(repeats)
-
-
-def _is_overwritten(case: Case, repeats: list[Upload]) -> bool | None:
-    """Whether commands write to the buffers that these go to. None if that is not known."""
-    numbers = {n for u in repeats for n in (u.buffers if isinstance(u, Command) else [u.number])}
-    for_kernels = numbers - {c.number for c in case.timeline.objects if c.flags & READ_ONLY}
-    first_id, uses = min(upload.twin or upload.id or 0 for upload in repeats), set[str]()
-    for command in case.commands:
-        if (command.id or 0) < first_id or numbers.isdisjoint(command.buffers):
+        repeats = _repeats(own, contents)
+        if len(repeats) < LEAST_REPEATS or not case.matters(savings.without(case, repeats)):
             continue
-        if command.kind == "kernel":
-            uses.update(how for number, how in case.access(command) if number in for_kernels)
-        elif command.name in ("fill", DEVICE_COPY) and command.buffers[-1] in numbers:
-            uses.add("w")
-        elif command.name == "map":
-            uses.add("?")
-    return True if "w" in uses else None if "?" in uses else False
+        if not all(case.flow.is_plain(buffer_of(upload)) for upload in repeats):
+            continue
+        stays = _in_new_buffers if has_new_buffer(case, repeats[-1]) else _in_place
+        kept = stays(case, own, repeats, contents)
+        # On a CPU, a fill or a copy is no faster than an upload.
+        edit = kept or (_on_the_device(own, repeats, contents) if case.on_gpu else None)
+        if not edit or len(edit.needless) < LEAST_REPEATS:
+            continue
+        if change := case.dropping(edit.needless, edit.change, edit.condition):
+            about = topic.of_calls(edit.needless, UPLOAD)
+            cause = (
+                f"{words.who(*about.lines)} {_cause(own, edit.needless, contents)}{about.inside}"
+            )
+            yield Suggestion(about, cause, change, savings.without(case, edit.needless), True)
+
+
+def _repeats(own: list[Upload], contents: Contents) -> list[Upload]:
+    """Those that seem to repeat earlier bytes, or to be all one value."""
+    found: list[Upload] = []
+    alike = (u for u in own if u.likeness not in ("unknown", "new"))
+    seeming = (u for u in alike if contents[u.id] != u.id or (u.nbytes or 0) >= LEAST_FILLED_BYTES)
+    for same in grouped(seeming, attrgetter("nbytes")).values():
+        # What was checked speaks for the line's other uploads, unless it found a change.
+        groups = grouped(same, lambda upload: contents[upload.id]).values()
+        found += same if checked(same) else (u for group in groups if checked(group) for u in group)
+    return [upload for upload in found if upload.twin is None or upload.twin in contents]
+
+
+def _in_place(
+    case: Case, own: list[Upload], repeats: list[Upload], contents: Contents
+) -> _Edit | None:
+    """The edit for buffers whose range only this line writes."""
+    flow, buffers = case.flow, set(map(buffer_of, repeats))
+    writes = [flow.of(u)[0] for u in own if isinstance(u, Command) and buffer_of(u) in buffers]
+    places = grouped(writes, attrgetter("buffer", "start", "end")).values()
+    before = {b.command.id: a for same in places for a, b in pairwise(same)}
+    if any(
+        flow.write_before(w) is not before[w.command.id] for w in writes if w.command.id in before
+    ):
+        return None
+    again = [u for u in repeats if u.id in before and contents[u.id] != u.id]
+    same = [u for u in again if contents[before[u.id].command.id] == contents[u.id]]
+    if len(places) == 1 and _have_one_content(own, contents):
+        return _Edit("upload it once, the first time", same, _unchanged("that array", same))
+    if 2 * len(same) >= len(again):
+        return _Edit("upload it only when it changes", same)
+    if all(write.end - write.start == flow.sizes[write.buffer] for write in writes):
+        change = "give each a buffer of its own, if they fit, and upload it once"
+        return _Edit(change, again, _unchanged("those arrays", again))
+    return None
+
+
+def _in_new_buffers(
+    case: Case, own: list[Upload], repeats: list[Upload], contents: Contents
+) -> _Edit | None:
+    """The edit for buffers that are made for one upload, and then only read."""
+    flow, again = case.flow, [upload for upload in repeats if contents[upload.id] != upload.id]
+    repeated = {contents[upload.id] for upload in again}
+    sharing = [upload for upload in own if contents[upload.id] in repeated]
+    buffers, ids = list(map(buffer_of, sharing)), {upload.id for upload in sharing}
+    writers = {use.command.id for b in buffers for use in flow.uses(b) if use.writes}
+    have_arrived = all(not isinstance(u, Command) or u.id in case.blocking_waits for u in sharing)
+    if (
+        case.has_several_contexts
+        or not all(has_new_buffer(case, upload) for upload in sharing)
+        or not (writers <= ids and all(map(flow.is_plain, buffers)))
+        or not (have_arrived or flow.are_confined(buffers))
+    ):
+        return None
+    if _have_one_content(own, contents):
+        return _Edit("upload it once, and keep that buffer", again, _unchanged("that array", again))
+    return _Edit("keep each on the device, and upload it only when it changes", again)
+
+
+def _on_the_device(own: list[Upload], repeats: list[Upload], contents: Contents) -> _Edit | None:
+    """The edit for bytes that may have been overwritten since."""
+    likenesses = {upload.likeness for upload in own}
+    if "uniform" in likenesses and likenesses <= {"uniform", "alike"}:
+        condition = f"it is always all one value (as in the {checked(repeats):,} checked in full)"
+        return _Edit("fill the buffer with cl.enqueue_fill_buffer", repeats, condition)
+    if _have_one_content(own, contents):
+        change = "upload it once to a second buffer, and restore it from there with cl.enqueue_copy"
+        return _Edit(change, own[1:], _unchanged("that array", repeats))
+    return None
+
+
+def _have_one_content(own: list[Upload], contents: Contents) -> bool:
+    return len({contents[upload.id] for upload in own}) == 1 and bool(checked(own))
+
+
+def _unchanged(what: str, uploads: list[Upload]) -> str:
+    return f"the host never changes {what} {words.checked(checked(uploads), len(uploads))}"
+
+
+def _cause(own: list[Upload], needless: list[Upload], contents: Contents) -> str:
+    size, distinct = words.size(needless), {contents[upload.id] for upload in needless}
+    if any(contents[upload.id] == upload.id for upload in needless[1:]):
+        return f"uploads {size} of one value {len(needless):,} times"
+    if len(distinct) == 1 and len(own) <= len(needless) + 1:
+        return f"uploads the same {size} {len(own):,} times"
+    return f"uploads {size} that went up before, in {len(needless):,} of {len(own):,} uploads"

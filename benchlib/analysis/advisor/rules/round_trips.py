@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import attrs
 
 from benchlib.analysis.advisor import savings, topic, words
 from benchlib.analysis.advisor.case import Case, Upload
-from benchlib.analysis.advisor.grouping import grouped, lines_of
-from benchlib.analysis.advisor.handovers import FASTEST_READING, checked, unread
-from benchlib.analysis.advisor.rule import Precedence, Suggestion
-from benchlib.model.advice import Evidence
-from benchlib.model.kinds import (
-    UPLOAD,
+from benchlib.analysis.advisor.grouping import by_line, lines_of
+from benchlib.analysis.advisor.handovers import (
+    FASTEST_READING,
+    buffer_of,
+    checked,
+    has_new_buffer,
+    unread,
 )
+from benchlib.analysis.advisor.rule import Precedence, Suggestion
+from benchlib.analysis.dataflow import swaps
+from benchlib.analysis.dataflow.accesses import Access
+from benchlib.model.advice import Evidence
+from benchlib.model.kinds import UPLOAD
 from benchlib.model.source import whole_line
 from benchlib.model.timeline import Command
 
@@ -22,45 +29,94 @@ PRECEDENCE = Precedence.ROOT_CAUSE
 LEAST_TRIPS = 3
 BRISK_READING = 16
 """Bytes per ns, as in a sum by NumPy."""
+_COPY = "copy it on the device with cl.enqueue_copy"
+
+
+class _Trip(NamedTuple):
+    read: Access
+    upload: Upload
+
+    @property
+    def moment(self) -> int:
+        upload = self.upload
+        return (upload.called_ns if isinstance(upload, Command) else upload.start_ns) or 0
 
 
 def suggest(case: Case) -> Iterator[Suggestion]:
     came_down = {download.id: download for download in case.downloads}
-    sent_back = (upload for upload in case.uploads if upload.twin in came_down)
-    for back in grouped(sent_back, lambda u: (came_down[u.twin].source, u.source)).values():
-        if len(back) >= LEAST_TRIPS and checked(back):
-            yield _suggestion(case, [came_down[upload.twin] for upload in back], back)
+    for own in by_line(case.uploads).values():
+        back = [u for u in own if u.twin in came_down and u.likeness != "changed"]
+        fetched = [came_down[upload.twin] for upload in back]
+        if len(back) < LEAST_TRIPS or not checked(back) or len(lines_of(fetched)) > 1:
+            continue
+        if case.matters(savings.without(case, [*fetched, *back])):
+            trips = [_Trip(case.flow.of(d)[0], u) for d, u in zip(fetched, back, strict=True)]
+            yield from _suggestions(case, own, trips)
 
 
-def _suggestion(case: Case, fetched: list[Command], back: list[Upload]) -> Suggestion:
+def _suggestions(case: Case, own: list[Upload], trips: list[_Trip]) -> Iterator[Suggestion]:
+    fetched, back = [trip.read.command for trip in trips], [trip.upload for trip in trips]
+    if not (edit := _edit(case, own, trips)):
+        return
+
     def were_unread(rate: int) -> bool:
         hurried = unread(case, lambda download: whole_line(download.source), rate)
         return 2 * sum(download.id in hurried for download in fetched) > len(fetched)
 
     # Where the host had time to read the downloads, only the uploads are taken to be needless.
-    needless = fetched if were_unread(BRISK_READING) else []
-    is_certain = not needless or were_unread(FASTEST_READING)
-    change = "Pass the buffer to the next kernel, or swap the two buffers, and drop the upload"
-    if _cross_contexts(case, fetched[0], back[0]):
-        change, is_certain = "Put both queues in one context, and pass the buffer on", False
-    if needless:
-        change += ". Download only what the host reads"
+    needless = fetched if were_unread(BRISK_READING) and ".wait()" not in edit else []
+    edit += ". Download only what the host reads" * bool(needless)
+    # On a CPU, a copy is no faster than an upload.
+    gone = [*needless, *back] if case.on_gpu or _COPY not in edit else needless
+    proof = words.checked(checked(back), len(back))
+    condition = f"the host never changes it in between {proof}" * ("changed it" not in edit)
+    if gone and (change := case.dropping([*needless, *back], edit, condition)):
+        about, down, up = topic.of_calls(gone, UPLOAD), lines_of(fetched), lines_of(back)
+        yield Suggestion(
+            attrs.evolve(about, count=len(back), lines=down + up, evidence=Evidence("command")),
+            f"{words.who(*down)} downloads {words.size(back)}, which "
+            f"{'it' if up == down else words.who(*up)} uploads again, {len(back):,} times"
+            + about.inside,
+            change,
+            savings.without(case, gone),
+            predicted=_COPY not in edit and (not needless or were_unread(FASTEST_READING)),
+        )
 
-    about, down, up = topic.of_calls([*needless, *back], UPLOAD), lines_of(fetched), lines_of(back)
-    return Suggestion(
-        attrs.evolve(about, count=len(back), lines=down + up, evidence=Evidence("command")),
-        f"{words.who(*down)} downloads {words.size(back)}, which "
-        f"{'it' if up == down else words.who(*up)} uploads again, {len(back):,} times (unchanged "
-        f"in the {checked(back):,} checked in full){about.inside}",
-        change,
-        savings.without(case, [*needless, *back]),
-        is_certain,
-    )
+
+def _edit(case: Case, own: list[Upload], trips: list[_Trip]) -> str | None:
+    flow = case.flow
+    pairs = [(trip.read.buffer, buffer_of(trip.upload)) for trip in trips]
+    buffers = {buffer for pair in pairs for buffer in pair}
+    if not all(map(flow.is_plain, buffers)):
+        return None
+    if not all(flow.is_unchanged(trip.read, trip.moment) for trip in trips):
+        return None
+    copies = [swaps.Copy(read, flow.of(u)[0]) for read, u in trips if isinstance(u, Command)]
+    in_place = len(copies) == len(trips) and all(a.has_range_of(b) for a, b in copies)
+    # The first pass may bring the data that the host began with.
+    others = own[own[0] is not trips[0].upload :]
+    if len(others) > len(trips):
+        are_changes = (
+            all(upload.likeness != "unknown" for upload in others) and len(set(pairs)) == 1
+        )
+        is_safe = in_place and are_changes and {*map(buffer_of, others)} == buffers
+        return "upload it only when the host has changed it" if is_safe else None
+
+    later = " after the first time" * (len(own) > len(trips))
+    if in_place:
+        return f"leave the upload out{later}"
+    if case.has_several_contexts or not flow.are_confined(buffers):
+        contexts = "put the queues in one context, and " * case.has_several_contexts
+        return f"{contexts}{_COPY}(…).wait(){later}"
+    if all(_is_handed_on(case, trip) for trip in trips):
+        return f"pass the buffer on in place of the new one{later}"
+    if len(copies) == len(trips) and not later and (kept := swaps.needed(flow, copies)) is not None:
+        return f"swap the two buffers instead{words.but_for(kept)}"
+    return f"{_COPY}{later}"
 
 
-def _cross_contexts(case: Case, download: Command, upload: Upload) -> bool:
-    """Whether they seem to be in different contexts. No record names a queue's context."""
-    several = len(case.made("context")) > 1
-    if not isinstance(upload, Command):
-        return several
-    return download.device != upload.device or (several and download.queue != upload.queue)
+def _is_handed_on(case: Case, trip: _Trip) -> bool:
+    """Whether the old buffer is no longer used, and the new one is just like it."""
+    flow, read = case.flow, trip.read
+    is_whole = read.end - read.start == flow.sizes[read.buffer]
+    return is_whole and has_new_buffer(case, trip.upload) and not flow.next_use(read, trip.moment)

@@ -41,10 +41,11 @@ def _suggestion(
     cost_ns = round(sum(v.device_ns * (1 - 1 / factor) for v, factor in factors.items()))
     costliest, factor = next(iter(factors.items()))
     about = topic.of_operation(op, sum(variant.count for variant in factors), launches)
+    may_regroup = all(v.local_size and v.effects and not v.effects.by_group for v in factors)
     return Suggestion(
         about,
         f"{op.name}{about.at} has the global size {words.sizes(costliest.global_size or ())}, "
         f"which makes work groups for {share(1, factor)} of the device's compute units",
-        "Share the work among more work items, or use smaller groups",
+        "Share the work among more work items" + ", or use smaller groups" * may_regroup,
         savings.Saving(cost_ns, lambda replay: replay.run_faster(launches), factor),
     )

@@ -37,11 +37,12 @@ def _suggestion(case: Case, commands: list[Command]) -> Suggestion:
     first, last = commands[0].called_ns or 0, commands[-1].called_ns or 0
     between = sum(first < (c.called_ns or 0) < last for c in case.commands if c.kind == "kernel")
     about, interleaved = topic.of_calls(commands), between > len(commands) / 10
-    name, change = about.evidence.name, "Gather them into one transfer, or a few larger ones"
+    name, change = about.evidence.name, "Gather those between two launches into one transfer"
     if interleaved and name == DOWNLOAD:
-        change = "Gather the values in a buffer on the device, and read it in fewer transfers"
+        change = "If the host does not need each value at once, gather them in a buffer on the "
+        change += "device, and read that in fewer transfers"
     elif interleaved and name == UPLOAD:
-        change = "Pass such values as arguments, or gather them into one transfer before the loop"
+        change = "Pass such values as arguments, or upload at once all that are known beforehand"
     cause = f"{words.copies(about.count, name or 'transfer')} of {words.size(commands)}{about.at} "
     cause += f"take {duration(cost_ns / about.count)} each, however little they move"
     saving = savings.without(case, commands[:-1], cost_ns)

@@ -34,5 +34,7 @@ def suggest(case: Case) -> Iterator[Suggestion]:
         about, free = topic.of_calls(wasted, DOWNLOAD), duration(median(reading_ns.values()))
         cause = f"{about.count:,} downloads of {words.size(wasted)}{about.at} are each overwritten "
         cause += f"after {free} of host work, too soon to have been read"
-        change = "Download only the steps that you need, or only the elements"
-        yield Suggestion(about, cause, change, savings.without(case, wasted), predicted=True)
+        edit = "download only the steps that you need, or only the elements"
+        saving, condition = savings.without(case, wasted), "no other process reads that memory"
+        if case.matters(saving) and (change := case.dropping(wasted, edit, condition)):
+            yield Suggestion(about, cause, change, saving, predicted=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterator
 from math import prod
 
@@ -30,14 +31,6 @@ def _suggestion(case: Case, op: Operation, variants: list[Variant]) -> Suggestio
     good = _SHAPES[len(whole)]
     while prod(good) > (worst.largest_group or GOOD_SIZE):
         good = (good[0] // 2, *good[1:]) if good[0] > 1 else (1,) * len(good)
-    padded = tuple(-(-size // side) * side for size, side in zip(whole, good, strict=True))
-
-    steps = [f"Use the local size {words.sizes(good)}"]
-    if padded != whole:
-        steps.append(f"round the global size up to {words.sizes(padded)}")
-        steps.append("have the extra work items return at once")
-    if worst.local_bytes:
-        steps.append("adapt its use of local memory")
     if worst.local_size:
         cause = f"runs in work groups of {words.sizes(worst.local_size)}"
     else:
@@ -48,7 +41,30 @@ def _suggestion(case: Case, op: Operation, variants: list[Variant]) -> Suggestio
     cause = f"{op.name}{about.at} {cause}, where the device wants a multiple of "
     factor = max(prod(good) / _group_size(worst), 1)
     saving = savings.faster(launches, sum(variant.device_ns for variant in variants), factor)
-    return Suggestion(about, f"{cause}{worst.preferred_multiple}", words.listed(steps, 4), saving)
+    return Suggestion(about, f"{cause}{worst.preferred_multiple}", _change(op, worst, good), saving)
+
+
+def _change(op: Operation, worst: Variant, good: tuple[int, ...]) -> str:
+    """It has to suit every launch that has this local size, and those that have no variant."""
+    alike = [v for v in op.variants if v.local_size == worst.local_size or not v.global_size]
+    effects = [variant.effects for variant in alike if variant.global_size]
+    if not all(effects):
+        return f"Try larger ones with `benchlib tune --kernel {shlex.quote(op.name)}`"
+    if any(each and each.by_group for each in effects):
+        memory = any(each and each.local_memory for each in effects)
+        return f"Adapt its use of {'local memory' if memory else 'its group'} to larger groups"
+    sizes = {variant.global_size or () for variant in alike}
+    padded = {tuple(-(-n // side) * side for n, side in zip(s, good, strict=False)) for s in sizes}
+    steps = [f"Use the local size {words.sizes(good)}"]
+    if any(len(size) != len(good) for size in sizes if size):
+        steps[0] += f" in {len(good)} dimensions"
+    if padded != sizes or () in sizes:
+        target = words.sizes(padded.pop()) if len(sizes) == 1 else "a multiple of that"
+        steps.append(f"pad {'the' if len(sizes) == 1 else 'each'} global size to {target}")
+        steps.append("have the extra work items return at once")
+        if any(each and each.by_size for each in effects):
+            steps.append("pass the true size in place of get_global_size")
+    return words.listed(steps, len(steps))
 
 
 def _is_far_too_small(variant: Variant, on_gpu: bool) -> bool:

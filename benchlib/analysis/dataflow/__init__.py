@@ -1,0 +1,1 @@
+"""Who writes and reads each range of each buffer, and what orders them. Advice asks `flow.Flow`."""

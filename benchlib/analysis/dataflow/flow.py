@@ -1,0 +1,247 @@
+"""The questions that a rule asks before it proposes an edit. What was not seen is not safe."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
+from enum import Enum, auto
+from functools import cached_property
+
+from benchlib.analysis.dataflow import accesses
+from benchlib.analysis.dataflow.accesses import Access
+from benchlib.analysis.dataflow.order import Order
+from benchlib.model.effects import Effects
+from benchlib.model.kinds import ALLOC_HOST_PTR, DEVICE_COPY, USE_HOST_PTR
+from benchlib.model.snapshot import Snapshot
+from benchlib.model.timeline import Buffer, Command, ObjectCall, Wait
+
+MAX_STEPS = 1_000
+"""Through a buffer's other accesses, in search of one that overlaps."""
+SVM, UNTOLD = 0, -1
+"""The numbers that stand for all shared virtual memory, and for buffers that no record names."""
+
+
+class Loss(Enum):
+    """What is lost with some waits, or with commands and the waits that are part of them."""
+
+    NOTHING = auto()
+    MAYBE_A_RESULT = auto()
+    """Nothing, unless a buffer of which little is known lies in the host's memory."""
+    A_RESULT = auto()
+    """The host would no longer know that a transfer, or a command on its memory, has ended."""
+    ORDER = auto()
+    """Commands that share a buffer would no longer follow one another."""
+    UNKNOWN = auto()
+
+
+class Flow:
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        commands: list[Command],
+        effects_of: Callable[[Command], Effects | None],
+    ) -> None:
+        """`commands` are in the order of calling, from where the timeline has every call."""
+        self._timeline, self._commands = snapshot.timeline, commands
+        self.is_complete = not (
+            snapshot.coverage.missing
+            or "unseen loader" in (snapshot.processes[0].sources or ())
+            or any(command.after_unseen for command in commands[1:])
+            or not all(command.track for command in self._timeline.commands)
+        )
+        """Whether every command was seen."""
+        self._in_order = {
+            (d, q)
+            for d, device in enumerate(snapshot.devices)
+            for q, queue in enumerate(device.queues)
+            if queue.in_order
+        }
+        known: list[Buffer | ObjectCall] = [*self._timeline.objects, *self._timeline.buffers]
+        self.sizes = {each.number: each.nbytes for each in known if each.nbytes}
+        self._exposed = {b.number for b in known if b.flags & (USE_HOST_PTR | ALLOC_HOST_PTR)}
+        self._released = {call.number for call in self._timeline.objects if not call.made}
+        self._changed = Counter[tuple[str, str | None]]()
+        """By kernel, the scalars that were not the same in all its launches."""
+        self._accesses: dict[int, list[Access]] = {}
+        self._uses: defaultdict[int, list[Access]] = defaultdict(list)
+        self._writes: defaultdict[int, list[Access]] = defaultdict(list)
+        for command in commands:
+            self._take_in(command, effects_of(command) if command.kind == "kernel" else None)
+
+    def _take_in(self, command: Command, effects: Effects | None) -> None:
+        if command.kind == "kernel":
+            kernel = command.name, command.program
+            self._changed[kernel] |= command.changed if kernel in self._changed else 0
+            found = accesses.of_launch(command, effects, self.sizes)
+        else:
+            found = accesses.of_transfer(command, self.sizes)
+        if not (command.buffers or command.name == "migrate" or (effects and not effects.uses)):
+            buffer = SVM if (command.type or "").startswith("SVM") else UNTOLD
+            found = [Access(command, buffer, True, True)]
+        self._accesses[id(command)] = found
+        for access in found:
+            self._uses[access.buffer].append(access)
+            self._writes[access.buffer] += [access] * access.writes
+
+    def of(self, command: Command) -> list[Access]:
+        return self._accesses[id(command)]
+
+    def uses(self, buffer: int) -> list[Access]:
+        return self._uses[buffer]
+
+    # ---- Buffers
+
+    def is_plain(self, buffer: int) -> bool:
+        """Whether its `uses` are all that happens to it, and happen in that order."""
+        is_known = self.is_complete and not self._uses[UNTOLD] and buffer in self.sizes
+        return is_known and buffer not in self._exposed and buffer not in self._racing
+
+    def users(self, buffers: Iterable[int]) -> set[tuple[int, int, int]] | None:
+        """The device, queue and thread of each use. None unless they are plain and in order."""
+        buffers = set(buffers)
+        commands = (each.command for buffer in buffers for each in self._uses[buffer])
+        found = {(c.device, c.queue, c.track.thread) for c in commands if c.track}
+        in_order = all(each[:2] in self._in_order for each in found)
+        return found if in_order and all(map(self.is_plain, buffers)) else None
+
+    def are_confined(self, buffers: Iterable[int]) -> bool:
+        """Whether one queue orders all their uses, so that no wait or event matters to them."""
+        return (users := self.users(buffers)) is not None and len(users) <= 1
+
+    # ---- Contents, of plain buffers
+
+    def write_before(self, access: Access) -> Access | None:
+        """The last that may have changed its bytes. Itself if the search was given up."""
+        writes = self._writes[access.buffer]
+        end = bisect_left(writes, _moment(access), key=_moment)
+        for at in range(end - 1, max(end - MAX_STEPS, 0) - 1, -1):
+            if writes[at].overlaps(access):
+                return writes[at]
+        return access if end > MAX_STEPS else None
+
+    def is_unchanged(self, read: Access, until_ns: int) -> bool:
+        """Whether the bytes that it has read are still there at that moment."""
+        writes = self._writes[read.buffer]
+        start, end = (bisect_left(writes, ns, key=_moment) for ns in (_moment(read), until_ns))
+        return end - start <= MAX_STEPS and not any(map(read.overlaps, writes[start:end]))
+
+    def is_unread(self, access: Access, since_ns: int | None = None) -> bool | None:
+        """Whether its bytes are overwritten or released before anything reads them.
+
+        None if nothing more happens to them.
+        """
+        later = self._after(access, _moment(access) if since_ns is None else since_ns)
+        for steps, each in enumerate(later):
+            if steps > MAX_STEPS or (each.reads and each.overlaps(access)):
+                return False
+            covers = each.covers and each.start <= access.start and access.end <= each.end
+            if covers or self.write_alike(access, each):
+                return not any(o.reads for o in self.of(each.command) if o.buffer == each.buffer)
+        return access.buffer in self._released or None
+
+    def _after(self, access: Access, ns: int) -> Iterator[Access]:
+        uses = self._uses[access.buffer]
+        return map(uses.__getitem__, range(bisect_left(uses, ns + 1, key=_moment), len(uses)))
+
+    def write_alike(self, one: Access, other: Access) -> bool:
+        """Whether two launches surely write the same places of their buffers."""
+        a, b, scalars = one.command, other.command, one.placed_by
+        if scalars is None or other.placed_by is None or not (one.writes and other.writes):
+            return False
+        return (
+            (a.name, a.program, one.argument) == (b.name, b.program, other.argument)
+            and (a.global_size, a.local_size) == (b.global_size, b.local_size)
+            and not scalars & (self._changed[a.name, a.program] | a.nonzero ^ b.nonzero)
+        )
+
+    def next_use(self, access: Access, since_ns: int) -> Access | None:
+        return next(self._after(access, since_ns), None)
+
+    def can_fuse(self, launches: Collection[Command]) -> bool:
+        """Whether each work item may do its part of all these, before others have done theirs."""
+        shapes = {(launch.global_size, launch.displaced) for launch in launches}
+        used = [access for launch in launches for access in self.of(launch)]
+        written = {access.buffer for access in used if access.writes}
+        elements = {(each.buffer, each.element_bytes) for each in used if each.buffer in written}
+        return len(shapes) == 1 and len(elements) == len(written) and all(n for _, n in elements)
+
+    # ---- Order
+
+    def loss_without(self, calls: Iterable[Command | Wait]) -> Loss:
+        dropped = set(map(id, calls))
+        if not self.is_complete or self._racing or (self._uses[UNTOLD] and not self._is_serial):
+            return Loss.UNKNOWN
+        if self._is_serial and not self._for_the_host:
+            return Loss.NOTHING if self.knows_all_buffers else Loss.MAYBE_A_RESULT
+        order = self._order(dropped)
+        if order.racing:
+            return Loss.ORDER
+        if order.fetched != self._as_it_was.fetched:
+            return Loss.A_RESULT
+        return Loss.NOTHING if self.knows_all_buffers else Loss.MAYBE_A_RESULT
+
+    def fetches(self, wait: Wait) -> bool:
+        """Whether the host can see more after it."""
+        return id(wait) in self._fetching
+
+    @cached_property
+    def _fetching(self) -> set[int]:
+        before, found = Counter[int](), set[int]()
+        for wait in self._timeline.waits if self._for_the_host else ():
+            count = self._as_it_was.fetched.get(id(wait), -1)
+            found.update([id(wait)] if count != before[wait.track.thread] else ())
+            before[wait.track.thread] = count
+        return found
+
+    @cached_property
+    def knows_all_buffers(self) -> bool:
+        return all(buffer in self.sizes for buffer, uses in self._uses.items() if uses and buffer)
+
+    @cached_property
+    def _is_serial(self) -> bool:
+        queues = {(command.device, command.queue) for command in self._commands}
+        return len(queues) <= 1 and queues <= self._in_order
+
+    @cached_property
+    def _racing(self) -> set[int]:
+        return set() if self._is_serial else self._as_it_was.racing
+
+    @cached_property
+    def _as_it_was(self) -> Order:
+        return self._order(set())
+
+    def _order(self, dropped: set[int]) -> Order:
+        markers = [marker for marker in self._timeline.markers if marker.track]
+        calls: list[Command | Wait] = [*self._commands, *markers, *self._timeline.waits]
+        calls.sort(key=_called)
+        of_all = self._accesses | {id(marker): list[Access]() for marker in markers}
+        return Order(calls, of_all, self._in_order, self._for_the_host, dropped)
+
+    @cached_property
+    def _for_the_host(self) -> set[int]:
+        """The `id()` of each command that does not block, and may touch the host's memory."""
+        waits = (wait for wait in self._timeline.waits if wait.call not in _ON_EVENTS)
+        blocked, mapped, found = {id for w in waits for id in w.after}, Counter[int](), set()
+        for command in self._commands:
+            step = {"map": 1, "unmap": -1}.get(command.name, 0)
+            for buffer in command.buffers if step else ():
+                mapped[buffer] = max(mapped[buffer] + step, 0)
+            buffers = [access.buffer for access in self.of(command)]
+            on_device = command.kind == "kernel" or command.name in ("fill", "unmap", DEVICE_COPY)
+            in_sight = any(b == SVM or b in self._exposed or mapped[b] for b in buffers)
+            if command.id not in blocked and (in_sight or not on_device):
+                found.add(id(command))
+        return found
+
+
+_ON_EVENTS = ("wait", "poll", "dropped event")
+
+
+def _moment(access: Access) -> int:
+    return access.command.called_ns or 0
+
+
+def _called(call: Command | Wait) -> tuple[int, bool]:
+    """A blocking transfer comes before the wait that it is."""
+    return (call.start_ns, True) if isinstance(call, Wait) else (call.called_ns or 0, False)

@@ -1,0 +1,96 @@
+"""What surely happens before what: by queues, wait lists, barriers and waits, and never by luck.
+
+Commands are put in chains, in each of which one follows another. A clock then says, for each chain,
+how many of its commands have surely ended. Nothing is known of the order of two threads' calls.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Container, Iterable, Mapping, Sequence
+
+from benchlib.analysis.dataflow.accesses import Access
+from benchlib.model.timeline import Command, Wait
+
+MAX_CHAINS = 64
+Clock = dict[int, int]
+Queue = tuple[int, int]
+
+
+class Order:
+    def __init__(
+        self,
+        calls: Sequence[Command | Wait],
+        accesses: Mapping[int, list[Access]],
+        in_order: Container[Queue],
+        for_the_host: Container[int],
+        dropped: Container[int] = (),
+    ) -> None:
+        """Of a run with these calls, less the `dropped`. Each goes by its `id()` in the rest."""
+        self.racing: set[int] = set()
+        """The buffers that one command writes while another may use them."""
+        self.fetched: dict[int, int] = {}
+        """By wait, how many of the commands `for_the_host` its thread then knows to have ended."""
+        self._lengths: list[int] = []
+        self._awaited: defaultdict[int, list[int]] = defaultdict(list)
+        """By chain, the places in it of those commands."""
+        self._threads, self._events = dict[int, Clock](), dict[int | None, Clock]()
+        self._barriers, self._drained = dict[Queue, Clock](), dict[Queue, Clock]()
+        self._written, self._used = defaultdict[int, Clock](dict), defaultdict[int, Clock](dict)
+
+        for call in calls:
+            if isinstance(call, Wait):
+                self._wait(call, id(call) in dropped)
+            elif id(call) not in dropped:
+                is_barrier = (call.device, call.queue) in in_order or call.name == "barrier"
+                chain = self._enqueue(call, is_barrier, accesses[id(call)])
+                self._awaited[chain] += [self._lengths[chain]] * (id(call) in for_the_host)
+            if len(self._lengths) > MAX_CHAINS:
+                self.racing = {each.buffer for own in accesses.values() for each in own}
+                break
+
+    def _wait(self, wait: Wait, is_dropped: bool) -> None:
+        clock = self._threads.get(wait.track.thread, {})
+        if not is_dropped:
+            ended = [self._drained.get(wait.queue, {})] if wait.queue else self._of(wait.after)
+            clock = self._threads[wait.track.thread] = _latest(clock, *ended)
+        known = (bisect_right(self._awaited[chain], count) for chain, count in clock.items())
+        self.fetched[id(wait)] = sum(known)
+
+    def _enqueue(self, command: Command, is_barrier: bool, accesses: list[Access]) -> int:
+        """Returns its chain."""
+        queue, thread = (command.device, command.queue), command.track and command.track.thread
+        follows_all = command.kind == "sync" and not command.after
+        before = (self._drained if follows_all else self._barriers).get(queue, {})
+        clock = _latest(before, self._threads.get(thread or 0, {}), *self._of(command.after))
+        for access in accesses:
+            earlier = (self._used if access.writes else self._written)[access.buffer]
+            if any(clock.get(chain, 0) < count for chain, count in earlier.items()):
+                self.racing.add(access.buffer)
+
+        free = (chain for chain, count in clock.items() if count == self._lengths[chain])
+        if (chain := next(free, len(self._lengths))) == len(self._lengths):
+            self._lengths.append(0)
+        self._lengths[chain] = clock[chain] = self._lengths[chain] + 1
+        for access in accesses:
+            self._used[access.buffer][chain] = clock[chain]
+            if access.writes:
+                self._written[access.buffer][chain] = clock[chain]
+        self._events[command.id] = clock
+        self._drained[queue] = _latest(self._drained.get(queue, {}), clock)
+        if is_barrier:
+            self._barriers[queue] = clock
+        return chain
+
+    def _of(self, events: Iterable[int]) -> list[Clock]:
+        return [self._events.get(event, {}) for event in events]
+
+
+def _latest(first: Clock, *others: Clock) -> Clock:
+    found = first.copy()
+    for clock in others:
+        for chain, count in clock.items():
+            if count > found.get(chain, 0):
+                found[chain] = count
+    return found
