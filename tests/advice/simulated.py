@@ -15,18 +15,25 @@ from benchlib.model.calls import Enqueued, Inside, Line
 from benchlib.model.coverage import Coverage
 from benchlib.model.device import Clock, Device, Queue
 from benchlib.model.distribution import Distribution
+from benchlib.model.effects import Effects, Use
 from benchlib.model.frozen import FrozenDict
-from benchlib.model.kinds import DOWNLOAD, UPLOAD
+from benchlib.model.kinds import DEVICE_COPY, DOWNLOAD, UPLOAD
 from benchlib.model.process import Build, Process
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.source import Source
-from benchlib.model.timeline import Blame, Command, ObjectCall, Timeline, Track, Wait
+from benchlib.model.timeline import Blame, Buffer, Command, ObjectCall, Timeline, Track, Wait
 from tests.analysis.made_up import MAIN, ns
 
 MB = 1 << 20
 TRACK = Track(MAIN, "MainThread")
 LATENCY = 0.02
 """From the end of a command to the end of the wait for it."""
+USES = {"r": Use(True, False), "w": Use(False, True), "u": Use(), "?": Use()}
+USES |= {
+    letter.upper(): attrs.evolve(use, element_bytes=64, axes=1, fills=use.writes, placed_by=0)
+    for letter, use in USES.items()
+}
+"""With so large an element, a launch of the usual size fills a buffer of the usual size."""
 
 
 def at(line):
@@ -34,8 +41,8 @@ def at(line):
 
 
 class Program:
-    def __init__(self, gpu=True, **process):
-        self.gpu, self.process = gpu, process
+    def __init__(self, gpu=True, options="", **process):
+        self.gpu, self.options, self.process = gpu, options, process
         self.now = self.idle_from = 0
         self.ids = itertools.count(1)
         self.items = defaultdict(list)
@@ -81,18 +88,25 @@ class Program:
         self.items["waits"].append(attrs.evolve(wait, unexplained_ns=ns(unexplained)))
 
     def launch(self, line, name, ms, buffers=(), access="", size=(MB,), local=None, **fields):
-        facts = {"elementwise": fields.pop("elementwise", False), "access": access}
-        self.variants[name] = facts | {"preferred_multiple": 32, "largest_group": 256}
+        """`access` has "r", "w", "u"pdated or "?" for each buffer. Capitals are elementwise."""
+        uses = tuple(USES[letter] for letter in access)
+        facts = {key: fields.pop(key, False) for key in ("by_group", "by_size", "moves")}
+        effects = None if "?" in access else Effects(uses, local_memory=False, **facts)
+        self.variants[name] = {"effects": effects, "preferred_multiple": 32, "largest_group": 256}
         sizes = {"global_size": size, "local_size": local}
         self.enqueue(line, name, "kernel", ms, buffers=buffers, **sizes, **fields)
 
     def upload(self, line, ms, likeness="new", twin=None, buffer=1, nbytes=64 * MB, **fields):
         fields |= {"likeness": likeness, "twin": twin, "buffers": (buffer,), "nbytes": nbytes}
-        return self.enqueue(line, UPLOAD, "transfer", ms, True, **fields)
+        return self.enqueue(line, UPLOAD, "transfer", ms, True, type="WRITE_BUFFER", **fields)
 
-    def download(self, line, ms, address=4096, nbytes=64 * MB, blocking=True):
-        fields = {"host_address": address, "nbytes": nbytes}
-        return self.enqueue(line, DOWNLOAD, "transfer", ms, blocking, **fields)
+    def download(self, line, ms, address=4096, nbytes=64 * MB, blocking=True, buffer=1):
+        fields = {"host_address": address, "nbytes": nbytes, "buffers": (buffer,)}
+        return self.enqueue(line, DOWNLOAD, "transfer", ms, blocking, type="READ_BUFFER", **fields)
+
+    def copy(self, line, ms, source, destination):
+        fields = {"type": "COPY_BUFFER", "nbytes": 64 * MB, "buffers": (source, destination)}
+        self.enqueue(line, DEVICE_COPY, "transfer", ms, **fields)
 
     def finish(self, line, unexplained=0):
         start, self.now = self.now, max(self.now, self.idle_from) + ns(LATENCY)
@@ -118,7 +132,7 @@ class Program:
     def _operation(self, c):
         durations = Distribution.of([c.duration_ns])
         variant = c.name in self.variants and Variant(
-            c.program, "", c.global_size, c.local_size, durations, **self.variants[c.name]
+            c.program, self.options, c.global_size, c.local_size, durations, **self.variants[c.name]
         )
         return Operation(
             c.name,
@@ -164,6 +178,9 @@ class Program:
             operations=pool(map(self._operation, commands)),
             coverage=Coverage(len(commands)),
         )
+        used = {number for command in commands for number in command.buffers}
+        live = used - {call.number for call in self.items["objects"]}
+        timeline = {"buffers": tuple(Buffer(number, 64 * MB, 0) for number in live)} | timeline
         busy_ns = sum(command.duration_ns for command in commands)
         device = Device("device", "p", queues=(Queue("queue", in_order=True),), gpu=self.gpu)
         device = attrs.evolve(device, sum_ns=busy_ns, busy_ns=busy_ns, clock=Clock(((0, 0),), 0))

@@ -73,14 +73,14 @@ def grid(size, local, **program):
     [
         ((MB,), (1,), 255, "Use the local size 256"),
         ((MB,), (8,), 248, "Use the local size 256"),
-        ((1_000_018,), None, 254, "Use the local size 256, round the global size up to 1,000,192"),
+        ((1_000_018,), None, 254, "Use the local size 256, pad the global size to 1,000,192"),
         (
             (1031, 1033),
             None,
             255,
-            "Use the local size 16×16, round the global size up to 1,040×1,040",
+            "Use the local size 16×16, pad the global size to 1,040×1,040",
         ),
-        ((50_000,), (2,), 254, "Use the local size 256, round the global size up to 50,176"),
+        ((50_000,), (2,), 254, "Use the local size 256, pad the global size to 50,176"),
     ],
 )
 def test_work_groups_that_are_far_too_small(size, local, gain_ms, change):
@@ -99,14 +99,36 @@ def test_good_work_groups_leave_a_kernel_to_be_tuned():
     )
 
 
-def chain(links=3, elementwise=True, linked=True, same=False, shifted=False):
+def test_a_kernel_that_depends_on_its_sizes_is_not_just_given_others():
+    def change(access="", sizes=(MB,), **facts):
+        program = Program()
+        for size in sizes:
+            program.launch(3, "k", 256, (1,) * len(access), access, (size,), (1,), **facts)
+        program.finish(4)
+        return program.advice("work groups").change
+
+    assert change(by_group=True) == "Adapt its use of its group to larger groups"
+    assert change("?") == "Try larger ones with `benchlib tune --kernel k`"
+    assert change(by_size=True) == "Use the local size 256"
+    assert "pad each global size to a multiple" in change(sizes=(MB, 333))
+    assert change(sizes=(MB + 1,), by_size=True).endswith("in place of get_global_size")
+
+
+def test_a_costly_kernel_that_is_built_for_debugging():
+    for options, kind in ("-DN=1 -cl-opt-disable", "build options"), ("-Dx=-g", "kernel"):
+        program = Program(options=options)
+        program.launch(3, "k", 100)
+        program.finish(4)
+        assert program.kinds() == [kind]
+
+
+def chain(links=3, access="RW", linked=True, same=False, **fields):
     program = Program()
     for _ in range(10):
         for link in range(links):
             buffers = (1 + link, 2 + link) if linked else (10 + link, 20 + link)
             name, line = ("k", 3) if same else (f"k{link}", 3 + link)
-            buffers, access = (buffers[:1] + buffers, "rrw") if shifted else (buffers, "rw")
-            program.launch(line, name, 2, buffers, access, elementwise=elementwise)
+            program.launch(line, name, 2, buffers, access, **fields)
     program.finish(9)
     return program
 
@@ -117,10 +139,43 @@ def test_a_chain_of_elementwise_launches():
 
 
 @pytest.mark.parametrize(
-    "why", [{"elementwise": False}, {"linked": False}, {"same": True}, {"shifted": True}]
+    "why", [{"access": "rW"}, {"linked": False}, {"same": True}, {"displaced": 1}], ids=str
 )
 def test_stencils_unrelated_launches_and_steps_of_one_kernel_are_not_to_be_fused(why):
     assert chain(**why).advice("fusable launches") is None
+
+
+def in_a_row(number=20, access="U", ms=0.5):
+    program = Program()
+    for _ in range(number):
+        program.launch(3, "k", ms, (1,), access)
+    program.download(4, 0)
+    return program
+
+
+def test_a_loop_in_the_kernel_saves_memory_traffic_and_no_arithmetic():
+    moving_ms = 2 * 64 * MB / 300e6
+    found = in_a_row(ms=moving_ms).advice("loop of launches")
+    assert found.gain_ns == pytest.approx(19 * moving_ms * MS, rel=0.01)
+    assert in_a_row(ms=100).kinds() == in_a_row(access="u").kinds() == ["kernel"]
+
+
+def energies(every=1, read_every=10, access="rW"):
+    program = Program()
+    for step in range(1, 21):
+        program.launch(3, "step", 1, (1,), "u")
+        if step % every == 0:
+            program.launch(4, "energy", 5, (1, 2), access)
+        if step % read_every == 0:
+            program.download(5, 0, buffer=2)
+    return program
+
+
+def test_results_that_nothing_reads():
+    found = comes_true(energies(), energies(every=10), "unused results")
+    assert found.change == "Launch it only when its result is used"
+    for program in energies(read_every=1), energies(access="rw"), energies(access="rU"):
+        assert program.advice("unused results") is None
 
 
 def test_launches_that_are_shorter_than_their_calls():

@@ -14,7 +14,7 @@ def scratch(fixed=False, kept=False, size=lambda step: 8 * MB, first_use=0, **pr
         fresh = not (step and fixed)
         if fresh:
             buffers.append(program.make(3, "buffer", 0.5, nbytes=size(step)))
-        program.launch(4, "k", 1 + fresh * first_use, buffers=(buffers[-1],))
+        program.launch(4, "k", 1 + fresh * first_use, (buffers[-1],), "w")
         program.finish(5)
         if not (fixed or kept):
             program.release(3, "buffer", buffers.pop(), 2)
@@ -43,13 +43,16 @@ def test_page_faults_count_on_a_cpu_as_far_as_the_system_took_time():
     assert (gain_ms(0), round(gain_ms(100)), round(gain_ms(1000))) == (50, 150, 218)
 
 
+CALL = LibraryLine("pyopencl", "enqueue_knl_bump", "<pyopencl invoker for 'bump'>", 7)
+
+
 def lookups(fixed=False, programs=1):
     program = Program()
     for step in range(100):
         if not (step and fixed):
             program.make(3, "kernel", 0, name="bump", program=step % programs)
             program.work(3, 0.5, pyopencl=LOOKUP)
-        program.launch(3, "bump", 0.1)
+        program.launch(3, "bump", 0.1, within=CALL)
     program.finish(4)
     return program
 

@@ -17,6 +17,7 @@ STEPS = 12
 def suggested():
     """The count of each kind that a rule sees, however little it costs."""
     case = Case(benchlib.snapshot())
+    case.floor_ns = 0
     found = ((name, each) for name in rule.RULES for each in rule.load(name).suggest(case))
     return {name.replace("_", " "): each.topic.count for name, each in found}
 
@@ -52,12 +53,15 @@ def test_a_round_trip_unless_the_host_edits_it(queue, data, edit):
     )
 
 
-def test_bytes_that_are_still_on_their_way_down_are_not_compared(queue, data):
+def test_bytes_are_not_compared_while_they_are_on_their_way_down(context, queue, data):
     host, buffer = data
-    for _ in range(STEPS):
-        down = cl.enqueue_copy(queue, host, buffer, is_blocking=False)
-        cl.enqueue_copy(queue, buffer, host, wait_for=[down])
-    assert {c.likeness for c in benchlib.snapshot().timeline.commands} == {"unknown"}
+    spin = "kernel void k(global float *a) { for (int i = 0; i < 300000; i++) *a = sin(*a); }"
+    cl.Program(context, spin).build().k(queue, (1,), None, buffer)
+    events = [cl.enqueue_copy(queue, *sides, is_blocking=False) for sides in [data, data[::-1]]]
+    queue.finish()
+    events.append(cl.enqueue_copy(queue, buffer, host, is_blocking=False))
+    uploads = [c for c in benchlib.snapshot().timeline.commands if c.type == "WRITE_BUFFER"]
+    assert [upload.likeness for upload in uploads] == ["unknown", "new"]
 
 
 @pytest.mark.filterwarnings("ignore:Kernel 'k' has been retrieved")

@@ -1,5 +1,7 @@
 """The rules about copies: each one's gain, and what it must keep quiet about."""
 
+import itertools
+
 import pytest
 
 from benchlib.analysis import findings
@@ -13,7 +15,7 @@ def table(checks=("equal",), fixed=False, access="r", gpu=True, **upload):
     for step in range(20):
         if not (step and fixed):
             likeness = checks[step % len(checks)] if step % 3 == 0 else "alike"
-            twin = program.upload(4, 8, likeness if step else "new", twin, **upload)
+            twin = program.upload(4, 8, likeness if step or "uniform" in checks else "new", twin, **upload)
         program.launch(5, "look", 1, (1,), access)
     program.finish(6)
     return program
@@ -23,8 +25,9 @@ def test_a_table_that_goes_up_again_and_again():
     found = comes_true(table(), table(fixed=True), "repeated uploads")
     assert found.sources == (at(4),)
     assert found.text == (
-        "app.py:4 uploads the same 67.1 MB 20 times (6 checked in full). "
-        "Upload it once, before the loop: 180.4 ms → about 28.0 ms."
+        "app.py:4 uploads the same 67.1 MB 20 times. If the host never changes that array "
+        "(unchanged in the 6 of 19 checked), upload it once, the first time: "
+        "180.4 ms → about 28.0 ms."
     )
     assert "transfer" not in table().kinds()
     assert [(f.kind, f.count) for f in findings(table().snapshot())] == [("repeated uploads", 19)]
@@ -40,10 +43,9 @@ def test_the_change_suits_what_the_kernels_do_to_the_buffer():
         found = table(**options).advice("repeated uploads")
         return found and found.change
 
-    assert "The device overwrites it, so restore" in change(access="w")
-    assert "if a kernel overwrites it" in change(access="?")
-    assert change(access="w", gpu=False) is None
-    assert "enqueue_fill_buffer" in change(access="w", checks=("uniform",))
+    assert "restore it from there" in change(access="u") == change(access="?")
+    assert change(access="u", gpu=False) is None
+    assert "enqueue_fill_buffer" in change(access="u", checks=("uniform",))
 
 
 def test_tables_that_take_turns_in_one_buffer_cannot_just_stay_there():
@@ -51,15 +53,15 @@ def test_tables_that_take_turns_in_one_buffer_cannot_just_stay_there():
     for step in range(20):
         twin = twins[step % 2]
         twins[step % 2] = program.upload(4, 8, "equal" if twin else "new", twin)
-    assert program.advice("repeated uploads").change.startswith("They take turns")
+    assert "give each a buffer of its own" in program.advice("repeated uploads").change
 
 
 def test_a_buffer_that_a_fill_changes_is_overwritten():
     program, twin = Program(), None
     for _ in range(20):
         twin = program.upload(4, 8, "equal" if twin else "new", twin)
-        program.enqueue(5, "fill", "memory", 0.1, buffers=(1,))
-    assert "The device overwrites it" in program.advice("repeated uploads").change
+        program.enqueue(5, "fill", "memory", 0.1, buffers=(1,), type="FILL_BUFFER", nbytes=4)
+    assert "restore it from there" in program.advice("repeated uploads").change
 
 
 def test_a_mistake_inside_a_library_names_its_line():
@@ -89,7 +91,7 @@ def test_a_copy_host_ptr_is_advised_once_and_with_its_line():
             if not (step and fixed):
                 copied = {"likeness": "equal" if step else "new", "twin": twin}
                 twin = program.make(7, "buffer", 8, flags=32 | 4, nbytes=MB, **copied)
-            program.launch(8, "look", 0.1, (twin,))
+            program.launch(8, "look", 0.1, (twin,), "r")
             program.finish(9)
             if not fixed:
                 program.release(7, "buffer", twin, 1)
@@ -118,23 +120,41 @@ def test_a_round_trip_is_one_edit_on_two_lines():
 
 def test_a_round_trip_that_the_host_reads_loses_only_its_upload():
     found = comes_true(trips(reading=5), trips(reading=5, up=False), "round trips")
-    assert found.change.endswith("drop the upload")
+    assert found.change.endswith("checked), leave the upload out")
 
 
 def test_a_trip_from_one_context_to_another_needs_a_shared_one():
     program = Program()
     for line in 1, 2:
-        program.make(line, "context", 0)
+        program.make(line, "context", 0, number=100 + line)
+    program.ids = itertools.count(10)  # New buffers get these numbers.
     for _ in range(10):
         twin = program.download(4, 8)
         program.make(5, "buffer", 8, flags=32, nbytes=64 * MB, likeness="equal", twin=twin)
     found = program.advice("round trips")
-    assert (found.change[:30], found.basis) == ("Put both queues in one context", "at most")
+    assert ("put the queues in one context" in found.change, found.basis) == (True, "at most")
 
 
 @pytest.mark.parametrize("likeness", ["changed", "alike"])
 def test_a_trip_that_the_host_edits_is_needed_both_ways(likeness):
     assert set(trips(likeness).kinds()) == {"transfer", "kernel"}
+
+
+def jacobi(access="rW", swapped=False, then_read=None):
+    program = Program()
+    for _ in range(10):
+        program.launch(3, "step", 2, (1, 2), access)
+        if not swapped:
+            program.copy(4, 1, 2, 1)
+    program.download(5, 0, buffer=then_read or 1)
+    return program
+
+
+def test_a_copy_whose_source_is_overwritten_can_be_a_swap():
+    found = comes_true(jacobi(), jacobi(swapped=True), "copies")
+    assert (found.sources, found.change) == ((at(4),), "Swap the two buffers instead")
+    assert jacobi(then_read=2).advice("copies").change.endswith("but for the last time")
+    assert [jacobi(access).advice("copies") for access in ("rw", "rU", "??")] == [None] * 3
 
 
 def frames(reading=0.05, every=1, address=lambda step: 4096):
