@@ -71,6 +71,8 @@ class Process:
     """The CPU time that it spent in the operating system's kernel."""
     idle_ns: int = optional(0)
     """The time in which its main thread was seen to wait for a task or for a child."""
+    installed_gpu: str | None = optional(None)
+    """The maker of a GPU whose device file and OpenCL driver the machine has."""
 
 
 @attrs.frozen

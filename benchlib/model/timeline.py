@@ -90,6 +90,7 @@ class Command:
     then its destination. A sub-buffer has its parent's number. NULL and SVM arguments have 0."""
     scalars: int = optional(0)
     """How many of a launch's arguments are neither memory objects nor local memory."""
+    local_arguments: int = optional(0)
     offset: int = optional(0)
     """Where a read, a write, a fill or a copy begins in its first buffer."""
     destination_offset: int = optional(0)

@@ -47,6 +47,7 @@ from benchlib.recording.recording import Recording
 from benchlib.recording.totals import AccountSums, Totals
 from benchlib.runtime import compiled, lineage, threads
 from benchlib.runtime.background import no_collection
+from benchlib.runtime.drivers import installed_gpu
 from benchlib.runtime.originals import now_ns, time
 from benchlib.runtime.ranks import rank
 
@@ -246,6 +247,7 @@ def _process(recording: Recording, reading: Reading) -> Process:
         sampled_without_gil=bool(recording.samples and recording.samples.without_gil),
         why_uncompiled=compiled.obstacle(),
         system_ns=max(round((os.times().system - recording.system_s_before) * 1e9), 0),
+        installed_gpu=installed_gpu(),
         name=lineage.process_name(),
         parent_pid=lineage.parent_pid(),
         idle_ns=recording.samples.sleeps.idle_ns if recording.samples else recording.idle_ns,

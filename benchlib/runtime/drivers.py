@@ -1,11 +1,13 @@
-"""The driver of the `intel` extra, whose wheel registers it under a wrong path."""
+"""The drivers that are installed. The wheel of the `intel` extra's registers a wrong path."""
 
 from __future__ import annotations
 
+import glob
 import os
 import sys
 
 SYSTEM_VENDORS = "/etc/OpenCL/vendors"
+_GPUS = ("NVIDIA", "/dev/nvidiactl", "nvidia*.icd"), ("AMD", "/dev/kfd", "amdocl*.icd")
 _CHOICES = ("OCL_ICD_VENDORS", "OCL_ICD_FILENAMES", "OPENCL_VENDOR_PATH")
 
 
@@ -18,6 +20,14 @@ def fall_back_on_intel() -> None:
     """Only where OpenCL would otherwise have no driver, so it changes no program that works."""
     if (intel := intel_driver()) and os.environ.keys().isdisjoint(_CHOICES) and not _has_driver():
         os.environ["OCL_ICD_VENDORS"] = intel
+
+
+def installed_gpu() -> str | None:
+    """By files alone: to ask a GPU's driver would start it."""
+    for maker, device, registered in _GPUS:
+        if os.path.exists(device) and glob.glob(registered, root_dir=SYSTEM_VENDORS):
+            return maker
+    return None
 
 
 def _has_driver() -> bool:

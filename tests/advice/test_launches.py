@@ -206,3 +206,23 @@ def test_what_nvidia_charges_for_the_profiling_that_we_added_is_no_gain(platform
         a for a in advice(attrs.evolve(snap, devices=(device,))) if a.kind == "tiny launches"
     )
     assert found.gain_ns == pytest.approx(call_us * MS, rel=0.06)
+
+
+def test_kernels_on_a_cpu_while_a_gpu_is_installed():
+    def kinds(**program):
+        return grid((MB,), None, **program).kinds()
+
+    assert kinds(gpu=False, installed_gpu="NVIDIA") == ["device", "kernel"]
+    assert kinds(gpu=False) == kinds(installed_gpu="NVIDIA") == ["kernel"]
+
+
+def test_scalars_are_not_blamed_for_the_setting_of_local_memory():
+    def launches(file="<pyopencl invoker for 'k'>", **arguments):
+        program = Program()
+        for _ in range(1000):
+            program.work(3, 0.05, innermost=LibraryLine("pyopencl", "enqueue_knl_k", file, 7))
+            program.launch(3, "k", 0.001, scalars=1, **arguments)
+        return program.kinds()
+
+    assert "untyped scalars" in launches()
+    assert "untyped scalars" not in launches(local_arguments=1)

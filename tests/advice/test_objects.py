@@ -1,5 +1,7 @@
 """The rules about making things again: buffers, kernels, contexts and programs."""
 
+import pytest
+
 from benchlib.analysis.advisor.ranking import assess
 from benchlib.model.source import LibraryLine
 from tests.advice.simulated import MB, Program, at, comes_true
@@ -129,3 +131,9 @@ def test_all_that_one_line_builds_again_is_one_piece_of_advice():
 def test_many_programs_could_be_fewer():
     found = operators(1).advice("compiling")
     assert (found.gain_ns, found.basis, "cache" in found.text) == (200 * MS, "at most", False)
+
+
+def test_lookups_are_found_without_samples():
+    program = lookups()
+    program.lines.clear()
+    assert program.advice("kernel lookups").gain_ns == pytest.approx(99 * 0.4 * MS, rel=0.3)

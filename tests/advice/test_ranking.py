@@ -3,11 +3,12 @@
 import attrs
 import pytest
 
-from benchlib.analysis import advice
+from benchlib.analysis import advice, verdict
 from benchlib.analysis.advisor.ranking import assess
 from benchlib.analysis.critical_path.replay import Replay
 from benchlib.model.series import Series
 from benchlib.model.source import LibraryLine
+from benchlib.model.timeline import pool_blames
 from tests.advice.simulated import Program, at, comes_true
 from tests.advice.test_launches import steps
 from tests.support import MS
@@ -179,3 +180,51 @@ def test_so_has_the_one_launch_that_replaces_many():
             program.finish(4)
     program.finish(5)
     assert program.advice("tiny launches").gain_ns == pytest.approx(40 * MS, rel=0.01)
+
+
+def cut(program, kept):
+    whole = program.snapshot()
+    commands, dropped = whole.timeline.commands[-kept:], len(whole.timeline.commands) - kept
+    timeline = attrs.evolve(whole.timeline, commands=commands, dropped_commands=dropped)
+    blames = pool_blames(blame for wait in whole.timeline.waits for blame in wait.blames)
+    return attrs.evolve(whole, timeline=timeline, blames=blames)
+
+
+def test_a_cost_before_the_cut_still_gets_its_advice():
+    program = Program()
+    for _ in range(10):
+        program.launch(3, "spin", 100)
+        program.finish(4)
+        program.download(5, 30)
+    for _ in range(20):
+        program.launch(6, "last", 1)
+        program.finish(7)
+    found = [(each.kind, round(each.gain_ns / MS), each.before_ns) for each in advice(cut(program, 10))]
+    assert found[:2] == [("kernel", 1000, None), ("transfer", 300, None)]
+
+
+def test_kernels_that_were_enqueued_before_the_cut_are_no_latency():
+    program = Program()
+    for _ in range(100):
+        program.launch(3, "spin", 10)
+    program.finish(4)
+    assert verdict(cut(program, 10)).shares["kernels"] > 0.99
+
+
+def test_a_download_behind_another_queues_later_kernels_waits_for_those():
+    def play(ms):
+        program = Program()
+        download = program.download(2, 0, blocking=False)
+        for _ in range(4):
+            program.launch(3, "life", ms)
+        program.now = end_ns = program.idle_from + MS
+        first, *kernels = program.items["commands"]
+        held = attrs.evolve(first, queue=1, start_ns=end_ns - MS, end_ns=end_ns, duration_ns=MS)
+        program.items["commands"] = [*kernels, held]
+        program._wait(4, "wait", 10, after=(download,))
+        whole = program.snapshot()
+        device = attrs.evolve(whole.devices[0], queues=whole.devices[0].queues * 2)
+        return attrs.evolve(whole, devices=(device,))
+
+    assert verdict(play(25)).shares["kernels"] > 0.98
+    assert advice(play(25))[0].half_gain_ns == pytest.approx(50 * MS, rel=0.01)

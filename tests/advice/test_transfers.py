@@ -15,7 +15,9 @@ def table(checks=("equal",), fixed=False, access="r", gpu=True, **upload):
     for step in range(20):
         if not (step and fixed):
             likeness = checks[step % len(checks)] if step % 3 == 0 else "alike"
-            twin = program.upload(4, 8, likeness if step or "uniform" in checks else "new", twin, **upload)
+            twin = program.upload(
+                4, 8, likeness if step or "uniform" in checks else "new", twin, **upload
+            )
         program.launch(5, "look", 1, (1,), access)
     program.finish(6)
     return program

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from operator import attrgetter
@@ -29,6 +30,8 @@ MATERIAL_NS = 5_000_000
 MANY = 100
 """Transfers, launches or waits."""
 
+LEAST_SIGNS = 4
+"""A thread that only starts, wakes now and then and ends gives fewer."""
 NOT_EXPOSED = "the host reads no buffer directly (USE_HOST_PTR, SVM)"
 
 Upload = Command | ObjectCall
@@ -66,7 +69,7 @@ class Case:
         self.lines = {Source(n.file, n.line): n for n in snapshot.lines if n.line and n.host_ns}
         """The program's lines that have sampled host time."""
 
-        since_ns = graph.kept_since(snapshot)
+        self.since_ns = since_ns = graph.kept_since(snapshot)
         self.is_cut = since_ns > 0
         seen = [c for c in self.timeline.commands if c.track and (c.called_ns or 0) >= since_ns]
         self.commands = sorted(seen, key=attrgetter("called_ns"))
@@ -87,10 +90,12 @@ class Case:
 
     @cached_property
     def has_one_thread(self) -> bool:
-        """Whether only one thread was seen, in calls to OpenCL, samples and hand-overs."""
+        """Whether only one thread did anything much, by its calls, samples and hand-overs."""
         threads = set(map(attrgetter("track.thread"), (*self.commands, *self.timeline.waits)))
-        threads.update(thread for line in self.lines.values() for thread, _ in line.moments)
-        return len(threads) <= 1 and not any(j.other or j.running for j in self.timeline.joins)
+        signs = Counter(thread for line in self.lines.values() for thread, _ in line.moments)
+        signs.update(join.thread for join in self.timeline.joins if join.until == "woken")
+        least = max(LEAST_SIGNS, signs.total() / 100)
+        return len(threads | {thread for thread, count in signs.items() if count >= least}) <= 1
 
     @cached_property
     def blocking_waits(self) -> dict[int | None, Wait]:

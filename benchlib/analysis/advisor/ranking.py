@@ -13,6 +13,7 @@ import attrs
 from benchlib.analysis.advisor import family, startup
 from benchlib.analysis.advisor.case import Case, material_ns
 from benchlib.analysis.advisor.rule import RULES, Precedence, Suggestion, load
+from benchlib.analysis.advisor.savings import Saving
 from benchlib.analysis.critical_path import bounds
 from benchlib.analysis.critical_path.bounds import Verdict
 from benchlib.analysis.critical_path.graph import Graph
@@ -132,6 +133,11 @@ def _priced(case: Case, kind: str, suggestion: Suggestion, is_mistake: bool) -> 
     before_ns = half_gain_ns = None
     if saving.gain_ns is not None:
         gain_ns, before_ns, floor_ns = saving.gain_ns, elapsed_ns, material_ns(elapsed_ns)
+    elif _is_before_the_cut(case, saving):
+        floor_ns = material_ns(elapsed_ns)
+        if about.evidence.spans == "command":  # The program gains only what it waited for.
+            blames = (b for b in case.snapshot.blames if about.evidence.name in (None, b.name))
+            gain_ns = min(gain_ns, sum(blame.wait_ns for blame in blames))
     elif saving.edit and case.graph:
         replay = case.unobserved.edited(saving.edit)
         gain_ns, doubt_ns, before_ns = replay.gain_ns(), replay.unexplained_ns, case.covered_ns
@@ -158,6 +164,11 @@ def _priced(case: Case, kind: str, suggestion: Suggestion, is_mistake: bool) -> 
         half_gain_ns=half_gain_ns,
         finding=finding if is_mistake else None,
     )
+
+
+def _is_before_the_cut(case: Case, saving: Saving) -> bool:
+    """Whether a replay of the kept part would miss most of the cost's share of the whole run."""
+    return case.is_cut and 2 * saving.kept_share * (case.snapshot.elapsed_ns or 0) < case.covered_ns
 
 
 def _saw_all(snapshot: Snapshot) -> bool:

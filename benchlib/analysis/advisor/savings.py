@@ -32,6 +32,8 @@ class Saving:
     """Whether it also explains the host time of the topic's lines and accounts."""
     gain_ns: int | None = None
     """In elapsed time, where the rule can tell it without a replay."""
+    kept_share: float = 1
+    """Of the cost, the part whose calls the timeline has kept."""
 
 
 def call_ns(command: Command) -> int:
@@ -52,7 +54,8 @@ def own_ns(call: Call) -> int:
 def faster(commands: Collection[Command], ns: int, factor: float = math.inf) -> Saving:
     """These commands, which took `ns` in the whole run, take less time or none."""
     known = factor if factor < math.inf else None
-    return Saving(round(ns * (1 - 1 / factor)), lambda r: r.run_faster(commands, factor), known)
+    cost_ns, kept_share = round(ns * (1 - 1 / factor)), sum(map(own_ns, commands)) / (ns or 1)
+    return Saving(cost_ns, lambda r: r.run_faster(commands, factor), known, kept_share=kept_share)
 
 
 def without(case: Case, calls: Sequence[Call], cost_ns: int | None = None) -> Saving:
@@ -77,7 +80,8 @@ def without(case: Case, calls: Sequence[Call], cost_ns: int | None = None) -> Sa
 
     # A release alone leaves the making of such objects to other advice.
     cures = costs_of([*builds, *(call for call in made if call.made)])
-    return Saving(cost_ns, edit, cures=cures, on_host=True)
+    cut_ns = sum(own_ns(build) for build in builds if build.end_ns < case.since_ns)
+    return Saving(cost_ns, edit, cures=cures, on_host=True, kept_share=1 - cut_ns / (cost_ns or 1))
 
 
 def _remove_commands(case: Case, commands: list[Command], replay: Replay) -> None:

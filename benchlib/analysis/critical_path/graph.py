@@ -6,6 +6,7 @@ from collections.abc import Callable
 from operator import itemgetter
 from typing import Any
 
+from benchlib.analysis.critical_path import delays
 from benchlib.analysis.critical_path.nodes import Graph as Graph
 from benchlib.analysis.critical_path.queues import BLOCKED_CALL_NS as BLOCKED_CALL_NS
 from benchlib.analysis.critical_path.queues import Queue, Queues
@@ -56,6 +57,7 @@ class _Builder:
         self._queues = Queues(self._graph, snapshot.devices)
         self._threads = Threads(self._graph, self._queues, snapshot)
         self._to_host = [d.clock.to_host if d.clock else int for d in snapshot.devices]
+        self._cut = delays.costliest_cut(snapshot)
         self._finishing: dict[int, int] = {}
         """By thread, what its `finish` is waiting for."""
 
@@ -167,6 +169,8 @@ class _Builder:
         before = self._after(command.after, queue.barrier) if command.after else queue.barrier
         if queues.compete:
             before = queues.or_held_up(start_ns - warmup_ns, called, before, device)
+        if queues.compete or (self._cut and not queue.ends):
+            before = self._delayed(command, start_ns - warmup_ns, called, before)
         running = calling, command.duration_ns, phases.running
         if warmup_ns:
             compiling = calling, warmup_ns, phases.compiling
@@ -181,6 +185,29 @@ class _Builder:
         queues.note_end(queue, end)
         if thread and not thread.blocked and thread.call_end_ns - moment > BLOCKED_CALL_NS:
             self._end_slow_call(thread, queue)
+
+    def _delayed(self, command: Command, start_ns: int, called: int, before: int) -> int:
+        """What it starts after: `before`, or a step for the commands that have held it up."""
+        graph, timeline = self._graph, self._snapshot.timeline
+        ready_ns = max(self._moments[called], self._moments[before])
+        if (late_ns := start_ns - ready_ns) <= 2 * BLOCKED_CALL_NS:
+            return before
+        others = list(delays.ran_before(timeline.commands, command, late_ns))
+        held_ns = sum(ns for _, ns in others)
+        if self._cut and not self._queues.by_index[command.device, command.queue].ends:
+            op, cut_ns = self._cut
+            phases = graph.phases(op.name, op.kind, "", op.source)
+            held_ns = min(held_ns + cut_ns, late_ns)
+        elif 2 * held_ns > late_ns:
+            first, _ = max(others, key=itemgetter(1))
+            phases = graph.phases(first.name, first.kind, first.account, first.source)
+        else:
+            return before
+        cost = phases.calling, held_ns, phases.running
+        step = graph.add(ready_ns + held_ns, cost, graph.after_all((called, before)))
+        for other, ns in others:
+            graph.delays_by[other.id].append((step, ns))
+        return step
 
     def _end_slow_call(self, thread: Thread, queue: Queue) -> None:
         """Tie the return of a slow enqueue to the command whose end seems to have freed it.

@@ -70,6 +70,8 @@ class Graph:
         self.call_of: dict[int | None, int] = {}
         self.end_of: dict[int | None, int] = {}
         """By a command's id, the nodes at which it was enqueued and at which it ended."""
+        self.delays_by: defaultdict[int | None, list[tuple[int, int]]] = defaultdict(list)
+        """By a command's id, each step that it took part of by holding another command up."""
         self.end_of_wait: dict[int, int] = {}
         """By the `id()` of a wait or a build."""
         self.host_work: defaultdict[int, list[int]] = defaultdict(list)

@@ -80,8 +80,9 @@ class Queues:
 
         A device has room for only so many, and NVIDIA ends one thread's wait with another's.
         """
-        if moment - max(self._moment_of(own), self._moment_of(other)) <= 2 * BLOCKED_CALL_NS:
+        late_ns = moment - max(self._moment_of(own), self._moment_of(other))
+        if late_ns <= 2 * BLOCKED_CALL_NS:
             return other
         end = self.last_end(moment, None if device is None else self._ends[device])
-        held_up = moment - self._moment_of(end) < BLOCKED_CALL_NS
+        held_up = moment - self._moment_of(end) < max(BLOCKED_CALL_NS, late_ns / 10)
         return self._graph.after_all((other, end)) if held_up else other

@@ -98,7 +98,8 @@ class Replay:
     def speed_up(self, command: Command, saved_ns: float) -> None:
         self._shorten(_nodes(self._graph.end_of, [command]), saved_ns)
 
-    def run_faster(self, commands: Iterable[Command], factor: float = math.inf) -> None:
+    def run_faster(self, commands: Collection[Command], factor: float = math.inf) -> None:
+        self._shorten_delays(commands, 1 - 1 / factor)
         for node in _nodes(self._graph.end_of, commands):
             self._works[node] /= factor
 
@@ -111,11 +112,18 @@ class Replay:
 
     def remove(self, commands: Collection[Command]) -> None:
         """Take them out with their calls. What they were queued behind stays, as do warm-ups."""
+        self._shorten_delays(commands, 1)
         own_lags, other_lags, works = self._own_lags, self._other_lags, self._works
         for node in _nodes(self._graph.end_of, commands):
             own_lags[node] = other_lags[node] = works[node] = 0.0
         for node in filter(None, map(self._after_call.get, _nodes(self._graph.call_of, commands))):
             own_lags[node] = 0.0
+
+    def _shorten_delays(self, commands: Iterable[Command], share: float) -> None:
+        delays = self._graph.delays_by
+        for command in commands if delays else ():
+            for node, ns in delays.get(command.id, ()):
+                self._shorten([node], ns * share)
 
     def hasten(self, command: Command, ns: int) -> None:
         """Shorten the call that enqueued it, and so its wait to start."""

@@ -188,7 +188,7 @@ static void describe_launch(Node *node, const Driver *driver, word handle, bool 
     Argument *end = kernel->arguments + kernel->argument_count;
     for (Argument *argument = kernel->arguments; argument < end; argument++)
         if (argument->number == NEVER_SET) return;
-    i64 scalars = 0, nonzero = 0, changed = 0;
+    i64 scalars = 0, locals = 0, nonzero = 0, changed = 0;
     for (uint32_t i = 0; i < kernel->argument_count; i++) {
         Argument *argument = &kernel->arguments[i];
         if (argument->number >= NO_OBJECT) {
@@ -198,11 +198,12 @@ static void describe_launch(Node *node, const Driver *driver, word handle, bool 
         }
         u64 *last = &((Code *)kernel->code)->parameters[i].last_digest;
         i64 bit = 1LL << Py_MIN(i, LAST_BIT);
-        scalars += argument->number == SCALAR;
+        scalars += argument->number == SCALAR, locals += argument->number == LOCAL;
         nonzero |= argument->digest ? bit : 0, changed |= argument->digest != *last ? bit : 0;
         *last = argument->digest;
     }
     if (scalars) NOTE_FIGURE(node, scalars, scalars);
+    if (locals) NOTE_FIGURE(node, local_arguments, locals);
     if (nonzero) NOTE_FIGURE(node, nonzero, nonzero);
     if (changed) NOTE_FIGURE(node, changed, changed);
     if (displaced) NOTE_FIGURE(node, displaced, 1);

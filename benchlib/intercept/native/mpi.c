@@ -5,19 +5,33 @@
 
 #define WAITING(X)                                                                                 \
     X(Send) X(Ssend) X(Bsend) X(Rsend) X(Recv) X(Mrecv) X(Sendrecv) X(Sendrecv_replace) X(Probe)   \
-    X(Mprobe) X(Wait) X(Waitall) X(Waitany) X(Waitsome) X(Buffer_detach)                           \
-    X(Barrier) X(Bcast) X(Gather) X(Gatherv) X(Scatter) X(Scatterv) X(Allgather) X(Allgatherv)     \
-    X(Alltoall) X(Alltoallv) X(Alltoallw) X(Reduce) X(Allreduce) X(Reduce_scatter) X(Scan)         \
+    X(Mprobe) X(Wait) X(Waitall) X(Waitany) X(Waitsome) X(Buffer_detach) X(Barrier) X(Bcast)       \
+    X(Gather) X(Gatherv) X(Scatter) X(Scatterv) X(Allgather) X(Allgatherv) X(Alltoall)             \
+    X(Alltoallv) X(Alltoallw) X(Reduce) X(Allreduce) X(Reduce_scatter) X(Scan)                     \
     X(Reduce_scatter_block) X(Exscan) X(Neighbor_allgather) X(Neighbor_allgatherv)                 \
-    X(Neighbor_alltoall) X(Neighbor_alltoallv) X(Neighbor_alltoallw)                               \
-    X(Comm_dup) X(Comm_dup_with_info) X(Comm_split) X(Comm_split_type) X(Comm_create)              \
-    X(Comm_create_group) X(Cart_create) X(Cart_sub) X(Graph_create) X(Dist_graph_create)           \
-    X(Dist_graph_create_adjacent) X(Intercomm_create) X(Intercomm_merge) X(Comm_disconnect)        \
-    X(Win_create) X(Win_allocate) X(Win_allocate_shared) X(Win_free) X(Win_fence) X(Win_start)     \
-    X(Win_complete) X(Win_wait) X(Win_lock) X(Win_lock_all) X(Win_unlock) X(Win_unlock_all)        \
-    X(Win_flush) X(Win_flush_all) X(File_open) X(File_close) X(File_set_view) X(File_read_all)     \
-    X(File_write_all) X(File_read_at_all) X(File_write_at_all) X(Finalize)
-#define POLLING(X) X(Test) X(Testall) X(Testany) X(Testsome) X(Iprobe) X(Improbe) X(Win_test)
+    X(Neighbor_alltoall) X(Neighbor_alltoallv) X(Neighbor_alltoallw) X(Comm_dup)                   \
+    X(Comm_dup_with_info) X(Comm_split) X(Comm_split_type) X(Comm_create) X(Comm_create_group)     \
+    X(Cart_create) X(Cart_sub) X(Graph_create) X(Dist_graph_create) X(Dist_graph_create_adjacent)  \
+    X(Intercomm_create) X(Intercomm_merge) X(Comm_disconnect) X(Win_create) X(Win_allocate)        \
+    X(Win_allocate_shared) X(Win_free) X(Win_fence) X(Win_start) X(Win_complete) X(Win_wait)       \
+    X(Win_lock) X(Win_lock_all) X(Win_unlock) X(Win_unlock_all) X(Win_flush) X(Win_flush_all)      \
+    X(File_open) X(File_close) X(File_set_view) X(File_read_all) X(File_write_all)                 \
+    X(File_read_at_all) X(File_write_at_all) X(Comm_accept) X(Comm_connect) X(Comm_join)           \
+    X(Comm_spawn) X(Comm_spawn_multiple) X(Comm_create_from_group) X(Comm_free) X(Comm_set_info)   \
+    X(Intercomm_create_from_groups) X(Buffer_flush) X(Comm_flush_buffer) X(Comm_detach_buffer)     \
+    X(Session_flush_buffer) X(Session_detach_buffer) X(Session_finalize) X(Win_create_dynamic)     \
+    X(Win_flush_local) X(Win_flush_local_all) X(Win_set_info) X(File_read) X(File_read_at)         \
+    X(File_read_shared) X(File_read_ordered) X(File_write) X(File_write_at) X(File_write_shared)   \
+    X(File_write_ordered) X(File_sync) X(File_seek_shared) X(File_set_size) X(File_preallocate)    \
+    X(File_set_atomicity) X(File_set_info) X(File_read_all_begin) X(File_read_all_end)             \
+    X(File_read_at_all_begin) X(File_read_at_all_end) X(File_read_ordered_begin)                   \
+    X(File_read_ordered_end) X(File_write_all_begin) X(File_write_all_end)                         \
+    X(File_write_at_all_begin) X(File_write_at_all_end) X(File_write_ordered_begin)                \
+    X(File_write_ordered_end) X(Finalize)
+#define POLLING(X)                                                                                 \
+    X(Test) X(Testall) X(Testany) X(Testsome) X(Iprobe) X(Improbe) X(Win_test) X(Parrived)         \
+    X(Request_get_status) X(Request_get_status_all) X(Request_get_status_any)                      \
+    X(Request_get_status_some)
 
 enum {
     MAX_CALLERS = 4096, /* Later ones are pooled by account. */

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise
@@ -14,7 +15,7 @@ from benchlib.analysis.advisor.grouping import grouped
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
 from benchlib.analysis.critical_path.replay import Replay
 from benchlib.model.kinds import name_in_source
-from benchlib.model.timeline import ObjectCall
+from benchlib.model.timeline import Command, ObjectCall
 from benchlib.model.units import duration
 from benchlib.runtime.provenance import is_invoker
 
@@ -32,8 +33,9 @@ def suggest(case: Case) -> Iterator[Suggestion]:
         about = topic.of_calls(kernels, names[0])
         parts = case.inside(about.lines)
         ns = sum(p.host_ns for p in parts if p.pyopencl and _LOOKUP.search(p.pyopencl.function))
-        ns = max(case.covered(ns), savings.without(case, kernels).cost_ns)
         launches = [launch for name in names for launch in case.by_name.get(name, ())]
+        ns = case.covered(ns) if case.lines else _until_launch_ns(kernels, launches)
+        ns = max(ns, savings.without(case, kernels).cost_ns)
         change = (
             f"Keep the kernel in a variable, as in {names[0]} = program.{names[0]} before the loop"
         )
@@ -47,6 +49,14 @@ def suggest(case: Case) -> Iterator[Suggestion]:
             savings.Saving(ns, partial(Replay.save_before, commands=launches, ns=ns), on_host=True),
             predicted=True,
         )
+
+
+def _until_launch_ns(kernels: list[ObjectCall], launches: list[Command]) -> int:
+    """Without samples: each is taken to last as long as a quick one did, up to its launch."""
+    called = sorted(launch.called_ns or 0 for launch in launches)
+    following = ((made, bisect_left(called, made.end_ns)) for made in kernels)
+    gaps = sorted(called[at] - made.start_ns for made, at in following if at < len(called))
+    return len(kernels) * gaps[len(gaps) // 10] if gaps else 0
 
 
 def _is_needless(case: Case, same: list[ObjectCall]) -> bool:

@@ -22,6 +22,12 @@ def suggest(case: Case) -> Iterator[Suggestion]:
     for op in case.operations:
         if op.kind not in ("transfer", "memory") or op.device_ns < case.floor_ns / 2:
             continue
+        kept_ns = sum(map(savings.own_ns, case.by_name.get(op.name, ())))
+        if case.is_cut and 2 * kept_ns < case.covered(op.device_ns):
+            about = topic.of_operation(op, op.count)
+            cause = f"{words.copies(op.count, op.name)}{about.at} take {duration(op.device_ns)}"
+            yield Suggestion(about, cause, _change(case, op), savings.faster([], op.device_ns))
+            continue
         lines = [(sum(map(savings.own_ns, own)), own) for own in case.uncured(op.name)]
         least_ns = max(sum(ns for ns, _ in lines) / 20, 1)
         if copies := [copy for ns, own in lines if ns >= least_ns for copy in own]:

@@ -35,6 +35,9 @@ def suggest(case: Case) -> Iterator[Suggestion]:
         cause = f"{about.count:,} downloads of {words.size(wasted)}{about.at} are each overwritten "
         cause += f"after {free} of host work, too soon to have been read"
         edit = "download only the steps that you need, or only the elements"
-        saving, condition = savings.without(case, wasted), "no other process reads that memory"
+        saving, condition = (
+            savings.without(case, wasted),
+            "no other thread or process reads that memory",
+        )
         if case.matters(saving) and (change := case.dropping(wasted, edit, condition)):
             yield Suggestion(about, cause, change, saving, predicted=True)

@@ -23,10 +23,12 @@ def suggest(case: Case) -> Iterator[Suggestion]:
     in_invoker, slow = Counter[str](), Counter[str]()
     for part in case.inside(case.lines):
         if part.innermost and is_invoker(part.innermost.file):
-            in_invoker[part.innermost.file.split("'")[2]] += part.host_ns
+            in_invoker[part.innermost.function.removeprefix("enqueue_knl_")] += part.host_ns
     for name, ns in in_invoker.items():
         launches = case.by_name.get(name, [])
-        if scalars := sum(launch.scalars for launch in launches):
+        # A `LocalMemory` is as slow to set as an untyped scalar, and no type cures that.
+        is_telling = not any(launch.local_arguments for launch in launches)
+        if is_telling and (scalars := sum(launch.scalars for launch in launches)):
             calls_ns = sum(map(savings.call_ns, launches))
             setting_ns = (
                 case.covered(ns) - calls_ns - len(launches) * case.timeline.call_overhead_ns
