@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 
 from benchlib.analysis.advisor.case import MATERIAL_SHARE
 from benchlib.analysis.advisor.ranking import Assessment, assess
+from benchlib.analysis.advisor.words import listed
 from benchlib.model import paths
 from benchlib.model.advice import Advice
 from benchlib.model.device import Device
@@ -49,7 +50,10 @@ def notes(snapshot: Snapshot, assessment: Assessment | None = None) -> list[Note
         *(Note("wait", blame_sentence(b), b, _lines_of(b)) for b in largest_blames(snapshot)),
     ]
     if assessment.verdict:
-        found.append(Note("verdict", " ".join(verdict_sentences(snapshot, assessment.verdict))))
+        said, host = list(verdict_sentences(snapshot, assessment.verdict)), assessment.host
+        if host:
+            said.append(f"On the host, look at {visible(listed(each.name for each in host))}.")
+        found.append(Note("verdict", " ".join(said), sources=[each.sources[0] for each in host]))
     if assessment.startup:
         found.append(Note("startup", assessment.startup))
     for rank, change in enumerate(assessment.changes, 1):

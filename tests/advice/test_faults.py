@@ -30,20 +30,20 @@ def program():
 
 
 def test_an_error_in_one_rule_costs_only_its_advice(monkeypatch):
-    assert [each.kind for each in advice(program())] == ["work groups", "host work", "transfer"]
+    assert [each.kind for each in advice(program())] == ["work groups", "transfer"]
     monkeypatch.setattr(rule.load("work_groups"), "suggest", BROKEN)
     sentence = "This report lacks advice on work groups, after an error in benchlib (AttributeError"
     assert sentence in said(program()) and sentence in page(program())
     assert "narrow 1 100.0 ms" in said(program()) and "Bound by kernels" in said(program())
     with pytest.warns(BenchlibWarning, match="lacks advice on work groups"):
-        assert [each.kind for each in advice(program())] == ["kernel", "host work", "transfer"]
+        assert [each.kind for each in advice(program())] == ["kernel", "transfer"]
 
 
 def test_so_does_an_error_in_its_replay_or_its_import(monkeypatch):
     monkeypatch.setattr(Replay, "remove_lines", BROKEN)
     monkeypatch.setattr(ranking, "RULES", ["absent", *rule.RULES])
     text = said(program())
-    assert "lacks advice on host work" in text and "lacks advice on absent" in text
+    assert "lacks the host's costly lines" in text and "lacks advice on absent" in text
     assert "1. narrow" in text and "2. 1 download" in text
 
 

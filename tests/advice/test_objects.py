@@ -62,7 +62,7 @@ def lookups(fixed=False, programs=1):
 def test_a_kernel_that_is_looked_up_at_each_launch():
     found = comes_true(lookups(), lookups(fixed=True), "kernel lookups")
     assert "bump = program.bump" in found.change
-    assert "host work" not in lookups().kinds()
+    assert not assess(lookups().snapshot()).host
 
 
 def test_kernels_of_different_programs_are_no_lookups():

@@ -7,9 +7,9 @@ from benchlib.analysis import advice, verdict
 from benchlib.analysis.advisor.ranking import assess
 from benchlib.analysis.critical_path.replay import Replay
 from benchlib.model.series import Series
-from benchlib.model.source import LibraryLine
 from benchlib.model.timeline import pool_blames
-from tests.advice.simulated import Program, at, comes_true
+from tests.advice.simulated import Program, comes_true
+from tests.advice.test_findings import said
 from tests.advice.test_launches import steps
 from tests.support import MS
 
@@ -26,39 +26,42 @@ def beside_a_kernel(hidden=60, exposed=20, part=None):
     return program
 
 
-def test_work_behind_a_kernel_is_not_promised_the_time_of_other_work():
-    found = comes_true(beside_a_kernel(), beside_a_kernel(exposed=0), "host work", "at most")
-    assert found.sources == (at(6),)
+def host_work(program):
+    return [(each.name, each.gain_ns) for each in assess(program.snapshot()).host]
+
+
+def test_only_host_work_that_holds_the_run_up_is_named():
+    slow, fixed = beside_a_kernel(), beside_a_kernel(exposed=0)
+    assert host_work(slow) == [("app.py:6", slow.now - fixed.now)]
+    assert "On the host, look at app.py:6." in said(slow.snapshot())
+    assert host_work(fixed) == []
 
 
 def test_work_that_outlasts_a_kernel_gains_only_the_difference():
     slow, fixed = beside_a_kernel(100, 0), beside_a_kernel(0, 0)
-    assert comes_true(slow, fixed, "host work", "at most").sources == (at(4),)
+    assert host_work(slow) == [("app.py:4", pytest.approx(slow.now - fixed.now, rel=0.06))]
 
 
 def test_start_up_is_said_once_and_takes_no_place():
     found = assess(beside_a_kernel().snapshot())
     assert found.startup == "Start-up takes 400.0 ms: imports 300.0 ms, the first context 100.0 ms."
-    assert [change.kind for change in found.changes] == ["kernel", "host work"]
+    assert [change.kind for change in found.changes] == ["kernel"]
 
 
 def test_the_garbage_collector_and_sleep_are_no_host_work():
     slow, fixed = beside_a_kernel(0, part="gc_ns"), beside_a_kernel(0, 0)
     comes_true(slow, fixed, "garbage collection", "at most")
     assert slow.kinds() == ["kernel", "garbage collection"]
-    assert beside_a_kernel(0, part="asleep_ns").kinds() == ["kernel"]
+    assert host_work(slow) == host_work(beside_a_kernel(0, part="asleep_ns")) == []
 
 
-@pytest.mark.parametrize(("first_ms", "lines"), [(4, 25), (200, 1)])
-def test_a_cost_that_is_spread_over_a_function_is_advised_as_one(first_ms, lines):
-    program, place = Program(), LibraryLine("scipy", "solve", "/lib/scipy/linalg.py", 12)
+@pytest.mark.parametrize(("first_ms", "name"), [(4, "the function analyse"), (200, "app.py:10")])
+def test_a_cost_that_is_spread_over_a_function_is_named_as_one(first_ms, name):
+    program = Program()
     for line in range(10, 35):
-        program.work(line, first_ms if line == 10 else 4, "analyse", library=place)
+        program.work(line, first_ms if line == 10 else 4, "analyse")
     program.download(40, 0)
-    found = program.advice("host work")
-    assert (len(found.sources), found.gain_ns) == (lines, max(first_ms, 100) * MS)
-    assert found.cause.endswith("100% of it in scipy's solve at linalg.py:12")
-    assert ("The function analyse" in found.cause) == (lines > 1)
+    assert host_work(program) == [(name, max(first_ms, 100) * MS)]
 
 
 def test_at_most_three_changes_and_none_under_a_twentieth_of_the_run():
@@ -146,16 +149,6 @@ def test_no_gain_is_longer_than_the_run():
     assert (first.kind, first.gain_ns) == ("drift", snapshot.elapsed_ns)
 
 
-def test_host_work_says_where_it_is_in_releasing_objects():
-    program = Program()
-    for size in range(3):
-        program.release(3, "buffer", program.make(2, "buffer", 0, nbytes=size), 30)
-        program.now -= 30 * MS  # The samples see that same time.
-        program.work(3, 40)
-    program.download(4, 0)
-    assert program.advice("host work").cause.endswith("75% of it in releasing 3 buffers")
-
-
 def test_two_mistakes_in_one_account_both_get_their_advice():
     program, twins = Program(), {4: None, 5: None}
     for _ in range(20):
@@ -199,7 +192,9 @@ def test_a_cost_before_the_cut_still_gets_its_advice():
     for _ in range(20):
         program.launch(6, "last", 1)
         program.finish(7)
-    found = [(each.kind, round(each.gain_ns / MS), each.before_ns) for each in advice(cut(program, 10))]
+    found = [
+        (each.kind, round(each.gain_ns / MS), each.before_ns) for each in advice(cut(program, 10))
+    ]
     assert found[:2] == [("kernel", 1000, None), ("transfer", 300, None)]
 
 

@@ -39,7 +39,6 @@ def test_changes_are_ranked_by_their_gain_and_name_their_line():
     assert changes(snap) == [
         ("transfer", 680),
         ("kernel", 200),
-        ("host work", 100),
     ]
     assert (
         "Bound by transfers (68%), then kernels (20%) and work on the host (12%). "
@@ -54,7 +53,7 @@ def test_work_that_is_hidden_or_small_gets_no_advice():
     made.command("small", 0, 0, 20)
     made.wait(0, 20, queue=0)
     made.block("think", 20, 1000)
-    assert changes(made.snapshot(1000)) == [("host work", 100)]
+    assert changes(made.snapshot(1000)) == []
 
 
 def test_a_sampled_line_counts_unless_a_kernel_may_have_hidden_it():
@@ -70,7 +69,8 @@ def test_a_sampled_line_counts_unless_a_kernel_may_have_hidden_it():
         calls = (Call(("",), "", "solver.py", 1, host_ns=800 * MS),)
         return attrs.evolve(made.snapshot(max(kernel_ms, 800)), lines=lines, calls=calls)
 
-    assert changes(program(1)) == [("host work", 600)]
+    assert "look at solver.py:9." in said(program(1))
+    assert "look at" not in said(program(1000))
     assert [kind for kind, _ in changes(program(1000))] == ["kernel"]
 
 

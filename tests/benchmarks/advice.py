@@ -174,9 +174,19 @@ def measured(times):
 
 
 def saved_advice(folder, program, form):
-    import benchlib.analysis  # Not before, or the bare runs would inherit its layer.
+    """With the host's lines that the verdict names, where they would have ranked."""
+    import benchlib  # Not before, or the bare runs would inherit its layer.
+    from benchlib.analysis.advisor.ranking import assess
+    from benchlib.model.advice import Advice
 
-    return benchlib.analysis.advice(benchlib.load(run_file(folder, program, form)))
+    found = assess(benchlib.load(run_file(folder, program, form)))
+    host = [
+        Advice(
+            "host work", h.sources, h.gain_ns, "at most", h.name, "", half_gain_ns=h.gain_ns // 2
+        )
+        for h in found.host
+    ]
+    return sorted([*found.changes, *host], key=lambda a: -(a.half_gain_ns or a.gain_ns))[:3]
 
 
 def names_the_mistake(advice, program):

@@ -108,12 +108,6 @@ def test_without_source_a_changes_line_is_that_of_the_table(show, program):
     assert focused(tab)[:3] == ["solver.py:12", "", "280.0 ms"]
 
 
-def test_host_work_in_an_account_leads_to_that_account(show):
-    tab = show(run([command("k", 0, MS)], [Block("think", 0, 900 * MS, MAIN)]))
-    tab.click("#changes button >> text=row")
-    assert focused(tab)[0] == "think"
-
-
 @pytest.mark.parametrize(
     ("ended", "says"),
     [("ZeroDivisionError", "ZeroDivisionError"), ("SIGTERM", "SIGTERM"), ("running", "Partial")],

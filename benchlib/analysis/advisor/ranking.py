@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import warnings
 from bisect import insort
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from types import ModuleType
 
 import attrs
 
-from benchlib.analysis.advisor import family, startup
+from benchlib.analysis.advisor import family, host_work, startup
 from benchlib.analysis.advisor.case import Case, material_ns
 from benchlib.analysis.advisor.rule import RULES, Precedence, Suggestion, load
 from benchlib.analysis.advisor.savings import Saving
@@ -40,6 +40,7 @@ class Assessment:
     verdict: Verdict | None = None
     ranked: tuple[Advice, ...] = ()
     """The best first."""
+    host: Sequence[host_work.HostWork] = ()
     startup: str | None = None
     run: Graph | None = None
     faults: tuple[str, ...] = ()
@@ -72,6 +73,8 @@ def assess(snapshot: Snapshot) -> Assessment:
             with found.attempt("its verdict"), suppress(BenchlibError):
                 found.verdict = bounds.verdict(snapshot)
         found.ranked = tuple(_ranked(case, found))
+        with found.attempt("the host's costly lines"):
+            found.host = host_work.costliest(case)
         with found.attempt("the start-up time"):
             found.startup = startup.sentence(case)
     return found
