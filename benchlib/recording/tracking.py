@@ -59,7 +59,9 @@ def _find(window: Window, event: Any) -> tuple[Chunk, int] | None:
 
 
 def _start_stamp(event: Any) -> int:
-    with suppress(Exception):  # pyopencl's, if the command has no stamps.
+    import pyopencl
+
+    with suppress(pyopencl.Error):  # The command has no stamps.
         if event.command_execution_status == 0:
             return int(event.profile.start)
     return 0

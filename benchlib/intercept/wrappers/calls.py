@@ -16,7 +16,7 @@ from benchlib.intercept.wrappers import callers, queues, specs
 from benchlib.intercept.wrappers.queues import Held, PendingQueue
 from benchlib.intercept.wrappers.specs import Arguments
 from benchlib.model.kinds import classify
-from benchlib.runtime.faults import absorb
+from benchlib.runtime.faults import absorb, raise_unless_ours
 from benchlib.runtime.originals import now_ns
 
 Function = Callable[..., Any]
@@ -64,8 +64,10 @@ class _Enqueue:
 
     def begin(self) -> None:
         if isinstance(queue := self.arguments.get("queue"), cl.CommandQueue):
-            with suppress(Exception):  # `record` meets it again.
+            try:
                 queues.pending_queue(queue)  # It may turn profiling on.
+            except Exception as error:
+                raise_unless_ours(error)  # Else `record` meets it again.
         if self.blocking:
             site = Site(self.caller, "wait", classify(self.type)[1], blocking=True)
             writer.begin_wait(self, site, self.called)
