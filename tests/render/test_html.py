@@ -101,10 +101,10 @@ def test_a_change_leads_to_its_row_and_its_line_through_folds_and_filters(show, 
     assert focused(tab)[0].startswith("5    jacobi(queue, grid)")
 
 
-def test_without_source_a_changes_line_is_that_of_the_table(show, program):
+def test_without_source_a_named_line_is_that_of_the_table(show, program):
     tab = show(program, source=False)
     assert "source" not in sections(tab)
-    tab.click("#changes button >> text=solver.py:12")
+    tab.click("#verdict button >> text=solver.py:12")
     assert focused(tab)[:3] == ["solver.py:12", "", "280.0 ms"]
 
 

@@ -107,7 +107,7 @@ def test_a_line_in_two_functions_is_listed_once_with_both_times(file):
 def test_without_source_the_page_holds_no_line_of_the_program(file):
     snapshot = recorded_here(unedited_run(file))
     text = page(snapshot, source=False) + str(embedded(snapshot, source=False)["timeline"])
-    assert "solver.py:12 spends" in text
+    assert "look at solver.py:12" in text
     for word in ("helpers", "hunter2", "grid)", "write_report", "queue.finish", str(file.parent)):
         assert word not in text
 

@@ -209,16 +209,16 @@ def test_the_critical_path_gets_a_row_and_dims_the_commands_that_are_off_it(show
 )
 def test_a_change_leads_to_its_place_on_the_timeline(show, change, lit, view):
     tab = show(unedited_run())
-    tab.locator("#changes li", has_text=change).get_by_role("button", name="timeline").click()
+    tab.locator("#changes li, #verdict li", has_text=change).last.get_by_text("timeline").click()
     assert view_ms(tab) == pytest.approx(view)
     assert lit_ms(tab) == lit if lit else ("path", 720) in lit_ms(tab)
 
 
-def test_advice_on_a_line_leads_to_the_samples_of_that_line(show):
+def test_a_line_that_the_verdict_names_leads_to_its_samples(show):
     snapshot = unedited_run()
     costly = attrs.evolve(snapshot.lines[-1], moments=((1, 750 * MS), (1, 950 * MS)))
     tab = show(attrs.evolve(snapshot, lines=(*snapshot.lines[:-1], costly)))
-    tab.locator("#changes li", has_text="solver.py:12").get_by_text("timeline").click()
+    tab.locator("#verdict li", has_text="solver.py:12").get_by_text("timeline").click()
     assert lit_ms(tab) == [("sample", 750), ("sample", 950)]
 
 

@@ -57,11 +57,10 @@ class _Packer:
     def __init__(self, snapshot: Snapshot, assessment: Assessment) -> None:
         self._snapshot = snapshot
         self._path = CriticalPath.of(assessment.run) if assessment.run else None
-        self._samples = {
-            source: moments
-            for advice in assessment.changes
-            for source, moments in sampled_lines(snapshot, advice).items()
-        }
+        named = [each.sources for each in assessment.changes if each.evidence.spans == "host"]
+        self._samples = sampled_lines(snapshot, [each.sources[0] for each in assessment.host])
+        for sources in named:
+            self._samples |= sampled_lines(snapshot, sources)
         self.kinds: dict[tuple[Any, ...], int] = {}
 
     def panel(self, panel: Panel) -> dict[str, Any]:

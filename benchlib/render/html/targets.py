@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from benchlib.model.advice import Advice
@@ -23,19 +23,27 @@ def target(snapshot: Snapshot, note: Note) -> dict[str, Any]:
     elif isinstance(about, Blame):
         row = {"account": visible(about.account)}
         spans = {"type": "wait", **row, **_at(note.sources[:1])}
+    elif note.kind == "verdict" and note.sources:
+        spans = _host_spans(snapshot, note.sources)
     lines = _at(note.sources).get("at", [])[:MOST_LINES]
     return {"text": note.text, "row": row, "lines": lines, "spans": spans}
 
 
-def sampled_lines(snapshot: Snapshot, advice: Advice) -> dict[Source, list[int]]:
-    """Of advice on the host's own work, the moments at which its lines were seen to run."""
+def sampled_lines(snapshot: Snapshot, sources: Sequence[Source | None]) -> dict[Source, list[int]]:
+    """The moments at which the first of these lines were seen to run."""
     found: dict[Source, list[int]] = {}
-    for line in snapshot.lines if advice.evidence.spans == "host" else ():
+    for line in snapshot.lines:
         source = Source(line.file, line.line)
         # The collector's time has no moments.
-        if line.moments and line.work_ns > line.gc_ns and source in advice.sources[:MOST_LINES]:
+        if line.moments and line.work_ns > line.gc_ns and source in sources[:MOST_LINES]:
             found[source] = sorted([*found.get(source, ()), *(ns for _, ns in line.moments)])
     return found
+
+
+def _host_spans(snapshot: Snapshot, sources: Sequence[Source | None]) -> dict[str, Any]:
+    """Without samples, all the host's work on the critical path stands for the lines."""
+    sampled = sampled_lines(snapshot, sources)
+    return {"type": "sample", **_at(sampled)} if sampled else {"bound": "host"}
 
 
 def _subject(advice: Advice) -> dict[str, str]:
@@ -45,10 +53,10 @@ def _subject(advice: Advice) -> dict[str, str]:
 
 def _spans_of(snapshot: Snapshot, advice: Advice) -> dict[str, Any]:
     evidence, subject = advice.evidence, _subject(advice)
-    if sampled := sampled_lines(snapshot, advice):
-        return {"type": "sample", **_at(sampled)}
-    if evidence.spans == "host" or (evidence.spans == "block" and not evidence.account):
-        return {"bound": "host"}  # All the host's work on the critical path stands for it.
+    if evidence.spans == "host":
+        return _host_spans(snapshot, advice.sources)
+    if evidence.spans == "block" and not evidence.account:
+        return {"bound": "host"}
     sources = (evidence.source,) if evidence.source or subject else advice.sources
     return {"type": evidence.spans, **subject, **_at(sources)}
 
