@@ -14,13 +14,15 @@ from benchlib.model.timeline import Wait
 from benchlib.model.units import duration
 
 PRECEDENCE = Precedence.FEWER
+LEAST_OVERLAP = 1
+"""As a multiple of what the waiting itself costs."""
 
 
 def suggest(case: Case) -> Iterator[Suggestion]:
     for line, own in case.stalls.items():
         waits = [stall.wait for stall in own]
         overlap_ns = sum(min(s.work_ns, sum(b.wait_ns for b in s.wait.blames)) for s in own)
-        if overlap_ns <= sum(map(savings.own_ns, waits)):
+        if overlap_ns <= LEAST_OVERLAP * sum(map(savings.own_ns, waits)):
             continue  # It is rather the waiting itself that costs.
         if not (case.matters(overlap_ns) and (change := _change(case, case.waits_at([line])))):
             continue
