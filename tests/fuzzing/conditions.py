@@ -47,7 +47,13 @@ _EQUALITIES = {
     f"it is always all one value{_CHECKED}": _one_value,
 }
 """By condition, the pairs of contents that it says are equal."""
-_ALWAYS_TRUE = "no other process reads that memory"
+_OF_THE_PROGRAM = {
+    "no other process reads that memory": lambda program: True,
+    "the calls before the cut were like these": lambda program: program.is_regular,
+    r"the host reads no buffer directly \(USE_HOST_PTR, SVM\)": (
+        lambda program: "USE_HOST_PTR" not in program.text
+    ),
+}
 
 
 class SeenFalse(Exception):
@@ -56,17 +62,23 @@ class SeenFalse(Exception):
 
 def split(piece):
     """The edit without its conditions, and whether they hold."""
-    sentence, holds = piece.change, True
-    if not sentence.startswith("If "):
-        return sentence[0].lower() + sentence[1:], True
-    sentence = sentence.removeprefix("If ").removeprefix(_ALWAYS_TRUE)
-    for condition, pairs_of in _EQUALITIES.items():
-        if match := re.match(condition, sentence):
-            differing = [(one, other) for one, other in pairs_of(piece) if one != other]
-            if any(_sample(one) != _sample(other) for one, other in differing):
-                raise SeenFalse(match[0])
-            sentence, holds = sentence[match.end() :], not differing
+    sentence, holds = piece.change[0].lower() + piece.change[1:], True
+    known = "|".join([*_EQUALITIES, *_OF_THE_PROGRAM])
+    while match := re.match(f"(?:if| and) ({known})", sentence):
+        sentence = sentence[match.end() :]
+        holds &= _holds(piece, match[1])
     return sentence.removeprefix(", "), holds
+
+
+def _holds(piece, condition):
+    for pattern, pairs_of in _EQUALITIES.items():
+        if re.fullmatch(pattern, condition):
+            differing = [(one, other) for one, other in pairs_of(piece) if one != other]
+            is_seen = any(_sample(one) != _sample(other) for one, other in differing)
+            if is_seen and "before the cut" not in piece.change:
+                raise SeenFalse(condition)
+            return not differing
+    return next(f for p, f in _OF_THE_PROGRAM.items() if re.fullmatch(p, condition))(piece.program)
 
 
 def _sample(data):

@@ -15,12 +15,14 @@ from pyopencl.tools import ImmediateAllocator, MemoryPool
 import benchlib
 from examples.device import create_context
 from tests.fuzzing import kernels
-from tests.fuzzing.world import World
+from tests.fuzzing.world import World, compiled
 
 FLAGS = cl.mem_flags
 PROPERTIES = cl.command_queue_properties
 ALIGNMENT = 4096
 """A driver may copy a USE_HOST_PTR array that has less."""
+_recorded_code = []
+"""It is kept, since benchlib takes code with the name and the address of freed code for that."""
 
 
 @cache
@@ -46,6 +48,7 @@ def shared():
 
 def run(program, is_recorded=False):
     device = Device(is_recorded)
+    _recorded_code.extend([compiled(program.text)] * is_recorded)
     device._run(program)
     return SimpleNamespace(results=device._results, sent=device._sent, snapshot=device._snapshot)
 
@@ -78,8 +81,9 @@ class Device(World):
                     queue.finish()
                 self._all_events.clear(), self._latest.clear(), self._kept.clear()
 
-    def reset(self):
+    def reset(self, timeline=1000):
         if self._is_recorded:
+            self._benchmark.reset(timeline=timeline)
             self._benchmark.enable()
 
     def report(self):

@@ -9,6 +9,7 @@ from tests.fuzzing.steps import COMMANDS, Program, copy, upload
 
 EDITS = {}
 """By the pattern of a sentence, the function that returns the edited program."""
+_WAITS_FOR_STAMPS = ", and wait for an event before reading its profile"
 
 
 class FalseClaim(Exception):
@@ -49,6 +50,9 @@ class Piece:
 
 def follow(piece, sentence):
     """The name of the edit, and the edited program, or None if the sentence leaves that open."""
+    if sentence.endswith(_WAITS_FOR_STAMPS):
+        sentence = sentence.removesuffix(_WAITS_FOR_STAMPS)
+        piece.program = _without_stamps(piece.program, True)
     for pattern, function in EDITS.items():
         if match := re.fullmatch(pattern, sentence):
             edited = function(piece, *match.groups())
@@ -126,11 +130,11 @@ def _keeping_buffers(piece, name_of, is_new=False):
 
     def rewrite(step):
         names = [list(firsts).index(name_of(t)) for t in piece.turns if t.key == step.key]
-        kept = f"once({names}[turn({step.key})], lambda: {step.buffer})"
+        kept = f"once(({min(piece.steps)}, {names}[turn({step.key})]), lambda: {step.buffer})"
         step = step.but(turns=_numbers(firsts.values(), step), then=kept)
         if is_new:
             new = f"replace({step.buffer}, {_new_buffer(_size(step))})"
-            step.first = f"if turn({step.key}) + 1 in {sorted(step.turns)}: {new}"
+            step = step.preceded_by(f"turn({step.key}) + 1 in {sorted(step.turns)} and {new}")
         taken = f"{step.assigns} = {kept}" if step.assigns else f"replace({step.buffer}, {kept})"
         return step.but(otherwise=taken)
 
@@ -156,7 +160,8 @@ def fill(piece, waits):
 )
 def restore(piece, waits):
     def restored(step):
-        second = f"once('second', lambda: cl.Buffer(context, COPY_HOST_PTR, hostbuf={step.host}))"
+        made = f"cl.Buffer(context, COPY_HOST_PTR, hostbuf={step.host})"
+        second = f"once({min(piece.steps)}, lambda: {made})"
         command = copy(step.buffer, second, dst_offset=step.options.get("dst_offset", 0))
         return _on_the_device(piece, step, command) + _waiting(step, waits)
 
@@ -180,7 +185,7 @@ def _trips(piece, kept, fewer, otherwise=lambda step: ""):
         if step.verb != "download":
             return step.but(turns=_numbers(kept, step), otherwise=otherwise(step))
         offset = step.options.get("src_offset", 0)
-        return step.but(first=f"remember({step.host}, {step.buffer}, {offset})")
+        return step.preceded_by(f"remember({step.host}, {step.buffer}, {offset})")
 
     edited = piece.edited(rewrite)
     return _without_unread_downloads(edited, piece.steps) if fewer else edited
@@ -305,7 +310,7 @@ def loop_inside(piece, works_out):
         scalar = re.sub(r"\bj\b", "j" if works_out else "0", step.arguments[-1])
         return _gathered(step.but(arguments=(*step.arguments[:-1], scalar)), 0)
 
-    return piece.edited(rewrite, lambda step: step.but(first="launch_gathered()"))
+    return piece.edited(rewrite, lambda step: step.preceded_by("launch_gathered()"))
 
 
 @edit("do their work in one kernel, such as an ElementwiseKernel")
@@ -375,10 +380,10 @@ def wait_later(piece, stamps):
     def postponed(step):
         key = re.search(r"events\((\d+)\)", step.function)
         waits = f"[event.wait for event in events({key[1]})]" if key else f"[{step.function}]"
-        return step.but(turns=set(), otherwise=f"postpone({waits})", first="catch_up()")
+        return step.but(turns=set(), otherwise=f"postpone({waits})").preceded_by("catch_up()")
 
     def rest(step):
-        return step if step.verb in ("host", "other") else step.but(first="catch_up()")
+        return step if step.verb in ("host", "other") else step.preceded_by("catch_up()")
 
     return _without_stamps(piece.edited(postponed, rest), stamps)
 
@@ -401,7 +406,7 @@ def _made_otherwise(piece, refills, buffer_of):
 @edit(f"make each once, before the loop{_REFILL}")
 def make_once(piece, refills):
     def kept(step):
-        return f"once({0 if step.is_shared else step.key}, lambda: {_new_buffer(_size(step))})"
+        return f"once({-1 if step.is_shared else step.key}, lambda: {_new_buffer(_size(step))})"
 
     return _made_otherwise(piece, refills, kept)
 
@@ -425,10 +430,11 @@ def use_a_pool(piece, for_each, refills):
 )
 def keep_kernel(piece, for_each):
     def rewrite(step):
-        kept = f"once({step.thread if for_each else 0}, lambda: {step.function})"
-        return step.but(function=kept) if step.function.startswith("program.") else step
+        kept = f"once(('bump', {step.thread if for_each else 0}), lambda: program.bump)"
+        return step.but(function=kept) if step.function in ("program.bump", *names) else step
 
-    return piece.edited(rewrite)
+    names = [step.assigns for step in piece.steps.values()]
+    return piece.edited(rewrite, lambda step: rewrite(step) if step.function in names else step)
 
 
 @edit(

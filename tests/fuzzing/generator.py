@@ -66,13 +66,17 @@ class _Generator:
             if is_mistake:
                 planted.append((PATTERNS[pattern][0], {step.key for step in steps}))
 
-        start, end = self.keyed(other("reset()"), other("report()"))
+        passes, kept = self.any_of(6, 7), ""
+        if self.chance(0.06):
+            commands = sum(step.times for step in loop if step.verb in COMMANDS)
+            passes, kept = 10, self.dice.randint(6 * commands, 8 * commands) + 3
+        start, end = self.keyed(other(f"reset({kept})"), other("report()"))
         setup.insert(len(setup) if self.chance(0.3) else 0, start)
         ending.insert(0 if self.chance(0.1) else len(ending), end)
         queues = sorted({"q0", *(step.queue for step in loop)})
         size = self.keyed(other(str(self.any_of(32, 32, 64)), assigns="N"))
         ending = [*self.keyed(*map(finish, queues)), *ending]
-        return Program([*size, *setup], loop, ending, self.any_of(6, 7), planted)
+        return Program([*size, *setup], loop, ending, passes, planted)
 
     def mistake(self, pattern):
         """All on one queue and one thread."""
@@ -84,7 +88,7 @@ class _Generator:
         groups = [[step] for step in self.linked(pattern(self.pick))]
         for _ in range(self.any_of(0, 1, 1, 2)):
             when = self.any_of("", "", *CONDITIONS)
-            group = self.keyed(*(step.but(when=when) for step in noise(self.any_of)))
+            group = self.linked([step.but(when=when) for step in noise(self.any_of)])
             for step in group if self.chance(0.06) else ():
                 step.is_paused = True
             groups.insert(self.dice.randint(0, len(groups)), group)

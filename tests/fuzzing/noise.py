@@ -44,6 +44,7 @@ def noise(pick):
         lambda: _through_an_image(pick, x, y, array),
         lambda: [host(pick(f"look({array})", f"edit({array}, 2, i)", "assign(g1, h1)"))],
         lambda: [finish()],
+        lambda: [launch("bump", x), pick(finish(), download(array, y)), host("stamps(PREVIOUS)")],
         lambda: [command(pick("marker", "barrier"))],
         lambda: [other("b1, a1", assigns="a1, b1")],
     ]

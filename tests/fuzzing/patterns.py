@@ -187,6 +187,18 @@ def lookup_at_each_launch(pick):
     return pick(steps[1:], steps, [steps[0].but(thread=1), steps[1].but(thread=2)])
 
 
+@pattern("kernel lookups", 1)
+def kernels_go_to_threads(pick):
+    made = [other("program.bump", kernel) for kernel in pick(["k1"], ["k1", "l1"])]
+    return [
+        *made,
+        *(
+            launch("bump", buffer).but(function=step.assigns, thread=thread * (len(made) > 1))
+            for step, buffer, thread in zip(made, ("c1", "a1"), (1, 2), strict=False)
+        ),
+    ]
+
+
 @pattern("kernel lookups", 2)
 def kernels_hold_arguments(pick):
     made, launches = [], []

@@ -42,6 +42,9 @@ class Step:
     def but(self, **changes) -> Step:
         return replace(self, **changes)
 
+    def preceded_by(self, code) -> Step:
+        return self.but(first="; ".join(filter(None, [self.first, code])))
+
     @property
     def host(self) -> str | None:
         """The array that it uploads or downloads."""
@@ -121,6 +124,12 @@ class Program:
         lines += _lines(self.setup)
         lines += _block(f"for i in range({self.passes}):", _lines(self.loop))
         return "\n".join([*lines, *_lines(self.ending), ""])
+
+    @property
+    def is_regular(self) -> bool:
+        """Whether all passes of the loop make the same calls, or do so by turns."""
+        varying = re.search(r"\bi\b(?! % 2)", self.text.partition("for i in")[2].replace("uint(i)", ""))
+        return not varying
 
     def keys_by_line(self) -> dict[int, set[int]]:
         found = defaultdict(set)

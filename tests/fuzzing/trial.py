@@ -16,7 +16,8 @@ from tests.fuzzing.patterns import PATTERNS
 from tests.fuzzing.simulation import simulate
 from tests.fuzzing.steps import FILE
 
-KINDS = sorted({kind for kind, _ in PATTERNS.values()})
+_LOADED = {kind: load(kind.replace(" ", "_")) for kind, _ in PATTERNS.values()}
+RULES = dict(sorted(_LOADED.items(), key=lambda each: each[1].PRECEDENCE))
 _RULES = "benchlib.analysis.advisor.rules"
 THRESHOLDS = {
     "benchlib.analysis.advisor.case.MATERIAL_NS": 0,
@@ -67,54 +68,79 @@ def try_seed(seed, tally):
 def try_program(program, simulated, tally, seed=None):
     """Returns the pieces of advice."""
     tally.programs += 1
-    original, lines = device.run(program, is_recorded=True), program.keys_by_line()
-    pieces = []
-    for kind, at, *words in advice(original.snapshot):
-        keys = set().union(*(lines[line] for line in at))
-        steps = {step.key: step for step in program.steps if step.key in keys}
-        turns = [turn for turn in simulated.turns if turn.key in keys]
-        pieces.append(edits.Piece(kind, *words, program, steps, turns, original.sent))
+    original, followed = device.run(program, is_recorded=True), {}
+
+    def check(pieces):
+        if failure := _follow(pieces, original.results, tally):
+            said = "".join(f"{piece.cause}. {piece.change}.\n" for piece in pieces)
+            kinds = " and ".join(piece.kind for piece in pieces)
+            tally.failures.append(f"Seed {seed}, {kinds}: {failure}\n{said}{program.text}")
+        return not failure
+
+    for report in advice(program, simulated, original):
+        is_new = False
+        for piece in report:
+            if (name := (piece.kind, piece.subject, piece.change, *piece.steps)) not in followed:
+                followed[name], is_new = piece, True
+                if not check([piece]):
+                    return list(followed.values())
+        if is_new and len(together := _at_different_lines(report)) > 1:
+            check(together)
+
     for kind, keys in program.planted:
         tally.planted[kind] += 1
-        if not any(piece.kind == kind and keys & piece.steps.keys() for piece in pieces):
+        if not any(piece.kind == kind and keys & piece.steps.keys() for piece in followed.values()):
             tally.missed.append((kind, seed))
-    for piece in map(replace, pieces):
-        if failure := _follow(piece, original.results, tally):
-            said = f"{piece.cause}. {piece.change}."
-            tally.failures.append(f"Seed {seed}, {piece.kind}: {failure}\n{said}\n{program.text}")
-    return pieces
+    return list(followed.values())
 
 
-def advice(snapshot):
-    """All that a CPU or a GPU would get. Each rule is asked alone, so that none hides another."""
-    found = {}
-    case = Case(snapshot)
+def advice(program, simulated, original):
+    """All that a CPU would get, and all that a GPU would. No ranking drops or hides any."""
+    snapshot, lines = original.snapshot, program.keys_by_line()
+    flow = Case(snapshot).flow
     for is_gpu in False, True:
         devices = tuple(attrs.evolve(each, gpu=is_gpu) for each in snapshot.devices)
-        flow, case = case.flow, Case(attrs.evolve(snapshot, devices=devices))
+        case, pieces = Case(attrs.evolve(snapshot, devices=devices)), []
         case.flow = flow
-        for kind in KINDS:
-            for each in load(kind.replace(" ", "_")).suggest(case):
-                lines = tuple(line.line for line in each.topic.lines if line.file == FILE)
-                found.setdefault((kind, lines, each.topic.subject, each.change), each.cause)
-    return [(*key[:3], cause, key[3]) for key, cause in found.items()]
+        for kind, rule in RULES.items():
+            for each in rule.suggest(case):
+                keys = set().union(*(lines[at.line] for at in each.topic.lines if at.file == FILE))
+                steps = {step.key: step for step in program.steps if step.key in keys}
+                turns = [turn for turn in simulated.turns if turn.key in keys]
+                words = kind, each.topic.subject, each.cause, each.change
+                pieces.append(edits.Piece(*words, program, steps, turns, original.sent))
+        yield pieces
 
 
-def _follow(piece, results, tally):
+def _at_different_lines(pieces):
+    """Those that add wait lists come first, so that the commands of other edits have them too."""
+    found, taken = [], set()
+    for piece in sorted(pieces, key=lambda piece: piece.kind != "blocking launches"):
+        if taken.isdisjoint(piece.steps):
+            found.append(piece)
+            taken.update(piece.steps)
+    return found
+
+
+def _follow(pieces, results, tally):
     """What went wrong, if anything did."""
-    try:
-        sentence, holds = conditions.split(piece)
-        form, edited = edits.follow(piece, sentence)
-    except conditions.SeenFalse as condition:
-        return f"it was seen to be false that {condition}"
-    except edits.FalseClaim as claim:
-        return str(claim)
-    tally.edits[piece.kind, form, bool(holds and edited)] += 1
-    if not (holds and edited):
+    program = original = pieces[0].program
+    for piece in pieces:
+        try:
+            sentence, holds = conditions.split(piece)
+            form, edited = edits.follow(replace(piece, program=program), sentence)
+        except conditions.SeenFalse as condition:
+            return f"it was seen to be false that {condition}"
+        except edits.FalseClaim as claim:
+            return str(claim)
+        program = edited if holds and edited else program
+    name = ("several", "together") if pieces[1:] else (piece.kind, form)
+    tally.edits[(*name, program is not original)] += 1
+    if program is original:
         return None
-    if faults := simulate(edited).faults:
+    if faults := simulate(program).faults:
         return "the edit makes {} at({}), after at({})".format(*faults[0])
     try:
-        return None if device.run(edited).results == results else "the results change"
+        return None if device.run(program).results == results else "the results change"
     except cl.Error as error:
         return f"the edited program fails: {error}"

@@ -7,7 +7,7 @@ from tests.fuzzing.steps import FILE
 
 
 @lru_cache(maxsize=4)
-def _compiled(text):
+def compiled(text):
     return compile(text, FILE, "exec")
 
 
@@ -24,7 +24,7 @@ class World:
     def _execute(self, program):
         self._names = {name: getattr(self, name) for name in dir(self) if name[0] != "_"}
         try:
-            exec(_compiled(program.text), self._names)
+            exec(compiled(program.text), self._names)
         finally:
             self._names.clear()
 
