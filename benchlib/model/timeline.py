@@ -99,7 +99,7 @@ class Command:
     changed: int = optional(0)
     """Those that differ from the kernel's launch before."""
     displaced: int = optional(0)
-    """1 for a launch that has a global offset, or is given a sub-buffer."""
+    """1 if it is given a sub-buffer, or is a launch with a global offset."""
     after_unseen: int = optional(0)
     """1 if there were commands just before it that were not recorded, as under `paused()`."""
     after_stamps: int = optional(0)
@@ -139,6 +139,8 @@ class ObjectCall:
     """The number of a kernel's program object."""
     device: int | None = optional(None)
     """Equal for queues, and for contexts, of the same devices. It is no index."""
+    after_unseen: int = optional(0)
+    """As in a `Command`."""
 
     # Of a buffer made with COPY_HOST_PTR, as in a `Command`.
     twin: int | None = optional(None)

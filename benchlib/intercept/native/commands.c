@@ -87,8 +87,8 @@ static bool has_global_offset(Call *call) {
     return false;
 }
 
-/* What has happened since the last command that was recorded. */
-static atomic_bool had_unseen, read_stamps;
+/* Since the last command that was recorded. */
+static atomic_bool read_stamps;
 
 static word get_stamp(Call *call) {
     read_stamps = true;
@@ -106,11 +106,13 @@ static void note_objects(Call *call, Node *node) {
     Object *memory = spec->memory ? memory_of(call->driver, arguments[spec->memory]) : NULL;
     if (memory == NULL) return;
     NOTE_FIGURE(node, buffers, memory->number);
+    if (memory->is_view) NOTE_FIGURE(node, displaced, 1);
     i64 offset = spec->offset ? memory->origin + arguments[spec->offset] : 0;
     if (offset) NOTE_FIGURE(node, offset, offset);
     if (!spec->destination || !(memory = memory_of(call->driver, arguments[spec->destination])))
         return;
     NOTE_FIGURE(node, buffers, memory->number);
+    if (memory->is_view) NOTE_FIGURE(node, displaced, 1);
     offset = spec->offset ? memory->origin + arguments[spec->offset + 1] : 0;
     if (offset) NOTE_FIGURE(node, destination_offset, offset);
 }

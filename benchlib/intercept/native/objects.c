@@ -62,7 +62,11 @@ static Node *begin_timed(i64 type) {
     return node;
 }
 
+/* Whether a command went unrecorded since the last that was recorded. */
+static atomic_bool had_unseen;
+
 static void describe(Node *node, Object *object) {
+    if (had_unseen) NOTE_FIGURE(node, after_unseen, 1);
     node->site.subject = hold(object->code);
     NOTE_FIGURE(node, number, object->number);
     if (object->device) NOTE_FIGURE(node, device, object->device);
