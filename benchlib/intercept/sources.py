@@ -46,7 +46,7 @@ class Source:
     @cached_property
     def seems_repeatable(self) -> bool:
         """Whether another build, with the same headers, is surely as good as the first."""
-        if "include" in self.text or _MAY_HAVE_STATE.search(self._options):
+        if "include" in self.text + self._options or _MAY_HAVE_STATE.search(self._options):
             return self.program().is_stateless()
         return True
 
@@ -63,8 +63,8 @@ def keep(digest: str, text: str, options: str, folder: str, built_ns: int) -> So
         source = _kept[digest] = Source(text, options, folder, built_ns)
         while _kept and sum(len(each.text) + 4_000 for each in _kept.values()) > MAX_CHARACTERS:
             del _kept[next(iter(_kept))]
-    elif source.folder != folder:  # Its headers may be others.
-        source.built_ns = 0
+    # Builds may be told out of order. In another folder, its headers may be others.
+    source.built_ns = min(source.built_ns, built_ns) if source.folder == folder else 0
     return source
 
 
