@@ -75,7 +75,7 @@ def _holds(piece, condition):
         if re.fullmatch(pattern, condition):
             differing = [(one, other) for one, other in pairs_of(piece) if one != other]
             is_seen = any(_sample(one) != _sample(other) for one, other in differing)
-            if is_seen and "before the cut" not in piece.change:
+            if is_seen and "reset()" in piece.program.text:  # Else the timeline is cut.
                 raise SeenFalse(condition)
             return not differing
     return next(f for p, f in _OF_THE_PROGRAM.items() if re.fullmatch(p, condition))(piece.program)

@@ -31,6 +31,12 @@ class Piece:
     """Those of these steps, in the order of running."""
     sent: dict
     """By key and number of turn, the bytes of each transfer."""
+    costs: set
+    """The ranking gives no other advice about these."""
+
+    def __post_init__(self):
+        if self.kind in ("repeated uploads", "round trips"):
+            self.only(lambda step: step.host)
 
     def of(self, *verbs):
         return [turn for turn in self.turns if self.steps[turn.key].verb in verbs]
@@ -438,7 +444,7 @@ def keep_kernel(piece, for_each):
 
 
 @edit(
-    "build each program once, and (?:keep its kernels|make its kernels once for each thread)"
+    "build each program once(?:, and keep its kernels|, and make its kernels once for each thread)?"
     "|make the queue once, and pass them on"
 )
 def set_up_once(piece):

@@ -57,7 +57,7 @@ class _Generator:
         weights = [weight for _, weight in PATTERNS.values()]
         patterns = self.dice.choices(list(PATTERNS), weights, k=self.any_of(1, 1, 2))
         for number, pattern in enumerate(patterns, 1):
-            is_mistake = self.chance(0.25)
+            is_mistake = self.chance(0.25) and PATTERNS[pattern][0] is not None
             steps = self.mistake(pattern) if is_mistake else self.near_miss(pattern)
             results = self.results(steps, is_mistake)
             made = self.objects([*steps, *results], is_mistake)
@@ -74,7 +74,8 @@ class _Generator:
         setup.insert(len(setup) if self.chance(0.3) else 0, start)
         ending.insert(0 if self.chance(0.1) else len(ending), end)
         queues = sorted({"q0", *(step.queue for step in loop)})
-        size = self.keyed(other(str(self.any_of(32, 32, 64)), assigns="N"))
+        # benchlib compares only some larger transfers in full, and may need more passes for that.
+        size = self.keyed(other("32" if planted else self.any_of("32", "64"), assigns="N"))
         ending = [*self.keyed(*map(finish, queues)), *ending]
         return Program([*size, *setup], loop, ending, passes, planted)
 

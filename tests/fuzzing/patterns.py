@@ -28,7 +28,7 @@ PATTERNS = {}
 
 
 def pattern(kind, weight=10):
-    """`kind` is that of the advice that names it."""
+    """`kind` is that of the advice that names it. Without one, it only serves as a near miss."""
 
     def register(function):
         PATTERNS[function] = kind, weight
@@ -81,9 +81,13 @@ def arrays_take_turns(pick):
 @pattern("repeated uploads", 3)
 def upload_restores(pick):
     """Only a GPU gains by doing that on the device."""
-    level = pick([], [host("level(h1, 0)")], [host("level(h1, i)")])
     steps = [upload("a1", "h1"), launch("bump", "a1", n="i"), reader(pick, "a1")]
-    return [*level, *rare_edit(pick, "h1"), *steps]
+    return [*rare_edit(pick, "h1"), *steps]
+
+
+@pattern(None, 4)
+def upload_of_one_value(pick):
+    return [host(pick("level(h1, 0)", "level(h1, i)")), *upload_restores(pick)]
 
 
 @pattern("round trips")
@@ -104,6 +108,29 @@ def round_trip_to_another_buffer(pick):
     back = pick([upload("a1", "h1")], [make("a1", "h1")], [make("a1"), upload("a1", "h1")])
     trip = [download("h1", "b1"), *rare_edit(pick, "h1"), *back]
     return [*pick([], [make("b1")]), writer(pick, "a1", "b1"), *trip, reader(pick, "a1")]
+
+
+@pattern("round trips", 4)
+def round_trip_between_new_buffers(pick):
+    trip = [
+        download("h1", "b1"),
+        *rare_edit(pick, "h1"),
+        make("a1", "h1", pick("READ_WRITE", "READ_ONLY")),
+    ]
+    return [make("b1"), writer(pick, "a1", "b1"), *trip, reader(pick, "a1")]
+
+
+@pattern("round trips", 3)
+def round_trip_for_a_rare_edit(pick):
+    edit = host(f"edit(h1, {pick(0, 2)}, i)").but(when="i == 4")
+    trial_step = pick([], [], [launch("bump", "a1").but(when=pick("i == 4", "i == 2"))])
+    trip = [
+        download("h1", "a1").but(when=pick("", "", "i != 3")),
+        edit,
+        *trial_step,
+        upload("a1", "h1"),
+    ]
+    return [launch("bump", "a1"), *trip, reader(pick, "a1")]
 
 
 @pattern("unread downloads")

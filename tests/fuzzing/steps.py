@@ -128,7 +128,9 @@ class Program:
     @property
     def is_regular(self) -> bool:
         """Whether all passes of the loop make the same calls, or do so by turns."""
-        varying = re.search(r"\bi\b(?! % 2)", self.text.partition("for i in")[2].replace("uint(i)", ""))
+        varying = re.search(
+            r"\bi\b(?! % 2)", self.text.partition("for i in")[2].replace("uint(i)", "")
+        )
         return not varying
 
     def keys_by_line(self) -> dict[int, set[int]]:

@@ -16,7 +16,7 @@ from tests.fuzzing.patterns import PATTERNS
 from tests.fuzzing.simulation import simulate
 from tests.fuzzing.steps import FILE
 
-_LOADED = {kind: load(kind.replace(" ", "_")) for kind, _ in PATTERNS.values()}
+_LOADED = {kind: load(kind.replace(" ", "_")) for kind, _ in PATTERNS.values() if kind}
 RULES = dict(sorted(_LOADED.items(), key=lambda each: each[1].PRECEDENCE))
 _RULES = "benchlib.analysis.advisor.rules"
 THRESHOLDS = {
@@ -108,7 +108,8 @@ def advice(program, simulated, original):
                 steps = {step.key: step for step in program.steps if step.key in keys}
                 turns = [turn for turn in simulated.turns if turn.key in keys]
                 words = kind, each.topic.subject, each.cause, each.change
-                pieces.append(edits.Piece(*words, program, steps, turns, original.sent))
+                costs = {*keys, *each.topic.costs, *each.saving.cures}
+                pieces.append(edits.Piece(*words, program, steps, turns, original.sent, costs))
         yield pieces
 
 
@@ -116,9 +117,9 @@ def _at_different_lines(pieces):
     """Those that add wait lists come first, so that the commands of other edits have them too."""
     found, taken = [], set()
     for piece in sorted(pieces, key=lambda piece: piece.kind != "blocking launches"):
-        if taken.isdisjoint(piece.steps):
+        if taken.isdisjoint(piece.costs):
             found.append(piece)
-            taken.update(piece.steps)
+            taken |= piece.costs
     return found
 
 

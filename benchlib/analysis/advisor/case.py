@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from bisect import bisect
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
+from itertools import pairwise
 from operator import attrgetter
 from typing import Protocol
 
@@ -19,7 +21,7 @@ from benchlib.analysis.operations import operations
 from benchlib.model.account import Variant
 from benchlib.model.calls import Inside
 from benchlib.model.effects import Effects
-from benchlib.model.kinds import COPY_HOST_PTR, DOWNLOAD, UPLOAD
+from benchlib.model.kinds import COPY_HOST_PTR, DOWNLOAD, UPLOAD, name_in_source
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.source import Source, whole_line
 from benchlib.model.timeline import Command, ObjectCall, ObjectKind, Wait
@@ -33,6 +35,7 @@ MANY = 100
 LEAST_SIGNS = 4
 """A thread that only starts, wakes now and then and ends gives fewer."""
 NOT_EXPOSED = "the host reads no buffer directly (USE_HOST_PTR, SVM)"
+_BEARABLE = Loss.NOTHING, Loss.MAYBE_A_RESULT
 
 Upload = Command | ObjectCall
 """A write, or the making of a buffer with COPY_HOST_PTR."""
@@ -52,6 +55,8 @@ class Case:
         self.snapshot, self.timeline = snapshot, snapshot.timeline
         self.cured: set[Cost] = set()
         """What the advice so far is about."""
+        self._dropped: list[Command | Wait] = []
+        """The calls that it takes away. A user may follow all of it."""
 
         # A replay would take the commands of a queue without profiling for free.
         replayable = graph.has_graph(snapshot) and not snapshot.coverage.no_profiling
@@ -145,17 +150,59 @@ class Case:
 
     def dropping(self, calls: Iterable[Call], edit: str, condition: str = "") -> str | None:
         """The same for an edit that takes these calls away. None if they order anything."""
+        gone = self._with_their_waits(calls)
+        if (loss := self.loss_without(gone)) not in _BEARABLE:
+            return None
+        self._dropped += gone
+        has_waits = any(isinstance(call, Wait) for call in gone)
+        if has_waits and self.reading_stamps and self.reading_stamps not in edit:
+            edit += ", and wait for an event before reading its profile"
+        return self.provided(edit, condition, NOT_EXPOSED * (loss is Loss.MAYBE_A_RESULT))
+
+    def replacing(
+        self, uploads: Iterable[Upload], buffers: Iterable[int], edit: str, condition: str
+    ) -> str:
+        """The same for an edit that ends in a function, whose command takes these uploads' place.
+
+        Unlike them it does not block, which matters unless one queue orders all that it touches.
+        """
+        unblocked = self.flow.are_confined(buffers) and self.dropping(uploads, edit, condition)
+        return unblocked or self.provided(f"{edit}(…).wait()", condition)
+
+    def loss_without(self, calls: Collection[Command | Wait]) -> Loss:
+        """Also along with those of the advice so far: of two waits, either may be enough."""
+        loss = self.flow.loss_without(calls)
+        if loss in _BEARABLE and self._dropped and self.flow.may_order(calls):
+            return self.flow.loss_without([*calls, *self._dropped])
+        return loss
+
+    def _with_their_waits(self, calls: Iterable[Call]) -> list[Command | Wait]:
         gone = [call for call in calls if not isinstance(call, ObjectCall)]
         ids = (call.id for call in gone if isinstance(call, Command))
-        loss = self.flow.loss_without([*gone, *filter(None, map(self.blocking_waits.get, ids))])
-        if loss not in (Loss.NOTHING, Loss.MAYBE_A_RESULT):
-            return None
-        return self.provided(edit, condition, NOT_EXPOSED * (loss is Loss.MAYBE_A_RESULT))
+        return [*gone, *filter(None, map(self.blocking_waits.get, ids))]
+
+    def can_be_one(self, kernels: list[ObjectCall]) -> bool:
+        """Of one name. Those that are launched side by side may each hold other arguments."""
+        names = [
+            name for name in self.by_name if kernels and name_in_source(name) == kernels[0].name
+        ]
+        called = sorted(launch.called_ns or 0 for name in names for launch in self.by_name[name])
+
+        def gives_way(old: ObjectCall, new: ObjectCall) -> bool:
+            end = self.release_of(old)
+            return end is not None and bisect(called, end.start_ns) <= bisect(called, new.start_ns)
+
+        threads = grouped(kernels, attrgetter("track.thread")).values()
+        return all(gives_way(*pair) for own in threads for pair in pairwise(own))
+
+    def exchanging(self, buffers: Iterable[int]) -> str:
+        """What to add to an edit by which these buffers take each other's place."""
+        return ", and make both READ_WRITE" * self.flow.differ_in_access(buffers)
 
     @cached_property
     def reading_stamps(self) -> str:
         """What to add to an edit that has the program wait later."""
-        does = any(command.after_stamps for command in self.commands[1:])
+        does = any(c.after_stamps for c in (*self.commands[1:], *self.timeline.markers))
         return ", and read the events' profiles only then" * does
 
     # ---- Costs

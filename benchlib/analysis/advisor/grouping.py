@@ -37,3 +37,7 @@ def lines_of(items: Iterable[Placed]) -> list[Source]:
     """The lines that made these items, the commonest first."""
     groups = by_line(items)
     return sorted(filter(None, groups), key=lambda line: -len(groups[line]))
+
+
+def are_on_several_threads(calls: Iterable[Call]) -> bool:
+    return len({call.track.thread for call in calls if call.track}) > 1

@@ -20,6 +20,9 @@ MAX_STEPS = 1_000
 """Through a buffer's other accesses, in search of one that overlaps."""
 SVM, UNTOLD = 0, -1
 """The numbers that stand for all shared virtual memory, and for buffers that no record names."""
+_ON_EVENTS = ("wait", "poll", "dropped event")
+_RESTRICTIONS = 2 | 4 | 128 | 256 | 512
+"""The flags WRITE_ONLY and READ_ONLY, and the three that begin with HOST_."""
 
 
 class Loss(Enum):
@@ -44,10 +47,11 @@ class Flow:
     ) -> None:
         """`commands` are in the order of calling, from where the timeline has every call."""
         self._timeline, self._commands = snapshot.timeline, commands
+        self._markers = [marker for marker in self._timeline.markers if marker.track]
         self.is_complete = not (
             snapshot.coverage.missing
             or "unseen loader" in (snapshot.processes[0].sources or ())
-            or any(command.after_unseen for command in commands[1:])
+            or any(c.after_unseen for c in sorted([*commands, *self._markers], key=_called)[1:])
             or not all(command.track for command in self._timeline.commands)
         )
         """Whether every command was seen."""
@@ -59,8 +63,10 @@ class Flow:
         }
         known: list[Buffer | ObjectCall] = [*self._timeline.objects, *self._timeline.buffers]
         self.sizes = {each.number: each.nbytes for each in known if each.nbytes}
+        self._flags = {each.number: each.flags for each in known}
         self._exposed = {b.number for b in known if b.flags & (USE_HOST_PTR | ALLOC_HOST_PTR)}
-        self._released = {call.number for call in self._timeline.objects if not call.made}
+        self.released = {c.number for c in self._timeline.objects if not (c.made or c.after_unseen)}
+        """The buffers that surely have no later use. Others may have, after the snapshot."""
         self._changed = Counter[tuple[str, str | None]]()
         """By kernel, the scalars that were not the same in all its launches."""
         self._accesses: dict[int, list[Access]] = {}
@@ -109,6 +115,14 @@ class Flow:
         """Whether one queue orders all their uses, so that no wait or event matters to them."""
         return (users := self.users(buffers)) is not None and len(users) <= 1
 
+    def is_used_whole(self, buffer: int) -> bool:
+        """Whether another can take its name. A sub-buffer would stay with the old one."""
+        return not any(use.command.displaced for use in self._uses[buffer])
+
+    def differ_in_access(self, buffers: Iterable[int]) -> bool:
+        """Whether their flags let kernels or the host do more with one than with another."""
+        return len({self._flags[buffer] & _RESTRICTIONS for buffer in buffers}) > 1
+
     # ---- Contents, of plain buffers
 
     def write_before(self, access: Access) -> Access | None:
@@ -129,7 +143,7 @@ class Flow:
     def is_unread(self, access: Access, since_ns: int | None = None) -> bool | None:
         """Whether its bytes are overwritten or released before anything reads them.
 
-        None if nothing more happens to them.
+        None if nothing more was seen to happen to them.
         """
         later = self._after(access, _moment(access) if since_ns is None else since_ns)
         for steps, each in enumerate(later):
@@ -138,7 +152,7 @@ class Flow:
             covers = each.covers and each.start <= access.start and access.end <= each.end
             if covers or self.write_alike(access, each):
                 return not any(o.reads for o in self.of(each.command) if o.buffer == each.buffer)
-        return access.buffer in self._released or None
+        return access.buffer in self.released or None
 
     def _after(self, access: Access, ns: int) -> Iterator[Access]:
         uses = self._uses[access.buffer]
@@ -152,6 +166,7 @@ class Flow:
         return (
             (a.name, a.program, one.argument) == (b.name, b.program, other.argument)
             and (a.global_size, a.local_size) == (b.global_size, b.local_size)
+            and list(map(bool, a.buffers)) == list(map(bool, b.buffers))  # It may test for NULL.
             and not scalars & (self._changed[a.name, a.program] | a.nonzero ^ b.nonzero)
         )
 
@@ -160,7 +175,7 @@ class Flow:
 
     def can_fuse(self, launches: Collection[Command]) -> bool:
         """Whether each work item may do its part of all these, before others have done theirs."""
-        shapes = {(launch.global_size, launch.displaced) for launch in launches}
+        shapes = {(c.device, c.queue, c.global_size, c.local_size, c.displaced) for c in launches}
         used = [access for launch in launches for access in self.of(launch)]
         written = {access.buffer for access in used if access.writes}
         elements = {(each.buffer, each.element_bytes) for each in used if each.buffer in written}
@@ -168,18 +183,36 @@ class Flow:
 
     # ---- Order
 
-    def loss_without(self, calls: Iterable[Command | Wait]) -> Loss:
-        dropped = set(map(id, calls))
-        if not self.is_complete or self._racing or (self._uses[UNTOLD] and not self._is_serial):
+    def loss_without(self, calls: Collection[Command | Wait]) -> Loss:
+        if not self.is_complete:
             return Loss.UNKNOWN
-        if self._is_serial and not self._for_the_host:
-            return Loss.NOTHING if self.knows_all_buffers else Loss.MAYBE_A_RESULT
-        order = self._order(dropped)
-        if order.racing:
-            return Loss.ORDER
-        if order.fetched != self._as_it_was.fetched:
-            return Loss.A_RESULT
+        if not self.may_order(calls):
+            return Loss.NOTHING
+        if self._racing or (self._uses[UNTOLD] and not self._is_serial):
+            return Loss.UNKNOWN
+        if self._for_the_host or not self._is_serial:
+            order = self._order(set(map(id, calls)))
+            if order.racing:
+                return Loss.ORDER
+            if order.fetched != self._as_it_was.fetched:
+                return Loss.A_RESULT
         return Loss.NOTHING if self.knows_all_buffers else Loss.MAYBE_A_RESULT
+
+    def may_order(self, calls: Iterable[Command | Wait]) -> bool:
+        """Whether others can be ordered through any of them."""
+        return any(
+            isinstance(c, Wait) or c.kind == "sync" or c.after or c.id in self._awaited
+            for c in calls
+        )
+
+    @cached_property
+    def _awaited(self) -> set[int]:
+        return {id for call in self._calls for id in call.after}
+
+    def between(self, first: Command, last: Command) -> list[Command | Wait]:
+        """The commands, markers and waits of all threads."""
+        start, end = (bisect_left(self._calls, _called(c), key=_called) for c in (first, last))
+        return self._calls[start + 1 : end]
 
     def fetches(self, wait: Wait) -> bool:
         """Whether the host can see more after it."""
@@ -200,7 +233,7 @@ class Flow:
 
     @cached_property
     def _is_serial(self) -> bool:
-        queues = {(command.device, command.queue) for command in self._commands}
+        queues = {(c.device, c.queue) for c in (*self._commands, *self._markers)}
         return len(queues) <= 1 and queues <= self._in_order
 
     @cached_property
@@ -212,11 +245,12 @@ class Flow:
         return self._order(set())
 
     def _order(self, dropped: set[int]) -> Order:
-        markers = [marker for marker in self._timeline.markers if marker.track]
-        calls: list[Command | Wait] = [*self._commands, *markers, *self._timeline.waits]
-        calls.sort(key=_called)
-        of_all = self._accesses | {id(marker): list[Access]() for marker in markers}
-        return Order(calls, of_all, self._in_order, self._for_the_host, dropped)
+        of_all = self._accesses | {id(marker): list[Access]() for marker in self._markers}
+        return Order(self._calls, of_all, self._in_order, self._for_the_host, dropped)
+
+    @cached_property
+    def _calls(self) -> list[Command | Wait]:
+        return sorted([*self._commands, *self._markers, *self._timeline.waits], key=_called)
 
     @cached_property
     def _for_the_host(self) -> set[int]:
@@ -233,9 +267,6 @@ class Flow:
             if command.id not in blocked and (in_sight or not on_device):
                 found.add(id(command))
         return found
-
-
-_ON_EVENTS = ("wait", "poll", "dropped event")
 
 
 def _moment(access: Access) -> int:

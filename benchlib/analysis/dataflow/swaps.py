@@ -29,15 +29,15 @@ def needed(flow: Flow, copies: list[Copy]) -> list[str] | None:
     pairs = {frozenset((copy.read.buffer, copy.written.buffer)) for copy in copies}
     if len(pairs) != 1 or not flow.are_confined(pair := pairs.pop()) or len(pair) != 2:
         return None
-    if not all(_is_whole(flow, copy) for copy in copies):
+    if not (all(map(flow.is_used_whole, pair)) and all(_is_whole(flow, c) for c in copies)):
         return None
     *unread, last = (flow.is_unread(copy.read, copy.moment) for copy in copies)
     if all(unread):
-        return ["last"] if last is False else []
+        return [] if last else ["last"]
     updates = [_sole_update(flow, *each) for each in pairwise(copies)]
     if not all(a and b and flow.write_alike(a, b) for a, b in pairwise(updates)):
         return None
-    return ["first", "last"] if last is False else ["first"]
+    return ["first"] if last else ["first", "last"]
 
 
 def _is_whole(flow: Flow, copy: Copy) -> bool:

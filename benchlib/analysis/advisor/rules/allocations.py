@@ -66,7 +66,9 @@ def _is_read_first(case: Case, buffer: ObjectCall) -> bool:
 
 def _take_turns(case: Case, own: list[ObjectCall]) -> bool:
     """Whether they are alike, and each has been used for the last time as the next is made."""
-    return len({(buffer.nbytes, buffer.flags, buffer.track.thread) for buffer in own}) == 1 and all(
+    are_alike = len({(buffer.nbytes, buffer.flags, buffer.track.thread) for buffer in own}) == 1
+    are_released = all(buffer.number in case.flow.released for buffer in own[:-1])
+    return (are_alike and are_released) and all(
         (use.command.called_ns or 0) < following.start_ns
         for buffer, following in pairwise(own)
         for use in case.flow.uses(buffer.number)[-1:]

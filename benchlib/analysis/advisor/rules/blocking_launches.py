@@ -29,7 +29,7 @@ def suggest(case: Case) -> Iterator[Suggestion]:
         edit = "wait there only when the host needs a transfer or its own memory"
     edit += case.reading_stamps
     change = case.dropping(dropped, edit)
-    if not change and case.flow.loss_without(dropped) is Loss.ORDER:
+    if not change and case.loss_without(dropped) is Loss.ORDER:
         change = case.provided(f"order the commands that share buffers by wait_for=, and {edit}")
     if change:
         yield Suggestion(

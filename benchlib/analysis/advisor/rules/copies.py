@@ -25,14 +25,15 @@ def suggest(case: Case) -> Iterator[Suggestion]:
             if len(own) < LEAST_COPIES or not case.matters(savings.without(case, own)):
                 continue
             copies = [copy for command in own if (copy := _as_copy(case, command))]
-            if len(copies) == len(own) and (kept := swaps.needed(case.flow, copies)) is not None:
+            if len(copies) < len(own) or (kept := swaps.needed(case.flow, copies)) is None:
+                continue
+            gone = own["first" in kept : len(own) - ("last" in kept)]
+            edit = f"swap the two buffers instead{words.but_for(kept)}"
+            edit += case.exchanging(access.buffer for access in copies[0])
+            if change := case.dropping(gone, edit):
                 about, size = topic.of_calls(own, name), scaled(copies[0].read.end, "B")
-                cause = (
-                    f"{name if effects else 'The copy'}{about.at} only moves {size} to a buffer "
-                )
-                cause += f"that then takes the first one's place, {len(own):,} times"
-                change = case.provided(f"swap the two buffers instead{words.but_for(kept)}")
-                gone = own["first" in kept : len(own) - ("last" in kept)]
+                cause = f"{name if effects else 'The copy'}{about.at} only moves {size} to a "
+                cause += f"buffer that then takes the first one's place, {len(own):,} times"
                 yield Suggestion(about, cause, change, savings.without(case, gone), predicted=True)
 
 

@@ -7,6 +7,7 @@ from functools import partial
 
 from benchlib.analysis.advisor import savings, topic
 from benchlib.analysis.advisor.case import NOT_EXPOSED, Case
+from benchlib.analysis.advisor.grouping import are_on_several_threads
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
 from benchlib.analysis.advisor.stalls import Stall
 from benchlib.analysis.critical_path.replay import Replay
@@ -41,13 +42,11 @@ def suggest(case: Case) -> Iterator[Suggestion]:
 
 def _change(case: Case, waits: list[Wait]) -> str | None:
     """The thread's own later commands stay behind the wait. Another thread's may not."""
-    flow, edit = (
-        case.flow,
-        f"call queue.flush() there, and wait after that work{case.reading_stamps}",
-    )
+    flow = case.flow
+    edit = f"call queue.flush() there, and wait after that work{case.reading_stamps}"
     if not flow.is_complete or any(map(flow.fetches, waits)):
         return None
-    if len({command.track and command.track.thread for command in case.commands}) > 1:
+    if are_on_several_threads(case.commands):
         return case.dropping(waits, edit)
     return case.provided(edit, NOT_EXPOSED * (not flow.knows_all_buffers))
 

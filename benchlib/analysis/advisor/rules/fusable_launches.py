@@ -8,7 +8,7 @@ from operator import attrgetter
 
 from benchlib.analysis.advisor import savings, topic, words
 from benchlib.analysis.advisor.case import Case
-from benchlib.analysis.advisor.grouping import grouped
+from benchlib.analysis.advisor.grouping import are_on_several_threads, grouped
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
 from benchlib.model.source import whole_line
 from benchlib.model.timeline import Command
@@ -28,9 +28,22 @@ def suggest(case: Case) -> Iterator[Suggestion]:
     for links, chains in grouped(filter(None, linked), lambda c: tuple(map(_place_of, c))).items():
         # The edit reaches every launch of these lines. A cut can go through one chain.
         is_every = max(places[link] for link in links) <= len(chains) + case.is_cut
-        buffers = (buffer for chain in chains for launch in chain for buffer in launch.buffers)
-        if len(chains) >= LEAST_REPEATS and is_every and case.flow.are_confined(buffers):
-            yield _suggestion(case, chains)
+        if len(chains) >= LEAST_REPEATS and is_every and (change := _change(case, chains)):
+            yield _suggestion(case, chains, change)
+
+
+def _change(case: Case, chains: list[list[Command]]) -> str | None:
+    """A wait or a marker inside a chain would no longer come after any of its launches."""
+    flow, launches = case.flow, [launch for chain in chains for launch in chain]
+    buffers = {buffer for launch in launches for buffer in launch.buffers}
+    # Another thread may have been told of a chain's first launch.
+    during = (c for c in flow.between(launches[0], launches[-1]) if isinstance(c, Command))
+    sharing = (command for command in during if not buffers.isdisjoint(command.buffers))
+    if are_on_several_threads(sharing) or not all(map(flow.is_plain, buffers)):
+        return None
+    inside = (call for chain in chains for call in flow.between(chain[0], chain[-1]))
+    waits = [call for call in inside if not isinstance(call, Command) or call.kind == "sync"]
+    return case.dropping(waits, "do their work in one kernel, such as an ElementwiseKernel")
 
 
 def _may_fuse(case: Case, launch: Command) -> bool:
@@ -52,9 +65,7 @@ def _chains(case: Case, names: set[str]) -> Iterator[list[Command]]:
 
 def _continues(case: Case, chain: list[Command], launch: Command) -> bool:
     is_new = len(chain) < MAX_LINKS and _place_of(launch) not in map(_place_of, chain)
-    return (
-        is_new and launch.local_size == chain[0].local_size and case.flow.can_fuse([*chain, launch])
-    )
+    return is_new and case.flow.can_fuse([*chain, launch])
 
 
 def _linked(case: Case, chain: list[Command]) -> list[Command]:
@@ -68,7 +79,7 @@ def _linked(case: Case, chain: list[Command]) -> list[Command]:
     return chain[min(linked) : max(linked) + 1] if linked else []
 
 
-def _suggestion(case: Case, chains: list[list[Command]]) -> Suggestion:
+def _suggestion(case: Case, chains: list[list[Command]], change: str) -> Suggestion:
     launches, names = [c for chain in chains for c in chain], [c.name for c in chains[0]]
     about = topic.of_calls(launches, ", ".join(names))
     # One launch has to stay, and it cannot be faster than the fastest of today's.
@@ -83,7 +94,6 @@ def _suggestion(case: Case, chains: list[list[Command]]) -> Suggestion:
         about,
         f"{len(names)} elementwise launches{about.at} ({words.listed(names)}) hand temporaries on, "
         f"{len(chains):,} times",
-        case.provided("do their work in one kernel, such as an ElementwiseKernel")
-        + (", which needs no temporaries either" if pooled else ""),
+        change + ", which needs no temporaries either" * pooled,
         savings.without(case, [*gone, *temporaries], cost_ns),
     )

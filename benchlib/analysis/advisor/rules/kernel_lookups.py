@@ -6,18 +6,15 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator
 from functools import partial
-from itertools import pairwise
 from operator import attrgetter
 
 from benchlib.analysis.advisor import savings, topic, words
 from benchlib.analysis.advisor.case import Case
-from benchlib.analysis.advisor.grouping import grouped
+from benchlib.analysis.advisor.grouping import are_on_several_threads, grouped
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
 from benchlib.analysis.critical_path.replay import Replay
-from benchlib.model.kinds import name_in_source
 from benchlib.model.timeline import Command, ObjectCall
 from benchlib.model.units import duration
-from benchlib.runtime.provenance import is_invoker
 
 PRECEDENCE = Precedence.SIDE_EFFECT
 LEAST_LOOKUPS = 10
@@ -27,7 +24,8 @@ _LOOKUP = re.compile(r"\b(__getattr__|all_kernels|kernel_|set_scalar_arg_dtypes|
 
 def suggest(case: Case) -> Iterator[Suggestion]:
     same_kernel = grouped(case.made("kernel"), attrgetter("program", "name")).values()
-    again = [made for same in same_kernel if _is_needless(case, same) for made in same[1:]]
+    many = (same for same in same_kernel if len(same) > LEAST_LOOKUPS)
+    again = [made for same in many if case.can_be_one(same) for made in same[1:]]
     for kernels in grouped(again, lambda made: words.inside(made.within)).values():
         names = list(dict.fromkeys(made.name or "" for made in kernels))
         about = topic.of_calls(kernels, names[0])
@@ -39,7 +37,7 @@ def suggest(case: Case) -> Iterator[Suggestion]:
         change = (
             f"Keep the kernel in a variable, as in {names[0]} = program.{names[0]} before the loop"
         )
-        if len({made.track.thread for made in kernels}) > 1:  # A kernel holds its arguments.
+        if are_on_several_threads([*kernels, *launches]):  # A kernel holds its arguments.
             change = "Keep one kernel for each thread, as in a threading.local"
         yield Suggestion(
             about,
@@ -57,15 +55,3 @@ def _until_launch_ns(kernels: list[ObjectCall], launches: list[Command]) -> int:
     following = ((made, bisect_left(called, made.end_ns)) for made in kernels)
     gaps = sorted(called[at] - made.start_ns for made, at in following if at < len(called))
     return len(kernels) * gaps[len(gaps) // 10] if gaps else 0
-
-
-def _is_needless(case: Case, same: list[ObjectCall]) -> bool:
-    """Kernels that live side by side may each hold other arguments, unless a call sets them all."""
-    if len(same) <= LEAST_LOOKUPS:
-        return False
-    callers = {c.within for c in case.commands if name_in_source(c.name) == same[0].name}
-    if all(line and is_invoker(line.file) for line in callers):
-        return True
-    threads = grouped(same, attrgetter("track.thread")).values()
-    pairs = ((case.release_of(a), b) for own in threads for a, b in pairwise(own))
-    return all(end and end.end_ns <= following.start_ns for end, following in pairs)

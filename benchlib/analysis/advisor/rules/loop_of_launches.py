@@ -34,7 +34,7 @@ def suggest(case: Case) -> Iterator[Suggestion]:
         if not case.matters(cost_ns := cost_ns - sum(working_ns)):
             continue
         flow, buffers = case.flow, {buffer for run in runs for buffer in run[0].buffers}
-        if not (flow.are_confined(buffers) and all(map(flow.can_fuse, runs))):
+        if not (all(map(flow.is_plain, buffers)) and all(map(flow.can_fuse, runs))):
             continue
         about = topic.of_calls(launches, launches[0].name)
         cause = f"{about.subject}{about.at} is launched {len(launches) // len(runs):,} times in a "
@@ -50,11 +50,12 @@ def suggest(case: Case) -> Iterator[Suggestion]:
 def _runs(case: Case) -> Iterator[list[Command]]:
     """Launches in a row, of a kernel that updates its own elements."""
     names = {name for name, launches in case.by_name.items() if _updates(case, launches[0])}
-    waits = [wait.start_ns for wait in case.timeline.waits]
+    ends = [wait.start_ns for wait in case.timeline.waits]
+    ends = sorted(ends + [marker.called_ns or 0 for marker in case.timeline.markers])
 
     def key(c: Command) -> object:
-        launch = c.name, c.source, c.program, c.buffers, c.global_size, c.local_size
-        return c.name in names and (launch, bisect_left(waits, c.called_ns or 0))
+        launch = c.name, c.source, c.program, c.buffers, c.global_size, c.local_size, c.track
+        return c.name in names and (launch, bisect_left(ends, c.called_ns or 0))
 
     return (list(run) for alike, run in groupby(case.commands if names else (), key) if alike)
 

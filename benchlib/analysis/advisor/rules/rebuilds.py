@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from operator import attrgetter
 
 import attrs
 
 from benchlib.analysis.advisor import savings, topic, words
 from benchlib.analysis.advisor.case import Case
-from benchlib.analysis.advisor.grouping import by_line, lines_of
+from benchlib.analysis.advisor.grouping import are_on_several_threads, by_line, grouped, lines_of
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
 from benchlib.model.advice import Evidence
 from benchlib.model.units import count
@@ -17,6 +18,7 @@ PRECEDENCE = Precedence.SIDE_EFFECT
 
 
 def suggest(case: Case) -> Iterator[Suggestion]:
+    by_name = grouped(case.made("kernel"), attrgetter("name"))
     for programs in by_line(build for build in case.snapshot.builds if build.repeats).values():
         if any(program.may_differ for program in programs):
             continue
@@ -33,8 +35,9 @@ def suggest(case: Case) -> Iterator[Suggestion]:
         cause = f"{count(times, 'build')}{about.at} {'repeat' if times > 1 else 'repeats'} "
         cause += f"{len(programs):,} sources" if programs[1:] else what
         change = f"Build each program once{' for each context' * case.has_several_contexts}"
-        if len({build.track.thread for build in builds}) > 1:  # A kernel holds its arguments.
+        launches = [command for command in case.commands if command.program in digests]
+        if are_on_several_threads([*builds, *launches]):  # A kernel holds its arguments.
             change += ", and make its kernels once for each thread"
-        else:
+        elif all(case.can_be_one(by_name.get(name, [])) for name in kernels.split(", ")):
             change += ", and keep its kernels"
         yield Suggestion(about, cause, change, saving, predicted=True)

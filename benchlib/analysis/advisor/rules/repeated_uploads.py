@@ -38,20 +38,20 @@ def suggest(case: Case) -> Iterator[Suggestion]:
         repeats = _repeats(own, contents)
         if len(repeats) < LEAST_REPEATS or not case.matters(savings.without(case, repeats)):
             continue
-        if not all(case.flow.is_plain(buffer_of(upload)) for upload in repeats):
+        if not all(case.flow.is_plain(buffer_of(upload)) for upload in own):
             continue
         stays = _in_new_buffers if has_new_buffer(case, repeats[-1]) else _in_place
-        kept = stays(case, own, repeats, contents)
+        edit, change = stays(case, own, repeats, contents), None
+        if edit and len(edit.needless) >= LEAST_REPEATS:
+            # Which of them repeat is the program's to find out, and may be any but the first.
+            change = case.dropping(own[1:], edit.change, edit.condition)
         # On a CPU, a fill or a copy is no faster than an upload.
-        edit = kept or (_on_the_device(own, repeats, contents) if case.on_gpu else None)
-        if not edit or len(edit.needless) < LEAST_REPEATS:
-            continue
-        if change := case.dropping(edit.needless, edit.change, edit.condition):
-            about = topic.of_calls(edit.needless, UPLOAD)
-            cause = (
-                f"{words.who(*about.lines)} {_cause(own, edit.needless, contents)}{about.inside}"
-            )
-            yield Suggestion(about, cause, change, savings.without(case, edit.needless), True)
+        elif case.on_gpu and (edit := _on_the_device(case, own, repeats, contents)):
+            change = case.replacing(own, map(buffer_of, own), edit.change, edit.condition)
+        if edit and change:
+            about, needless = topic.of_calls(edit.needless, UPLOAD), edit.needless
+            cause = f"{words.who(*about.lines)} {_cause(own, needless, contents)}{about.inside}"
+            yield Suggestion(about, cause, change, savings.without(case, needless), True)
 
 
 def _repeats(own: list[Upload], contents: Contents) -> list[Upload]:
@@ -70,8 +70,8 @@ def _in_place(
     case: Case, own: list[Upload], repeats: list[Upload], contents: Contents
 ) -> _Edit | None:
     """The edit for buffers whose range only this line writes."""
-    flow, buffers = case.flow, set(map(buffer_of, repeats))
-    writes = [flow.of(u)[0] for u in own if isinstance(u, Command) and buffer_of(u) in buffers]
+    flow = case.flow
+    writes = [flow.of(upload)[0] for upload in own if isinstance(upload, Command)]
     places = grouped(writes, attrgetter("buffer", "start", "end")).values()
     before = {b.command.id: a for same in places for a, b in pairwise(same)}
     if any(
@@ -84,7 +84,12 @@ def _in_place(
         return _Edit("upload it once, the first time", same, _unchanged("that array", same))
     if 2 * len(same) >= len(again):
         return _Edit("upload it only when it changes", same)
-    if all(write.end - write.start == flow.sizes[write.buffer] for write in writes):
+    arrays = grouped(own, lambda upload: isinstance(upload, Command) and upload.host_address)
+    if (
+        all(len({contents[upload.id] for upload in same}) == 1 for same in arrays.values())
+        and all(write.end - write.start == flow.sizes[write.buffer] for write in writes)
+        and all(flow.is_used_whole(write.buffer) for write in writes)
+    ):
         change = "give each a buffer of its own, if they fit, and upload it once"
         return _Edit(change, again, _unchanged("those arrays", again))
     return None
@@ -95,15 +100,13 @@ def _in_new_buffers(
 ) -> _Edit | None:
     """The edit for buffers that are made for one upload, and then only read."""
     flow, again = case.flow, [upload for upload in repeats if contents[upload.id] != upload.id]
-    repeated = {contents[upload.id] for upload in again}
-    sharing = [upload for upload in own if contents[upload.id] in repeated]
-    buffers, ids = list(map(buffer_of, sharing)), {upload.id for upload in sharing}
+    buffers, ids = list(map(buffer_of, own)), {upload.id for upload in own}
     writers = {use.command.id for b in buffers for use in flow.uses(b) if use.writes}
-    have_arrived = all(not isinstance(u, Command) or u.id in case.blocking_waits for u in sharing)
+    have_arrived = all(not isinstance(u, Command) or u.id in case.blocking_waits for u in own)
     if (
         case.has_several_contexts
-        or not all(has_new_buffer(case, upload) for upload in sharing)
-        or not (writers <= ids and all(map(flow.is_plain, buffers)))
+        or not all(has_new_buffer(case, upload) for upload in own)
+        or not writers <= ids
         or not (have_arrived or flow.are_confined(buffers))
     ):
         return None
@@ -112,10 +115,19 @@ def _in_new_buffers(
     return _Edit("keep each on the device, and upload it only when it changes", again)
 
 
-def _on_the_device(own: list[Upload], repeats: list[Upload], contents: Contents) -> _Edit | None:
+def _on_the_device(
+    case: Case, own: list[Upload], repeats: list[Upload], contents: Contents
+) -> _Edit | None:
     """The edit for bytes that may have been overwritten since."""
     likenesses = {upload.likeness for upload in own}
-    if "uniform" in likenesses and likenesses <= {"uniform", "alike"}:
+    # One that is "alike" looks all one value, or like its twin, which may not.
+    flat = {
+        u.id
+        for u in case.uploads
+        if u.likeness == "uniform" or (u.likeness == "alike" and not u.twin)
+    }
+    are_flat = all(u.id in flat or contents[u.id] in flat for u in own)
+    if "uniform" in likenesses and likenesses <= {"uniform", "alike"} and are_flat:
         condition = f"it is always all one value (as in the {checked(repeats):,} checked in full)"
         return _Edit("fill the buffer with cl.enqueue_fill_buffer", repeats, condition)
     if _have_one_content(own, contents):

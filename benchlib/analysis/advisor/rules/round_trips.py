@@ -9,7 +9,7 @@ import attrs
 
 from benchlib.analysis.advisor import savings, topic, words
 from benchlib.analysis.advisor.case import Case, Upload
-from benchlib.analysis.advisor.grouping import by_line, lines_of
+from benchlib.analysis.advisor.grouping import are_on_several_threads, by_line, lines_of
 from benchlib.analysis.advisor.handovers import (
     FASTEST_READING,
     buffer_of,
@@ -64,14 +64,20 @@ def _suggestions(case: Case, own: list[Upload], trips: list[_Trip]) -> Iterator[
         return 2 * sum(download.id in hurried for download in fetched) > len(fetched)
 
     # Where the host had time to read the downloads, only the uploads are taken to be needless.
-    needless = fetched if were_unread(BRISK_READING) and ".wait()" not in edit else []
+    still_waits = ".wait()" in edit
+    needless = fetched if were_unread(BRISK_READING) and not still_waits else []
     edit += ". Download only what the host reads" * bool(needless)
     # On a CPU, a copy is no faster than an upload.
-    gone = [*needless, *back] if case.on_gpu or _COPY not in edit else needless
+    if not (gone := [*needless, *back] if case.on_gpu or _COPY not in edit else needless):
+        return
+    down, up = lines_of(fetched), lines_of(back)
     proof = words.checked(checked(back), len(back))
     condition = f"the host never changes it in between {proof}" * ("changed it" not in edit)
-    if gone and (change := case.dropping([*needless, *back], edit, condition)):
-        about, down, up = topic.of_calls(gone, UPLOAD), lines_of(fetched), lines_of(back)
+    # The edit reaches all the transfers of its lines.
+    downloads = [c for c in case.downloads if whole_line(c.source) in down] if needless else []
+    dropped: list[Upload] = [] if still_waits else [*downloads, *own]
+    if change := case.dropping(dropped, edit, condition):
+        about = topic.of_calls(gone, UPLOAD)
         yield Suggestion(
             attrs.evolve(about, count=len(back), lines=down + up, evidence=Evidence("command")),
             f"{words.who(*down)} downloads {words.size(back)}, which "
@@ -85,8 +91,7 @@ def _suggestions(case: Case, own: list[Upload], trips: list[_Trip]) -> Iterator[
 
 def _edit(case: Case, own: list[Upload], trips: list[_Trip]) -> str | None:
     flow = case.flow
-    pairs = [(trip.read.buffer, buffer_of(trip.upload)) for trip in trips]
-    buffers = {buffer for pair in pairs for buffer in pair}
+    buffers = {buffer for trip in trips for buffer in (trip.read.buffer, buffer_of(trip.upload))}
     if not all(map(flow.is_plain, buffers)):
         return None
     if not all(flow.is_unchanged(trip.read, trip.moment) for trip in trips):
@@ -94,25 +99,34 @@ def _edit(case: Case, own: list[Upload], trips: list[_Trip]) -> str | None:
     copies = [swaps.Copy(read, flow.of(u)[0]) for read, u in trips if isinstance(u, Command)]
     in_place = len(copies) == len(trips) and all(a.has_range_of(b) for a, b in copies)
     # The first pass may bring the data that the host began with.
-    others = own[own[0] is not trips[0].upload :]
-    if len(others) > len(trips):
-        are_changes = (
-            all(upload.likeness != "unknown" for upload in others) and len(set(pairs)) == 1
-        )
-        is_safe = in_place and are_changes and {*map(buffer_of, others)} == buffers
+    begins_with_upload = own[0] is not trips[0].upload
+    if len(own) > len(trips) + begins_with_upload:
+        is_safe = in_place and _are_edits(own[begins_with_upload:], trips)
         return "upload it only when the host has changed it" if is_safe else None
 
-    later = " after the first time" * (len(own) > len(trips))
+    later = " after the first time" * (begins_with_upload or case.is_cut)
     if in_place:
         return f"leave the upload out{later}"
+    if any(a.buffer == b.buffer and a.overlaps(b) for a, b in copies):
+        return None  # OpenCL refuses such a copy.
     if case.has_several_contexts or not flow.are_confined(buffers):
+        # Another thread may have been told that the source is free once it has come down.
+        writers = (use.command for b in buffers for use in flow.uses(b) if use.writes)
         contexts = "put the queues in one context, and " * case.has_several_contexts
-        return f"{contexts}{_COPY}(…).wait(){later}"
-    if all(_is_handed_on(case, trip) for trip in trips):
-        return f"pass the buffer on in place of the new one{later}"
-    if len(copies) == len(trips) and not later and (kept := swaps.needed(flow, copies)) is not None:
-        return f"swap the two buffers instead{words.but_for(kept)}"
+        return None if are_on_several_threads(writers) else f"{contexts}{_COPY}(…).wait(){later}"
+    if all(_is_handed_on(case, trip) for trip in trips) and not _outlives(case, trips):
+        return f"pass the buffer on in place of the new one{later}{case.exchanging(buffers)}"
+    if len(copies) == len(own) and (kept := swaps.needed(flow, copies)) is not None:
+        kept = sorted({*kept, *["first"] * case.is_cut})
+        return f"swap the two buffers instead{words.but_for(kept)}{case.exchanging(buffers)}"
     return f"{_COPY}{later}"
+
+
+def _are_edits(own: list[Upload], trips: list[_Trip]) -> bool:
+    """Whether the line's other uploads go to the same range, with bytes that the host has made."""
+    back = {id(trip.upload) for trip in trips}
+    ranges = {(u.buffers, u.offset, u.nbytes) if isinstance(u, Command) else None for u in own}
+    return len(ranges) == 1 and all(id(u) in back or u.likeness in ("new", "changed") for u in own)
 
 
 def _is_handed_on(case: Case, trip: _Trip) -> bool:
@@ -120,3 +134,9 @@ def _is_handed_on(case: Case, trip: _Trip) -> bool:
     flow, read = case.flow, trip.read
     is_whole = read.end - read.start == flow.sizes[read.buffer]
     return is_whole and has_new_buffer(case, trip.upload) and not flow.next_use(read, trip.moment)
+
+
+def _outlives(case: Case, trips: list[_Trip]) -> bool:
+    """Whether the program may yet read an old buffer, after the new one has been written."""
+    held = (trip.upload for trip in trips if trip.read.buffer not in case.flow.released)
+    return any(a.writes and a.command is not u for u in held for a in case.flow.uses(buffer_of(u)))

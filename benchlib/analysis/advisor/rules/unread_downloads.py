@@ -10,9 +10,8 @@ from benchlib.analysis.advisor import savings, topic, words
 from benchlib.analysis.advisor.case import Case
 from benchlib.analysis.advisor.handovers import FASTEST_READING, unread
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
-from benchlib.model.kinds import (
-    DOWNLOAD,
-)
+from benchlib.model.kinds import DOWNLOAD
+from benchlib.model.source import whole_line
 from benchlib.model.units import duration
 
 PRECEDENCE = Precedence.NEEDLESS
@@ -35,9 +34,9 @@ def suggest(case: Case) -> Iterator[Suggestion]:
         cause = f"{about.count:,} downloads of {words.size(wasted)}{about.at} are each overwritten "
         cause += f"after {free} of host work, too soon to have been read"
         edit = "download only the steps that you need, or only the elements"
-        saving, condition = (
-            savings.without(case, wasted),
-            "no other thread or process reads that memory",
-        )
-        if case.matters(saving) and (change := case.dropping(wasted, edit, condition)):
+        saving = savings.without(case, wasted)
+        condition = "no other thread or process reads that memory"
+        # The user may find that more of these lines' downloads are not needed.
+        there = [c for c in case.downloads if whole_line(c.source) in about.lines]
+        if case.matters(saving) and (change := case.dropping(there or wasted, edit, condition)):
             yield Suggestion(about, cause, change, saving, predicted=True)

@@ -28,7 +28,7 @@ def suggest(case: Case) -> Iterator[Suggestion]:
 def _of_line(case: Case, launches: list[Command]) -> Iterator[Suggestion]:
     flow, name = case.flow, launches[0].name
     outputs = [[access for access in flow.of(each) if access.writes] for each in launches]
-    if not (all(map(case.effects, launches)) and flow.are_confined(_buffers(outputs))):
+    if not (all(map(case.effects, launches)) and all(map(flow.is_plain, _buffers(outputs)))):
         return
     if all(_repeats(case, *pair) for pair in pairwise(launches)):
         return  # It is being timed.

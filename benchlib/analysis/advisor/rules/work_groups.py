@@ -41,11 +41,12 @@ def _suggestion(case: Case, op: Operation, variants: list[Variant]) -> Suggestio
     cause = f"{op.name}{about.at} {cause}, where the device wants a multiple of "
     factor = max(prod(good) / _group_size(worst), 1)
     saving = savings.faster(launches, sum(variant.device_ns for variant in variants), factor)
-    return Suggestion(about, f"{cause}{worst.preferred_multiple}", _change(op, worst, good), saving)
+    change = _change(op, worst, good, case.flow.is_complete)
+    return Suggestion(about, f"{cause}{worst.preferred_multiple}", change, saving)
 
 
-def _change(op: Operation, worst: Variant, good: tuple[int, ...]) -> str:
-    """It has to suit every launch that has this local size, and those that have no variant."""
+def _change(op: Operation, worst: Variant, good: tuple[int, ...], saw_all: bool) -> str:
+    """It has to suit every launch that has this local size, and those whose sizes are unknown."""
     alike = [v for v in op.variants if v.local_size == worst.local_size or not v.global_size]
     effects = [variant.effects for variant in alike if variant.global_size]
     if not all(effects):
@@ -53,7 +54,7 @@ def _change(op: Operation, worst: Variant, good: tuple[int, ...]) -> str:
     if any(each and each.by_group for each in effects):
         memory = any(each and each.local_memory for each in effects)
         return f"Adapt its use of {'local memory' if memory else 'its group'} to larger groups"
-    sizes = {variant.global_size or () for variant in alike}
+    sizes = {variant.global_size or () for variant in alike} | (set() if saw_all else {()})
     padded = {tuple(-(-n // side) * side for n, side in zip(s, good, strict=False)) for s in sizes}
     steps = [f"Use the local size {words.sizes(good)}"]
     if any(len(size) != len(good) for size in sizes if size):
