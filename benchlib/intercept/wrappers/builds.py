@@ -7,21 +7,22 @@ need not answer for a released handle: Intel's does not.
 from __future__ import annotations
 
 import functools
+import os
 from collections import OrderedDict
 from collections.abc import Callable
+from contextlib import suppress
 from hashlib import blake2b
 from typing import Any
 
 import pyopencl as cl
 
-from benchlib.intercept import writer
+from benchlib.intercept import sources, writer
 from benchlib.intercept.records import ProgramLabel, Record, Site
 from benchlib.intercept.wrappers import callers
 from benchlib.intercept.wrappers.constructors import wrap_init
-from benchlib.opencl_c.template import template
 from benchlib.runtime.faults import absorb
 from benchlib.runtime.imports import replace_everywhere
-from benchlib.runtime.originals import now_ns
+from benchlib.runtime.originals import now_ns, time
 
 MAX_PROGRAMS = 4_096
 
@@ -124,5 +125,9 @@ def _label(program: Any, build_ns: int | None, given: Any) -> ProgramLabel:
         kernels = ""
     devices = tuple(device.int_ptr for device in program.devices)
     label = ProgramLabel(build_ns, digest, options, kernels, devices)
-    label.shape = template(source) if isinstance(source, str) else digest
+    label.shape = digest
+    if isinstance(source, str):
+        built_ns = 0 if build_ns is None else time.time_ns() - build_ns
+        with suppress(OSError):  # The current folder may be gone.
+            label.shape = sources.keep(digest, source, options, os.getcwd(), built_ns).shape
     return label
