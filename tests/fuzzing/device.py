@@ -46,6 +46,13 @@ def shared():
         )
 
 
+def close():
+    for thread in shared().threads.values():
+        thread.shutdown()
+    shared().folder.cleanup()
+    shared.cache_clear()
+
+
 def run(program, is_recorded=False):
     device = Device(is_recorded)
     _recorded_code.extend([compiled(program.text)] * is_recorded)

@@ -1,0 +1,229 @@
+"""What the fuzzer has found, each in its smallest program. The advice is followed here too."""
+
+from collections import defaultdict
+
+import pytest
+
+from benchlib.analysis.dataflow.flow import Flow, Loss
+from benchlib.intercept import sources
+from tests.fuzzing import device
+from tests.fuzzing.simulation import simulate
+from tests.fuzzing.steps import (
+    Program,
+    command,
+    copy,
+    download,
+    finish,
+    host,
+    launch,
+    make,
+    other,
+    upload,
+)
+from tests.fuzzing.trial import Tally, low_thresholds, try_program
+from tests.support import needs_layer
+
+pytestmark = [
+    needs_layer,
+    pytest.mark.filterwarnings("ignore:Kernel .* has been retrieved more than once"),
+]
+BLEND, BUMP, ADD = launch("blend", "a1", "b1"), launch("bump", "a1"), launch("add", "a1", "c1")
+RESULT = download("o1", "c1"), host("look(o1)")
+REPORT = other("report()")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def small_programs_get_advice(context):
+    with low_thresholds():
+        yield
+    device.close()
+
+
+@pytest.fixture
+def tried(request):
+    """The tally of a program with this loop, and the sentences of its advice by kind."""
+
+    def run(*loop, setup=(), ending=(*RESULT, REPORT), size=32, timeline=""):
+        seeds = (f"array({hash((request.node.name, n)) % 2**30}, N)" for n in range(6))
+        made = [other(next(seeds), name) for name in ("h1", "g1", "o1")]
+        made += (make(name, next(seeds)) for name in ("a1", "b1", "c1"))
+        setup = [other(str(size), "N"), *made, *setup, other(f"reset({timeline})")]
+        ending = [finish("q0"), finish("q1"), *ending]
+        program = Program(setup, list(loop), ending, passes=8).rewritten(lambda step: step.but())
+        for key, step in enumerate(program.steps, 100):
+            step.key = step.key or key
+        simulated = simulate(program)
+        assert not simulated.faults
+        tally, said = Tally(), defaultdict(str)
+        for piece in try_program(program, simulated, tally):
+            said[piece.kind] += f"{piece.change}. "
+        return tally, said
+
+    return run
+
+
+@pytest.fixture
+def advised(tried):
+    def run(*loop, **more):
+        tally, said = tried(*loop, **more)
+        assert not tally.failures, tally.failures[0]
+        return said
+
+    return run
+
+
+def on(queue, *steps):
+    return [step.but(queue=queue) for step in steps]
+
+
+# ---- The fuzzer itself
+
+
+def test_a_wrong_result_is_noticed(tried, monkeypatch):
+    monkeypatch.setattr(Flow, "is_unchanged", lambda *_: True)
+    tally, _ = tried(BUMP, download("h1", "a1"), BUMP, upload("a1", "h1"), ADD)
+    assert "the results change" in tally.failures[0]
+
+
+def test_a_race_is_noticed_without_luck(tried, monkeypatch):
+    monkeypatch.setattr(Flow, "loss_without", lambda *_: Loss.NOTHING)
+    tally, _ = tried(BUMP, finish("q0"), *on("q1", ADD), finish("q1"))
+    assert "the edit makes a race" in tally.failures[0]
+
+
+# ---- Swaps
+
+
+def test_the_last_copy_stays_for_what_follows_the_report(advised):
+    ending = REPORT, download("o1", "b1"), host("look(o1)")
+    assert "but for the last time" in advised(BLEND, copy("a1", "b1"), ending=ending)["copies"]
+
+
+def test_a_buffer_with_a_sub_buffer_is_not_swapped(advised):
+    setup = [other("a1.get_sub_region(0, 64)", "a1_part"), other("h1[:8]", "h1_part")]
+    said = advised(upload("a1_part", "h1_part"), BLEND, copy("a1", "b1"), ADD, setup=setup)
+    assert not said["copies"]
+
+
+def test_swapped_buffers_get_the_same_flags(advised):
+    setup = make("a1", "h1", "READ_ONLY"), make("b1", "g1", "WRITE_ONLY")
+    assert "make both READ_WRITE" in advised(BLEND, copy("a1", "b1"), ADD, setup=setup)["copies"]
+
+
+def test_a_copy_whose_wait_list_orders_others_stays(advised):
+    setup = [make("d1", "h1")]
+    first = launch("bump", "d1").but(queue="q1", key=1, after=(2,))
+    last = launch("add", "d1", "c1").but(key=2)
+    assert not advised(first, BLEND, copy("a1", "b1").but(after=(1,)), last, setup=setup)["copies"]
+
+
+def test_a_buffer_that_is_still_held_is_not_handed_on(advised):
+    trip = make("b1"), BLEND, download("h1", "b1"), make("a1", "h1"), BUMP
+    ending = REPORT, download("o1", "b1"), host("look(o1)")
+    assert "pass the buffer on" not in advised(*trip, ending=ending)["round trips"]
+
+
+# ---- Uploads and round trips
+
+
+def test_a_copy_in_place_of_a_blocking_upload_waits_for_another_queue(advised):
+    said = advised(upload("a1", "h1"), *on("q1", BUMP, ADD), finish("q1"))
+    assert "cl.enqueue_copy(…).wait()" in said["repeated uploads"]
+
+
+def test_no_range_is_copied_onto_itself(advised):
+    trip = download("h1_part", "a1"), upload("a1", "h1_part", dst_offset=16)
+    assert not advised(BUMP, *trip, ADD, setup=[other("h1[:8]", "h1_part")])["round trips"]
+
+
+def test_an_array_that_was_seen_to_change_gets_no_buffer_of_its_own(advised):
+    edit = host("edit(h1, 0, i)").but(when="i == 4")
+    assert not advised(edit, upload("a1", "(h1, g1)[i % 2]"), ADD)["repeated uploads"]
+
+
+def test_an_upload_like_its_twin_is_not_all_one_value(advised):
+    edits = host("level(h1, 0)"), host("edit(h1, 0, i)").but(when="i == 4")
+    uploads = upload("b1", "h1"), upload("a1", "h1")
+    assert "fill" not in advised(*edits, *uploads, BUMP, ADD, size=64)["repeated uploads"]
+
+
+def test_an_upload_that_undoes_a_launch_is_no_edit_by_the_host(advised):
+    trip = download("h1", "a1").but(when="i != 3"), upload("a1", "h1")
+    assert not advised(BUMP, *trip, ADD)["round trips"]
+
+
+def test_the_first_upload_stays_if_it_is_before_the_cut(advised):
+    said = advised(upload("a1", "h1"), BUMP, ADD, download("h1", "a1"), timeline=21)
+    assert "leave the upload out after the first time" in said["round trips"]
+
+
+# ---- Waits
+
+
+def test_a_dropped_download_no_longer_waits_for_a_profile(advised):
+    said = advised(BUMP.but(key=1), download("h1", "a1"), host("stamps(1)"))
+    assert "before reading its profile" in said["unread downloads"]
+
+
+def test_of_two_calls_that_each_order_two_queues_one_stays(advised):
+    either = upload("b1", "g1"), download("h1", "d1")
+    last = launch("add", "a1", "c1").but(queue="q1", key=1)
+    said = advised(BUMP.but(after=(1,)), *either, last, setup=[make("d1", "o1")])
+    assert bool(said["repeated uploads"]) != bool(said["unread downloads"])
+
+
+def test_a_marker_does_not_hide_the_paused_launch_before_it(advised):
+    said = advised(upload("a1", "h1"), BUMP.but(is_paused=True), command("marker"), ADD)
+    assert not said["repeated uploads"]
+
+
+# ---- Launches and objects
+
+
+def test_a_last_download_on_another_queue_takes_no_advice_away(advised):
+    unused = launch("blend", "c1", "b1").but(queue="q1")
+    chain = on("q1", BLEND, launch("add", "b1", "c1"), download("h1", "c1"))
+    ending = download("o1", "b1"), *RESULT, REPORT
+    said = advised(*on("q1", BUMP.but(times=4)), command("marker"), *chain, unused, ending=ending)
+    assert said["loop of launches"] and said["unused results"]
+    assert advised(*chain, ending=ending)["fusable launches"]
+
+
+def test_launches_are_not_fused_across_a_marker_that_another_queue_waits_for(advised):
+    reads = launch("by_macro", "b1", "d1").but(queue="q1", after=(1,))
+    chain = BLEND, command("marker").but(key=1), launch("add", "b1", "c1")
+    said = advised(*chain, reads, finish("q1"), setup=[make("d1")])
+    assert not said["fusable launches"]
+
+
+def test_a_result_that_is_read_under_paused_is_used(advised):
+    last = download("o1", "b1").but(is_paused=True), host("look(o1)"), other("None", "b1")
+    said = advised(BUMP, BLEND, ending=(*last, REPORT))
+    assert "only when its result is used" in said["unused results"]
+
+
+def test_a_local_size_suits_the_launches_under_paused(advised):
+    step = launch("add", "a1", "c1", local="(1,)").but(is_shared=True)
+    unseen = step.but(arguments=("(24,)", *step.arguments[1:]), is_paused=True)
+    assert "pad each global size" in advised(step, unseen)["work groups"]
+
+
+def test_a_kernel_in_a_variable_that_is_assigned_again_is_found(advised):
+    steps = other("program.bump", "k1"), BUMP.but(function="k1")
+    assert "Keep the kernel in a variable" in advised(*steps)["kernel lookups"]
+
+
+def test_a_kernel_that_other_threads_launch_is_not_shared(advised):
+    made = other("program.bump", "k1")
+    steps = (launch("bump", x).but(function="k1", thread=n) for n, x in [(1, "a1"), (2, "c1")])
+    said = advised(*(each for step in steps for each in (made, step)))
+    assert "for each thread" in said["kernel lookups"]
+
+
+def test_a_header_that_changes_between_builds_told_out_of_order(tmp_path):
+    (header := tmp_path / "factor.h").write_text("#define FACTOR 3\n")
+    text, changed_ns = '#include "factor.h"', header.stat().st_ctime_ns
+    sources.keep(str(tmp_path), text, "", str(tmp_path), changed_ns + 1)
+    assert not sources.may_differ(str(tmp_path))
+    sources.keep(str(tmp_path), text, "", str(tmp_path), changed_ns - 1)
+    assert sources.may_differ(str(tmp_path))
