@@ -37,7 +37,8 @@ def shared():
             context=context,
             program=program,
             kernels=SimpleNamespace(**{k.function_name: k for k in program.all_kernels()}),
-            chain=cl.Program(context, kernels.chain_source()).build().chain,
+            # Intel's optimizer crashes on it.
+            chain=cl.Program(context, kernels.chain_source()).build("-cl-opt-disable").chain,
             queues=[
                 cl.CommandQueue(context, None, PROPERTIES.PROFILING_ENABLE | x) for x in orders
             ],

@@ -194,7 +194,10 @@ class Simulation(World):
         turn = self._all_turns[-1]
         turn.array, turn.buffer = (to, source) if to.is_array else (source, to)
         accesses = [(source, source.mask, 0, True), (to, 0, to.mask, is_sure)]
-        return self._enqueue(queue, accesses, wait_for, is_blocking and array is not None)
+        if is_blocking and source.is_array:  # It may only copy the bytes, as on Intel's runtime.
+            self.look(source)
+            return self._enqueue(queue, accesses[1:], wait_for)
+        return self._enqueue(queue, accesses, wait_for, is_blocking and to.is_array)
 
     def _fill(self, queue, buffer, pattern, offset, size, wait_for=()):
         part = buffer.part(offset // 4, size // 4)

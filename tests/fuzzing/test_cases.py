@@ -126,8 +126,9 @@ def test_a_buffer_that_is_still_held_is_not_handed_on(advised):
 # ---- Uploads and round trips
 
 
-def test_a_copy_in_place_of_a_blocking_upload_waits_for_another_queue(advised):
-    said = advised(upload("a1", "h1"), *on("q1", BUMP, ADD), finish("q1"))
+def test_a_copy_in_place_of_a_blocking_upload_blocks_where_queues_share_the_buffer(advised):
+    first = BUMP.but(queue="q1", after=(1,))
+    said = advised(upload("a1", "h1").but(key=1), first, *on("q1", ADD), finish("q1"))
     assert "cl.enqueue_copy(…).wait()" in said["repeated uploads"]
 
 
@@ -166,10 +167,15 @@ def test_a_dropped_download_no_longer_waits_for_a_profile(advised):
 
 
 def test_of_two_calls_that_each_order_two_queues_one_stays(advised):
-    either = upload("b1", "g1"), download("h1", "d1")
-    last = launch("add", "a1", "c1").but(queue="q1", key=1)
-    said = advised(BUMP.but(after=(1,)), *either, last, setup=[make("d1", "o1")])
-    assert bool(said["repeated uploads"]) != bool(said["unread downloads"])
+    first, last = BUMP.but(after=(1,)), ADD.but(queue="q1", key=1)
+    said = advised(first, finish(), download("h1", "b1"), last, finish("q1").but(when="i == 7"))
+    assert said["unread downloads"] and "wait_for=" in said["blocking launches"]
+
+
+def test_a_blocking_upload_does_not_stand_in_for_a_wait(advised):
+    edit, last = host("edit(h1, 0, i)"), ADD.but(queue="q1", key=1)
+    said = advised(BUMP.but(after=(1,)), finish(), edit, upload("b1", "h1"), last)
+    assert "wait_for=" in said["blocking launches"]
 
 
 def test_a_marker_does_not_hide_the_paused_launch_before_it(advised):
@@ -194,6 +200,12 @@ def test_launches_are_not_fused_across_a_marker_that_another_queue_waits_for(adv
     chain = BLEND, command("marker").but(key=1), launch("add", "b1", "c1")
     said = advised(*chain, reads, finish("q1"), setup=[make("d1")])
     assert not said["fusable launches"]
+
+
+def test_a_kernel_that_depends_on_groups_of_the_drivers_choice_is_not_fused(advised):
+    assert not advised(BLEND, launch("by_lane", "b1", "c1"), download("h1", "c1"))[
+        "fusable launches"
+    ]
 
 
 def test_a_result_that_is_read_under_paused_is_used(advised):

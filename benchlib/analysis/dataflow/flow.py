@@ -46,7 +46,7 @@ class Flow:
         effects_of: Callable[[Command], Effects | None],
     ) -> None:
         """`commands` are in the order of calling, from where the timeline has every call."""
-        self._timeline, self._commands = snapshot.timeline, commands
+        self._timeline, self._commands, self._effects_of = snapshot.timeline, commands, effects_of
         self._markers = [marker for marker in self._timeline.markers if marker.track]
         self.is_complete = not (
             snapshot.coverage.missing
@@ -175,6 +175,9 @@ class Flow:
 
     def can_fuse(self, launches: Collection[Command]) -> bool:
         """Whether each work item may do its part of all these, before others have done theirs."""
+        driver_groups = (self._effects_of(launch) for launch in launches if not launch.local_size)
+        if any(effects and effects.by_group for effects in driver_groups):
+            return False  # The driver may choose other groups for another kernel.
         shapes = {(c.device, c.queue, c.global_size, c.local_size, c.displaced) for c in launches}
         used = [access for launch in launches for access in self.of(launch)]
         written = {access.buffer for access in used if access.writes}
@@ -190,11 +193,11 @@ class Flow:
             return Loss.NOTHING
         if self._racing or (self._uses[UNTOLD] and not self._is_serial):
             return Loss.UNKNOWN
-        if self._for_the_host or not self._is_serial:
-            order = self._order(set(map(id, calls)))
-            if order.racing:
+        for ignored, before in self._readings if self._for_the_host or not self._is_serial else ():
+            after = self._order({*ignored, *map(id, calls)})
+            if after.racing - before.racing:
                 return Loss.ORDER
-            if order.fetched != self._as_it_was.fetched:
+            if after.fetched != before.fetched:
                 return Loss.A_RESULT
         return Loss.NOTHING if self.knows_all_buffers else Loss.MAYBE_A_RESULT
 
@@ -222,7 +225,7 @@ class Flow:
     def _fetching(self) -> set[int]:
         before, found = Counter[int](), set[int]()
         for wait in self._timeline.waits if self._for_the_host else ():
-            count = self._as_it_was.fetched.get(id(wait), -1)
+            count = self._readings[-1][1].fetched.get(id(wait), -1)
             found.update([id(wait)] if count != before[wait.track.thread] else ())
             before[wait.track.thread] = count
         return found
@@ -243,6 +246,18 @@ class Flow:
     @cached_property
     def _as_it_was(self) -> Order:
         return self._order(set())
+
+    @cached_property
+    def _readings(self) -> list[tuple[set[int], Order]]:
+        """The order as it was, with the waits that it ignores: none, and those that are uploads.
+
+        A program may rely on a blocking upload's having ended. But a driver may return once it has
+        copied the bytes, as Intel's does, so no edit may come to rely on that.
+        """
+        uploads = {c.id for c in self._commands if (c.type or "").startswith("WRITE")}
+        waits = (wait for wait in self._timeline.waits if wait.call not in _ON_EVENTS)
+        unsure = {id(wait) for wait in waits if not uploads.isdisjoint(wait.after)}
+        return [(set(), self._as_it_was), *([(unsure, self._order(unsure))] if unsure else [])]
 
     def _order(self, dropped: set[int]) -> Order:
         of_all = self._accesses | {id(marker): list[Access]() for marker in self._markers}
