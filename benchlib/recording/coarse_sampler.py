@@ -30,6 +30,7 @@ class _Seen(NamedTuple):
     idle_ns: int = 0
     """How long that CPU time has stood still."""
     worked_at: Frame | None = None
+    queued_ns: int = 0
 
 
 class CoarseSampler:
@@ -73,10 +74,21 @@ class CoarseSampler:
             return False, ns
         before = self._latest.get(thread, _Seen())
         used_ns = min(cpu_ns - before.cpu_ns, ns) if cpu_ns >= before.cpu_ns else ns
-        has_run, idle_ns = used_ns >= ns / 4, 0 if used_ns else before.idle_ns + ns
+        # Asking lets go of the GIL, so it is only for a thread that has run a little.
+        queued_ns = _queued_ns(thread) if 0 < used_ns < ns / 4 else before.queued_ns
+        has_run = used_ns + queued_ns - before.queued_ns >= ns / 4
         worked_at = at if has_run and at == before.at else before.worked_at
-        self._latest[thread] = _Seen(at, cpu_ns, idle_ns, worked_at)
+        idle_ns = 0 if used_ns else before.idle_ns + ns
+        self._latest[thread] = _Seen(at, cpu_ns, idle_ns, worked_at, queued_ns)
         return not has_run and (at != worked_at or idle_ns > _STARVED_NS), used_ns
+
+
+def _queued_ns(thread: int) -> int:
+    """How long it has waited for a core, in all."""
+    native_id = getattr(threads.listed(thread), "native_id", None)
+    with suppress(OSError), open(f"/proc/self/task/{native_id}/schedstat", "rb", 0) as figures:
+        return int(figures.read(100).split()[1])
+    return 0
 
 
 def _cpu_ns(thread: int) -> int | None:

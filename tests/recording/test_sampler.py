@@ -3,6 +3,7 @@
 An overloaded machine can hold the sampler up for 0.1 s, so all that must be seen lasts longer.
 """
 
+import itertools
 import re
 import sys
 
@@ -201,6 +202,15 @@ def test_the_coarse_sampler_sees_a_long_sleep_where_it_once_saw_work(monkeypatch
     sampler = coarse_sampler.CoarseSampler()
     asleep = [sampler._since_last_sample(1, "one line", MS)[0] for _ in range(300)]
     assert (any(asleep[:100]), all(asleep[250:])) == (False, True)
+
+
+@pytest.mark.parametrize(("queued_ns", "asleep"), [(9 * MS, False), (0, True)])
+def test_the_coarse_sampler_takes_no_wait_for_a_core_for_sleep(monkeypatch, queued_ns, asleep):
+    cpu, queued = itertools.count(MS, MS), itertools.count(queued_ns, queued_ns)
+    monkeypatch.setattr(coarse_sampler, "_cpu_ns", lambda thread: next(cpu))
+    monkeypatch.setattr(coarse_sampler, "_queued_ns", lambda thread: next(queued))
+    sampler = coarse_sampler.CoarseSampler()
+    assert {sampler._since_last_sample(1, "one line", 10 * MS)[0] for _ in range(9)} == {asleep}
 
 
 @without_gil
