@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from typing import Any
 
 from benchlib.intercept import fold_lock, stream
@@ -12,7 +11,7 @@ from benchlib.recording import fold
 from benchlib.recording.activity import RECENT_GROUPS
 from benchlib.recording.recording import Recording
 from benchlib.recording.window import Chunk, Window
-from benchlib.runtime.faults import absorb, warn_once
+from benchlib.runtime.faults import absorb, raise_unless_ours, warn_once
 
 _TOO_LATE = (
     f"track() could not rename a command that more than {RECENT_GROUPS:,} others have followed. "
@@ -59,9 +58,9 @@ def _find(window: Window, event: Any) -> tuple[Chunk, int] | None:
 
 
 def _start_stamp(event: Any) -> int:
-    import pyopencl
-
-    with suppress(pyopencl.Error):  # The command has no stamps.
+    try:
         if event.command_execution_status == 0:
             return int(event.profile.start)
+    except Exception as error:  # pyopencl's, if the command has no stamps.
+        raise_unless_ours(error)
     return 0
