@@ -13,7 +13,7 @@ from benchlib.runtime.provenance import program_frames
 class KernelNames:
     """The names given so far. Sources that differ only in numbers or options share one.
 
-    A program from a cached binary shows no source. It goes by the lines that built it.
+    A program from a binary may show no source. It goes by the lines that built it.
     """
 
     def __init__(self) -> None:
