@@ -235,6 +235,8 @@ class Timeline:
     joins: tuple[Join, ...] = optional(())
     objects: tuple[ObjectCall, ...] = optional(())
     buffers: tuple[Buffer, ...] = optional(())
+    elsewhere_ns: int | None = optional(None)
+    """When another `Benchmark` first got a command, after this one's first."""
     call_overhead_ns: int = optional(0)
     """An estimate of the host time that benchlib added to each command, wait and `ObjectCall`."""
 

@@ -35,6 +35,8 @@ class Activity:
         self.devices = Devices()
         self.has_work = False
         """Whether there was a command, a wait or a build."""
+        self.elsewhere_ns: int | None = None
+        """As in a `Timeline`, but on the clock of the records."""
         self._operations = Operations(started_ns)
         self._kernel_names = KernelNames()
         self._summed = self._swept = 0

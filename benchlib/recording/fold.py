@@ -26,6 +26,8 @@ _unfolded: deque[Records] = deque()
 """What Ctrl-C keeps from being folded waits here for the next batch."""
 _active: WeakKeyDictionary[Activity, None] = WeakKeyDictionary()
 """The activities whose latest commands a wait, of any recording, may yet be blamed on."""
+_undisturbed: WeakKeyDictionary[Activity, int] = WeakKeyDictionary()
+"""When each had its first command, if no other recording has had one since."""
 
 
 def fold(batch: Batch) -> None:
@@ -46,6 +48,7 @@ def fold(batch: Batch) -> None:
             activity.window.add(groups)
             first_launches.find_warmups(activity, groups)
             blame.expect(activity.totals, groups)
+        _note_who_had_commands(added)
     activities = list(_active)
     unblamed = blame.settle([activity.window for activity in activities], batch.taken_ns)
 
@@ -94,6 +97,19 @@ def _add(activity: Activity, group: Group) -> None:
     if group.site.outcome == "over_limit":
         limit = f"{MAX_UNFINISHED:,}"
         warn_once("pending", f"commands past {limit} unfinished on a queue are not timed")
+
+
+def _note_who_had_commands(added: dict[Recording, list[Group]]) -> None:
+    """A recording's advice must not take another's commands for absent."""
+    calls = [(activity_of(r), g.records.sums) for r in added for g in added[r] if g.site.type]
+    for activity, sums in sorted(calls, key=lambda each: each[1].first_called):
+        if activity.elsewhere_ns is None:
+            _undisturbed.setdefault(activity, sums.first_called)
+    for activity, since_ns in list(_undisturbed.items()):
+        others = (sums for a, sums in calls if a is not activity and sums.last_called > since_ns)
+        if moments := [max(sums.first_called, since_ns) for sums in others]:
+            activity.elsewhere_ns = min(moments)
+            del _undisturbed[activity]
 
 
 def _number_queues(groups: list[Records]) -> None:

@@ -72,6 +72,7 @@ def timeline(reading: Reading, activity: Activity, now: int, timed: int, keep: b
             ),
             objects=make(ObjectCall, _object_columns, window.objects.latest(limit), limit, zero),
             buffers=tuple(Buffer(*each) for each in sorted(live_buffers()) if each[0] in used),
+            elsewhere_ns=activity.elsewhere_ns and activity.elsewhere_ns - zero,
             call_overhead_ns=overhead.per_call_ns(reading.tree),
             joins=recording.samples.sleeps.joins(now) if recording.samples else (),
         )

@@ -38,6 +38,18 @@ def test_one_changed_element_tells_uploads_apart(queue, data, changed):
     assert suggested().get("repeated uploads") == (None if changed else STEPS - 1)
 
 
+@pytest.mark.parametrize(("when", "advised"), [(0, True), (5, False), (STEPS, True)])
+def test_an_upload_may_restore_what_another_benchmark_recorded(queue, data, when, advised):
+    host, buffer = data
+    for step in range(STEPS + 1):
+        if step == when:
+            with benchlib.use_benchmark(benchlib.Benchmark()):
+                cl.enqueue_fill_buffer(queue, buffer, np.float32(0), 0, 4).wait()
+        if step < STEPS:
+            cl.enqueue_copy(queue, buffer, host)
+    assert ("repeated uploads" in suggested()) == advised
+
+
 @pytest.mark.parametrize("edit", [0, 1])
 def test_a_round_trip_unless_the_host_edits_it(queue, data, edit):
     host, buffer = data

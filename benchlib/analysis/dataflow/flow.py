@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from enum import Enum, auto
 from functools import cached_property
+from itertools import chain
 
 from benchlib.analysis.dataflow import accesses
 from benchlib.analysis.dataflow.accesses import Access
@@ -14,7 +15,7 @@ from benchlib.analysis.dataflow.order import Order
 from benchlib.model.effects import Effects
 from benchlib.model.kinds import ALLOC_HOST_PTR, DEVICE_COPY, USE_HOST_PTR
 from benchlib.model.snapshot import Snapshot
-from benchlib.model.timeline import Buffer, Command, ObjectCall, Wait
+from benchlib.model.timeline import Buffer, Command, ObjectCall, Timeline, Wait
 
 MAX_STEPS = 1_000
 """Through a buffer's other accesses, in search of one that overlaps."""
@@ -50,6 +51,7 @@ class Flow:
         self._markers = [marker for marker in self._timeline.markers if marker.track]
         self.is_complete = not (
             snapshot.coverage.missing
+            or _is_interleaved(self._timeline)
             or "unseen loader" in (snapshot.processes[0].sources or ())
             or any(c.after_unseen for c in sorted([*commands, *self._markers], key=_called)[1:])
             or not all(command.track for command in self._timeline.commands)
@@ -282,6 +284,14 @@ class Flow:
             if command.id not in blocked and (in_sight or not on_device):
                 found.add(id(command))
         return found
+
+
+def _is_interleaved(timeline: Timeline) -> bool:
+    """Whether another `Benchmark` got a command before this one's last call."""
+    if (moment := timeline.elsewhere_ns) is None:
+        return False
+    commands = (command.called_ns or 0 for command in timeline.commands)
+    return any(ns > moment for ns in chain(commands, (c.start_ns for c in timeline.objects)))
 
 
 def _moment(access: Access) -> int:
