@@ -143,7 +143,7 @@ def _cells(line: str, separator: str) -> list[str]:
     if '"' not in line:  # As most are, and this is several times as fast.
         return list(filter(str.strip, line.split(separator)))
     gap = re.escape(separator)
-    found = re.findall(f"(?:^|{gap}) *({_QUOTED} *|.*?)(?={gap}|$)", line)
+    found = re.findall(f"{gap} *({_QUOTED} *|.*?)(?={gap}|$)", separator + line)
     cells = list(filter(str.strip, found))
     return cells if len(cells) == 4 else [cell for cell in cells if cell.strip() != '""']
 

@@ -108,6 +108,8 @@ def test_a_file_is_one_device_billed_to_the_root():
         spelled("'{}' {} {} '{}'"),
         spelled('"{}"   {:6} {:6}  "{}"'),
         spelled('"{}","{}","{}","{}"'),
+        spelled(',"{}",{},{},"{}"'),
+        spelled(';;{};{};{};"{}"'),
         spelled("'{}'\t{}\t{}\t|{}|"),
         spelled("\t{}\t{}.0\t{}.0\t{} "),
         spelled("{}\t{}\t{}\t{}", end="\r\n\r\n"),
