@@ -38,15 +38,20 @@ def keep(file: str) -> None:
 
 def line_at(file: str, number: int, date: float) -> str:
     """As it stood at that date. Empty if the file has changed since, and no copy is that old."""
-    lines: list[str] = []
+    try:
+        lines = _lines_at(file, date)
+    except (OSError, ValueError):  # A name that was sampled as it was freed may hold anything.
+        return ""
+    return lines[number - 1] if 0 < number <= len(lines) else ""
+
+
+def _lines_at(file: str, date: float) -> list[str]:
     copy = copies.get(file)
     if not os.path.isfile(file):  # It may be a notebook's cell.
-        lines = copy.lines if copy else linecache.getlines(file)
-    elif (modified := os.path.getmtime(file)) <= date:
+        return copy.lines if copy else linecache.getlines(file)
+    if (modified := os.path.getmtime(file)) <= date:
         if copy and copy.modified != modified:
             del copies[file]
         keep(file)
-        lines = copies[file].lines if file in copies else linecache.getlines(file)
-    elif copy and copy.since <= date:
-        lines = copy.lines
-    return lines[number - 1] if 0 < number <= len(lines) else ""
+        return copies[file].lines if file in copies else linecache.getlines(file)
+    return copy.lines if copy and copy.since <= date else []

@@ -579,6 +579,20 @@ cl.enqueue_copy(cl.CommandQueue(context), cl.Buffer(context, 1, 4), bytes(4))
     assert saved(tmp_path).coverage.total == 1
 
 
+@pytest.mark.parametrize("name", ["a\0b", "\ud800"], ids=["null", "surrogate"])
+def test_a_name_that_no_file_can_have_does_not_cost_the_run(tmp_path, name):
+    program = f"""
+import benchlib
+def work():
+    while all(line.file != {name!a} for line in benchlib.snapshot().lines):
+        sum(range(1_000_000))
+work.__code__ = work.__code__.replace(co_filename={name!a})
+work()
+"""
+    cli("run", "-o", "run.json", "-c", program, cwd=tmp_path)
+    assert {line.text for line in saved(tmp_path).lines if line.file == name} == {None}
+
+
 def test_a_run_that_is_lost_shows_in_the_exit_status(tmp_path):
     program = "import os, shutil; shutil.rmtree(os.environ['BENCHLIB_FAMILY'])"
     ended = cli("run", "-o", tmp_path / "run.json", "-c", program, status=120)
