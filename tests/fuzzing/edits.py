@@ -271,7 +271,9 @@ def download_less(piece):
 
 
 def _of_its_kernel(piece):
-    piece.only(lambda step: _kernel(step) in piece.subject.split(", "))
+    """No steps if a kernel object holds its arguments, which these edits cannot rewrite."""
+    are_plain = all(step.verb == "launch" for step in piece.steps.values())
+    piece.only(lambda step: are_plain and _kernel(step) in piece.subject.split(", "))
 
 
 @edit("drop the launch")
@@ -284,7 +286,9 @@ def drop_launch(piece):
 def launch_if_used(piece):
     _of_its_kernel(piece)
     used = [turn for turn in piece.turns if turn.is_needed]
-    if len(piece.turns) - len(used) < int(re.search(r"in (\d+) of", piece.cause)[1]):
+    if piece.steps and len(piece.turns) - len(used) < int(
+        re.search(r"in (\d+) of", piece.cause)[1]
+    ):
         raise FalseClaim(f"{len(used)} of the results are used")
     return piece.keeping(used)
 

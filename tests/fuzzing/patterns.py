@@ -143,7 +143,9 @@ def unread_download(pick):
 def copy_back(pick):
     half = copy("a1", "b1", byte_count="2 * N")
     back = pick(copy("a1", "b1"), copy("a1", "b1"), half, writer(pick, "b1", "a1", "move"))
-    return [writer(pick, "a1", "b1"), back, reader(pick, pick("a1", "a1", "b1"))]
+    of_a_part = launch("add", "a1_part", "c1", size="(16,)")
+    used = pick(reader(pick, "a1"), reader(pick, "b1"), of_a_part)
+    return [writer(pick, "a1", "b1"), back, used]
 
 
 @pattern("copies", 4)

@@ -153,6 +153,12 @@ def test_an_upload_that_undoes_a_launch_is_no_edit_by_the_host(advised):
     assert not advised(BUMP, *trip, ADD)["round trips"]
 
 
+def test_an_upload_from_memory_that_a_kernel_writes_is_no_repeat(advised):
+    steps = upload("a1", "h1", is_blocking=False), launch("add", "a1", "b1")
+    setup = [make("b1", "h1", how="USE_HOST_PTR")]
+    assert not advised(*steps, ADD, setup=setup)["repeated uploads"]
+
+
 def test_the_first_upload_stays_if_it_is_before_the_cut(advised):
     said = advised(upload("a1", "h1"), BUMP, ADD, download("h1", "a1"), timeline=21)
     assert "leave the upload out after the first time" in said["round trips"]

@@ -23,6 +23,12 @@ def checked(same: Collection[Upload]) -> int:
     return 0 if likenesses["changed"] else likenesses["equal"] + likenesses["uniform"]
 
 
+def were_ready(case: Case, uploads: Collection[Upload]) -> bool:
+    """Whether the bytes that were compared, during each call, are those that then went up."""
+    blocked = (not isinstance(u, Command) or u.id in case.blocking_waits for u in uploads)
+    return all(blocked) or not case.flow.writes_to_the_host_unnoticed
+
+
 def buffer_of(upload: Upload) -> int:
     return upload.buffers[0] if isinstance(upload, Command) else upload.number
 

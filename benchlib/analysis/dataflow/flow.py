@@ -233,6 +233,17 @@ class Flow:
         return found
 
     @cached_property
+    def writes_to_the_host_unnoticed(self) -> bool:
+        """Whether a command may still be writing an array when a later upload of it is compared.
+
+        The layer knows of plain downloads, and does not compare their memory meanwhile.
+        """
+        lent = [SVM, *(buffer for buffer, flags in self._flags.items() if flags & USE_HOST_PTR)]
+        in_place = (write.command for buffer in lent for write in self._writes[buffer])
+        shaped = (c for c in self._commands if c.type in ("READ_BUFFER_RECT", "READ_IMAGE"))
+        return any(id(c) in self._for_the_host and c.name != "unmap" for c in (*in_place, *shaped))
+
+    @cached_property
     def knows_all_buffers(self) -> bool:
         return all(buffer in self.sizes for buffer, uses in self._uses.items() if uses and buffer)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from benchlib.analysis.advisor import savings, topic
-from benchlib.analysis.advisor.case import MANY, Case
+from benchlib.analysis.advisor.case import MANY, NOT_EXPOSED, Case
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
 from benchlib.analysis.dataflow.flow import Loss
 
@@ -30,7 +30,8 @@ def suggest(case: Case) -> Iterator[Suggestion]:
     edit += case.reading_stamps
     change = case.dropping(dropped, edit)
     if not change and case.loss_without(dropped) is Loss.ORDER:
-        change = case.provided(f"order the commands that share buffers by wait_for=, and {edit}")
+        edit = f"order the commands that share buffers by wait_for=, and {edit}"
+        change = case.provided(edit, NOT_EXPOSED * (not case.flow.knows_all_buffers))
     if change:
         yield Suggestion(
             about,

@@ -36,10 +36,13 @@ def _change(case: Case, chains: list[list[Command]]) -> str | None:
     """A wait or a marker inside a chain would no longer come after any of its launches."""
     flow, launches = case.flow, [launch for chain in chains for launch in chain]
     buffers = {buffer for launch in launches for buffer in launch.buffers}
+    if not all(map(flow.is_plain, buffers)):
+        return None
     # Another thread may have been told of a chain's first launch.
-    during = (c for c in flow.between(launches[0], launches[-1]) if isinstance(c, Command))
-    sharing = (command for command in during if not buffers.isdisjoint(command.buffers))
-    if are_on_several_threads(sharing) or not all(map(flow.is_plain, buffers)):
+    during = [] if case.has_one_thread else flow.between(launches[0], launches[-1])
+    if are_on_several_threads(
+        c for c in during if isinstance(c, Command) and buffers & {*c.buffers}
+    ):
         return None
     inside = (call for chain in chains for call in flow.between(chain[0], chain[-1]))
     waits = [call for call in inside if not isinstance(call, Command) or call.kind == "sync"]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from benchlib.analysis.advisor import savings, topic, words
 from benchlib.analysis.advisor.case import Case, Upload
 from benchlib.analysis.advisor.grouping import by_line, grouped
-from benchlib.analysis.advisor.handovers import buffer_of, checked, has_new_buffer
+from benchlib.analysis.advisor.handovers import buffer_of, checked, has_new_buffer, were_ready
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
 from benchlib.model.kinds import UPLOAD
 from benchlib.model.timeline import Command
@@ -38,7 +38,7 @@ def suggest(case: Case) -> Iterator[Suggestion]:
         repeats = _repeats(own, contents)
         if len(repeats) < LEAST_REPEATS or not case.matters(savings.without(case, repeats)):
             continue
-        if not all(case.flow.is_plain(buffer_of(upload)) for upload in own):
+        if not (were_ready(case, own) and all(map(case.flow.is_plain, map(buffer_of, own)))):
             continue
         stays = _in_new_buffers if has_new_buffer(case, repeats[-1]) else _in_place
         edit, change = stays(case, own, repeats, contents), None
@@ -120,20 +120,24 @@ def _on_the_device(
 ) -> _Edit | None:
     """The edit for bytes that may have been overwritten since."""
     likenesses = {upload.likeness for upload in own}
-    # One that is "alike" looks all one value, or like its twin, which may not.
-    flat = {
-        u.id
-        for u in case.uploads
-        if u.likeness == "uniform" or (u.likeness == "alike" and not u.twin)
-    }
-    are_flat = all(u.id in flat or contents[u.id] in flat for u in own)
-    if "uniform" in likenesses and likenesses <= {"uniform", "alike"} and are_flat:
+    if (
+        "uniform" in likenesses
+        and likenesses <= {"uniform", "alike"}
+        and _are_flat(case, own, contents)
+    ):
         condition = f"it is always all one value (as in the {checked(repeats):,} checked in full)"
         return _Edit("fill the buffer with cl.enqueue_fill_buffer", repeats, condition)
     if _have_one_content(own, contents):
         change = "upload it once to a second buffer, and restore it from there with cl.enqueue_copy"
         return _Edit(change, own[1:], _unchanged("that array", repeats))
     return None
+
+
+def _are_flat(case: Case, own: list[Upload], contents: Contents) -> bool:
+    """One that is "alike" looks all one value, or else like its twin, which may not."""
+    flat = {u.id for u in case.uploads if u.likeness == "uniform"}
+    flat |= {u.id for u in case.uploads if u.likeness == "alike" and not u.twin}
+    return all(upload.id in flat or contents[upload.id] in flat for upload in own)
 
 
 def _have_one_content(own: list[Upload], contents: Contents) -> bool:

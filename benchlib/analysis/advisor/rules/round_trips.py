@@ -16,6 +16,7 @@ from benchlib.analysis.advisor.handovers import (
     checked,
     has_new_buffer,
     unread,
+    were_ready,
 )
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
 from benchlib.analysis.dataflow import swaps
@@ -92,7 +93,7 @@ def _suggestions(case: Case, own: list[Upload], trips: list[_Trip]) -> Iterator[
 def _edit(case: Case, own: list[Upload], trips: list[_Trip]) -> str | None:
     flow = case.flow
     buffers = {buffer for trip in trips for buffer in (trip.read.buffer, buffer_of(trip.upload))}
-    if not all(map(flow.is_plain, buffers)):
+    if not (were_ready(case, own) and all(map(flow.is_plain, buffers))):
         return None
     if not all(flow.is_unchanged(trip.read, trip.moment) for trip in trips):
         return None

@@ -8,10 +8,10 @@ from statistics import median
 
 from benchlib.analysis.advisor import savings, topic, words
 from benchlib.analysis.advisor.case import Case
+from benchlib.analysis.advisor.grouping import by_line
 from benchlib.analysis.advisor.handovers import FASTEST_READING, unread
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
 from benchlib.model.kinds import DOWNLOAD
-from benchlib.model.source import whole_line
 from benchlib.model.units import duration
 
 PRECEDENCE = Precedence.NEEDLESS
@@ -37,6 +37,7 @@ def suggest(case: Case) -> Iterator[Suggestion]:
         saving = savings.without(case, wasted)
         condition = "no other thread or process reads that memory"
         # The user may find that more of these lines' downloads are not needed.
-        there = [c for c in case.downloads if whole_line(c.source) in about.lines]
+        lines = by_line(case.downloads)
+        there = [download for line in about.lines for download in lines[line]]
         if case.matters(saving) and (change := case.dropping(there or wasted, edit, condition)):
             yield Suggestion(about, cause, change, saving, predicted=True)
