@@ -184,6 +184,13 @@ def test_a_blocking_upload_does_not_stand_in_for_a_wait(advised):
     assert "wait_for=" in said["blocking launches"]
 
 
+def test_a_wait_may_fetch_after_too_many_commands_side_by_side(advised):
+    crowd = command("copy", "a1", "b1", byte_count=4, dst_offset="4 * j").but(queue="q2", times=70)
+    pending = download("h1", "c1", is_blocking=False), crowd, finish("q2")
+    steps = *pending, launch("bump", "c1"), finish(), host("look(h1)")
+    assert not advised(*steps, setup=[make("a1", size="512")])["early waits"]
+
+
 def test_a_marker_does_not_hide_the_paused_launch_before_it(advised):
     said = advised(upload("a1", "h1"), BUMP.but(is_paused=True), command("marker"), ADD)
     assert not said["repeated uploads"]

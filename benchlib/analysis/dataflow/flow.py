@@ -195,7 +195,10 @@ class Flow:
             return Loss.NOTHING
         if self._racing or (self._uses[UNTOLD] and not self._is_serial):
             return Loss.UNKNOWN
-        for ignored, before in self._readings if self._for_the_host or not self._is_serial else ():
+        is_trivial = self._is_serial and not self._for_the_host
+        for ignored, before in [] if is_trivial else self._readings:
+            if not before.is_whole:
+                return Loss.UNKNOWN
             after = self._order({*ignored, *map(id, calls)})
             if after.racing - before.racing:
                 return Loss.ORDER
@@ -225,11 +228,15 @@ class Flow:
 
     @cached_property
     def _fetching(self) -> set[int]:
+        if not self._for_the_host:
+            return set()
+        _, order = self._readings[-1]
         before, found = Counter[int](), set[int]()
-        for wait in self._timeline.waits if self._for_the_host else ():
-            count = self._readings[-1][1].fetched.get(id(wait), -1)
-            found.update([id(wait)] if count != before[wait.track.thread] else ())
-            before[wait.track.thread] = count
+        for wait in self._timeline.waits:
+            count = order.fetched.get(id(wait))
+            if count != before[wait.track.thread]:  # Or it is unknown.
+                found.add(id(wait))
+            before[wait.track.thread] = count or 0
         return found
 
     @cached_property

@@ -32,6 +32,8 @@ class Order:
         """The buffers that one command writes while another may use them."""
         self.fetched: dict[int, int] = {}
         """By wait, how many of the commands `for_the_host` its thread then knows to have ended."""
+        self.is_whole = True
+        """False if too many commands ran side by side to follow them to the end."""
         self._lengths: list[int] = []
         self._awaited: defaultdict[int, list[int]] = defaultdict(list)
         """By chain, the places in it of those commands."""
@@ -48,6 +50,7 @@ class Order:
                 self._awaited[chain] += [self._lengths[chain]] * (id(call) in for_the_host)
             if len(self._lengths) > MAX_CHAINS:
                 self.racing = {each.buffer for own in accesses.values() for each in own}
+                self.is_whole = False
                 break
 
     def _wait(self, wait: Wait, is_dropped: bool) -> None:
