@@ -160,7 +160,7 @@ def test_an_upload_from_memory_that_a_kernel_writes_is_no_repeat(advised):
 
 
 def test_the_first_upload_stays_if_it_is_before_the_cut(advised):
-    said = advised(upload("a1", "h1"), BUMP, ADD, download("h1", "a1"), timeline=21)
+    said = advised(upload("a1", "h1"), BUMP, ADD, download("h1", "a1"), timeline=22)
     assert "leave the upload out after the first time" in said["round trips"]
 
 
