@@ -178,6 +178,12 @@ def test_of_two_calls_that_each_order_two_queues_one_stays(advised):
     assert said["unread downloads"] and "wait_for=" in said["blocking launches"]
 
 
+def test_a_wait_that_fetches_may_also_order(advised):
+    first = download("h1", "a1", is_blocking=False).but(when="i == 0", after=(1,))
+    steps = first, launch("bump", "b1"), finish(), BUMP.but(queue="q1", key=1)
+    assert "wait_for=" in advised(*steps)["blocking launches"]
+
+
 def test_a_blocking_upload_does_not_stand_in_for_a_wait(advised):
     edit, last = host("edit(h1, 0, i)"), ADD.but(queue="q1", key=1)
     said = advised(BUMP.but(after=(1,)), finish(), edit, upload("b1", "h1"), last)

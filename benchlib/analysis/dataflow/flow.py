@@ -195,15 +195,14 @@ class Flow:
             return Loss.NOTHING
         if self._racing or (self._uses[UNTOLD] and not self._is_serial):
             return Loss.UNKNOWN
-        is_trivial = self._is_serial and not self._for_the_host
-        for ignored, before in [] if is_trivial else self._readings:
-            if not before.is_whole:
-                return Loss.UNKNOWN
-            after = self._order({*ignored, *map(id, calls)})
-            if after.racing - before.racing:
-                return Loss.ORDER
-            if after.fetched != before.fetched:
-                return Loss.A_RESULT
+        readings = [] if self._is_serial and not self._for_the_host else self._readings
+        pairs = [(was, self._order({*ignored, *map(id, calls)})) for ignored, was in readings]
+        if not all(before.is_whole for before, _ in pairs):
+            return Loss.UNKNOWN
+        if any(after.racing - before.racing for before, after in pairs):
+            return Loss.ORDER
+        if any(after.fetched != before.fetched for before, after in pairs):
+            return Loss.A_RESULT
         return Loss.NOTHING if self.knows_all_buffers else Loss.MAYBE_A_RESULT
 
     def may_order(self, calls: Iterable[Command | Wait]) -> bool:

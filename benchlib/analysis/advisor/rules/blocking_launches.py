@@ -28,8 +28,9 @@ def suggest(case: Case) -> Iterator[Suggestion]:
     if len(dropped) < len(there):
         edit = "wait there only when the host needs a transfer or its own memory"
     edit += case.reading_stamps
-    change = case.dropping(dropped, edit)
-    if not change and case.loss_without(dropped) is Loss.ORDER:
+    if case.loss_without(there) is not Loss.ORDER:  # The user may know that fewer fetch.
+        change = case.dropping(dropped, edit)
+    else:
         edit = f"order the commands that share buffers by wait_for=, and {edit}"
         change = case.provided(edit, NOT_EXPOSED * (not case.flow.knows_all_buffers))
     if change:
