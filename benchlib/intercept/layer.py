@@ -23,7 +23,7 @@ from benchlib.intercept.records import (
 )
 from benchlib.model.kinds import COMMAND_TYPES, DOWNLOAD, UPLOAD, classify
 from benchlib.model.timeline import ObjectKind
-from benchlib.opencl_c.template import template
+from benchlib.opencl_c.template import deciding, template
 from benchlib.runtime import cells, threads
 from benchlib.runtime.provenance import Frame
 
@@ -179,7 +179,9 @@ def _built(text: bytes) -> ProgramLabel:
         program.shape = sources.keep(
             program.digest, source, options, os.fsdecode(folder), int(date)
         ).shape
-        program.template = template(f"x{program.shape} {program.options}")
+        program.template = template(
+            f"x{program.shape}{deciding(source, options)} {program.options}"
+        )
     return program
 
 

@@ -22,7 +22,7 @@ from benchlib.runtime.originals import time
 MAX_CHARACTERS = 16_000_000
 
 _CACHE_DEFEATER = re.compile(r"\n\n__constant int pyopencl_defeat_cache_\w+ = 0;$")
-_MAY_HAVE_STATE = re.compile(r"-cl-std=CL[23]")
+_MAY_DIFFER = re.compile(r"include|-cl-std=CL[23]|\bstatic\s+(?!inline)")
 
 
 class Source:
@@ -46,7 +46,7 @@ class Source:
     @cached_property
     def seems_repeatable(self) -> bool:
         """Whether another build, with the same headers, is surely as good as the first."""
-        if "include" in self.text + self._options or _MAY_HAVE_STATE.search(self._options):
+        if _MAY_DIFFER.search(f"{self._options} {self.text}"):
             return self.program().is_stateless()
         return True
 

@@ -32,8 +32,8 @@ class Effects:
     """One for each of `Command.buffers`."""
     by_group: bool
     """Its results may depend on the local size."""
-    by_size: bool
-    """It asks for the global size, which padding changes."""
+    by_size: tuple[str, ...]
+    """Its builtin functions whose answers change if the global size is padded."""
     local_memory: bool
     moves: bool
     """All it does is to copy a value, unchanged, from one buffer to another."""

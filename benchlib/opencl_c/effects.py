@@ -30,7 +30,7 @@ class Program:
     def is_stateless(self) -> bool:
         """Whether it surely has no variable that lasts from one launch to the next."""
         lasting = (v for each in self._parsed for v in each.variables if not v.type.is_constant)
-        return bool(self._parsed) and not any(lasting)
+        return bool(self._parsed) and not any([*lasting, *(p.has_statics for p in self._parsed)])
 
     @cached_property
     def _parsed(self) -> list[Parser]:
@@ -54,7 +54,7 @@ def effects_of(program: Parser, name: str) -> Effects:
     return Effects(
         tuple(_use([each for each in run.accesses if each.cell is cell]) for cell in buffers),
         by_group=local_memory or kernel.has_fixed_group or any(map(is_of_groups, run.builtins)),
-        by_size=not _OF_SIZES.isdisjoint(run.builtins),
+        by_size=tuple(sorted(_OF_SIZES & run.builtins)),
         local_memory=local_memory,
         moves=len(stores) == 1 and [(stores[0].stored or Value()).copy_of] == loaded,
     )

@@ -32,7 +32,7 @@ _READS = re.compile(rf"vload\w*|read_image\w+|prefetch|{_UPDATES}")
 _WRITES = re.compile(
     rf"vstore\w*|write_image\w+|sincos|fract|modf|frexp|remquo|lgamma_r|{_UPDATES}"
 )
-_HAS_OTHER_EFFECTS = re.compile(r"printf|enqueue_\w+|\w+_pipe\w*|_*(asm|builtin)\w*")
+_HAS_OTHER_EFFECTS = re.compile(r"printf|enqueue_\w+|\w+_pipe\w*|_*(asm|builtin|typeof)\w*")
 
 
 class Cell:
@@ -280,7 +280,11 @@ class Interpreter:
 
     def _assignment(self, node: Node) -> Value:
         """Also `i++`, whose value is then that of `i` at any time."""
-        address, value = self._place(node.parts[0]), self._value(node.parts[1])
+        target = node.parts[0]
+        is_variable = target.kind == "name" and target.token.text in self._names
+        if not (is_variable or target.kind in ("element", "member")):
+            raise Unreadable("it assigns to what is no known variable", node.token)
+        address, value = self._place(target), self._value(node.parts[1])
         if operator := node.token.text[:-1]:
             before = self._load(address, node.token)
             value = _combine(operator, before, value)

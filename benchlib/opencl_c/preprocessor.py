@@ -14,15 +14,18 @@ from itertools import pairwise
 from pathlib import Path
 
 from benchlib.opencl_c.macros import Macros
-from benchlib.opencl_c.syntax import Parser, constant
+from benchlib.opencl_c.syntax import Parser, check_pragma, constant
 from benchlib.opencl_c.tokens import Token, Unreadable, lines, spelled
 
 MAX_READINGS, MAX_INCLUDES = 32, 1_000
 
 _DRIVERS_NAME = re.compile(
     r"_\w+|(cl|CL|CLK|POCL|LLVM|CLANG|M|FP|FLT|DBL|HALF|S?U?CHAR|U?SHRT|U?INT|U?LONG)_\w+"
-    r"|NULL|MAXFLOAT|HUGE_VALF?|INFINITY|NAN|true|false"
+    r"|NULL|MAXFLOAT|HUGE_VALF?|INFINITY|NAN|[a-z]\w*"
 )
+"""Any builtin function may be a macro."""
+_OBEYED = ("define", "undef", "include", "pragma", "error")
+_IGNORED = re.compile(r"line|warning|\d*")
 _ALWAYS_DEFINED = ("__OPENCL_VERSION__", "__OPENCL_C_VERSION__")
 _NEVER_DEFINED = ("__cplusplus", "__CUDACC__", "__CUDA_ARCH__", "__HIPCC__", "_MSC_VER", "_OPENMP")
 
@@ -97,7 +100,7 @@ class _Reading:
                 continue
             name, rest = "".join(token.text for token in line[1:2]), line[2:]
             if name in ("if", "ifdef", "ifndef"):
-                is_guard = [t.text for t in following[1:3]] == ["define", spelled(rest)]
+                is_guard = [t.text for t in following[1:]] == ["define", spelled(rest)]
                 branches.append(self._holds(name, rest, is_guard) if all(branches) else None)
             elif name in ("elif", "else", "endif"):
                 if not branches:
@@ -105,16 +108,19 @@ class _Reading:
                 is_open = branches.pop() is False
                 if name != "endif":
                     branches.append(name == "else" or self._holds("if", rest) if is_open else None)
-            elif all(branches) and name in ("define", "undef", "include", "pragma", "error"):
+            elif all(branches) and name in _OBEYED:
                 self._done += self._macros.expand(pending)
                 pending = []
                 self._obey(line[1], rest)
+            elif name.startswith("elif") or (all(branches) and not _IGNORED.fullmatch(name)):
+                raise Unreadable(f"#{name} is not known", line[0])
         if branches:
             raise Unreadable(f"an #if in {file or 'the source'} does not end")
         self._done += self._macros.expand(pending)
 
     def _obey(self, directive: Token, rest: list[Token]) -> None:
         if directive.text == "pragma":
+            check_pragma(" ".join(token.text for token in rest), directive)
             self._once.update([directive.file] if spelled(rest) == "once" else ())
         elif directive.text == "error" or not rest:
             raise _Stopped(f"#{directive.text} {spelled(rest)}", directive)
@@ -159,9 +165,10 @@ class _Reading:
         return bool(value)
 
     def _is_defined(self, name: str, is_guard: bool = False) -> bool:
-        """A guard defines its name at once, so it matters little whether the driver has."""
+        """A header's guard, which defines its name as nothing at once, is no driver's."""
         if name in self._macros.defined or name in _ALWAYS_DEFINED:
             return True
+        is_guard &= not name.startswith("cl_")
         return not is_guard and self._may_be_drivers(name) and self._guess(f"defined {name}")
 
     def _may_be_drivers(self, name: str) -> bool:

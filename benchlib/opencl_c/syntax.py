@@ -21,6 +21,9 @@ _QUALIFIERS = {
     *("static", "extern", "inline", "kernel", "read_only", "write_only", "read_write"),
 }
 _INTEGER_WORDS = {"signed", "unsigned", "char", "short", "int", "long"}
+_CHANGES_MEANING = re.compile(
+    r"\s*(pack|(push|pop)_macro|options|align|ms_struct|clang attribute)\b"
+)
 _CLOSING = {"(": ")", "[": "]", "{": "}"}
 _INTEGER = re.compile(r"(0[xX][\da-fA-F]{1,16}|0[0-7]{0,22}|[1-9]\d{0,19})([uU]?)[lL]{0,2}")
 _OPERATIONS: dict[str, Callable[[Any, Any], Any]] = {
@@ -66,6 +69,8 @@ class Parser:
         self.functions: dict[str, Function | None] = {}
         """None for one that is only declared, or that is overloaded."""
         self.variables: list[Node] = []
+        self.has_statics = False
+        """Whether a function has a static variable."""
         self._tokens, self._at = [*tokens, Token("", *tokens[-1][1:3]) if tokens else Token("")], 0
         self._types: ChainMap[str, Type | None] = ChainMap()
         """Those of `typedef`, and of tags after their keyword. None where a variable hides one."""
@@ -115,10 +120,11 @@ class Parser:
     def _skip_attributes(self) -> bool:
         """Returns whether they may change a size."""
         words = set[str]()
-        while (
-            self._accept("__attribute__") or self._accept("__attribute") or self._accept("_Pragma")
-        ):
-            words.update(token.text.strip("_") for token in self._skip_brackets())
+        while self._next in ("__attribute__", "__attribute", "_Pragma"):
+            keyword, inside = self._take(), self._skip_brackets()
+            if keyword.text == "_Pragma":
+                check_pragma("".join(token.text for token in inside).lstrip('("'), keyword)
+            words.update(token.text.strip("_") for token in inside)
         self._noted |= words - _QUALIFIERS
         return not words.isdisjoint(("packed", "aligned", "vector_size", "ext_vector_type", "mode"))
 
@@ -159,6 +165,8 @@ class Parser:
         plain = not self._skip_attributes()
         tag = f"{keyword} {'' if self._next == '{' else self._take().text}"
         if keyword == "enum":
+            if self._next == "{" and self._types.maps[1:]:
+                raise Unreadable("an enum in a function may hide variables", self._take())
             if self._next == "{":
                 self._skip_brackets()
             return NUMBER
@@ -234,7 +242,8 @@ class Parser:
         if not self._next or self._accept(";"):
             return
         base = self._specifiers()
-        is_typedef = "typedef" in self._noted
+        is_typedef, is_static = "typedef" in self._noted, "static" in self._noted
+        is_const = "const" in self._noted
         while not self._accept(";"):
             name, type = self._declarator(base)
             if not name.text:
@@ -246,10 +255,12 @@ class Parser:
                     facts = "kernel" in self._noted, "reqd_work_group_size" in self._noted
                     function = Function(type, *facts, partial(self._body, type, self._at))
                     self.functions[name.text] = None if name.text in self._overloaded else function
-                    self._skip_brackets()
+                    self.has_statics |= any(t.text == "static" for t in self._skip_brackets())
                     return
             else:
                 self._types[name.text] = type if is_typedef else None
+                if is_static and not (type.is_constant or (is_const and not type.holds_pointer)):
+                    type = type._replace(space="global")
                 if not is_typedef:
                     yield Node(
                         "variable", name, (self._value(),) if self._accept("=") else (), type
@@ -411,6 +422,11 @@ class Parser:
                 whole = node if token.text == "." else Node("element", token, (node,))
                 node = Node("member", self._take(), (whole,))
         return node
+
+
+def check_pragma(text: str, at: Token) -> None:
+    if _CHANGES_MEANING.match(text):
+        raise Unreadable(f"the pragma {text} is not followed", at)
 
 
 def _qualifier(word: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from hashlib import blake2b
 
@@ -9,12 +10,26 @@ from benchlib.opencl_c.tokens import lines
 from benchlib.opencl_c.types import builtin
 
 _CONDITIONS = (["#", "if"], ["#", "elif"], ["#", "pragma"])
+_CONDITION = re.compile(r"#\s*(?:el)?if\b(.*)")
+_DEFINITION = re.compile(r"#\s*define\s+(\w+)(.*)")
+_OPTION = re.compile(r"-D\s*(\w+)(.*?)(?=\s-[a-zA-Z]|$)")
 
 
 def template(text: str) -> str:
     """A digest of a source, or of build options, without such numbers."""
     words = (word for line in lines(text, "") for word in _blanked([t.text for t in line]))
     return blake2b(" ".join(words).encode(errors="replace"), digest_size=8).hexdigest()
+
+
+def deciding(text: str, options: str) -> str:
+    """A digest of the macros that an `#if` depends on. Their numbers cannot be arguments."""
+    text = re.sub(r"\\\r?\n", "", text)
+    others = [*_OPTION.findall(options), *_DEFINITION.findall(text)]
+    found, bodies = list[str](), _CONDITION.findall(text)
+    while names := set(re.findall(r"\w+", " ".join(bodies))):
+        found += (bodies := [body for name, body in others if name in names])
+        others = [(name, body) for name, body in others if name not in names]
+    return blake2b("\n".join(found).encode(errors="replace"), digest_size=8).hexdigest()
 
 
 def _blanked(line: list[str]) -> Iterator[str]:

@@ -64,10 +64,10 @@ class Type(NamedTuple):
             return self.length * self.of.size
         end = 0
         for member in self._parts:
-            if not member.size:
+            if not (size := member.size):
                 return 0
             start = _rounded_up(end, member.alignment) if self.kind == "struct" else 0
-            end = max(end, start + member.size)
+            end = max(end, start + size)
         return end and _rounded_up(end, self.alignment)
 
     @property

@@ -117,7 +117,7 @@ class Tap:
             for event in _words(call.awaited) or ():
                 cl.Event.from_int_ptr(event).wait()
             queue = cl.CommandQueue.from_int_ptr(call.queue)
-            queue.finish()
+            self._finish(queue)
             launch = Launch(
                 name,
                 queue.device.name.strip(),
@@ -141,7 +141,7 @@ class Tap:
             return
         variant = begun.variant
         with self._refusing(begun.launch.name):
-            begun.queue.finish()
+            self._finish(begun.queue)
             stamps = cl.Event.from_int_ptr(event).profile
             variant.duration_ns = stamps.end - stamps.start
             on_zeros = all(data == bytes(len(data)) for data in begun.before)
@@ -150,6 +150,12 @@ class Tap:
                 variant.on_zeros = on_zeros
 
     # ---- Which launches are worth their time and space
+
+    def _finish(self, queue: Any) -> None:
+        """The time of the program's own commands is not spent on capturing."""
+        began = now_ns()
+        queue.finish()
+        self._spent_ns -= now_ns() - began
 
     def _is_due(self, name: str, variant: Variant) -> bool:
         own_ns = now_ns() - self._started_ns - self._spent_ns

@@ -109,9 +109,14 @@ def test_a_kernel_that_depends_on_its_sizes_is_not_just_given_others():
 
     assert change(by_group=True) == "Adapt its use of its group to larger groups"
     assert change("?") == "Try larger ones with `benchlib tune --kernel k`"
-    assert change(by_size=True) == "Use the local size 256"
+    assert change(by_size=("get_global_size",)) == "Use the local size 256"
     assert "pad each global size to a multiple" in change(sizes=(MB, 333))
-    assert change(sizes=(MB + 1,), by_size=True).endswith("in place of get_global_size")
+    assert change(sizes=(MB + 1,), by_size=("get_global_size",)).endswith(
+        "in place of get_global_size"
+    )
+    assert "work out get_global_linear_id" in change(
+        sizes=(MB + 1,), by_size=("get_global_linear_id",)
+    )
 
 
 def test_a_costly_kernel_that_is_built_for_debugging():

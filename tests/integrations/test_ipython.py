@@ -191,10 +191,10 @@ def test_the_readmes_program_gives_the_drivers_own_times(kernel):
 
 def test_a_cell_can_await(kernel):
     cell = "import asyncio\nwith benchlib.bill_to('nap'):\n  await asyncio.sleep(0.01)\n"
-    outputs = kernel.run(f"%%benchlib\n{cell}await asyncio.sleep(0, 42)")
+    outputs = kernel.run(f"%%benchlib napped\n{cell}await asyncio.sleep(0, 42)")
     assert outputs["execute_result"][0]["data"]["text/plain"] == "42"
     assert ">nap<" in tables(outputs)[0]
-    assert ".py" not in texts(outputs)[0]
+    assert ".py" not in str(kernel.value("[each.file for each in napped.lines + napped.calls]"))
     outputs = kernel.run(f"%%benchlib\n{cell}undefined", status="error")
     assert [error["ename"] for error in outputs["error"]] == ["NameError"]
     assert "_profile" not in "".join(outputs["error"][0]["traceback"])

@@ -122,7 +122,7 @@ def test_an_element_has_its_size_its_axes_and_its_shifts():
     ],
 )
 def test_whether_it_depends_on_its_sizes(body, by_group, by_size):
-    assert (effects(body).by_group, effects(body).by_size) == (by_group, by_size)
+    assert (effects(body).by_group, bool(effects(body).by_size)) == (by_group, by_size)
 
 
 def test_a_fixed_group_is_a_dependence():
@@ -156,12 +156,36 @@ def test_only_an_unchanged_value_is_moved():
         ("atomic_add(a, 1);", "__attribute__((overloadable)) void atomic_add(int *p, int v) {}"),
         ("again(a);", "void again(global float *p) { again(p); }"),
         ("b[AT] = 0;", "#ifdef __NV_CL_C_VERSION\n#define AT 0\n#else\n#define AT i\n#endif"),
+        ("static int launches[4]; b[i] = launches[i]++;", ""),
+        ("__typeof__(*b) *p = b; p[i] += 1;", ""),
+        ("drivers_type *p = b; p[i] += 1;", ""),
+        ("drivers_type *p; p = b; p[i] += 1;", ""),
+        ("{ enum {i = 0}; b[i] = a[i]; }", ""),
+        ("b[i] = 0;", "#pragma pack(1)"),
+        ("b[i] = 0;", '_Pragma("pack(push, 1)")'),
+        ("b[AT] = 0;", '#define AT 0\n#pragma push_macro("AT")'),
+        ("b[i] = 0;", "#if 0\n#elifdef X\n#endif"),
+        ("b[i] = 0;", "#include_next <a.h>"),
+        ("b[AT] = 0;", "#ifdef as_float\n#define AT 0\n#else\n#define AT i\n#endif"),
+        (
+            "\n#if cl_khr_fp64\nb[0] = 0;\n#endif\n",
+            "#ifndef cl_khr_fp64\n#define cl_khr_fp64 0\n#endif",
+        ),
         (f"b[i] = {'(' * 5000}1{')' * 5000};", ""),
     ],
     ids=lambda text: text[:30],
 )
 def test_what_cannot_be_followed_is_unknown(body, before):
     assert effects(body, before=before) is None
+
+
+def test_a_static_variable_is_state_unless_it_is_a_constant_of_the_program():
+    def is_stateless(source):
+        return Program(readings(source)).is_stateless()
+
+    assert not is_stateless("kernel void k(global int *a) { static int n; *a = n++; }")
+    assert is_stateless("static constant int n = 1; static int f(void) { return n; }")
+    assert effects("static const float t[2] = {1, 2}; b[i] = t[n];")
 
 
 def test_damaged_sources_raise_nothing():

@@ -1,4 +1,4 @@
-from benchlib.opencl_c.template import template
+from benchlib.opencl_c.template import deciding, template
 
 
 def test_a_template_leaves_out_numbers_and_comments_only():
@@ -9,3 +9,12 @@ def test_a_template_leaves_out_numbers_and_comments_only():
     assert of(1, options="-DN=4") == of(1, options="-DN=16") != of(1, options="-DM=4")
     assert of("1; local float t[8]") != of("1; local float t[16]")
     assert len({of(1), of(1, "float8"), of("x"), of("1 + x")}) == 4
+
+
+def test_a_number_that_reaches_a_condition_decides():
+    text = "#define HIGH (ORDER > \\\n 2)\n#define SCALE {}\n#if HIGH\n#endif"
+    assert deciding(text.format(1), "-DORDER=1 -DN=1") == deciding(
+        text.format(2), "-DORDER=1 -DN=2"
+    )
+    assert deciding(text, "-DORDER=1") != deciding(text, "-DORDER=2")
+    assert deciding(f"#define ORDER 1\n{text}", "") != deciding(f"#define ORDER 2\n{text}", "")

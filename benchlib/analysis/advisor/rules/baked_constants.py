@@ -26,7 +26,8 @@ def suggest(case: Case) -> Iterator[Suggestion]:
             about,
             f"{words.who(line)} builds {about.subject} from {sources:,} sources that differ only "
             f"in their numbers{about.inside}",
-            "Pass those values as arguments, unless they size arrays or groups, and build it once",
+            "If they size no array or group and reach no header's #if, pass those values as "
+            "arguments, and build it once",
             savings.without(case, builds),
             predicted=True,
         )

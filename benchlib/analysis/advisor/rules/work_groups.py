@@ -16,6 +16,10 @@ PRECEDENCE = Precedence.FASTER
 LEAST_ITEMS = 16_384
 GOOD_SIZE = 256
 _SHAPES: dict[int, tuple[int, ...]] = {1: (256,), 2: (16, 16), 3: (16, 4, 4)}
+_WITH_TRUE_SIZE = {
+    "get_global_size": "pass the true size in place of get_global_size",
+    "get_global_linear_id": "work out get_global_linear_id from the true size",
+}
 
 
 def suggest(case: Case) -> Iterator[Suggestion]:
@@ -63,8 +67,8 @@ def _change(op: Operation, worst: Variant, good: tuple[int, ...], saw_all: bool)
         target = words.sizes(padded.pop()) if len(sizes) == 1 else "a multiple of that"
         steps.append(f"pad {'the' if len(sizes) == 1 else 'each'} global size to {target}")
         steps.append("have the extra work items return at once")
-        if any(each and each.by_size for each in effects):
-            steps.append("pass the true size in place of get_global_size")
+        asked = {name for each in effects if each for name in each.by_size}
+        steps += (step for name, step in _WITH_TRUE_SIZE.items() if name in asked)
     return words.listed(steps, len(steps))
 
 
