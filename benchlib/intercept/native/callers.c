@@ -263,7 +263,7 @@ static void pool_new_files(Position *positions, int depth) {
 static u64 mix_addresses(u64 hash, const Position *positions, int depth) {
     for (const Position *at = positions; at < positions + depth; at++) {
         PyCodeObject *code = at->code;
-        u64 place = mix((word)code, (u64)code->co_firstlineno << 32 ^ at->offset);
+        u64 place = mix(mix((word)code, (u64)code->co_firstlineno << 32), at->offset);
         u64 names = mix(identity_of_string(code->co_name), identity_of_string(code->co_filename));
         hash = mix(hash, place + names);
     }
