@@ -90,9 +90,9 @@ class Program:
     def launch(self, line, name, ms, buffers=(), access="", size=(MB,), local=None, **fields):
         """`access` has "r", "w", "u"pdated or "?" for each buffer. Capitals are elementwise."""
         uses = tuple(USES[letter] for letter in access)
-        facts = {key: fields.pop(key, False) for key in ("by_group", "moves")}
+        facts = {key: fields.pop(key, False) for key in ("by_group", "moves", "local_memory")}
         facts["by_size"] = fields.pop("by_size", ())
-        effects = None if "?" in access else Effects(uses, local_memory=False, **facts)
+        effects = None if "?" in access else Effects(uses, **facts)
         self.variants[name] = {"effects": effects, "preferred_multiple": 32, "largest_group": 256}
         sizes = {"global_size": size, "local_size": local}
         self.enqueue(line, name, "kernel", ms, buffers=buffers, **sizes, **fields)

@@ -52,9 +52,11 @@ def lookups(fixed=False, programs=1):
     program = Program()
     for step in range(100):
         if not (step and fixed):
-            program.make(3, "kernel", 0, name="bump", program=step % programs)
+            made = program.make(3, "kernel", 0, name="bump", program=step % programs)
             program.work(3, 0.5, pyopencl=LOOKUP)
         program.launch(3, "bump", 0.1, within=CALL)
+        if not fixed:
+            program.release(3, "kernel", made)
     program.finish(4)
     return program
 

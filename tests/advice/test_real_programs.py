@@ -92,3 +92,57 @@ def test_array_arithmetic_could_be_one_kernel(queue):
     for _ in range(STEPS):
         (x * x + x).get()
     assert suggested()["fusable launches"] == 2 * STEPS
+
+
+def changes(kind):
+    case = Case(benchlib.snapshot())
+    case.floor_ns = -(10**9)
+    return [each.change for each in rule.load(kind).suggest(case)]
+
+
+def kernel(context, text):
+    return cl.Program(context, f"#define i get_global_id(0)\nkernel void k{text}").build().k
+
+
+@pytest.mark.parametrize("is_read_elsewhere", [False, True])
+def test_an_output_is_not_dropped_for_another_line(context, queue, data, is_read_elsewhere):
+    host, buffer = data
+    errors = cl.Buffer(context, cl.mem_flags.READ_WRITE, host.nbytes)
+    relax = kernel(context, "(global float *a, global float *e) { e[i] = a[i] /= 2; }")
+    for _ in range(STEPS):
+        relax(queue, host.shape, None, buffer, errors)
+    if is_read_elsewhere:
+        relax(queue, host.shape, None, buffer, errors)
+    cl.enqueue_copy(queue, host, errors)
+    (change,) = changes("unused_results")
+    assert ("in a copy of it" in change) == is_read_elsewhere
+
+
+@pytest.mark.parametrize(("value", "advised"), [("a[i]", True), ("t[(l + 1) % 8]", False)])
+def test_no_loop_in_a_kernel_that_shares_local_memory(context, queue, data, value, advised):
+    sharing = "local float t[8]; int l = get_local_id(0); t[l] = a[i]; barrier(1);" * (not advised)
+    step = kernel(context, f"(global float *a) {{ {sharing} a[i] = {value} + 1; }}")
+    step(queue, (64,), (8,), data[1]).wait()
+    benchlib.reset()
+    for _ in range(STEPS):
+        step(queue, (64,), (8,), data[1])
+    assert bool(changes("loop_of_launches")) == advised
+
+
+def test_a_buffer_that_is_made_once_must_let_the_host_fill_it(context, queue, data):
+    flags, read = cl.mem_flags, kernel(context, "(global float *a, global float *b) { *b = *a; }")
+    for _ in range(STEPS):
+        made = cl.Buffer(context, flags.HOST_NO_ACCESS | flags.COPY_HOST_PTR, hostbuf=data[0])
+        read(queue, (1,), None, made, data[1]).wait()
+        made.release()
+    assert changes("allocations")[0].endswith("without its HOST_ flag")
+
+
+@pytest.mark.parametrize("is_divided", [False, True])
+def test_no_pool_for_buffers_that_have_sub_buffers(context, queue, is_divided):
+    write, kept = kernel(context, "(global int *a) { *a = 1; }"), []
+    for _ in range(2 * STEPS):
+        kept = [*kept[-1:], cl.Buffer(context, cl.mem_flags.READ_WRITE, 4096)]
+        for each in kept:
+            write(queue, (1,), None, each[:64] if is_divided else each).wait()
+    assert any("MemoryPool" in change for change in changes("allocations")) != is_divided

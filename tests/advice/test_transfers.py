@@ -54,7 +54,8 @@ def test_tables_that_take_turns_in_one_buffer_cannot_just_stay_there():
     program, twins = Program(), [None, None]
     for step in range(20):
         twin = twins[step % 2]
-        twins[step % 2] = program.upload(4, 8, "equal" if twin else "new", twin)
+        likeness, address = "equal" if twin else "new", 4096 * (1 + step % 2)
+        twins[step % 2] = program.upload(4, 8, likeness, twin, host_address=address)
     assert "give each a buffer of its own" in program.advice("repeated uploads").change
 
 
@@ -149,12 +150,15 @@ def jacobi(access="rW", swapped=False, then_read=None):
         if not swapped:
             program.copy(4, 1, 2, 1)
     program.download(5, 0, buffer=then_read or 1)
+    for buffer in 1, 2:
+        program.release(9, "buffer", buffer)
     return program
 
 
 def test_a_copy_whose_source_is_overwritten_can_be_a_swap():
     found = comes_true(jacobi(), jacobi(swapped=True), "copies")
-    assert (found.sources, found.change) == ((at(4),), "Swap the two buffers instead")
+    assert found.sources == (at(4),)
+    assert found.change == "Swap the two buffers instead, in any views and set_args too"
     assert jacobi(then_read=2).advice("copies").change.endswith("but for the last time")
     assert [jacobi(access).advice("copies") for access in ("rw", "rU", "??")] == [None] * 3
 

@@ -48,7 +48,8 @@ _EQUALITIES = {
 }
 """By condition, the pairs of contents that it says are equal."""
 _OF_THE_PROGRAM = {
-    "no other process reads that memory": lambda program: True,
+    "the last bits of floating-point results may change": lambda program: True,
+    "no other thread or process reads that memory": lambda program: True,
     "the calls before the cut were like these": lambda program: program.is_regular,
     r"the host reads no buffer directly \(USE_HOST_PTR, SVM\)": (
         lambda program: "USE_HOST_PTR" not in program.text

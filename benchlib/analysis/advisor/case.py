@@ -35,6 +35,7 @@ MANY = 100
 LEAST_SIGNS = 4
 """A thread that only starts, wakes now and then and ends gives fewer."""
 NOT_EXPOSED = "the host reads no buffer directly (USE_HOST_PTR, SVM)"
+LAST_BITS = "the last bits of floating-point results may change"
 _BEARABLE = Loss.NOTHING, Loss.MAYBE_A_RESULT
 
 Upload = Command | ObjectCall
@@ -194,6 +195,11 @@ class Case:
 
         threads = grouped(kernels, attrgetter("track.thread")).values()
         return all(gives_way(*pair) for own in threads for pair in pairwise(own))
+
+    def in_a_copy(self, launches: list[Command]) -> str:
+        """What to add to an edit of their kernel that suits none of its other launches."""
+        all_of_it = sum(op.count for op in self.operations if op.name == launches[0].name)
+        return ", in a copy of it for these launches" * (all_of_it > len(launches))
 
     def exchanging(self, buffers: Iterable[int]) -> str:
         """What to add to an edit by which these buffers take each other's place."""

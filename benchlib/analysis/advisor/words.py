@@ -74,5 +74,7 @@ def checked(number: int, of: int) -> str:
     return f"(unchanged in the {number:,} of {of:,} checked)"
 
 
-def but_for(times: list[str]) -> str:
-    return f", but for the {' and the '.join(times)} time" if times else ""
+def swap(but_for: list[str]) -> str:
+    """A view, or an argument that was set once, would stay with the old buffer."""
+    edit = "swap the two buffers instead, in any views and set_args too"
+    return f"{edit}, but for the {' and the '.join(but_for)} time" if but_for else edit

@@ -177,9 +177,11 @@ class Flow:
 
     def can_fuse(self, launches: Collection[Command]) -> bool:
         """Whether each work item may do its part of all these, before others have done theirs."""
-        driver_groups = (self._effects_of(launch) for launch in launches if not launch.local_size)
-        if any(effects and effects.by_group for effects in driver_groups):
-            return False  # The driver may choose other groups for another kernel.
+        for launch in launches:
+            # Local memory is shared, and the driver may choose other groups for another kernel.
+            effects = self._effects_of(launch)
+            if effects and (effects.local_memory or (effects.by_group and not launch.local_size)):
+                return False
         shapes = {(c.device, c.queue, c.global_size, c.local_size, c.displaced) for c in launches}
         used = [access for launch in launches for access in self.of(launch)]
         written = {access.buffer for access in used if access.writes}

@@ -9,6 +9,8 @@ from tests.fuzzing.edits.piece import (
     new_buffer,
 )
 
+_IN_A_COPY = "(?:, in a copy of it for these launches)?"
+
 
 def _of_its_kernel(piece):
     """No steps if a kernel object holds its arguments, which these edits cannot rewrite."""
@@ -33,7 +35,7 @@ def launch_if_used(piece):
     return piece.keeping(used)
 
 
-@edit("drop that output|write that output only the (last) time")
+@edit(f"have the kernel (?:drop that output|write that output only the (last) time){_IN_A_COPY}")
 def drop_output(piece, last):
     _of_its_kernel(piece)
     place = 1 + int(re.search(r"buffer number (\d+)", piece.cause)[1])
@@ -52,7 +54,7 @@ def _gathered(step, limit):
     return step.but(turns=set(), otherwise=f"gather({step.key}, {kernel_of(step)!r}, {call})")
 
 
-@edit("loop inside the kernel(, and work out there the arguments that change)?")
+@edit(f"loop inside the kernel{_IN_A_COPY}(, and pass the arguments that change in a buffer)?")
 def loop_inside(piece, works_out):
     _of_its_kernel(piece)
 

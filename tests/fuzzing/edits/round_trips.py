@@ -73,7 +73,7 @@ def pass_on(piece, later, flags, fewer):
     return _with_flags(_trips(piece, _first_upload(piece, later), fewer, passed), flags)
 
 
-@edit(f"swap the two buffers instead{_BUT_FOR}{_FLAGS}{_FEWER}")
+@edit(f"swap the two buffers instead, in any views and set_args too{_BUT_FOR}{_FLAGS}{_FEWER}")
 def swap(piece, but_for, flags, fewer):
     if piece.kind == "copies":
         piece.only(lambda step: step.verb == "copy" or kernel_of(step) == piece.subject)

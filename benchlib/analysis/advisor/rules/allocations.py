@@ -15,6 +15,8 @@ from benchlib.model.timeline import ObjectCall
 
 PRECEDENCE = Precedence.SIDE_EFFECT
 LEAST_BUFFERS = 10
+NO_HOST_WRITES = 256 | 512
+"""The flags HOST_READ_ONLY and HOST_NO_ACCESS."""
 
 
 def suggest(case: Case) -> Iterator[Suggestion]:
@@ -48,10 +50,13 @@ def _change(case: Case, lines: list[list[ObjectCall]], of_arrays: bool) -> str |
     if users is None or case.has_several_contexts or any(_is_read_first(case, b) for b in buffers):
         return None
     refill = ", and fill it with cl.enqueue_copy" * any(b.flags & COPY_HOST_PTR for b in buffers)
+    if refill and any(buffer.flags & NO_HOST_WRITES for buffer in buffers):
+        refill += ", without its HOST_ flag"
     if not of_arrays and len(users) <= 1 and all(_take_turns(case, own) for own in lines):
         return f"make each once, before the loop{refill}"
     queues = ({user[:2] for user in flow.users([b.number]) or ()} for b in buffers)
-    if any(buffer.image for buffer in buffers) or any(len(each) > 1 for each in queues):
+    fit_a_pool = all(not buffer.image and flow.is_used_whole(buffer.number) for buffer in buffers)
+    if not fit_a_pool or any(len(each) > 1 for each in queues):
         return None
     change = "give the arrays allocator=" if of_arrays else "take each from a "
     change += "MemoryPool(ImmediateAllocator(queue)), of pyopencl.tools"

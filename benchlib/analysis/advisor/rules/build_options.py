@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from benchlib.analysis.advisor import savings, topic, words
-from benchlib.analysis.advisor.case import Case
+from benchlib.analysis.advisor.case import LAST_BITS, Case
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
 
 PRECEDENCE = Precedence.ROOT_CAUSE
@@ -24,6 +24,6 @@ def suggest(case: Case) -> Iterator[Suggestion]:
             yield Suggestion(
                 about,
                 f"{op.name}{about.at} is built with {words.listed(flags[variants[0]])}",
-                "If the last bits of floating-point results may change, remove that",
+                f"If {LAST_BITS}, remove that",
                 savings.faster(launches, sum(variant.device_ns for variant in variants)),
             )

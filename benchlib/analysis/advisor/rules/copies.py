@@ -28,8 +28,7 @@ def suggest(case: Case) -> Iterator[Suggestion]:
             if len(copies) < len(own) or (kept := swaps.needed(case.flow, copies)) is None:
                 continue
             gone = own["first" in kept : len(own) - ("last" in kept)]
-            edit = f"swap the two buffers instead{words.but_for(kept)}"
-            edit += case.exchanging(access.buffer for access in copies[0])
+            edit = words.swap(kept) + case.exchanging(access.buffer for access in copies[0])
             if change := case.dropping(gone, edit):
                 about, size = topic.of_calls(own, name), scaled(copies[0].read.end, "B")
                 cause = f"{name if effects else 'The copy'}{about.at} only moves {size} to a "

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from operator import attrgetter
 
 from benchlib.analysis.advisor import savings, topic, words
-from benchlib.analysis.advisor.case import Case
+from benchlib.analysis.advisor.case import LAST_BITS, Case
 from benchlib.analysis.advisor.grouping import are_on_several_threads, grouped
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
 from benchlib.model.source import whole_line
@@ -46,7 +46,8 @@ def _change(case: Case, chains: list[list[Command]]) -> str | None:
         return None
     inside = (call for chain in chains for call in flow.between(chain[0], chain[-1]))
     waits = [call for call in inside if not isinstance(call, Command) or call.kind == "sync"]
-    return case.dropping(waits, "do their work in one kernel, such as an ElementwiseKernel")
+    edit = "do their work in one kernel, such as an ElementwiseKernel"
+    return case.dropping(waits, edit, LAST_BITS)  # A product and a sum may become one step.
 
 
 def _may_fuse(case: Case, launch: Command) -> bool:

@@ -119,6 +119,8 @@ def _on_the_device(
     case: Case, own: list[Upload], repeats: list[Upload], contents: Contents
 ) -> _Edit | None:
     """The edit for bytes that may have been overwritten since."""
+    if any((upload.nbytes or 0) < LEAST_FILLED_BYTES for upload in own):
+        return None  # A small copy costs what a small upload does.
     likenesses = {upload.likeness for upload in own}
     if (
         "uniform" in likenesses

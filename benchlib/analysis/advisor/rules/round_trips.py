@@ -119,7 +119,7 @@ def _edit(case: Case, own: list[Upload], trips: list[_Trip]) -> str | None:
         return f"pass the buffer on in place of the new one{later}{case.exchanging(buffers)}"
     if len(copies) == len(own) and (kept := swaps.needed(flow, copies)) is not None:
         kept = sorted({*kept, *["first"] * case.is_cut})
-        return f"swap the two buffers instead{words.but_for(kept)}{case.exchanging(buffers)}"
+        return words.swap(kept) + case.exchanging(buffers)
     return f"{_COPY}{later}"
 
 

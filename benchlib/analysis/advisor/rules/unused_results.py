@@ -49,7 +49,10 @@ def _of_line(case: Case, launches: list[Command]) -> Iterator[Suggestion]:
         if not output.reads and all(fates[:-1]):
             cause = f"Nothing reads what {name}{about.at} writes to its buffer number "
             cause += f"{output.argument + 1}, in {sum(map(bool, fates)):,} launches"
-            change = "drop that output" if fates[-1] else "write that output only the last time"
+            change = "have the kernel " + (
+                "drop that output" if fates[-1] else "write that output only the last time"
+            )
+            change += case.in_a_copy(launches)
             buffers = len(flow.of(launches[0]))
             ns = sum(map(savings.own_ns, launches))
             saving = savings.faster(launches, ns, buffers / max(buffers - 1, 1))
