@@ -151,7 +151,7 @@ def jacobi(access="rW", swapped=False, then_read=None):
             program.copy(4, 1, 2, 1)
     program.download(5, 0, buffer=then_read or 1)
     for buffer in 1, 2:
-        program.release(9, "buffer", buffer)
+        program.make(9, "buffer", 0, made=False, number=buffer, nbytes=64 * MB)
     return program
 
 
