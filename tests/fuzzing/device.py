@@ -75,7 +75,7 @@ class Device(World):
         self.INCLUDE = ["-I", own.folder.name]
         self.WITH_HEADER = f"// {os.urandom(8).hex()}{kernels.WITH_HEADER}"
         self._is_recorded, self._benchmark, self._snapshot = is_recorded, benchlib.Benchmark(), None
-        self._results, self._sent = [], {}
+        self._results, self._sent, self._arrays = [], {}, []
 
     def _run(self, program):
         if "WITH_HEADER" in program.text:
@@ -113,6 +113,7 @@ class Device(World):
         room = np.empty(length + ALIGNMENT // 4, np.uint32)
         array = room[-room.ctypes.data % ALIGNMENT // 4 :][:length]
         array[:] = np.arange(seed, seed + length, dtype=np.uint32) * np.uint32(2654435761) >> 3
+        self._arrays.append(array)  # Commands may still use it after its USE_HOST_PTR buffer's end.
         return array
 
     def image(self, array):

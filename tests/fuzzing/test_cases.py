@@ -117,6 +117,11 @@ def test_a_copy_whose_wait_list_orders_others_stays(advised):
     assert not advised(first, BLEND, copy("a1", "b1").but(after=(1,)), last, setup=setup)["copies"]
 
 
+def test_a_source_that_only_a_needless_upload_overwrites_is_not_swapped(advised):
+    said = advised(BUMP, download("h1", "a1"), copy("b1", "a1"), upload("a1", "h1"), ADD)
+    assert said["round trips"] and not said["copies"]
+
+
 def test_a_buffer_that_is_still_held_is_not_handed_on(advised):
     trip = make("b1"), BLEND, download("h1", "b1"), make("a1", "h1"), BUMP
     ending = REPORT, download("o1", "b1"), host("look(o1)")

@@ -31,6 +31,8 @@ def needed(flow: Flow, copies: list[Copy]) -> list[str] | None:
         return None
     if not (all(map(flow.is_used_whole, pair)) and all(_is_whole(flow, c) for c in copies)):
         return None
+    if any(use.command.twin for use in flow.uses(copies[0].read.buffer)):
+        return None  # Other advice may drop an upload that repeats what the source held.
     *unread, last = (flow.is_unread(copy.read, copy.moment) for copy in copies)
     if all(unread):
         return [] if last else ["last"]

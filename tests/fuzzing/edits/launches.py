@@ -56,6 +56,8 @@ def _gathered(step, limit):
 
 @edit(f"loop inside the kernel{_IN_A_COPY}(, and pass the arguments that change in a buffer)?")
 def loop_inside(piece, works_out):
+    if {1, 2} <= {step.thread for step in piece.program.loop}:
+        return None  # The next step would launch the loop, on another thread.
     _of_its_kernel(piece)
 
     def rewrite(step):

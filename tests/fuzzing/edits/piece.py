@@ -85,8 +85,10 @@ def size_of(step):
 
 
 def queue_of(piece, step):
-    """For a step that has none, that of the first command on its buffer."""
-    users = (s.queue for s in piece.program.loop if s.verb in COMMANDS and step.buffer in s.names)
+    """For a step that has none, that of the next command on its buffer."""
+    loop = piece.program.loop
+    at = next((at for at, each in enumerate(loop) if each.key == step.key), 0)
+    users = (s.queue for s in loop[at:] + loop if s.verb in COMMANDS and step.buffer in s.names)
     return step.queue if step.verb in COMMANDS else next(users, "q0")
 
 
