@@ -3,6 +3,7 @@
 import numpy as np
 import pyopencl as cl
 import pyopencl.array as cl_array
+import pyopencl.tools
 import pytest
 
 import benchlib
@@ -146,3 +147,11 @@ def test_no_pool_for_buffers_that_have_sub_buffers(context, queue, is_divided):
         for each in kept:
             write(queue, (1,), None, each[:64] if is_divided else each).wait()
     assert any("MemoryPool" in change for change in changes("allocations")) != is_divided
+
+
+def test_an_expression_of_arrays_on_a_pool_that_still_grows(queue, data):
+    pool = cl.tools.MemoryPool(cl.tools.ImmediateAllocator(queue))
+    x, a = (cl_array.to_device(queue, data[0], allocator=pool) for _ in range(2))
+    for _ in range(STEPS):
+        x = (x * a + a) * 0.5 - a
+    assert suggested().get("fusable launches") == 4 * STEPS

@@ -57,7 +57,8 @@ def _may_fuse(case: Case, launch: Command) -> bool:
 
 def _chains(case: Case, names: set[str]) -> Iterator[list[Command]]:
     """One ends at its thread's next other command, or where a loop repeats."""
-    for commands in grouped(case.commands, attrgetter("track.thread")).values():
+    working = (c for c in case.commands if c.name != "migrate")  # A pool migrates new buffers.
+    for commands in grouped(working, attrgetter("track.thread")).values():
         chain: list[Command] = []
         for command in commands:
             if chain and not (command.name in names and _continues(case, chain, command)):
