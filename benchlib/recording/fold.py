@@ -34,6 +34,7 @@ def fold(batch: Batch) -> None:
     _unfolded.extend(sorted(batch.finished, key=lambda records: records.values[CALLED]))
     _follow_memory(batch.finished)
     _number_queues([*batch.finished, *batch.unfinished])
+    _note_who_had_commands(batch.finished)
     added: defaultdict[Recording, list[Group]] = defaultdict(list)
     try:
         while _unfolded:
@@ -48,7 +49,6 @@ def fold(batch: Batch) -> None:
             activity.window.add(groups)
             first_launches.find_warmups(activity, groups)
             blame.expect(activity.totals, groups)
-        _note_who_had_commands(added)
     activities = list(_active)
     unblamed = blame.settle([activity.window for activity in activities], batch.taken_ns)
 
@@ -99,11 +99,12 @@ def _add(activity: Activity, group: Group) -> None:
         warn_once("pending", f"commands past {limit} unfinished on a queue are not timed")
 
 
-def _note_who_had_commands(added: dict[Recording, list[Group]]) -> None:
-    """A recording's advice must not take another's commands for absent."""
-    calls = [(activity_of(r), g.records.sums) for r in added for g in added[r] if g.site.type]
+def _note_who_had_commands(finished: list[Records]) -> None:
+    """A recording's advice must not take another's commands for absent, even if that is gone."""
+    owned = ((by_number.get(r.site.caller.account), r.sums) for r in finished if r.site.type)
+    calls = [(account and activity_of(account.tree.recording), sums) for account, sums in owned]
     for activity, sums in sorted(calls, key=lambda each: each[1].first_called):
-        if activity.elsewhere_ns is None:
+        if activity and activity.elsewhere_ns is None:
             _undisturbed.setdefault(activity, sums.first_called)
     for activity, since_ns in list(_undisturbed.items()):
         others = (sums for a, sums in calls if a is not activity and sums.last_called > since_ns)

@@ -1,5 +1,7 @@
 """The layer's evidence, on real OpenCL. Counts are checked here, and gains by the benchmark."""
 
+import gc
+
 import numpy as np
 import pyopencl as cl
 import pyopencl.array as cl_array
@@ -46,6 +48,7 @@ def test_an_upload_may_restore_what_another_benchmark_recorded(queue, data, when
         if step == when:
             with benchlib.use_benchmark(benchlib.Benchmark()):
                 cl.enqueue_fill_buffer(queue, buffer, np.float32(0), 0, 4).wait()
+            gc.collect()
         if step < STEPS:
             cl.enqueue_copy(queue, buffer, host)
     assert ("repeated uploads" in suggested()) == advised

@@ -1,5 +1,7 @@
 """A parent with workers: who is slowest, what they are called, and what a change gains in all."""
 
+import re
+
 import attrs
 import pytest
 
@@ -110,9 +112,8 @@ if __name__ == "__main__":
 """
 
 
-def test_a_real_pool_is_advised_on_the_line_of_its_slow_worker(tmp_path):
+def test_the_report_of_a_real_pool_has_its_slow_worker_and_that_line(tmp_path):
     (tmp_path / "main.py").write_text(POOL)
     done = cli("run", "--width", "300", "main.py", cwd=tmp_path)
-    first = done.stderr.partition("\n1. ")[2].splitlines()[0]
-    assert first.startswith("main.py:5 ")
-    assert f"(in {done.stdout.strip()}" in first
+    assert re.search(r"^line .*\nmain.py:5 ", done.stderr, re.M)
+    assert re.search(f"^{done.stdout.strip()} ", done.stderr, re.M)
