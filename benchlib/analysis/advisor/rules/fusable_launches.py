@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from operator import attrgetter
+from functools import partial
+from itertools import takewhile
+from operator import attrgetter, is_not
 
 from benchlib.analysis.advisor import savings, topic, words
 from benchlib.analysis.advisor.case import LAST_BITS, Case
@@ -26,8 +28,10 @@ def suggest(case: Case) -> Iterator[Suggestion]:
         return
     linked = (_linked(case, chain) for chain in _chains(case, names) if len(chain) > 1)
     for links, chains in grouped(filter(None, linked), lambda c: tuple(map(_place_of, c))).items():
-        # The edit reaches every launch of these lines. A cut can go through one chain.
-        is_every = max(places[link] for link in links) <= len(chains) + case.is_cut
+        # The edit reaches every launch of these lines. A cut can go through one chain before these.
+        before = takewhile(partial(is_not, chains[0][0]), case.commands if case.is_cut else ())
+        cut = set(map(_place_of, before))
+        is_every = all(places[link] <= len(chains) + (link in cut) for link in links)
         if len(chains) >= LEAST_REPEATS and is_every and (change := _change(case, chains)):
             yield _suggestion(case, chains, change)
 
