@@ -11,6 +11,10 @@ def test_advice_changes_no_result_and_names_the_planted_mistakes():
 
 @needs_layer
 @pytest.mark.device
-@pytest.mark.parametrize("seed", [101570, 102026])
-def test_a_cut_does_not_make_a_chain_of_a_loops_end_and_its_start(seed):
+@pytest.mark.parametrize(
+    "seed",
+    [101570, 200345, 202505],
+    ids=["a chain across a cut loop's end", "two swaps of one buffer", "two local sizes at a line"],
+)
+def test_a_seed_that_has_found_a_fault(seed):
     assert " 0 failures" in python("-m", "tests.fuzzing", seed, 1).stdout

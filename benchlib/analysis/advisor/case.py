@@ -58,6 +58,7 @@ class Case:
         """What the advice so far is about."""
         self._dropped: list[Command | Wait] = []
         """The calls that it takes away. A user may follow all of it."""
+        self._swapped: set[int] = set()
 
         # A replay would take the commands of a queue without profiling for free.
         replayable = graph.has_graph(snapshot) and not snapshot.coverage.no_profiling
@@ -200,6 +201,12 @@ class Case:
         """What to add to an edit of their kernel that suits none of its other launches."""
         all_of_it = sum(op.count for op in self.operations if op.name == launches[0].name)
         return ", in a copy of it for these launches" * (all_of_it > len(launches))
+
+    def claim_for_swap(self, buffers: set[int]) -> bool:
+        """False if other advice swaps one of them, since each swap counts on the other's copy."""
+        are_free = self._swapped.isdisjoint(buffers)
+        self._swapped |= buffers if are_free else set()
+        return are_free
 
     def exchanging(self, buffers: Iterable[int]) -> str:
         """What to add to an edit by which these buffers take each other's place."""

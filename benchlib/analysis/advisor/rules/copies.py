@@ -28,8 +28,9 @@ def suggest(case: Case) -> Iterator[Suggestion]:
             if len(copies) < len(own) or (kept := swaps.needed(case.flow, copies)) is None:
                 continue
             gone = own["first" in kept : len(own) - ("last" in kept)]
-            edit = words.swap(kept) + case.exchanging(access.buffer for access in copies[0])
-            if change := case.dropping(gone, edit):
+            buffers = {access.buffer for access in copies[0]}
+            edit = words.swap(kept) + case.exchanging(buffers)
+            if case.claim_for_swap(buffers) and (change := case.dropping(gone, edit)):
                 about, size = topic.of_calls(own, name), scaled(copies[0].read.end, "B")
                 cause = f"{name if effects else 'The copy'}{about.at} only moves {size} to a "
                 cause += f"buffer that then takes the first one's place, {len(own):,} times"

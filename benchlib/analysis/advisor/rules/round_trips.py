@@ -117,7 +117,8 @@ def _edit(case: Case, own: list[Upload], trips: list[_Trip]) -> str | None:
         return None if are_on_several_threads(writers) else f"{contexts}{_COPY}(…).wait(){later}"
     if all(_is_handed_on(case, trip) for trip in trips) and not _outlives(case, trips):
         return f"pass the buffer on in place of the new one{later}{case.exchanging(buffers)}"
-    if len(copies) == len(own) and (kept := swaps.needed(flow, copies)) is not None:
+    kept = swaps.needed(flow, copies) if len(copies) == len(own) else None
+    if kept is not None and case.claim_for_swap(buffers):
         kept = sorted({*kept, *["first"] * case.is_cut})
         return words.swap(kept) + case.exchanging(buffers)
     return f"{_COPY}{later}"

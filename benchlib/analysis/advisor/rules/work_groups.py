@@ -45,13 +45,17 @@ def _suggestion(case: Case, op: Operation, variants: list[Variant]) -> Suggestio
     cause = f"{op.name}{about.at} {cause}, where the device wants a multiple of "
     factor = max(prod(good) / _group_size(worst), 1)
     saving = savings.faster(launches, sum(variant.device_ns for variant in variants), factor)
-    change = _change(op, worst, good, case.flow.is_complete)
+    lines = {launch.source for launch in launches}
+    there = {c.local_size for c in case.by_name.get(op.name, ()) if c.source in lines}
+    change = _change(op, {worst.local_size, *there}, good, case.flow.is_complete)
     return Suggestion(about, f"{cause}{worst.preferred_multiple}", change, saving)
 
 
-def _change(op: Operation, worst: Variant, good: tuple[int, ...], saw_all: bool) -> str:
-    """It has to suit every launch that has this local size, and those whose sizes are unknown."""
-    alike = [v for v in op.variants if v.local_size == worst.local_size or not v.global_size]
+def _change(
+    op: Operation, local_sizes: set[tuple[int, ...] | None], good: tuple[int, ...], saw_all: bool
+) -> str:
+    """It has to suit every launch that has these local sizes, and those whose sizes are unknown."""
+    alike = [v for v in op.variants if v.local_size in local_sizes or not v.global_size]
     effects = [variant.effects for variant in alike if variant.global_size]
     if not all(effects):
         return f"Try larger ones with `benchlib tune --kernel {shlex.quote(op.name)}`"
