@@ -187,6 +187,16 @@ static bool is_start(Position outermost, PyCodeObject **previous) {
     return false;
 }
 
+/* Before Python 3.12, a new thread's state has its creator's ident until the thread starts. And
+ * once a thread has ended, the next may get its state. So this is asked after reading the stack. */
+static bool is_still_of(PyThreadState *state, unsigned long ident) {
+    static Trail trail;
+    unsigned long latest;
+    PyThreadState *next;
+    look_again(&trail);
+    return read_thread(peek, sampler.interpreter, state, &latest, &next) && latest == ident;
+}
+
 /* False if its stack changed while it was read. */
 static bool sample_thread(PyThreadState *state, unsigned long ident, int index, i64 now) {
     static Trail trails[TRAILS];
@@ -209,6 +219,7 @@ static bool sample_thread(PyThreadState *state, unsigned long ident, int index, 
         if (place == NULL) return false;
         seen.lines[depth - 1 - i] = place->line_key;
     }
+    if (!is_still_of(state, ident)) return true;
     i64 interval_ns = now - sampler.sampled_ns;
     read_cpu_time(id, history, interval_ns);
     seen.start_ns = sampler.sampled_ns, seen.end_ns = now, seen.cpu_ns = history->used_ns;

@@ -290,6 +290,27 @@ assert {call.path[0] for call in calls} <= {"<module>", "churn"}
     python("-c", program)
 
 
+def test_a_thread_that_is_just_starting_is_not_sampled_as_the_one_that_started_it():
+    """The idle threads are sampled first, which gives a new one the time to start meanwhile."""
+    program = """
+import threading, time, benchlib
+from benchlib.recording import sampler
+sampler.SHORTEST_NS = 20_000
+for _ in range(5):
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
+benchlib.reset(sample=True)
+def worker(): time.sleep(0.0003)
+accounts = set()
+while not accounts:
+    with benchlib.bill_to("starter"):
+        for _ in range(1000):
+            thread = threading.Thread(target=worker); thread.start(); thread.join()
+    accounts = {call.account for call in benchlib.snapshot().calls if call.path == ("worker",)}
+print(accounts)
+"""
+    assert python("-c", program).stdout == "{''}\n"
+
+
 @pytest.mark.skipif(sys.version_info < (3, 12), reason="the faults came with 3.12")
 def test_a_subinterpreter_changes_nothing(context):
     program = """
