@@ -3,7 +3,7 @@ import tempfile
 from contextlib import contextmanager
 
 import pytest
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
 import benchlib
 from benchlib.runtime import faults
@@ -13,7 +13,13 @@ from tests.support import MISSING_PEER, FakeClock
 os.environ.pop("PYTEST_XDIST_WORKER", None)
 os.environ["XDG_CACHE_HOME"] = os.path.join(tempfile.gettempdir(), f"benchlib-tests-{os.getuid()}")
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
 settings.load_profile("seeded")
 
 

@@ -24,7 +24,7 @@ from benchlib.model.snapshot import Snapshot
 from benchlib.model.source import Source
 from benchlib.model.timeline import Blame, Block, Command, LineBlame, Timeline, Track, Wait
 from benchlib.render.html import page
-from tests.support import MS, need, unavailable
+from tests.support import HUNG_S, MS, need, unavailable
 
 MAIN = Track(1, "MainThread")
 EPOCH = 1_798_000_000_123_456_789
@@ -288,7 +288,7 @@ def chromium():
 def _complaints(tab, folder):
     """Fills with the errors that a tab logs, its dialogs, and its requests beyond one page."""
     complaints = []
-    tab.set_default_timeout(20_000)
+    tab.set_default_timeout(1000 * HUNG_S)
     tab.on("console", lambda message: complaints.append(message.text))
     tab.on("pageerror", complaints.append)
     tab.on("dialog", lambda dialog: (complaints.append(dialog.message), dialog.dismiss()))

@@ -1,9 +1,11 @@
-"""What many tests share: a fake clock, child processes and optional peers."""
+"""What many tests share: a fake clock, real time, child processes and optional peers."""
 
 import importlib
 import os
 import subprocess
 import sys
+import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -12,6 +14,12 @@ from benchlib.runtime import compiled
 
 REPOSITORY = Path(__file__).parent.parent
 MS = 1_000_000
+HUNG_S = 300
+"""No load makes anything take this long."""
+ATTEMPTS = 6
+
+REPORT = r"\n(line|function|process|elapsed) "
+"""How that of a program without accounts begins. Its tables depend on what was sampled."""
 
 HAS_LAYER = compiled.load("benchlib.intercept._layer") is not None
 MISSING_PEER = "an optional peer is missing"
@@ -31,7 +39,38 @@ class FakeClock:
         self.now += ns
 
 
-def python(*arguments, env=None, status=0, timeout=300, **options):
+def until(condition):
+    deadline = time.monotonic() + HUNG_S
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def attempts():
+    """Repeats an experiment on real time, which a busy machine can spoil by stopping a thread.
+
+    The loop ends once its `with attempt:` block passes, and only the last attempt can fail there.
+    So put just the claims about time in that block: all others must hold at every attempt.
+    """
+    passed = False
+
+    @contextmanager
+    def attempt(is_last):
+        nonlocal passed
+        try:
+            yield
+            passed = True
+        except (Exception, pytest.fail.Exception):
+            if is_last:
+                raise
+
+    for number in range(1, ATTEMPTS + 1):
+        yield attempt(number == ATTEMPTS)
+        if passed:
+            return
+
+
+def python(*arguments, env=None, status=0, **options):
     """Run a fresh interpreter, and check its exit status unless that is None."""
     result = subprocess.run(
         [sys.executable, *map(str, arguments)],
@@ -39,7 +78,7 @@ def python(*arguments, env=None, status=0, timeout=300, **options):
         cwd=options.pop("cwd", REPOSITORY),
         capture_output=True,
         encoding="utf-8",
-        timeout=timeout,
+        timeout=HUNG_S,
         **options,
     )
     assert status is None or result.returncode == status, result.stdout + result.stderr

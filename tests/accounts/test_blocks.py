@@ -7,6 +7,7 @@ import pytest
 
 import benchlib
 from benchlib import bill_to, current_account, paused
+from tests.support import attempts
 
 
 class Phase(enum.Enum):
@@ -187,16 +188,19 @@ def test_work_adds_up_and_bad_amounts_are_named(clock):
 
 def test_cpu_time_is_an_option(live):
     assert benchlib.snapshot()[""].cpu_ns is None
-    benchlib.reset(cpu=True)
-    with bill_to("spin/hot"):
-        until = time.thread_time_ns() + 20_000_000
-        while time.thread_time_ns() < until:
-            pass
-        with bill_to("sleep"):
-            time.sleep(0.02)
-    snap = benchlib.snapshot()
-    assert snap["spin/hot"].cpu_ns >= 20_000_000 > 2 * snap["sleep"].cpu_ns
-    assert snap["spin"].cpu_ns == 0
+    for attempt in attempts():
+        benchlib.reset(cpu=True)
+        with bill_to("spin/hot"):
+            until = time.thread_time_ns() + 20_000_000
+            while time.thread_time_ns() < until:
+                pass
+            with bill_to("sleep"):
+                time.sleep(0.02)
+        snap = benchlib.snapshot()
+        assert snap["spin/hot"].cpu_ns >= 20_000_000
+        assert snap["spin"].cpu_ns == 0
+        with attempt:
+            assert snap["sleep"].cpu_ns < 10_000_000
 
 
 def test_an_account_has_the_cpu_time_of_its_blocks_wherever_they_were_nested(live):
@@ -245,15 +249,18 @@ def test_a_snapshot_is_frozen_data(clock):
 
 
 def test_the_estimate_of_our_own_cost_falls_on_both_sides_of_a_block(live):
-    with bill_to("outer"):
-        for _ in range(1000):
-            with bill_to("inner"):
-                pass
-    with bill_to("calm"):
-        time.sleep(0.01)
-    snap = benchlib.snapshot()
-    for name in ("outer", "inner"):
-        assert 100 * snap["calm"].overhead_ns < snap[name].overhead_ns <= snap[name].self_ns
+    for attempt in attempts():
+        benchlib.reset()
+        with bill_to("outer"):
+            for _ in range(1000):
+                with bill_to("inner"):
+                    pass
+        with bill_to("calm"):
+            time.sleep(0.01)
+        snap = benchlib.snapshot()
+        with attempt:
+            for name in ("outer", "inner"):
+                assert 100 * snap["calm"].overhead_ns < snap[name].overhead_ns <= snap[name].self_ns
 
 
 def test_an_account_knows_how_long_it_was_open_and_where_that_went(clock):

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.support import python
+from tests.support import HUNG_S, python
 
 PRELUDE = """
 import gc, os, random, signal, sys, threading, time
@@ -48,7 +48,7 @@ def interrupt(work, times, longest, error=KeyboardInterrupt):
 
 
 def run(program, *parts):
-    assert python("-c", "".join((PRELUDE, *parts, program)), timeout=100).stdout == ""
+    assert python("-c", "".join((PRELUDE, *parts, program))).stdout == ""
 
 
 def test_ctrl_c_at_random_moments():
@@ -218,7 +218,7 @@ def test_a_closed_pipe_does_not_end_the_program(tmp_path):
         stderr=writer,
         cwd=tmp_path,
         env={**os.environ, "BENCHLIB": "print"},
-        timeout=60,
+        timeout=HUNG_S,
     )
     os.close(writer)
     assert (tmp_path / "survived").exists()

@@ -216,7 +216,7 @@ snap = benchlib.snapshot(timeout=0.05)
 gate.set_status(0)
 print(snap["nap"].self_ns >= 2e7, snap.coverage.pending, snap.processes[0].started > "2020")
 """
-    assert python("-c", program, timeout=60).stdout == "True 1 True\n"
+    assert python("-c", program).stdout == "True 1 True\n"
 
 
 def test_without_the_gil_it_says_that_it_cannot_run(monkeypatch, warned, clock):

@@ -11,7 +11,7 @@ import pytest
 import benchlib
 from benchlib.analysis.advisor import rule
 from benchlib.analysis.advisor.case import Case
-from tests.support import needs_layer
+from tests.support import attempts, needs_layer
 
 pytestmark = needs_layer
 STEPS = 12
@@ -72,12 +72,15 @@ def test_a_round_trip_unless_the_host_edits_it(queue, data, edit):
 def test_bytes_are_not_compared_while_they_are_on_their_way_down(context, queue, data):
     host, buffer = data
     spin = "kernel void k(global float *a) { for (int i = 0; i < 300000; i++) *a = sin(*a); }"
-    cl.Program(context, spin).build().k(queue, (1,), None, buffer)
-    events = [cl.enqueue_copy(queue, *sides, is_blocking=False) for sides in [data, data[::-1]]]
-    queue.finish()
-    events.append(cl.enqueue_copy(queue, buffer, host, is_blocking=False))
-    uploads = [c for c in benchlib.snapshot().timeline.commands if c.type == "WRITE_BUFFER"]
-    assert [upload.likeness for upload in uploads] == ["unknown", "new"]
+    for attempt in attempts():
+        benchlib.reset()
+        cl.Program(context, spin).build().k(queue, (1,), None, buffer)
+        events = [cl.enqueue_copy(queue, *sides, is_blocking=False) for sides in [data, data[::-1]]]
+        queue.finish()
+        events.append(cl.enqueue_copy(queue, buffer, host, is_blocking=False))
+        uploads = [c for c in benchlib.snapshot().timeline.commands if c.type == "WRITE_BUFFER"]
+        with attempt:
+            assert [upload.likeness for upload in uploads] == ["unknown", "new"]
 
 
 @pytest.mark.filterwarnings("ignore:Kernel 'k' has been retrieved")

@@ -11,7 +11,7 @@ from benchlib.model.diff import Change
 from benchlib.model.source import Source
 from benchlib.model.timeline import Blame
 from tests.runs import account, kernel, run
-from tests.support import MS, cli
+from tests.support import MS, attempts, cli
 
 
 def line(path, text, host_ms, *, at=1, file="p.py", wait_ms=0, launches_ms=()):
@@ -119,9 +119,11 @@ for _ in range({}):
     clear()
 queue.finish()
 """
-    for name, text in (("old", source.format(5)), ("new", "\n\n" + source.format(200))):
-        (tmp_path / "p.py").write_text(text)
-        cli("run", "--no-sample", "-o", f"{name}.json", "p.py", cwd=tmp_path)
-    changes = diff(*(benchlib.load(tmp_path / f"{name}.json") for name in ("old", "new")))
-    (row,) = (row for row in changes.lines if row.device_ns.real)
-    assert (row.path, row.status, row.source.line) == (("clear",), "kept", 7)
+    for attempt in attempts():
+        for name, text in (("old", source.format(5)), ("new", "\n\n" + source.format(200))):
+            (tmp_path / "p.py").write_text(text)
+            cli("run", "--no-sample", "-o", f"{name}.json", "p.py", cwd=tmp_path)
+        changes = diff(*(benchlib.load(tmp_path / f"{name}.json") for name in ("old", "new")))
+        with attempt:
+            (row,) = (row for row in changes.lines if row.device_ns.real)
+            assert (row.path, row.status, row.source.line) == (("clear",), "kept", 7)

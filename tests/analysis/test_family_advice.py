@@ -15,7 +15,7 @@ from benchlib.model.advice import Advice
 from benchlib.model.process import Build
 from benchlib.model.source import Source
 from tests.runs import account, kernel, run
-from tests.support import MS, cli
+from tests.support import MS, attempts, cli
 
 PARENT = 1
 LINE = Source("work.py", 7)
@@ -114,6 +114,8 @@ if __name__ == "__main__":
 
 def test_the_report_of_a_real_pool_has_its_slow_worker_and_that_line(tmp_path):
     (tmp_path / "main.py").write_text(POOL)
-    done = cli("run", "--width", "300", "main.py", cwd=tmp_path)
-    assert re.search(r"^line .*\nmain.py:5 ", done.stderr, re.M)
-    assert re.search(f"^{done.stdout.strip()} ", done.stderr, re.M)
+    for attempt in attempts():
+        done = cli("run", "--width", "300", "main.py", cwd=tmp_path)
+        with attempt:
+            assert re.search(r"^line .*\nmain.py:5 ", done.stderr, re.M)
+            assert re.search(f"^{done.stdout.strip()} ", done.stderr, re.M)

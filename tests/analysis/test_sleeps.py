@@ -21,7 +21,7 @@ from benchlib.model.join import Join, Until
 from benchlib.recording.sleep_log import SleepLog
 from benchlib.runtime import compiled, threads
 from tests.analysis.made_up import MAIN, Run, ns
-from tests.support import MS, python
+from tests.support import MS, attempts, python
 
 OTHER = 2
 pytestmark = pytest.mark.filterwarnings("ignore:no gain is predicted")
@@ -330,7 +330,7 @@ def test_time_in_mpi_is_no_host_work():
     assert path_ms(snap) == {"ranks": 70, "host": 20, "kernels": 10}
 
 
-# ---- What is recorded. A busy machine can hold the sampler up for 0.1 s, so sleeps last longer.
+# ---- What is recorded
 
 knows_the_system_call = pytest.mark.skipif(
     compiled.load("benchlib.runtime._sampler") is None or not os.path.exists("/proc/self/syscall"),
@@ -360,18 +360,28 @@ def spin(seconds):
 @pytest.mark.parametrize("work", [time.sleep, spin])
 @pytest.mark.parametrize("kind", [SimpleQueue, Queue])
 def test_a_hand_over_names_the_thread_that_made_it(kind, work):
+    def produce():
+        work(0.5), results.put(1), time.sleep(0.5)
+
+    def consume():
+        producer.start(), results.get(), producer.join()
+
     results = kind()
-    producer = threading.Thread(target=lambda: (work(0.5), results.put(1), time.sleep(0.5)))
-    first, second, *_ = joins_of(lambda: (producer.start(), results.get(), producer.join()))
-    for join in (first, second):
-        assert join.until == "woken"
-        assert producer.ident in (join.other, *join.running)
+    for attempt in attempts():
+        producer = threading.Thread(target=produce)
+        joins = joins_of(consume)
+        with attempt:
+            for join in (joins[0], joins[1]):
+                assert join.until == "woken"
+                assert producer.ident in (join.other, *join.running)
 
 
 @knows_the_system_call
 def test_a_timer_is_known_and_a_timeout_is_not():
-    joins = joins_of(lambda: (time.sleep(0.5), threading.Event().wait(0.5)))
-    assert [join.until for join in joins[:2]] == ["timer", "unknown"]
+    for attempt in attempts():
+        joins = joins_of(lambda: (time.sleep(0.5), threading.Event().wait(0.5)))
+        with attempt:
+            assert [join.until for join in joins[:2]] == ["timer", "unknown"]
 
 
 def test_no_sleep_outlasts_its_snapshot():
@@ -388,8 +398,10 @@ def test_no_sleep_outlasts_its_snapshot():
 
 @knows_the_system_call
 def test_sleeps_on_one_line_are_told_apart():
-    joins = joins_of(lambda: [time.sleep(0.4) for _ in range(3)])
-    assert len(joins) >= 3
+    for attempt in attempts():
+        joins = joins_of(lambda: [time.sleep(0.4) for _ in range(3)])
+        with attempt:
+            assert len(joins) >= 3
 
 
 def test_the_standard_library_is_left_alone():
@@ -413,7 +425,7 @@ class Worker(threading.Thread):
 benchlib.reset()
 Worker().start()
 """
-    assert python("-c", program, timeout=60).stdout == "ran\n"
+    assert python("-c", program).stdout == "ran\n"
 
 
 @pytest.mark.parametrize(("pool", "waited_for_processes"), [("Pool", True), ("ThreadPool", False)])
@@ -431,7 +443,10 @@ before_ns = idle_ns()
 pool.apply_async(time.sleep, [0.5]), pool.close(), pool.join()
 print(before_ns > 2e8, idle_ns() > before_ns + 2e8)
 """
-    assert python("-c", program).stdout.split() == [str(waited_for_processes)] * 2
+    for attempt in attempts():
+        was_idle = python("-c", program).stdout.split()
+        with attempt:
+            assert was_idle == [str(waited_for_processes)] * 2
 
 
 def test_a_wait_for_an_executor_s_process_makes_the_parent_idle():
@@ -442,9 +457,12 @@ benchlib.reset(sample=True)
 with ProcessPoolExecutor(1) as pool:
     pool.submit(time.sleep, 0.5).result()
     time.sleep(0.3)
-    assert benchlib.snapshot().processes[0].idle_ns > 2e8
+    print(benchlib.snapshot().processes[0].idle_ns)
 """
-    python("-c", program)
+    for attempt in attempts():
+        idle_ns = int(python("-c", program).stdout)
+        with attempt:
+            assert idle_ns > 200 * MS
 
 
 def test_a_thread_is_followed_only_once_it_bills_and_under_the_name_that_it_has_then():

@@ -8,7 +8,7 @@ from benchlib.cli import main
 from benchlib.formats.writing import write
 from benchlib.model.snapshot import Snapshot
 from tests.runs import account, kernel, run
-from tests.support import MS
+from tests.support import HUNG_S, MS
 
 
 @pytest.fixture(autouse=True)
@@ -38,7 +38,7 @@ def test_a_closed_pipe_does_not_turn_a_failure_into_a_pass():
     reader, writer = os.pipe()
     os.close(reader)
     command = [sys.executable, "-m", "benchlib", "diff", "fast", "slow", "--fail-over", "50"]
-    result = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, timeout=60)
+    result = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, timeout=HUNG_S)
     os.close(writer)
     assert (result.returncode, result.stderr) == (1, b"")
 

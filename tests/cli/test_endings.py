@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import select
 import signal
 import subprocess
@@ -15,7 +16,7 @@ import pytest
 
 import benchlib
 from benchlib.runtime import scratch
-from tests.support import HAS_LAYER, cli, need, python
+from tests.support import HAS_LAYER, HUNG_S, REPORT, attempts, cli, need, python, until
 
 LOOP = """
 import os, signal, sys, time, benchlib
@@ -60,6 +61,8 @@ def start(tmp_path):
             subprocess.Popen(command, cwd=tmp_path, env=env, **pipes, **DEFAULT_SIGNALS)
         )
         assert processes[-1].stdout.readline() == "ready\n", processes[-1].stderr.read()
+        if words == PATIENT_RUN:  # Until its thread starts, it passes every signal on.
+            until(lambda: len(os.listdir(f"/proc/{processes[-1].pid}/task")) > 1)
         return processes[-1]
 
     yield start
@@ -89,7 +92,7 @@ def saved(folder):
 def test_a_signal_saves_the_run_and_still_kills(start, tmp_path, way, number):
     job = start(LOOP.format(setup=""), *WAYS[way])
     job.send_signal(number)
-    assert job.wait(60) == -number
+    assert job.wait(HUNG_S) == -number
     snap = saved(tmp_path)
     assert (snap["step"].calls > 3, snap.processes[0].ended) == (True, number.name)
     assert f"The program was stopped by {number.name}." in str(snap)
@@ -113,7 +116,7 @@ def test_the_programs_own_handler_decides(start, tmp_path, case):
     setup = f"assert signal.signal(signal.SIGTERM, {handler}) == signal.SIG_DFL"
     job = start(LOOP.format(setup=setup))
     job.terminate()
-    assert (job.wait(60), saved(tmp_path).processes[0].ended) == (status, ended)
+    assert (job.wait(HUNG_S), saved(tmp_path).processes[0].ended) == (status, ended)
 
 
 def test_an_ignored_signal_stays_ignored(tmp_path):
@@ -156,7 +159,7 @@ time.sleep(60)
         (os.kill if to == "us" else os.killpg)(job.pid, number)
     assert job.stdout.readline() == "got\n"
     job.send_signal(signal.SIGUSR2)
-    assert job.wait(60) == 1
+    assert job.wait(HUNG_S) == 1
 
 
 def test_signals_that_come_together_are_each_passed_on_once(start):
@@ -271,13 +274,13 @@ def test_a_program_that_makes_a_group_of_its_own_keeps_the_terminal(tmp_path):
         keyboard.write(b"typed\n")
         assert job.stdout.readline() == b"typed\n"
         keyboard.write(b"\x03")
-        assert job.wait(60) == -signal.SIGINT
+        assert job.wait(HUNG_S) == -signal.SIGINT
 
 
 def test_a_program_that_has_left_our_group_still_gets_its_signals(start):
     job = start(LOOP.format(setup="os.setpgrp()"))
     os.killpg(job.pid, signal.SIGTERM)
-    assert job.wait(60) == -signal.SIGTERM
+    assert job.wait(HUNG_S) == -signal.SIGTERM
 
 
 UNTIL_A_CHECKPOINT = """
@@ -302,7 +305,7 @@ with benchlib.bill_to("work"):
 )
 def test_a_program_that_cannot_save_is_reported_from_a_checkpoint(tmp_path, ending, status, ended):
     words = *RUN, "--no-advice", "--every", "600", "-c", UNTIL_A_CHECKPOINT + ending
-    result = python(*words, cwd=tmp_path, status=status, timeout=120)
+    result = python(*words, cwd=tmp_path, status=status)
     assert "the figures end at the last checkpoint" in " ".join(result.stderr.split())
     assert (saved(tmp_path)["work"].calls, saved(tmp_path).processes[0].ended) == (1, ended)
 
@@ -312,7 +315,7 @@ def test_if_we_are_killed_the_program_is_too_and_still_has_its_report(start, tmp
     program = UNTIL_A_CHECKPOINT + "print('ready', flush=True), time.sleep(600)"
     job = start(program, env={"TMPDIR": str(tmp_path)})
     kill(job.pid, signal.SIGKILL)
-    assert "stopped by SIGKILL" in job.communicate(timeout=60)[1]  # No process holds the pipes.
+    assert "stopped by SIGKILL" in job.communicate(timeout=HUNG_S)[1]  # No process holds the pipes.
     assert saved(tmp_path)["work"].calls == 1
     assert not list(tmp_path.glob("benchlib-*"))
 
@@ -396,13 +399,6 @@ print(began.timestamp() > loading)
     assert python("-c", program, env={"BENCHLIB": "print"}).stdout == "True\n"
 
 
-def until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
 @pytest.mark.parametrize(
     ("words", "env"),
     [
@@ -472,7 +468,7 @@ QUIET = {
 def test_the_watching_is_out_of_the_programs_sight(tmp_path, module):
     need(module)
     words = "-W", "always", *RUN, "--every", "5", "-c", QUIET[module]
-    assert python(*words, cwd=tmp_path, timeout=60).stderr.startswith(("\nline ", "\nelapsed "))
+    assert re.match(REPORT, python(*words, cwd=tmp_path).stderr)
 
 
 @pytest.mark.skipif(not HAS_LAYER, reason="needs the compiled parts")
@@ -507,14 +503,16 @@ import benchlib, time
 flush = benchlib.Benchmark.flush
 def late(*arguments):
     time.sleep(0.5), gate.set_status(0), flush(*arguments)
-print(benchlib.snapshot(0).elapsed_ns, time.perf_counter_ns())
+print(time.perf_counter_ns(), benchlib.snapshot(0).elapsed_ns)
 benchlib.Benchmark.flush = lambda *a: (print(time.perf_counter_ns()), late(*a))
 """
-    result = python(*RUN, "-c", GATED + open_late, cwd=tmp_path)
-    so_far, then, wait_began = map(int, result.stdout.split())
-    snap = saved(tmp_path)
-    assert snap.coverage.timed == 1
-    assert max(snap.elapsed_ns, snap.billed_ns) < so_far + wait_began - then + 400_000_000
+    for attempt in attempts():
+        result = python(*RUN, "-c", GATED + open_late, cwd=tmp_path)
+        then, so_far, wait_began = map(int, result.stdout.split())
+        snap = saved(tmp_path)
+        assert snap.coverage.timed == 1
+        with attempt:
+            assert max(snap.elapsed_ns, snap.billed_ns) < so_far + wait_began - then + 400_000_000
 
 
 def test_a_program_that_executes_itself_again_keeps_both_parts(tmp_path):
@@ -594,6 +592,7 @@ work()
 
 
 def test_a_run_that_is_lost_shows_in_the_exit_status(tmp_path):
-    program = "import os, shutil; shutil.rmtree(os.environ['BENCHLIB_FAMILY'])"
-    ended = cli("run", "-o", tmp_path / "run.json", "-c", program, status=120)
+    program = "import os; os.rename(os.environ['BENCHLIB_FAMILY'], 'lost')"
+    options = {"cwd": tmp_path, "env": {"TMPDIR": tmp_path}}
+    ended = cli("run", "-o", "run.json", "-c", program, **options, status=120)
     assert "there are no figures" in ended.stderr

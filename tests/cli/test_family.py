@@ -5,7 +5,7 @@ import re
 import pytest
 
 import benchlib
-from tests.support import cli, need, python
+from tests.support import REPORT, cli, need, python
 
 WORK = """
 import multiprocessing, os, subprocess, sys, benchlib
@@ -101,5 +101,5 @@ def test_a_child_that_cannot_record_is_missing_and_one_that_is_no_python_is_not(
     child = "subprocess.run(CHILD[:2] + [''], env=OWN | {'PYTHONPATH': 'site'})"
     write(tmp_path, f"{child}; os.spawnlp(os.P_WAIT, 'true', 'true')")
     report = cli("run", "main.py", cwd=tmp_path).stderr
-    assert report.startswith("\nline ")
+    assert re.match(REPORT, report)
     assert "No figures from 1 child process:" in report

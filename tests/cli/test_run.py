@@ -10,7 +10,7 @@ import pytest
 
 import benchlib
 from tests.cli.test_endings import with_a_fault
-from tests.support import cli, need, python
+from tests.support import HUNG_S, REPORT, attempts, cli, need, python
 
 SEES = """
 import pickle, sys
@@ -37,7 +37,7 @@ def same_as_python(folder, *arguments):
     assert (profiled.stdout, profiled.returncode) == (plain.stdout, plain.returncode)
     before, report = profiled.stderr[: len(plain.stderr)], profiled.stderr[len(plain.stderr) :]
     assert before == plain.stderr
-    assert re.match(r"\n(line |function |elapsed )", report)
+    assert re.match(REPORT, report)
     assert "\nelapsed " in report
 
 
@@ -210,20 +210,24 @@ def test_sigterm_from_outside_saves_the_run(tmp_path):
     with subprocess.Popen(command, cwd=tmp_path, **pipes) as process:
         process.stdout.readline()
         process.terminate()
-        assert b"elapsed" in process.communicate(timeout=30)[1]
+        assert b"elapsed" in process.communicate(timeout=HUNG_S)[1]
     assert process.returncode == -signal.SIGTERM
     assert benchlib.load(tmp_path / "run.json").processes[0].argv == ("program.py",)
 
 
 def test_sigterm_stops_a_program_that_hangs_in_the_driver(context, tmp_path):
     program = """
-import os, signal, threading, pyopencl as cl
+import os, signal, threading, time, benchlib, pyopencl as cl
 gate = cl.UserEvent(cl.create_some_context(interactive=False))
-threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGTERM]).start()
+def stop():
+    while (root := benchlib.snapshot()[""]).wait_ns <= root.self_ns / 5:
+        time.sleep(0.05)
+    os.kill(os.getpid(), signal.SIGTERM)
+threading.Thread(target=stop).start()
 gate.wait()
 """
     (tmp_path / "program.py").write_text(program)
-    result = cli("run", "program.py", cwd=tmp_path, status=-signal.SIGTERM, timeout=60)
+    result = cli("run", "program.py", cwd=tmp_path, status=-signal.SIGTERM)
     assert "waiting" in result.stderr
 
 
@@ -262,8 +266,11 @@ def test_a_command_on_the_path_runs_and_its_package_is_the_program(tmp_path):
     (tmp_path / "solve").write_text(script + "if __name__ == '__main__':\n    sys.exit(main())")
     (tmp_path / "solve").chmod(0o755)
     env = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "PYTHONPATH": site}
-    assert "└─ main" in cli("run", "--view", "calls", "solve", env=env).stderr
     assert "is not a Python script" in cli("run", "true", status=2).stderr
+    for attempt in attempts():
+        report = cli("run", "--view", "calls", "solve", env=env).stderr
+        with attempt:
+            assert "└─ main" in report
 
 
 def test_each_output_is_written(tmp_path):
@@ -386,7 +393,10 @@ def test_a_page_shows_the_source_as_it_was_while_the_program_ran(tmp_path):
     program = (
         "sum(range(5_000_000))\n# An aside.\nopen(__file__, 'w').write('# Edited ' + 'since.')"
     )
-    (tmp_path / "program.py").write_text(program)
-    cli("run", "-o", "page.html", "program.py", cwd=tmp_path)
-    page = (tmp_path / "page.html").read_text(encoding="utf-8")
-    assert "An aside" in page and "Edited since" not in page
+    for attempt in attempts():
+        (tmp_path / "program.py").write_text(program)
+        cli("run", "-o", "page.html", "program.py", cwd=tmp_path)
+        page = (tmp_path / "page.html").read_text(encoding="utf-8")
+        assert "Edited since" not in page
+        with attempt:
+            assert "An aside" in page

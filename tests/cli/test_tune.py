@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from tests.support import REPOSITORY, cli, needs_layer
+from tests.support import REPOSITORY, attempts, cli, needs_layer
 
 pytestmark = pytest.mark.device
 
@@ -33,15 +33,17 @@ print(sums.get().sum())
 
 @needs_layer
 def test_a_reduction_keeps_its_size_and_its_source_is_found_behind_a_binary(tmp_path):
-    done = cli("tune", "--kernel", "total", "-o", tmp_path, "--seconds", 0.01, "-c", PROGRAM)
-    assert done.stdout.startswith("2016\n")
-    assert re.search(
-        r"total at <string>:\d+: keep local size \(4,\). The results depend", done.stdout
-    )
-    assert "4 commands, all timed" in done.stderr  # None of the capture's own.
-    result = json.loads((tmp_path / "result.json").read_text())
-    assert (result["local_size"], result["speedup"]) == ([4], 1)
-    assert "sums[get_group_id(0)]" in (tmp_path / "kernel.cl").read_text()
+    for attempt in attempts():
+        done = cli("tune", "--kernel", "total", "-o", tmp_path, "--seconds", 0.01, "-c", PROGRAM)
+        assert done.stdout.startswith("2016\n")
+        assert "4 commands, all timed" in done.stderr  # None of the capture's own.
+        result = json.loads((tmp_path / "result.json").read_text())
+        assert (result["local_size"], result["speedup"]) == ([4], 1)
+        assert "sums[get_group_id(0)]" in (tmp_path / "kernel.cl").read_text()
+        with attempt:
+            # A trial that is slow to compile counts as hung.
+            answer = r"total at <string>:\d+: keep local size \(4,\). The results depend"
+            assert re.search(answer, done.stdout)
 
 
 @needs_layer

@@ -10,7 +10,7 @@ import attrs
 import pytest
 
 from benchlib.runtime.background import no_collection
-from tests.support import HAS_LAYER, REPOSITORY, cli, python
+from tests.support import HAS_LAYER, REPOSITORY, attempts, cli, python
 
 LOOKS_AROUND = """
 import os, pickle, signal, subprocess, sys, tempfile, threading, warnings
@@ -64,7 +64,10 @@ counts = [(time.sleep(0.05), len(sys._current_frames()))[1] for _ in range(20)]
 print(min(counts[5:]))
 """
     sampling = [] if HAS_LAYER else ["--no-sample"]
-    assert cli("run", *sampling, "-c", program).stdout == "1\n"
+    for attempt in attempts():
+        fewest = cli("run", *sampling, "-c", program).stdout
+        with attempt:
+            assert fewest == "1\n"
 
 
 def test_files_that_take_the_numbers_of_closed_descriptors_are_left_alone(tmp_path):

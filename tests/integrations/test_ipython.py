@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.support import REPOSITORY, need, python
+from tests.support import HUNG_S, REPOSITORY, attempts, need, python
 
 OPENCL = """
 import numpy as np, pyopencl as cl
@@ -30,7 +30,7 @@ class Kernel:
             if interrupt and message["msg_type"] == "stream":
                 self.manager.interrupt_kernel()
 
-        options = {"output_hook": keep, "timeout": 120, "stop_on_error": False}
+        options = {"output_hook": keep, "timeout": HUNG_S, "stop_on_error": False}
         reply = self.client.execute_interactive(cell, **options)["content"]
         assert reply["status"] == status, outputs
         return outputs
@@ -55,7 +55,7 @@ def kernel(tmp_path_factory):
     client = manager.client()
     try:
         client.start_channels()
-        client.wait_for_ready(timeout=120)
+        client.wait_for_ready(timeout=HUNG_S)
         kernel = Kernel(manager, client)
         kernel.run("%load_ext benchlib\n%reload_ext benchlib\nimport benchlib, time")
         yield kernel
@@ -121,9 +121,11 @@ def test_a_cells_call_paths_start_at_the_cell(kernel):
 
 
 def test_a_cell_is_sampled(kernel):
-    kernel.run("%%benchlib snap\ntotal = sum(range(10_000_000))")
-    costliest = "max(snap.lines, key=lambda line: line.work_ns).text"
-    assert kernel.value(costliest) == "'total = sum(range(10_000_000))'"
+    for attempt in attempts():
+        kernel.run("%%benchlib snap\ntotal = sum(range(10_000_000))")
+        costliest = "max(snap.lines, key=lambda line: line.work_ns).text"
+        with attempt:
+            assert kernel.value(costliest) == "'total = sum(range(10_000_000))'"
 
 
 def test_an_error_is_passed_on_once_with_its_line_after_the_table(kernel):
@@ -153,8 +155,10 @@ def test_the_run_can_be_saved(kernel):
 )
 def test_a_bad_line_is_refused_before_the_cell_runs(kernel, line):
     outputs = kernel.run(f"%%benchlib {line}\nprint('ran')", status="error")
-    assert [stream["text"].partition(":")[0] for stream in outputs["stream"]] == ["UsageError"]
-    assert "usage: %%benchlib [-o FILE]" in outputs["stream"][0]["text"]
+    said = "".join(stream["text"] for stream in outputs["stream"])
+    assert (said.startswith("UsageError:"), said.count("UsageError")) == (True, 1)
+    assert "usage: %%benchlib [-o FILE]" in said
+    assert "ran" not in said.splitlines()
 
 
 def test_a_syntax_error_is_ipythons_own(kernel):
@@ -175,8 +179,10 @@ def test_a_blocks_time_is_not_also_unbilled(kernel, first):
 
 
 def test_host_time_in_a_block_is_sampled_in_its_account(kernel):
-    kernel.run("%%benchlib snap\nwith benchlib.bill_to('sum'):\n  sum(range(10_000_000))")
-    assert kernel.value("max(snap.calls, key=lambda call: call.host_ns).account") == "'sum'"
+    for attempt in attempts():
+        kernel.run("%%benchlib snap\nwith benchlib.bill_to('sum'):\n  sum(range(10_000_000))")
+        with attempt:
+            assert kernel.value("max(snap.calls, key=lambda call: call.host_ns).account") == "'sum'"
 
 
 @pytest.mark.device
@@ -201,13 +207,16 @@ def test_a_cell_can_await(kernel):
 
 
 def test_cells_go_by_their_numbers_and_their_lines_as_the_notebook_shows_them(kernel):
+    cell = "%%benchlib --view lines\n\nwork()\nsum(range(5_000_001));"
     for _ in range(2):  # Its file's name stays.
-        kernel.run("def work():\n  return sum(range(5_000_000))")
-        number = int(kernel.value("len(In) - 2"))
-        (text,) = texts(kernel.run("%%benchlib --view lines\n\nwork()\nsum(range(5_000_001));"))
-        assert re.search(rf"In\[{number}\]:2 .*\n +return sum\(range\(5_000_000", text)
-        assert re.search(rf"In\[{number + 2}\]:4 .*\n +sum\(range\(5_000_001", text)
-        assert ".py" not in text
+        for attempt in attempts():
+            kernel.run("def work():\n  return sum(range(5_000_000))")
+            number = int(kernel.value("len(In) - 2"))
+            (text,) = texts(kernel.run(cell))
+            assert ".py" not in text
+            with attempt:
+                assert re.search(rf"In\[{number}\]:2 .*\n +return sum\(range\(5_000_000", text)
+                assert re.search(rf"In\[{number + 2}\]:4 .*\n +sum\(range\(5_000_001", text)
 
 
 def test_the_magic_takes_the_reports_flags(kernel):

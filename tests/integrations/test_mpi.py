@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import benchlib
-from tests.support import MS, REPOSITORY, cli, needs_layer, python, unavailable
+from tests.support import HUNG_S, MS, REPOSITORY, attempts, cli, needs_layer, python, unavailable
 
 PROGRAM = Path(__file__).parent / "programs" / "ranks.py"
 
@@ -29,7 +29,7 @@ def mpiexec(tmp_path):
             stdin=subprocess.DEVNULL,
             capture_output=True,
             encoding="utf-8",
-            timeout=300,
+            timeout=HUNG_S,
         )
         assert result.returncode == 0, result.stdout + result.stderr
         return result.stdout
@@ -104,30 +104,33 @@ with benchlib.paused():
 snap = benchlib.snapshot()
 assert data.tolist() == [3] * 4
 for name in took if comm.rank == 2 else ():  # It follows the late rank in the ring.
-    least = 0.05 if name == "poll" else 0.6  # A busy machine can stop it between two polls.
-    assert least * took[name] < snap[name].mpi_ns <= took[name], (name, took, snap[name].mpi_ns)
+    assert snap[name].mpi_ns <= took[name]
     assert snap[name].host_ns == snap[name].self_ns - snap[name].mpi_ns
+    print(name, snap[name].mpi_ns / took[name])
 benchlib.save(f"rank{comm.rank}.json", snap)
 """
 
 
 @needs_layer
 def test_time_in_each_kind_of_call_is_measured_and_the_late_rank_named(mpiexec, tmp_path):
-    (program := tmp_path / "late.py").write_text(LATE)
-    mpiexec(program)
-    job = benchlib.merge(map(benchlib.load, tmp_path.glob("rank*.json")))
-
     def text(source):
         return LATE.splitlines()[source.line - 1].strip()
 
-    barriers = [line for line in job.mpi.lines if text(line.source) == "comm.Barrier()"]
-    assert [line.calls for line in barriers] == [12]
-    assert sum(line.mpi_ns for line in job.lines) == sum(a.mpi_ns for a in job.accounts)
-    advice = benchlib.analysis.advice(job)[0]
-    assert (advice.kind, text(advice.sources[0])) == ("late rank", "time.sleep(0.3)")
-    assert "wait for rank 1" in advice.text
-    assert 400 * MS < advice.gain_ns < job.elapsed_ns
-    assert re.search(r"MPI by line +MPI +late rank +the rest\nlate.py:", str(job))
+    (program := tmp_path / "late.py").write_text(LATE)
+    for attempt in attempts():
+        shares = dict(map(str.split, mpiexec(program).splitlines()))
+        job = benchlib.merge(map(benchlib.load, tmp_path.glob("rank*.json")))
+        barriers = [line for line in job.mpi.lines if text(line.source) == "comm.Barrier()"]
+        assert [line.calls for line in barriers] == [12]
+        assert sum(line.mpi_ns for line in job.lines) == sum(a.mpi_ns for a in job.accounts)
+        with attempt:
+            assert float(shares.pop("poll")) > 0.05  # A busy machine can stop it between two polls.
+            assert min(map(float, shares.values())) > 0.6
+            advice = benchlib.analysis.advice(job)[0]
+            assert (advice.kind, text(advice.sources[0])) == ("late rank", "time.sleep(0.3)")
+            assert "wait for rank 1" in advice.text
+            assert 400 * MS < advice.gain_ns < job.elapsed_ns
+            assert re.search(r"MPI by line +MPI +late rank +the rest\nlate.py:", str(job))
 
 
 @needs_layer

@@ -12,7 +12,7 @@ import pytest
 import benchlib
 from benchlib import bill_to
 from tests.accounts.test_faults import OPENCL, PRELUDE
-from tests.support import need, needs_layer, python
+from tests.support import HUNG_S, need, needs_layer, python
 
 
 def counts():
@@ -50,7 +50,7 @@ def test_threading_may_first_hear_of_a_thread_in_the_middle_of_a_block(kernels, 
         event = cl.enqueue_marker(queue)
         event.set_callback(cl.command_execution_status.COMPLETE, work)
         queue.flush()
-    assert ended.acquire(timeout=60)
+    assert ended.acquire(timeout=HUNG_S)
     assert counts() == {"work": 2, "later": 1}
 
 

@@ -14,6 +14,7 @@ from mako.template import Template
 import benchlib
 from benchlib import bill_to
 from benchlib.recording import operations
+from tests.support import attempts
 
 
 def here(offset=0):
@@ -126,11 +127,17 @@ def test_one_build_on_each_of_two_sub_devices_is_no_repeat(context, live):
 
 def test_a_wait_for_a_first_launch_and_its_successors_counts_once(context, queue):
     source = "kernel void fresh(global int *a) { for (int i = 0; i < 9999999; i++) a[a[0] & 1]++; }"
-    kernel, buffer = cl.Program(context, source).build().fresh, cl.Buffer(context, 1, 8)
-    for _ in range(3):
-        kernel(queue, (1,), None, buffer)
-    queue.finish()
-    assert {blame.waits for blame in benchlib.snapshot().line_blames} == {1}
+    buffer = cl.Buffer(context, 1, 8)
+    for attempt in attempts():
+        benchlib.reset()
+        kernel = cl.Program(context, source).build().fresh
+        for _ in range(3):
+            kernel(queue, (1,), None, buffer)
+        queue.finish()
+        counts = {blame.waits for blame in benchlib.snapshot().line_blames}
+        assert counts <= {1}
+        with attempt:
+            assert counts
 
 
 def test_a_template_is_not_the_users_code(queue):

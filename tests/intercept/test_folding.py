@@ -11,7 +11,7 @@ import benchlib
 from benchlib import bill_to
 from benchlib.intercept import stream
 from benchlib.intercept.records import MAX_UNFINISHED
-from tests.support import python, unavailable
+from tests.support import HUNG_S, python, unavailable
 
 COMPLETE = cl.command_execution_status.COMPLETE
 
@@ -65,7 +65,8 @@ def test_a_program_that_never_flushes_is_folded_as_it_goes(kernels, queue, monke
     monkeypatch.setattr(stream, "readers", [*stream.readers, lambda batch: folded.set()])
     for _ in range(12_000):
         kernels.bump(queue)
-    assert folded.wait(30)
+    assert folded.wait(HUNG_S)
+    queue.finish()  # Or they would hold up the next test's commands.
 
 
 def test_what_is_still_running_is_pending_and_is_folded_later(kernels, queue, gate):
@@ -75,7 +76,7 @@ def test_what_is_still_running_is_pending_and_is_folded_later(kernels, queue, ga
     coverage = benchlib.snapshot(timeout=0.01).coverage
     assert (coverage.timed, coverage.pending) == (1, 5000)
     gate.set_status(COMPLETE)
-    assert benchlib.snapshot().coverage.timed == 1 + 5000
+    assert benchlib.snapshot(timeout=HUNG_S).coverage.timed == 1 + 5000
 
 
 def test_commands_in_flight_at_a_reset_are_not_billed_to_what_follows(kernels, queue, gate):

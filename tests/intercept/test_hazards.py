@@ -3,7 +3,6 @@
 import signal
 import sys
 import threading
-import time
 import warnings
 import weakref
 
@@ -12,8 +11,9 @@ import pyopencl as cl
 import pytest
 
 import benchlib
+from benchlib.intercept import stream
 from tests.accounts.test_faults import OPENCL, PRELUDE
-from tests.support import needs_layer, python
+from tests.support import needs_layer, python, until
 
 
 def test_a_dropped_copy_event_still_waits_and_frees_its_array(kernels, queue, context):
@@ -47,7 +47,7 @@ assert sys.getrefcount(upload) == 2, "benchlib holds an event whose destructor w
 for stuck in (upload, queue, context, gate):
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(stuck))
 """
-    python("-c", PRELUDE + OPENCL + program, timeout=60)
+    python("-c", PRELUDE + OPENCL + program)
 
 
 def test_a_wait_releases_events_and_so_their_buffers(kernels, queue):
@@ -57,10 +57,8 @@ def test_a_wait_releases_events_and_so_their_buffers(kernels, queue):
         kernels.bump(queue)  # Some drivers keep a queue's last event.
     queue.finish()
     assert len(set(map(sys.getrefcount, (event, unseen)))) == 1
-    deadline = time.monotonic() + 5  # A driver's own thread may let go of it a moment later.
-    while event.reference_count > unseen.reference_count and time.monotonic() < deadline:
-        time.sleep(0.01)
-    assert event.reference_count <= unseen.reference_count
+    # A driver's own thread may let go of it a moment later.
+    until(lambda: event.reference_count <= unseen.reference_count)
 
 
 def test_an_enqueue_neither_asks_the_event_for_its_queue_nor_starts_a_thread(
@@ -68,11 +66,12 @@ def test_an_enqueue_neither_asks_the_event_for_its_queue_nor_starts_a_thread(
 ):
     monkeypatch.setattr(cl.Event, "command_queue", None)
     monkeypatch.setattr(cl.Event, "set_callback", None)
-    queue, threads = new_queue(), threading.active_count()
+    queue, threads = new_queue(), set(threading.enumerate())
     kernels.bump(queue)
     mapped, _ = cl.enqueue_map_buffer(queue, kernels.buffer, cl.map_flags.READ, 0, 4, np.int32)
     mapped.base.release()
-    assert (benchlib.snapshot().coverage.timed, threading.active_count()) == (3, threads)
+    assert benchlib.snapshot().coverage.timed == 3
+    assert set(threading.enumerate()) <= threads
 
 
 def test_a_queue_that_has_left_its_with_block_is_not_touched(kernels, new_queue):
@@ -91,12 +90,12 @@ kernel(queue, (1,), None, buffer, wait_for=[gate])
 if (pid := os.fork()) == 0:
     cl.Event.get_info = cl.CommandQueue.flush = lambda *_: os._exit(1)
     benchlib.flush()
-    os._exit(benchlib.snapshot(timeout=60).coverage.total)
+    os._exit(benchlib.snapshot(timeout=3600).coverage.total)
 assert os.waitpid(pid, 0)[1] == 0
 gate.set_status(cl.command_execution_status.COMPLETE)
 assert benchlib.snapshot().coverage.timed == 1
 """
-    python("-c", PRELUDE + OPENCL + program, timeout=30)
+    python("-c", PRELUDE + OPENCL + program)
 
 
 @needs_layer
@@ -116,19 +115,20 @@ if (pid := os.fork()) == 0:
     folded = threading.Event()
     stream.readers.append(lambda batch: folded.set())
     make_records()
-    os._exit(not folded.wait(30))
+    os._exit(not folded.wait(120))
 assert os.waitpid(pid, 0)[1] == 0
 """
-    python("-c", PRELUDE + OPENCL + program, timeout=120)
+    python("-c", PRELUDE + OPENCL + program)
 
 
 def test_ctrl_c_during_a_blocking_copy_is_counted(kernels, queue, gate):
     def press():
+        until(lambda: threading.main_thread().ident in stream.waiting_threads()[0])
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
         gate.set_status(cl.command_execution_status.COMPLETE)
 
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    threading.Timer(0.2, press).start()
+    threading.Thread(target=press).start()
     with pytest.raises(KeyboardInterrupt), benchlib.bill_to("read"):
         cl.enqueue_copy(queue, np.empty(1, np.int32), kernels.buffer, wait_for=[gate])
     signal.signal(signal.SIGINT, previous)
@@ -146,7 +146,7 @@ snap = benchlib.snapshot()
 print(snap.coverage.failed + snap.coverage.invalid_stamps, snap.coverage.total, flush=True)
 os._exit(0)
 """
-    assert python("-c", PRELUDE + OPENCL + program, timeout=60).stdout == "1 1\n"
+    assert python("-c", PRELUDE + OPENCL + program).stdout == "1 1\n"
 
 
 def test_a_barrier_adds_no_device_time(kernels, queue):

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import gc
 import re
 import shutil
 import subprocess
@@ -15,7 +16,7 @@ import pytest
 import benchlib
 from benchlib import bill_to
 from tests.accounts.test_faults import OPENCL, PRELUDE
-from tests.support import REPOSITORY, needs_layer, python, unavailable
+from tests.support import HUNG_S, REPOSITORY, attempts, needs_layer, python, unavailable
 
 pytestmark = needs_layer
 
@@ -83,6 +84,7 @@ def test_a_native_call_without_an_event_is_billed_timed_and_placed(kernels, queu
 
 
 def test_budgets_observers_and_memory_see_native_calls(context, kernels, queue, nothing):
+    gc.collect()  # Earlier tests may have left buffers in cycles.
     benchlib.reset(memory=True)
     before, reports = benchlib.snapshot().peak_bytes, []
     one, loader.clCreateBuffer.restype = (ctypes.c_size_t * 1)(1), P
@@ -114,14 +116,17 @@ def test_copy_host_ptr_is_host_time_with_bytes_and_no_command(context, live):
 
 @pytest.mark.parametrize("pause_s", [0, 0.002])
 def test_polling_is_waiting(kernels, queue, pause_s):
-    with bill_to("poll"):
-        event = [kernels.slow(queue) for _ in range(4)][-1]
-        queue.flush()
-        while event.command_execution_status:
-            time.sleep(pause_s)
-    snap = benchlib.snapshot()
-    assert snap["poll"].wait_ns > snap["poll"].self_ns / 2
-    assert snap.blames[0].name == "slow"
+    for attempt in attempts():
+        benchlib.reset()
+        with bill_to("poll"):
+            event = [kernels.slow(queue) for _ in range(4)][-1]
+            queue.flush()
+            while event.command_execution_status:
+                time.sleep(pause_s)
+        snap = benchlib.snapshot()
+        with attempt:
+            assert snap["poll"].wait_ns > snap["poll"].self_ns / 2
+            assert snap.blames[0].name == "slow"
 
 
 def test_asking_for_a_status_between_pieces_of_work_is_no_waiting(kernels, queue, gate):
@@ -167,7 +172,7 @@ def test_a_drivers_callback_can_enqueue(kernels, queue, new_queue):
     event = kernels.slow(queue)
     loader.clSetEventCallback(P(event.int_ptr), 0, callback, None)
     queue.finish()
-    assert done.wait(30)
+    assert done.wait(HUNG_S)
     assert benchlib.snapshot().coverage.timed == 2
 
 
@@ -199,7 +204,7 @@ for _ in range(5000):
     kernel(queue, (1,), None, buffer)
 queue.finish()
 """
-    assert python("-c", PRELUDE + OPENCL + program, timeout=60).stderr.count("benchlib") == 0
+    assert python("-c", PRELUDE + OPENCL + program).stderr.count("benchlib") == 0
 
 
 def test_names_of_any_script_reach_the_report(queue):

@@ -6,7 +6,7 @@ import pyopencl as cl
 import pytest
 
 import benchlib
-from tests.support import cli, needs_layer, python
+from tests.support import attempts, cli, needs_layer, python
 
 SOURCE = "kernel void move(global int *a) { %s; }"
 
@@ -74,10 +74,12 @@ for _ in range(20):
 @pytest.mark.parametrize("core", ["", "python"])
 def test_a_helpers_line_names_its_costly_caller_though_the_builds_came_before_the_reset(core):
     program = PROGRAM + "benchlib.print(view='lines', width=200)"
-    report = python("-c", program, env={"BENCHLIB_CORE": core}).stdout
-    assert re.search(r"<string>:10 .*\n +[\d.]+ m?s in calls from <string>:16\n", report)
-    assert "move#2 at <string>:10" in report
-    assert "<string>:15" not in report
+    for attempt in attempts():
+        report = python("-c", program, env={"BENCHLIB_CORE": core}).stdout
+        with attempt:
+            assert re.search(r"<string>:10 .*\n +[\d.]+ m?s in calls from <string>:16\n", report)
+            assert "move#2 at <string>:10" in report
+            assert "<string>:15" not in report
 
 
 @pytest.mark.device

@@ -5,9 +5,9 @@ import pytest
 import benchlib
 from benchlib import bill_to, track
 from benchlib.model.distribution import Distribution
-from benchlib.recording import activity
-from benchlib.recording.freeze import checkpoint
+from benchlib.recording import activity, freeze
 from tests.intercept.test_folding import duration
+from tests.support import HUNG_S
 
 
 def native(enqueue):
@@ -42,11 +42,12 @@ def test_track_renames_a_known_command(kernels, queue, folded):
 
 
 @pytest.mark.parametrize("timeline", [0, 100])
-def test_track_renames_after_snapshots_and_checkpoints(kernels, queue, live, timeline):
+def test_track_renames_after_snapshots_and_checkpoints(kernels, queue, live, timeline, monkeypatch):
+    monkeypatch.setattr(freeze, "_UNSETTLED_NS", HUNG_S * freeze._UNSETTLED_NS)
     benchlib.reset(timeline=timeline)
     events = [kernels.bump(queue) for _ in range(6)]
     assert figures("") == {"bump": (6, sum(map(duration, events)))}
-    checkpoint(live._stacks)
+    freeze.checkpoint(live._stacks)
     for event in events[::2]:
         track(event, name="even")
     snap = benchlib.snapshot()

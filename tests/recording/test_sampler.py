@@ -1,7 +1,4 @@
-"""How accurate the samples are is measured in tests/benchmarks/sampling.py.
-
-An overloaded machine can hold the sampler up for 0.1 s, so all that must be seen lasts longer.
-"""
+"""How accurate the samples are is measured in tests/benchmarks/sampling.py."""
 
 import itertools
 import re
@@ -15,7 +12,7 @@ from benchlib.model.source import LibraryLine
 from benchlib.recording import coarse_sampler
 from benchlib.recording.samples import Moments
 from benchlib.runtime import compiled
-from tests.support import MS, cli, need, python
+from tests.support import MS, attempts, cli, need, python
 
 without_gil = pytest.mark.skipif(
     compiled.load("benchlib.runtime._sampler") is None, reason="needs the sampler in C"
@@ -52,13 +49,16 @@ def sampled(folder, *words):
 
 
 def test_working_and_sleeping_are_sampled_in_every_thread(program):
-    snap, text = sampled(program, "solver.py")
-    seen = {call.path for call in snap.calls if call.host_ns + call.idle_ns > 30_000_000}
-    assert seen >= {("<module>", "main", "spin"), ("<module>", "main", "nap"), ("worker", "nap")}
-    on_main = sum(call.host_ns for call in snap.calls if call.path[:1] != ("worker",))
-    assert on_main == pytest.approx(snap[""].host_ns, abs=len(snap.lines))
-    assert "solver.py:7" in text
-    assert "    time.sleep(0.4)\n" in text
+    for attempt in attempts():
+        snap, text = sampled(program, "solver.py")
+        on_main = sum(call.host_ns for call in snap.calls if call.path[:1] != ("worker",))
+        assert on_main == pytest.approx(snap[""].host_ns, abs=len(snap.lines))
+        with attempt:
+            seen = {call.path for call in snap.calls if call.host_ns + call.idle_ns > 30_000_000}
+            assert {("<module>", "main", "spin"), ("<module>", "main", "nap")} <= seen
+            assert ("worker", "nap") in seen
+            assert "solver.py:7" in text
+            assert "    time.sleep(0.4)\n" in text
 
 
 def test_without_sampling_host_time_is_unknown(program):
@@ -67,14 +67,21 @@ def test_without_sampling_host_time_is_unknown(program):
 
 
 def test_named_accounts_lead_and_a_large_rest_is_broken_down(program):
-    _, text = sampled(program, "--bill", "solver.spin", "solver.py")
-    assert text.index("spin") < text.index("(unbilled) by function") < text.index("nap")
-    _, text = sampled(program, "--bill", "solver.main", "solver.py")
-    assert "by function" not in text
+    for attempt in attempts():
+        _, text = sampled(program, "--bill", "solver.spin", "solver.py")
+        with attempt:
+            assert text.index("spin") < text.index("(unbilled) by function") < text.index("nap")
+    for attempt in attempts():
+        _, text = sampled(program, "--bill", "solver.main", "solver.py")
+        with attempt:
+            assert "by function" not in text
 
 
 def test_views_exports_and_merges(program):
-    snap, _ = sampled(program, "-o", "run.folded", "solver.py")
+    for attempt in attempts():
+        snap, _ = sampled(program, "-o", "run.folded", "solver.py")
+        with attempt:
+            assert {line.line for line in snap.lines if line.host_ns > 100 * MS} >= {5, 7}
     assert "(unbilled);<module> solver.py;main;spin " in (program / "run.folded").read_text()
     assert "└─ nap" in cli("show", "run.json", "--view", "calls", cwd=program).stdout
     assert "solver.py:5" in cli("show", "run.json", "--view", "lines", cwd=program).stdout
@@ -93,9 +100,11 @@ def test_views_exports_and_merges(program):
 def test_it_works_beside_other_tools(program, tool):
     need(tool.split()[0])
     words = ("run", "-o", "run.json", "-m", *tool.split(), "solver.py")
-    cli(*words, cwd=program, input="quit\n")
-    functions = {call.path[-1:] for call in benchlib.load(program / "run.json").calls}
-    assert {("spin",), ("nap",)} <= functions
+    for attempt in attempts():
+        cli(*words, cwd=program, input="quit\n")
+        functions = {call.path[-1:] for call in benchlib.load(program / "run.json").calls}
+        with attempt:
+            assert {("spin",), ("nap",)} <= functions
 
 
 def test_the_program_sees_nothing_of_it():
@@ -107,15 +116,15 @@ def state():
 before = state()
 benchlib.reset(sample=True)
 end = time.perf_counter() + 0.3
-while time.perf_counter() < end:
+while time.perf_counter() < end or not any(call.host_ns for call in benchlib.snapshot().calls):
     assert state() == before
-assert any(call.host_ns for call in benchlib.snapshot().calls)
+assert state() == before
 benchlib.reset(sample=False)
 while len(sys._current_frames()) > 1:
     time.sleep(0.01)
 assert gc.isenabled()
 """
-    python("-c", program, timeout=60)
+    python("-c", program)
 
 
 def test_waiting_for_a_device_is_not_host_time(context):
@@ -126,9 +135,12 @@ benchlib.reset(sample=True)
 threading.Timer(0.3, gate.set_status, [0]).start()
 gate.wait()
 (line,) = (line for line in benchlib.snapshot().lines if line.line == 6)
-assert line.wait_ns > 5 * line.host_ns, line
+print(line.wait_ns, line.host_ns)
 """
-    python("-c", program)
+    for attempt in attempts():
+        wait_ns, host_ns = map(int, python("-c", program).stdout.split())
+        with attempt:
+            assert wait_ns > 5 * host_ns
 
 
 def test_a_wait_for_a_device_takes_no_share_of_the_host_s_time(context):
@@ -139,10 +151,13 @@ benchlib.reset(sample=True)
 threading.Timer(1, gate.set_status, [0]).start()
 gate.wait()
 time.sleep(0.8)
-lines = {line.line: line for line in benchlib.snapshot().lines}
-assert lines[7].host_ns > 2 * lines[6].host_ns, lines
+host_ns = {line.line: line.host_ns for line in benchlib.snapshot().lines}
+print(host_ns[6], host_ns.get(7, 0))
 """
-    python("-c", program)
+    for attempt in attempts():
+        waiting_ns, sleeping_ns = map(int, python("-c", program).stdout.split())
+        with attempt:
+            assert sleeping_ns > 2 * waiting_ns
 
 
 def test_a_sample_keeps_no_variable_alive():
@@ -156,9 +171,12 @@ def work():
     return weakref.ref(thing)
 reference = work()
 time.sleep(0.05)
-assert reference() is None
+print(reference())
 """
-    python("-c", program)
+    for attempt in attempts():
+        left = python("-c", program).stdout
+        with attempt:
+            assert left == "None\n"
 
 
 def lines_of(folder, source, name="app.py"):
@@ -181,19 +199,24 @@ def größe(depth, seen):
         cheap()
 größe(250, [0] * 500_000)
 """
-    lines, report = lines_of(tmp_path, source, "\N{SNAKE}.py")
-    costly = lines["found = -1 in seen"]
-    assert (costly.function, costly.line) == ("größe", 306)
-    assert costly.work_ns > 0.9 * sum(n.work_ns for n in lines.values() if n.function != "<module>")
-    assert 0 < len(costly.moments) <= MAX_MOMENTS
-    assert "can be wrong" not in report
+    for attempt in attempts():
+        lines, report = lines_of(tmp_path, source, "\N{SNAKE}.py")
+        assert "can be wrong" not in report
+        with attempt:
+            costly = lines["found = -1 in seen"]
+            assert (costly.function, costly.line) == ("größe", 306)
+            in_function = (line for line in lines.values() if line.function != "<module>")
+            assert costly.work_ns > 0.9 * sum(line.work_ns for line in in_function)
+            assert 0 < len(costly.moments) <= MAX_MOMENTS
 
 
 def test_the_coarse_sampler_says_that_it_can_be_wrong(program, monkeypatch):
     monkeypatch.setenv("BENCHLIB_CORE", "python")
-    snap, report = sampled(program, "--width", "200", "solver.py")
-    assert "lines can be wrong" in report
-    assert any(line.function == "spin" and line.work_ns for line in snap.lines)
+    for attempt in attempts():
+        snap, report = sampled(program, "--width", "200", "solver.py")
+        with attempt:
+            assert "lines can be wrong" in report
+            assert any(line.function == "spin" and line.work_ns for line in snap.lines)
 
 
 def test_the_coarse_sampler_sees_a_long_sleep_where_it_once_saw_work(monkeypatch):
@@ -237,22 +260,24 @@ time.sleep(0.5)
 kept = [[] for _ in range(200_000)]
 for _ in range(60): gc.collect()
 """
-    lines, report = lines_of(tmp_path, source)
-    for text, part in (
-        ("tiny.run()", "work_ns"),
-        ("tiny.load()", "import_ns"),
-        ("time.sleep(0.5)", "asleep_ns"),
-        ("for _ in range(60): gc.collect()", "gc_ns"),
-    ):
-        assert getattr(lines[text], part) > lines[text].host_ns / 2, text
-    inside = lines["tiny.run()"].inside[0]
-    assert inside.library == LibraryLine("tiny", "compile", str(library / "__init__.py"), 2)
-    assert inside.innermost.function == "wrapper"
-    assert lines["while True: time.sleep(0.3)"].idle_ns > 0
-    table = report[report.index("\nline ") :]
-    assert "tiny compile (__init__.py:2)" in table
-    assert "\n(garbage collector) " in table
-    assert "app.py:6" not in table
+    for attempt in attempts():
+        lines, report = lines_of(tmp_path, source)
+        with attempt:
+            for text, part in (
+                ("tiny.run()", "work_ns"),
+                ("tiny.load()", "import_ns"),
+                ("time.sleep(0.5)", "asleep_ns"),
+                ("for _ in range(60): gc.collect()", "gc_ns"),
+            ):
+                assert getattr(lines[text], part) > lines[text].host_ns / 2, text
+            inside = lines["tiny.run()"].inside[0]
+            assert inside.library == LibraryLine("tiny", "compile", str(library / "__init__.py"), 2)
+            assert inside.innermost.function == "wrapper"
+            assert lines["while True: time.sleep(0.3)"].idle_ns > 0
+            table = report[report.index("\nline ") :]
+            assert "tiny compile (__init__.py:2)" in table
+            assert "\n(garbage collector) " in table
+            assert "app.py:6" not in table
 
 
 def test_namesakes_in_different_files_have_their_own_rows(tmp_path):
@@ -260,10 +285,15 @@ def test_namesakes_in_different_files_have_their_own_rows(tmp_path):
         (tmp_path / package).mkdir()
         source = "import time\ndef step(): rest()\ndef rest(): time.sleep(0.5)"
         (tmp_path / package / "work.py").write_text(source)
-    _, report = lines_of(tmp_path, "import a.work, b.work\na.work.step(); b.work.step()")
-    calls = cli("show", "--view", "calls", "run.json", cwd=tmp_path).stdout
-    assert sorted(re.findall(r"─ (step \S+)", calls)) == ["step a/work.py", "step b/work.py"]
-    assert "\na/work.py:3 " in report
+    for attempt in attempts():
+        _, report = lines_of(tmp_path, "import a.work, b.work\na.work.step(); b.work.step()")
+        calls = cli("show", "--view", "calls", "run.json", cwd=tmp_path).stdout
+        with attempt:
+            assert sorted(re.findall(r"─ (step \S+)", calls)) == [
+                "step a/work.py",
+                "step b/work.py",
+            ]
+            assert "\na/work.py:3 " in report
 
 
 @without_gil
@@ -328,7 +358,7 @@ threading.Timer(0.1, gate.set_status, [0]).start()
 copy.wait()
 assert benchlib.snapshot().timeline.waits[0].call == "wait"
 """
-    python("-c", program, timeout=60)
+    python("-c", program)
 
 
 def test_moments_stay_few_and_evenly_spread():

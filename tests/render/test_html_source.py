@@ -11,7 +11,7 @@ from benchlib.model.calls import Line
 from benchlib.render.html import page, sources
 from benchlib.runtime import texts
 from tests.pictures import PROGRAM, embedded, unedited_run, with_process
-from tests.support import MS, cli
+from tests.support import MS, attempts, cli
 
 SAVED = {1, 5, 9, 11, 12}
 """The lines of PROGRAM whose text is in its run."""
@@ -113,14 +113,17 @@ def test_without_source_the_page_holds_no_line_of_the_program(file):
 
 
 def test_a_program_that_is_edited_while_it_runs_is_shown_as_it_ran(tmp_path):
-    (tmp_path / "count.py").write_text(
-        "import pathlib\n"
-        "pathlib.Path(__file__).write_text(5 * ('ed' + 'ited()\\n'))\n"
-        "sum(n for n in range(3_000_000))\n"
-    )
-    cli("run", "-o", "count.html", "count.py", cwd=tmp_path)
-    text = (tmp_path / "count.html").read_text(encoding="utf-8")
-    assert ("3_000_000" in text, "edited()" in text) == (True, False)
+    for attempt in attempts():
+        (tmp_path / "count.py").write_text(
+            "import pathlib\n"
+            "pathlib.Path(__file__).write_text(5 * ('ed' + 'ited()\\n'))\n"
+            "sum(n for n in range(3_000_000))\n"
+        )
+        cli("run", "-o", "count.html", "count.py", cwd=tmp_path)
+        text = (tmp_path / "count.html").read_text(encoding="utf-8")
+        assert "edited()" not in text
+        with attempt:
+            assert "3_000_000" in text
 
 
 def test_a_file_that_is_first_seen_after_an_edit_is_not_taken_for_what_ran(file):
@@ -138,7 +141,14 @@ def test_a_file_dated_in_the_future_counts_from_when_it_was_read(file):
 
 def test_benchlib_run_embeds_the_program_unless_told_not_to(tmp_path):
     (tmp_path / "count.py").write_text("UNUSED = 'a constant'\nsum(n for n in range(3_000_000))\n")
-    for flags, expected in (([], True), (["--no-source"], False)):
+
+    def shown(*flags):
         cli("run", *flags, "-o", "count.html", "count.py", cwd=tmp_path)
         text = (tmp_path / "count.html").read_text(encoding="utf-8")
-        assert ("a constant" in text, "3_000_000" in text) == (expected, expected)
+        return "a constant" in text, "3_000_000" in text
+
+    assert shown("--no-source") == (False, False)
+    for attempt in attempts():
+        found = shown()
+        with attempt:
+            assert found == (True, True)

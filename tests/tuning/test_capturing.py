@@ -17,7 +17,7 @@ from benchlib.tuning.capturing import Capture, free_folder, install
 from benchlib.tuning.launch import is_edited, read_launch
 from benchlib.tuning.profile import Profile
 from benchlib.tuning.replayer import Replayer
-from tests.support import REPOSITORY, needs_layer
+from tests.support import HUNG_S, REPOSITORY, needs_layer
 
 pytestmark = [needs_layer, pytest.mark.device]
 
@@ -53,7 +53,7 @@ def edit(file, old, new):
 
 def test_every_kind_of_argument_replays_to_the_programs_own_results(captured):
     folder = captured("mixed")
-    with Replayer(folder, 60) as replayer:
+    with Replayer(folder, HUNG_S) as replayer:
         assert (replayer.baseline.from_program, replayer.baseline.noise) == (None, None)
         assert replayer.baseline.limits.uses_local_memory
     assert [memory.size for memory in replayer.launch.memories] == [64, 6144, 64]
@@ -120,9 +120,10 @@ def test_a_crash_or_a_hang_costs_only_its_trial(twice, context):
     edit(twice / "original.cl", "    out[get", f"{trouble} out[get")
     edit(twice / "launch.json", '"local_size": null', '"local_size": [8]')
     with Replayer(twice, 0) as replayer:
+        replayer._patience_s = HUNG_S  # For the processes that follow the one that hangs.
         original = replayer.launch.original
-        crash, hang, fine = (
-            replayer.trial(type(original)(original.options, (64,), (size,))) for size in (2, 4, 8)
+        hang, crash, fine = (
+            replayer.trial(type(original)(original.options, (64,), (size,))) for size in (4, 2, 8)
         )
     assert crash.failure == "it crashed with SIGSEGV"
     assert hang.failure.startswith("it hung")

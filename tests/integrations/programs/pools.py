@@ -92,7 +92,7 @@ def in_flight(start):
 
     threading.Thread(target=fold, daemon=True).start()
     with start.Pool(2) as pool:
-        pool.map_async(worker(tick), [1] * 4).get(timeout=60)
+        pool.map(worker(tick), [1] * 4)
     done.set()
     gate.set_status(cl.command_execution_status.COMPLETE)
     queue.finish()
