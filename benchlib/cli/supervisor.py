@@ -132,6 +132,7 @@ class _Relay:
         """Each signal, and when it came. None if the program had yet to start."""
         self._witnessed_at: dict[int, float] = {}
         self._listening = Lock()
+        self._stopped_at = 0.0
 
         numbers = [*signal.valid_signals() - _numbers(_NOT_PASSED_ON)]
         numbers = [n for n in numbers if signal.getsignal(n) != signal.SIG_IGN]  # As by `nohup`.
@@ -162,7 +163,8 @@ class _Relay:
             self._received.put((number, None))
         elif number == signal.SIGTSTP:  # We stop too, once it is passed on.
             signal.signal(number, signal.SIG_DFL)
-            self._pass_on(self._program, number, time.monotonic())
+            self._stopped_at = time.monotonic()
+            self._pass_on(self._program, number, self._stopped_at)
             signal.raise_signal(number)
             signal.signal(number, self._receive)
         elif self._program.returncode is None:
@@ -175,6 +177,8 @@ class _Relay:
         with suppress(ProcessLookupError):
             has_left = os.getpgid(program.pid) != os.getpgrp()
             if has_left or at is None or not self._reached_the_group(number, at):
+                if number == signal.SIGCONT and (at or 0) < self._stopped_at:
+                    return  # Linux too discards one that a request to stop has overtaken.
                 os.kill(program.pid, number)
             if has_left and number in _numbers(_ENDING):  # It may be stopped.
                 os.kill(program.pid, signal.SIGCONT)

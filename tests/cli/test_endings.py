@@ -175,7 +175,7 @@ while True:
 """
     job = start(program, PATIENT_RUN)
     job.send_signal(signal.SIGSTOP)
-    until(lambda: state_and_parent(job.pid)[0] == "T")
+    until(lambda: is_stopped(job.pid))
     os.killpg(job.pid, signal.SIGTERM)
     job.send_signal(signal.SIGUSR1)
     job.send_signal(signal.SIGUSR2)
@@ -185,17 +185,36 @@ while True:
     assert job.stderr.readline() == "SIGTERM SIGUSR1 SIGUSR2\n"
 
 
-@pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["us", "the group"])
-def test_a_request_to_stop_stops_the_program_too(start, monkeypatch, send):
+@pytest.fixture
+def stoppable(start, monkeypatch):
+    """The pids of `benchlib run` and of its program."""
     monkeypatch.setitem(DEFAULT_SIGNALS, "start_new_session", False)  # Or Linux would ignore it.
     monkeypatch.setitem(DEFAULT_SIGNALS, "preexec_fn", os.setpgrp)
     job = start(LOOP.format(setup="open('pid', 'w').write(str(os.getpid()))"), PATIENT_RUN)
-    both = job.pid, int(Path(f"/proc/{job.pid}/cwd/pid").read_text())
+    return job.pid, int(Path(f"/proc/{job.pid}/cwd/pid").read_text())
+
+
+def is_stopped(pid):
+    return state_and_parent(pid)[0] == "T"
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["us", "the group"])
+def test_a_request_to_stop_stops_the_program_too(stoppable, send):
     for _ in range(2):
-        send(job.pid, signal.SIGTSTP)
-        until(lambda: all(state_and_parent(pid)[0] == "T" for pid in both))
-        send(job.pid, signal.SIGCONT)
-        until(lambda: all(state_and_parent(pid)[0] != "T" for pid in both))
+        send(stoppable[0], signal.SIGTSTP)
+        until(lambda: all(map(is_stopped, stoppable)))
+        send(stoppable[0], signal.SIGCONT)
+        until(lambda: not any(map(is_stopped, stoppable)))
+
+
+def test_a_request_to_go_on_does_not_undo_a_later_one_to_stop(stoppable):
+    """The witness can miss even the group's SIGCONT, since Linux discards it as SIGTSTP comes."""
+    ours, programs = stoppable
+    os.kill(ours, signal.SIGCONT)
+    time.sleep(0.2)  # The fault shows only once the relay is waiting for the witness.
+    os.killpg(ours, signal.SIGTSTP)
+    until(lambda: is_stopped(ours))
+    until(lambda: is_stopped(programs))
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=str)
