@@ -78,4 +78,6 @@ class Family:
         return {int(file.stem) for file in self.folder.glob("*.started")}
 
     def remove_folder(self) -> None:
-        shutil.rmtree(self.folder, ignore_errors=True)
+        """Renamed first, or a child's checkpoint could keep it there, and its run be left in it."""
+        with suppress(OSError):
+            shutil.rmtree(self.folder.rename(f"{self.folder}_ended"), ignore_errors=True)

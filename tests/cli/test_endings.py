@@ -248,9 +248,21 @@ resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
     assert saved(tmp_path)["work"].calls == 20_000
 
 
+LATE_CHECKPOINT = """
+import contextlib
+def rmdir(path, remove=os.rmdir, **options):
+    with contextlib.suppress(OSError):
+        open(open("family").read() + "/late.tmp", "w").close()
+    remove(path, **options)
+os.rmdir = rmdir
+"""
+"""One that comes just as the family's folder has been emptied."""
+
+
 def test_a_child_that_outlives_us_saves_its_own_file(tmp_path):
     program = """
-import os, time, benchlib
+import os, pathlib, time, benchlib
+pathlib.Path("family").write_text(os.environ["BENCHLIB_FAMILY"])
 if os.fork() == 0:
     os.chdir("/")
     while os.path.exists(os.environ["BENCHLIB_FAMILY"]):
@@ -258,7 +270,8 @@ if os.fork() == 0:
     with benchlib.bill_to("late"):
         pass
 """
-    python(*RUN, "-c", program, cwd=tmp_path)  # It holds the pipes until it ends.
+    # The child holds the pipes until it ends.
+    with_a_fault(LATE_CHECKPOINT, "-o", "run.json", "-c", program, cwd=tmp_path)
     (child,) = map(benchlib.load, tmp_path.glob("run-pid*.json"))
     assert child["late"].calls == 1
     assert child.processes[0].run == saved(tmp_path).processes[0].run
