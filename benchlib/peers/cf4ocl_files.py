@@ -149,7 +149,7 @@ def _cells(line: str, separator: str) -> list[str]:
 
 
 def _unquoted(cell: str) -> str:
-    return cell.strip().strip('"').strip()
+    return _undelimited(cell).strip('"').strip()
 
 
 def _stamps_at(cells: list[str]) -> list[int]:

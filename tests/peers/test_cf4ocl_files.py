@@ -108,6 +108,7 @@ def test_a_file_is_one_device_billed_to_the_root():
         spelled("'{}' {} {} '{}'"),
         spelled('"{}"   {:6} {:6}  "{}"'),
         spelled('"{}","{}","{}","{}"'),
+        spelled("'{}','{}','{}','{}'"),
         spelled(',"{}",{},{},"{}"'),
         spelled(';;{};{};{};"{}"'),
         spelled("'{}'\t{}\t{}\t|{}|"),
@@ -125,6 +126,10 @@ def test_a_file_is_one_device_billed_to_the_root():
 )
 def test_a_file_as_people_save_it_equals_the_clean_one(text):
     assert loads(text) == loads(CLEAN)
+
+
+def test_a_number_that_ends_a_quoted_name_is_no_stamp():
+    assert rows_of(loads("'queue 1' 10 20 'k'")) == [("queue 1", 10, 20, "k")]
 
 
 @pytest.mark.parametrize(
