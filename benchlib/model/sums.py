@@ -15,8 +15,16 @@ from benchlib.model.frozen import FrozenDict
 from benchlib.model.series import Series
 
 T = TypeVar("T")
+K = TypeVar("K")
 Rule = Callable[[Any], Any]
 """Takes a tuple of one field's values, and gives that field of the total."""
+
+
+def grouped(items: Iterable[T], key: Callable[[T], K]) -> defaultdict[K, list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups
 
 
 def known_sum(figures: Sequence[Any]) -> int | None:
@@ -81,10 +89,7 @@ class Adder(Generic[T]):
 
     def pool(self, values: Iterable[T]) -> tuple[T, ...]:
         """A total for each key. The largest `rank_by` comes first, or else the least key."""
-        groups: defaultdict[Any, list[T]] = defaultdict(list)
-        key_of = attrgetter(*self._key)
-        for value in values:
-            groups[key_of(value)].append(value)
+        groups = grouped(values, attrgetter(*self._key))
         if not self._rank_by:
             return tuple([self.total(groups[key]) for key in sorted(groups)])
         totals = [self.total(groups[key]) for key in sorted(groups, key=repr)]  # None has no order.

@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 from benchlib.accounts.stacks import active
 from benchlib.accounts.totals import AccountTotals, by_number
 from benchlib.intercept.records import CALLED, ID, MAX_UNFINISHED, PACKED, Batch, Records
+from benchlib.model.sums import grouped
 from benchlib.recording import blame, first_launches
 from benchlib.recording.activity import Activity
 from benchlib.recording.recording import Recording
@@ -34,7 +35,7 @@ def fold(batch: Batch) -> None:
     _unfolded.extend(sorted(batch.finished, key=lambda records: records.values[CALLED]))
     _follow_memory(batch.finished)
     _number_queues([*batch.finished, *batch.unfinished])
-    _note_who_had_commands(batch.finished)
+    _note_who_had_commands(grouped((r for r in batch.finished if r.site.type), _whose))
     added: defaultdict[Recording, list[Group]] = defaultdict(list)
     try:
         while _unfolded:
@@ -99,16 +100,14 @@ def _add(activity: Activity, group: Group) -> None:
         warn_once("pending", f"commands past {limit} unfinished on a queue are not timed")
 
 
-def _note_who_had_commands(finished: list[Records]) -> None:
+def _note_who_had_commands(commands: dict[Activity | None, list[Records]]) -> None:
     """A recording's advice must not take another's commands for absent, even if that is gone."""
-    owned = ((by_number.get(r.site.caller.account), r.sums) for r in finished if r.site.type)
-    calls = [(account and activity_of(account.tree.recording), sums) for account, sums in owned]
-    for activity, sums in sorted(calls, key=lambda each: each[1].first_called):
-        if activity and activity.elsewhere_ns is None:
-            _undisturbed.setdefault(activity, sums.first_called)
+    for activity, own in commands.items():
+        if activity and activity.elsewhere_ns is None and activity not in _undisturbed:
+            _undisturbed[activity] = min(records.sums.first_called for records in own)
     for activity, since_ns in list(_undisturbed.items()):
-        others = (sums for a, sums in calls if a is not activity and sums.last_called > since_ns)
-        if moments := [max(sums.first_called, since_ns) for sums in others]:
+        others = (r.sums for whose, own in commands.items() if whose is not activity for r in own)
+        if moments := [max(s.first_called, since_ns) for s in others if s.last_called > since_ns]:
             activity.elsewhere_ns = min(moments)
             del _undisturbed[activity]
 
@@ -116,9 +115,13 @@ def _note_who_had_commands(finished: list[Records]) -> None:
 def _number_queues(groups: list[Records]) -> None:
     """Number new queues in the order of their first commands, whichever finishes first."""
     for records in sorted(groups, key=lambda records: records.values[CALLED]):
-        site = records.site
-        if site.type and site.queue and (account := by_number.get(site.caller.account)):
-            activity_of(account.tree.recording).devices.locate(site.queue)
+        if records.site.type and records.site.queue and (activity := _whose(records)):
+            activity.devices.locate(records.site.queue)
+
+
+def _whose(records: Records) -> Activity | None:
+    account = by_number.get(records.site.caller.account)
+    return activity_of(account.tree.recording) if account else None
 
 
 def _split_off_invalid(records: Records) -> list[Records]:

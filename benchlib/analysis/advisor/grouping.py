@@ -3,27 +3,19 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Iterable
 from typing import TypeVar
 
 from benchlib.model.account import Operation
 from benchlib.model.process import Build
 from benchlib.model.source import Source
+from benchlib.model.sums import grouped as grouped
 from benchlib.model.timeline import Command, ObjectCall, Wait
 
 Call = Command | Wait | ObjectCall
 """Anything on the timeline that a line of the program did."""
 
-T = TypeVar("T")
-K = TypeVar("K", bound=Hashable)
 Placed = TypeVar("Placed", bound=Call | Operation | Build)
-
-
-def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return groups
 
 
 def by_line(items: Iterable[Placed]) -> dict[Source | None, list[Placed]]:
