@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from operator import attrgetter
 from typing import Literal
 
 import attrs
 
 from benchlib.model.frozen import FrozenDict
 from benchlib.model.source import Source
+from benchlib.model.sums import grouped, joined
 
 
 @attrs.frozen
@@ -57,15 +58,10 @@ class Mpi:
     """The processes that called MPI."""
 
 
-def pool_mpi(parts: Iterable[Mpi]) -> Mpi:
+def pool_mpi(parts: Sequence[Mpi]) -> Mpi:
     """The MPI figures of different processes, added up."""
-    same: defaultdict[tuple[str, Source | None], list[MpiLine]] = defaultdict(list)
-    ranks: list[Rank] = []
-    for part in parts:
-        ranks += part.ranks
-        for line in part.lines:
-            same[line.account, line.source].append(line)
-    ranks.sort(key=lambda rank: rank.process)
+    same = grouped(joined(part.lines for part in parts), attrgetter("account", "source"))
+    ranks = sorted(joined(part.ranks for part in parts), key=attrgetter("process"))
     return Mpi(costliest_first(map(_total, same.values())), tuple(ranks))
 
 

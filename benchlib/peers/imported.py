@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from operator import lt
+from operator import attrgetter, lt
 
 import attrs
 
@@ -22,6 +22,7 @@ from benchlib.model.frozen import FrozenDict
 from benchlib.model.kinds import Kind
 from benchlib.model.process import Process
 from benchlib.model.snapshot import Snapshot
+from benchlib.model.sums import grouped
 from benchlib.model.timeline import Command, Timeline
 
 MAX_AT_ONCE = 1000
@@ -59,14 +60,12 @@ def assemble(
     `unstamped` are the names of further commands, which have no times and are billed to the root.
     """
     tree = {account.path: account for account in accounts} or {paths.ROOT: unmeasured(paths.ROOT)}
-    groups = defaultdict[tuple[str, str, Kind], list[Command]](list)
-    for command in commands:
-        groups[command.account, command.name, command.kind].append(command)
-    billed = defaultdict[str, list[Operation]](list)
-    for (path, _, _), group in groups.items():
-        billed[path].append(_operation(group))
+    billed = {
+        path: list(map(_operation, grouped(own, attrgetter("name", "kind")).values()))
+        for path, own in grouped(commands, attrgetter("account")).items()
+    }
     for name, count in Counter(unstamped).items():
-        billed[paths.ROOT].append(_untimed(name, count))
+        billed.setdefault(paths.ROOT, []).append(_untimed(name, count))
     for path, parts in billed.items():
         operations, coverage = pool(parts), Coverage.sum(part.coverage for part in parts)
         account = tree.get(path) or unmeasured(path)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 
 import attrs
 
@@ -14,6 +14,7 @@ from benchlib.model.frozen import FrozenDict
 from benchlib.model.mpi import Mpi, MpiLine, Rank, Work, costliest_first
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.source import Source, whole_line
+from benchlib.model.sums import grouped
 
 MAX_SAMPLES = 128
 """Of one line."""
@@ -35,10 +36,8 @@ def calls_in(tree: AccountTree) -> MpiCalls:
 
 
 def with_mpi(snapshot: Snapshot, all_calls: MpiCalls) -> Snapshot:
-    by_line: defaultdict[tuple[str, Source | None], list[mpi.Calls]] = defaultdict(list)
-    for path, site, calls in all_calls:
-        by_line[path, whole_line(site.source)].append(calls)
-    lines = costliest_first(_line(*place, calls) for place, calls in by_line.items())
+    by_line = grouped(all_calls, lambda each: (each[0], whole_line(each[1].source)))
+    lines = costliest_first(_line(*at, [calls for *_, calls in own]) for at, own in by_line.items())
     work_ns = FrozenDict(_work(snapshot).most_common(MAX_WORK))
     rank = Rank(snapshot.processes[0].id, sum(line.total_ns for line in lines), work_ns)
     return attrs.evolve(snapshot, mpi=Mpi(lines, (rank,)))

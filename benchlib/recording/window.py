@@ -6,7 +6,6 @@ The timeline, blame, the devices' busy time and `track` all read them here.
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import lru_cache, reduce
 from operator import attrgetter, iadd
@@ -18,12 +17,14 @@ from benchlib.accounts.calls import CallSite
 from benchlib.accounts.totals import AccountTotals
 from benchlib.intercept.records import Records, Site
 from benchlib.model.source import Source
+from benchlib.model.sums import grouped
 from benchlib.runtime.originals import now_ns
 
 STEP = 4_096
 """Records. Older ones are dealt with so many at a time, which costs less for each."""
 
 _size, _number, _arrival = map(attrgetter, ("size", "number", "arrived_ns"))
+_likeness = attrgetter("site", "account", "name", "build_ns", "warmup_ns")
 
 
 class Cause(NamedTuple):
@@ -116,9 +117,7 @@ class Lane:
         """
         if end and (last := self.chunks[end - 1]).size - self._compacted_size >= STEP:
             start = bisect_right(self.chunks, self._compacted_size, key=_size)
-            alike = defaultdict(list)
-            for g in self.groups(start, end):
-                alike[g.site, g.account, g.name, g.build_ns, g.warmup_ns, not g.shares].append(g)
+            alike = grouped(self.groups(start, end), lambda g: (_likeness(g), not g.shares))
             self.chunks[start:end] = [attrs.evolve(last, groups=[*map(_joined, alike.values())])]
             self._compacted_size = last.size
 

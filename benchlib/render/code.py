@@ -13,6 +13,7 @@ from benchlib.model.coverage import Coverage
 from benchlib.model.names import Names
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.source import LibraryLine, Source
+from benchlib.model.sums import grouped
 from benchlib.model.units import count, duration
 from benchlib.render.rows import Cell, Table, TableRow, cells, device_time, number, time
 from benchlib.render.text import visible
@@ -60,13 +61,6 @@ def _device(operations: Sequence[Enqueued]) -> Cell | None:
     return cell and cell._replace(share=None)
 
 
-@attrs.define
-class _Function:
-    own: list[Call] = attrs.Factory(list)
-    subtree: list[Call] = attrs.Factory(list)
-    callees: dict[str, _Function] = attrs.Factory(dict)
-
-
 def calls(
     snapshot: Snapshot,
     *,
@@ -76,16 +70,8 @@ def calls(
     threshold: float = 0,
 ) -> Table:
     """The functions as a tree, each with what it called: in one account, or in all."""
-    top, names = _Function(), Names(snapshot)
-    for call in snapshot.calls:
-        if account in (None, call.account):
-            node = top
-            for name in names.path(call) or (OUTSIDE,):
-                node = node.callees.setdefault(name, _Function())
-                node.subtree.append(call)
-            node.own.append(call)
+    names, hidden = Names(snapshot), 0
     whole = total(list(snapshot.calls)) if snapshot.calls else Figures()
-    hidden = 0
 
     def stands_out(figures: Figures) -> bool:
         return (
@@ -94,27 +80,28 @@ def calls(
             or 100 * (figures.wall_ns + figures.idle_ns) >= threshold * whole.wall_ns
         )
 
-    def rows(parent: _Function, level: int) -> Iterator[TableRow]:
+    def rows(below: list[tuple[tuple[str, ...], Call]], level: int) -> Iterator[TableRow]:
+        """Of calls, each with its path, that differ from this level on."""
         nonlocal hidden
-        totals = {name: total(node.subtree) for name, node in parent.callees.items()}
+        callees = grouped(below, lambda each: each[0][level])
+        totals = {name: total([call for _, call in own]) for name, own in callees.items()}
         for name in sorted(totals, key=lambda n: _order(sort, n, totals[n], cost_ns(totals[n]))):
-            node, figures = parent.callees[name], totals[name]
-            if not stands_out(figures) or (depth is not None and level >= depth):
+            if not stands_out(totals[name]) or (depth is not None and level >= depth):
                 hidden += 1
                 continue
-            first = node.own[0] if node.own else None
-            source = Source(first.file, first.line) if first and first.line else None
-            yield TableRow(visible(name), _cells(figures), level, source=source)
-            operations = total(node.own).operations if node.own else ()
-            for op in sorted(operations, key=lambda op: -op.device_ns):
+            own = [call for path, call in callees[name] if not path[level + 1 :]]
+            source = Source(own[0].file, own[0].line) if own and own[0].line else None
+            yield TableRow(visible(name), _cells(totals[name]), level, source=source)
+            for op in sorted(total(own).operations if own else (), key=lambda op: -op.device_ns):
                 if stands_out(Figures(operations=(op,))):
-                    own = cells(commands=number(op.count), device=_device([op]))
-                    yield TableRow(visible(op.name), own, level + 1, "command", source=source)
+                    figures = cells(commands=number(op.count), device=_device([op]))
+                    yield TableRow(visible(op.name), figures, level + 1, "command", source=source)
                 else:
                     hidden += 1
-            yield from rows(node, level + 1)
+            yield from rows([each for each in callees[name] if each[0][level + 1 :]], level + 1)
 
-    found = list(rows(top, 0))
+    chosen = (call for call in snapshot.calls if account in (None, call.account))
+    found = list(rows([(names.path(call) or (OUTSIDE,), call) for call in chosen], 0))
     rule = "deeper or smaller" if depth else f"under {threshold:g}%"
     footer = _method(snapshot)
     footer += f" Hidden: {count(hidden, 'row')} {rule}." if hidden else ""

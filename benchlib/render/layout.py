@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from heapq import heappop, heappush
 from itertools import pairwise
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 from typing import Generic, NamedTuple, TypeVar
 
 import attrs
@@ -16,9 +16,11 @@ from benchlib.analysis.critical_path.bounds import bound_of
 from benchlib.analysis.critical_path.graph import Graph
 from benchlib.analysis.critical_path.sleeps import sleeps as find_sleeps
 from benchlib.model import paths
+from benchlib.model.device import Clock
 from benchlib.model.series import Series
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.source import Source
+from benchlib.model.sums import grouped
 from benchlib.model.timeline import Block, Command, Track, Wait
 from benchlib.render.accounts import MIN_WARMUP_NS
 
@@ -66,23 +68,15 @@ def panels(snapshot: Snapshot) -> list[Panel]:
         compilation = Compilation(build.account, build.source)
         threads[build.track].append(Span(build.start_ns, build.end_ns, compilation))
 
-    stamped = defaultdict(list)
-    for command in snapshot.timeline.commands:
-        if command.start_ns is not None and command.end_ns is not None:
-            stamped[command.device].append((command.start_ns, command.end_ns, command))
-
     host = Panel({track: drawing_order(spans) for track, spans in threads.items()}, {}, True)
     found = [host]
-    for device, commands in sorted(stamped.items()):
+    stamped = (command for command in snapshot.timeline.commands if command.start_ns is not None)
+    for device, commands in sorted(grouped(stamped, attrgetter("device")).items()):
         clock = snapshot.devices[device].clock
-        zero = min(start for start, _, _ in commands)
-        queues = defaultdict(list)
-        for start, end, command in commands:
-            queues[device, command.queue].append(
-                Span(clock.to_host(start), clock.to_host(end), command)
-                if clock
-                else Span(start - zero, end - zero, command)
-            )
+        first = min(command.start_ns or 0 for command in commands)
+        at = (clock or Clock(points=((first, 0),), error_ns=0)).to_host
+        spans = (Span(at(c.start_ns or 0), at(c.end_ns or 0), c) for c in commands)
+        queues = grouped(spans, attrgetter("item.device", "item.queue"))
         rows = {key: drawing_order(queues[key]) for key in sorted(queues)}
         if clock:
             host.queues.update(rows)
@@ -153,17 +147,14 @@ def sleeps(snapshot: Snapshot) -> dict[Track, list[Span[str]]]:
     if not (joins := [join for join in find_sleeps(snapshot) if join.end_ns > join.start_ns]):
         return {}
     stays: tuple[Block | Wait, ...] = (*timeline.blocks, *timeline.waits, *timeline.builds)
-    seen: defaultdict[int | None, list[tuple[int, Track]]] = defaultdict(list)
-    for stay in sorted(stays, key=attrgetter("start_ns")):
-        if not stay.track.task:
-            seen[stay.track.thread].append((stay.start_ns, stay.track))
-    if (main := snapshot.processes[0].thread) is not None:
-        seen.setdefault(main, [(0, Track(main, "MainThread"))])
+    of_threads = sorted((s for s in stays if not s.track.task), key=attrgetter("start_ns"))
+    seen, main = grouped(of_threads, attrgetter("track.thread")), snapshot.processes[0].thread
 
-    def track_at(thread: int | None, ns: int) -> Track | None:
+    def track_at(thread: int, ns: int) -> Track | None:
         """A new thread can have the ident of one that has ended."""
-        times = seen.get(thread)
-        return times[max(bisect(times, ns, key=itemgetter(0)) - 1, 0)][1] if times else None
+        if own := seen[thread]:
+            return own[max(bisect(own, ns, key=attrgetter("start_ns")) - 1, 0)].track
+        return Track(thread, "MainThread") if thread == main else None
 
     for join in joins:
         if track := track_at(join.thread, join.end_ns):
@@ -221,9 +212,8 @@ class History(NamedTuple):
 
     @property
     def label(self) -> str:
-        if self.operation is None:
-            return paths.label(self.account)
-        return f"{self.operation} in {self.account}" if self.account else self.operation
+        account, name = self.account, self.operation
+        return paths.label(account) if name is None else paths.within(name, account)
 
 
 def histories(snapshot: Snapshot, most: int | None = MAX_HISTORIES) -> list[History]:

@@ -5,8 +5,8 @@ Names in them are already `visible`.
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from benchlib.analysis.advisor.case import MATERIAL_SHARE
@@ -15,9 +15,9 @@ from benchlib.analysis.advisor.words import listed
 from benchlib.model import paths
 from benchlib.model.advice import Advice
 from benchlib.model.device import Device
-from benchlib.model.process import Process
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.source import Source, whole_line
+from benchlib.model.sums import grouped
 from benchlib.model.timeline import Blame, LineBlame
 from benchlib.model.units import count, duration, scaled, share
 from benchlib.render.accounts import unexplained_ns
@@ -68,16 +68,13 @@ def lacks(snapshot: Snapshot) -> list[str]:
 
 def endings(snapshot: Snapshot) -> Iterator[Note]:
     """How the processes ended that did not simply finish."""
-    alike: defaultdict[object, list[Process]] = defaultdict(list)
     finished = {p.pid for p in snapshot.processes if p.ended == "exit"}
-    for process in snapshot.processes:
-        # Leaving `with Pool()` stops the idle workers in this way.
-        if not (process.ended == "SIGTERM" and process.parent_pid in finished):
-            alike[process.ended, process.error_at].append(process)
-    for first, *others in alike.values():
-        who = "The program" if len(snapshot.processes) == 1 else count(1 + len(others), "process")
+    # Leaving `with Pool()` stops the idle workers in this way.
+    ended = (p for p in snapshot.processes if p.ended != "SIGTERM" or p.parent_pid not in finished)
+    for first, *others in grouped(ended, attrgetter("ended", "error_at")).values():
         if not first.ended or first.ended == "exit":
             continue
+        who = "The program" if len(snapshot.processes) == 1 else count(1 + len(others), "process")
         if first.ended == "running":
             text = f"Partial: {who[0].lower() + who[1:]} had not ended at this checkpoint."
         elif first.ended.startswith("SIG"):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
 
 import attrs
@@ -14,6 +14,7 @@ from benchlib.model.calls import Call, Enqueued, Figures, Line, cost_ns, total
 from benchlib.model.diff import Change, CodeRow, Row, status_of
 from benchlib.model.names import MODULE, Names
 from benchlib.model.source import Source
+from benchlib.model.sums import grouped
 
 OF_THE_RUN, OF_ITSELF = 0.02, 0.1
 """A change is listed if it is both of these shares."""
@@ -47,10 +48,10 @@ def code_rows(
 
 
 def _matched(side: Side, parts: Iterable[Call | Line]) -> _Code:
-    groups = defaultdict(list)
-    for part in sorted(parts, key=cost_ns, reverse=True):
-        key = (part.path, None) if isinstance(part, Call) else ((part.function,), part.text)
-        groups[key].append(part)
+    groups = grouped(
+        sorted(parts, key=cost_ns, reverse=True),
+        lambda part: (part.path, None) if isinstance(part, Call) else ((part.function,), part.text),
+    )
     return {key: _mean(side, same) for key, same in groups.items()}
 
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from itertools import chain
 
 from benchlib.model.process import Process
+from benchlib.model.sums import grouped
 
 Run = list[Process]
 """A program with its ranks and its children."""
@@ -17,12 +17,9 @@ Run = list[Process]
 
 def runs_of(processes: Iterable[Process]) -> list[Run] | None:
     """The processes grouped into like runs, or None if they do not divide so evenly."""
-    ranks = defaultdict[int | None, list[Process]](list)
-    for process in sorted(processes, key=lambda p: (start_s(p) or 0, p.pid or 0)):
-        ranks[process.rank].append(process)
-    roles = defaultdict[object, list[Run]](list)
-    for family in chain.from_iterable(map(_families, ranks.values())):
-        roles[family[0].rank, script_of(family[0])].append(family)
+    by_start = sorted(processes, key=lambda p: (start_s(p) or 0, p.pid or 0))
+    ranks = grouped(by_start, lambda process: process.rank).values()
+    roles = grouped(chain(*map(_families, ranks)), lambda run: (run[0].rank, script_of(run[0])))
     if len({len(families) for families in roles.values()}) != 1:
         return None
     runs = [list(chain(*families)) for families in zip(*roles.values(), strict=True)]

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 
 from benchlib.analysis.compare.repeats import Run, runs_of
 from benchlib.model import paths
 from benchlib.model.account import Account, Operation
 from benchlib.model.process import Process
 from benchlib.model.snapshot import Snapshot
+from benchlib.model.sums import grouped
 
 Key = tuple[str, str]
 """An account, and the name of a kernel or transfer in it."""
@@ -35,9 +36,7 @@ class Side:
     def __init__(self, snapshot: Snapshot, runs: list[Run], per_run: bool) -> None:
         self.snapshot, self.runs, self.per_run = snapshot, runs, per_run
         self.calls_are_runs = _calls_are_runs(snapshot)
-        self.children = defaultdict[str, list[str]](list)
-        for account in snapshot.accounts[1:]:
-            self.children[paths.parent(account.path)].append(account.path)
+        self.children = grouped(filter(None, snapshot), paths.parent)
         self.parts = {a.path: Part(self, a) for a in (snapshot[paths.ROOT], *snapshot.accounts)}
         for blame in snapshot.blames:
             part = self[blame.account]

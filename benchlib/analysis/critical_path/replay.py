@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import math
 from bisect import bisect_right
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from itertools import chain, pairwise
 from operator import attrgetter
@@ -15,6 +14,7 @@ from benchlib.analysis.critical_path.nodes import Subject
 from benchlib.model import paths
 from benchlib.model.calls import Line
 from benchlib.model.snapshot import Snapshot
+from benchlib.model.sums import grouped
 from benchlib.model.timeline import Block, Command, Wait
 
 PROFILING_NS = 6_000
@@ -197,9 +197,7 @@ class Replay:
 
     def shorten_accounts(self, shares: Mapping[str, float]) -> None:
         """Take off this share of each account's own host work."""
-        blocks = defaultdict(list)
-        for block in self._timeline.blocks:
-            blocks[block.track.thread].append(block)
+        blocks = grouped(self._timeline.blocks, attrgetter("track.thread"))
         for thread in self._host_work:
             switches = *_account_switches(blocks[thread]), (self._graph.moments[-1], paths.ROOT)
             for (start_ns, account), (end_ns, _) in pairwise(switches):
