@@ -29,11 +29,6 @@ def sole_device(snapshot: Snapshot) -> Device | None:
     return used[0] if alike else None
 
 
-def peaks_of(snapshot: Snapshot) -> Peaks | None:
-    device = sole_device(snapshot)
-    return device.peaks if device else None
-
-
 def best_rate(operation: Operation, peaks: Peaks) -> float | None:
     return {
         UPLOAD: max(peaks.pinned_upload_bytes, peaks.pageable_upload_bytes),

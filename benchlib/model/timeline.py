@@ -15,6 +15,9 @@ from benchlib.model.optional import optional
 from benchlib.model.source import LibraryLine, Source
 from benchlib.model.sums import Adder
 
+MIN_WARMUP_NS = 1_000_000
+"""Less than this before a first launch is a driver's usual latency, not compiling."""
+
 Likeness = Literal["unknown", "new", "alike", "equal", "uniform", "changed"]
 """How the bytes that went up compare with those of an earlier transfer, their twin.
 

@@ -10,6 +10,7 @@ import attrs
 from benchlib.analysis.operations import operations
 from benchlib.model.account import Operation
 from benchlib.model.snapshot import Snapshot
+from benchlib.model.sums import known_sum
 from benchlib.model.units import UNKNOWN, duration, share
 from benchlib.peers.cf4ocl import occupancy
 from benchlib.render.sheet import PLAIN, Sheet
@@ -50,8 +51,7 @@ def profile_summary(snapshot: Snapshot) -> ProfileSummary:
     pooled = operations(snapshot)
     kernels = [operation for operation in pooled if operation.kind == "kernel"]
     copies = [operation for operation in pooled if operation.kind == "transfer"]
-    waited = [account.wait_ns for account in snapshot.accounts if account.wait_ns is not None]
-    waits_known = len(waited) == len(snapshot.accounts)
+    waited_ns = known_sum([account.wait_ns for account in snapshot.accounts])
     kernel_time_us = _time_us(kernels)
     _, utilization = occupancy(snapshot, attrgetter("kernel_busy_ns"))
     return ProfileSummary(
@@ -60,8 +60,8 @@ def profile_summary(snapshot: Snapshot) -> ProfileSummary:
         kernel_time_us=kernel_time_us,
         memcpy_count=sum(copy.coverage.timed for copy in copies),
         memcpy_time_us=_time_us(copies),
-        sync_count=sum(account.waits for account in snapshot.accounts) if waits_known else None,
-        sync_time_us=sum(waited) / 1e3 if waits_known else None,
+        sync_count=None if waited_ns is None else sum(a.waits for a in snapshot.accounts),
+        sync_time_us=None if waited_ns is None else waited_ns / 1e3,
         kernel_breakdown=tuple(
             KernelTotal(kernel.name, kernel.device_ns / 1e3, kernel.coverage.timed)
             for kernel in sorted(kernels, key=lambda kernel: -kernel.device_ns)

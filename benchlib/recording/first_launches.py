@@ -6,12 +6,11 @@ import attrs
 
 from benchlib.intercept.columns import intervals_of, last_end_before, sort_intervals
 from benchlib.intercept.records import CALLED
+from benchlib.model.timeline import MIN_WARMUP_NS
 from benchlib.recording.activity import Activity
 from benchlib.recording.window import Group, count_records
 
 MAX_SHAPES = 4_096
-MIN_WARMUP_NS = 1_000_000
-"""Less than this is a driver's usual latency."""
 
 _COMPILES_AT_LAUNCH = "Portable Computing Language"
 """PoCL stamps SUBMIT once a command's prerequisites are met, and then compiles for each new work

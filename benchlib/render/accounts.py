@@ -14,26 +14,15 @@ from benchlib.model.coverage import Coverage
 from benchlib.model.device import Peaks
 from benchlib.model.distribution import Distribution
 from benchlib.model.snapshot import Snapshot
-from benchlib.model.units import UNKNOWN, count, share
-from benchlib.render.rows import (
-    Cell,
-    Table,
-    TableRow,
-    amount,
-    cells,
-    device_time,
-    number,
-    time,
-    time_of,
-)
+from benchlib.model.timeline import MIN_WARMUP_NS
+from benchlib.model.units import UNKNOWN, count, duration, share
+from benchlib.render.rows import Cell, Table, TableRow, amount, cells, device_time, number, time
 from benchlib.render.text import place, visible
 from benchlib.render.tree import Node
 
 TIMES = ("calls", "wall", "self", "cpu", "waiting", "device")
 AMOUNTS = ("bytes", "rate", "compute", "of limit", "bound by")
 HOST_COPIES = "(COPY_HOST_PTR)"
-MIN_WARMUP_NS = 1_000_000
-"""Less than this is a driver's usual latency, not compiling."""
 UNEXPLAINED_NS, UNEXPLAINED_SHARE = 20_000_000, 0.05
 ELSEWHERE_OF_BLOCK, ELSEWHERE_OF_RUN = 0.05, 0.01
 """Time in other accounts' blocks, inside those of one, has rows if it is both of these shares."""
@@ -54,7 +43,7 @@ _SPANS = (
 
 def account_rows(snapshot: Snapshot, nodes: list[Node]) -> list[TableRow]:
     root = snapshot[paths.ROOT]
-    peaks = limits.peaks_of(snapshot)
+    peaks = device.peaks if (device := limits.sole_device(snapshot)) else None
     shown = (n for n in nodes if n.account.path or n.account.self_ns or n.operations)
     in_place = limits.transfers_in_place(snapshot)
     rows = [row for node in shown for row in _rows(node, root, peaks, in_place)]
@@ -70,7 +59,7 @@ def _rows(
     entered = account.calls or account.self_ns
     own = cells(
         calls=number(account.calls),
-        wall=time_of(account.total_ns, root.total_ns),
+        wall=_wall(account.total_ns, root.total_ns),
         self=time(account.self_ns if entered else None),
         cpu=time(account.cpu_ns if entered else None),
         waiting=time(account.wait_ns or None),
@@ -122,7 +111,7 @@ def _entry_to_exit(account: Account, root: Account) -> dict[str, dict[str, Cell]
         del elsewhere[path]
     if elsewhere:
         times[f"(of that, {count(len(elsewhere), 'other')})"] = elsewhere.total()
-    return {label: cells(wall=time_of(ns, whole_ns)) for label, ns in times.items()}
+    return {label: cells(wall=_wall(ns, whole_ns)) for label, ns in times.items()}
 
 
 def unexplained_ns(account: Account, root: Account) -> int:
@@ -178,6 +167,10 @@ def _host_copies(account: Account) -> dict[str, Cell]:
         bytes=amount(nbytes, "B"),
         rate=amount(ns and nbytes * 1e9 / ns, "B/s"),
     )
+
+
+def _wall(ns: int | None, whole: int | None) -> Cell | None:
+    return None if ns is None else Cell(duration(ns), ns, share(ns, whole) if whole else "")
 
 
 def _share(part: float) -> Cell:

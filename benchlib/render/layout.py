@@ -21,8 +21,7 @@ from benchlib.model.series import Series
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.source import Source
 from benchlib.model.sums import grouped
-from benchlib.model.timeline import Block, Command, Track, Wait
-from benchlib.render.accounts import MIN_WARMUP_NS
+from benchlib.model.timeline import MIN_WARMUP_NS, Block, Command, Track, Wait
 
 T = TypeVar("T", covariant=True)
 

@@ -93,10 +93,6 @@ def time(ns: float | None) -> Cell | None:
     return None if ns is None else Cell(duration(ns), ns)
 
 
-def time_of(ns: int | None, whole: int | None) -> Cell | None:
-    return None if ns is None else Cell(duration(ns), ns, share(ns, whole) if whole else "")
-
-
 def amount(value: float | None, unit: str) -> Cell | None:
     return Cell(scaled(value, unit), value) if value else None
 

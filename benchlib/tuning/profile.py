@@ -10,8 +10,9 @@ from typing import TextIO
 
 import attrs
 
+from benchlib.analysis.operations import operations
 from benchlib.analysis.speedups import what_if
-from benchlib.model.account import Operation, pool
+from benchlib.model.account import Operation
 from benchlib.model.errors import BenchlibError, BenchlibWarning
 from benchlib.model.kinds import name_in_source
 from benchlib.model.snapshot import Snapshot
@@ -29,9 +30,8 @@ DISTORTING_SHARE = 0.02
 class Profile:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
-        operations = pool(each for account in snapshot.accounts for each in account.operations)
-        kernels = sorted((o for o in operations if o.kind == "kernel"), key=lambda o: -o.device_ns)
-        self.kernels: Mapping[str, Operation] = {kernel.name: kernel for kernel in kernels}
+        costliest = sorted(operations(snapshot), key=lambda op: -op.device_ns)
+        self.kernels: Mapping[str, Operation] = {o.name: o for o in costliest if o.kind == "kernel"}
         """The costliest first."""
 
     def show(self, file: TextIO) -> None:

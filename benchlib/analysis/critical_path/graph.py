@@ -62,12 +62,8 @@ class _Builder:
         """By thread, what its `finish` is waiting for."""
 
     def run(self) -> Graph:
-        graph, queues, threads, since_ns = (
-            self._graph,
-            self._queues,
-            self._threads,
-            self._moments[0],
-        )
+        graph, queues, threads = self._graph, self._queues, self._threads
+        since_ns = self._moments[0]
         for moment, handle, item in self._events(since_ns):
             if moment >= since_ns:
                 handle(item, moment)

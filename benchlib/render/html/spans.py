@@ -14,10 +14,9 @@ from benchlib.analysis.advisor.ranking import Assessment
 from benchlib.model import paths
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.source import Source
-from benchlib.model.timeline import Block, Command, Wait
+from benchlib.model.timeline import MIN_WARMUP_NS, Block, Command, Wait
 from benchlib.model.units import duration, scaled
 from benchlib.render import layout
-from benchlib.render.accounts import MIN_WARMUP_NS
 from benchlib.render.html.targets import sampled_lines
 from benchlib.render.layout import Compilation, CriticalPath, Panel, Span, Stretch
 from benchlib.render.text import visible

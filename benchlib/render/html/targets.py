@@ -55,8 +55,6 @@ def _spans_of(snapshot: Snapshot, advice: Advice) -> dict[str, Any]:
     evidence, subject = advice.evidence, _subject(advice)
     if evidence.spans == "host":
         return _host_spans(snapshot, advice.sources)
-    if evidence.spans == "block" and not evidence.account:
-        return {"bound": "host"}
     sources = (evidence.source,) if evidence.source or subject else advice.sources
     return {"type": evidence.spans, **subject, **_at(sources)}
 
