@@ -34,11 +34,8 @@ THIRD_PARTY = {
     "": {"attrs"},
     "intercept/wrappers/": {"pyopencl"},
     "hardware/": {"pyopencl"},
-    "tuning/arguments.py": {"pyopencl"},
-    "tuning/device.py": {"pyopencl"},
-    "tuning/programs.py": {"pyopencl"},
-    "tuning/tap.py": {"pyopencl"},
-    "tuning/worker.py": {"pyopencl"},
+    "tuning/tap/": {"pyopencl"},
+    "tuning/worker/": {"pyopencl"},
     "integrations/ipython.py": {"IPython"},
     "integrations/pytest_benchlib/": {"pytest", "_pytest"},
 }

@@ -48,7 +48,7 @@ def join() -> None:
         if orders.package:
             claim(orders.package)
         if notes := os.environ.get(TAP):
-            from benchlib.tuning import listener
+            from benchlib.tuning.tap import listener
 
             listener.start(notes)
         matched: set[str] = set()

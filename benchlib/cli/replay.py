@@ -5,8 +5,11 @@ from __future__ import annotations
 import argparse
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from statistics import median
+from time import monotonic
 
 import attrs
 
@@ -14,18 +17,31 @@ from benchlib.hardware.isolated import Failure
 from benchlib.model.errors import BenchlibError
 from benchlib.model.units import duration
 from benchlib.render.text import emit, visible
-from benchlib.tuning.answer import obstacle, times
-from benchlib.tuning.launch import Choice, Launch, Size
-from benchlib.tuning.replayer import Replayer, speedup
+from benchlib.tuning.answer import faults, times
+from benchlib.tuning.checking import Checks, check
+from benchlib.tuning.launch import Choice, Launch, Size, read_new_arguments
+from benchlib.tuning.replayer import Replayer, list_devices
+from benchlib.tuning.trials import Baseline, speedup
 
 PATIENCE_S = 10
-RACE_S = 1.5
+RACE_S, CHECKING_S = 1.5, 10
+AGREE, DISAGREE, CANNOT_RUN = range(3)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", metavar="FOLDER", help="a launch that `benchlib tune` captured")
     parser.add_argument("--local", type=_size, metavar="8,32", help="another local size, or None")
     parser.add_argument("--options", default="", help="build options to add")
+    parser.add_argument(
+        "--tolerance",
+        type=_tolerance,
+        default=0,
+        metavar="1e-5",
+        help="the relative difference of a float that still agrees",
+    )
+    parser.add_argument(
+        "--device", metavar="1:0", help="another device, as PYOPENCL_CTX names it, or all"
+    )
     parser.epilog = "It exits with 0 if the results agree, 1 if they do not, 2 if it cannot run."
     # Or argparse would take the value in `--options -cl-mad-enable` for a flag of ours.
     parser._negative_number_matcher = re.compile(r"-[^-]")
@@ -40,38 +56,80 @@ def _size(text: str) -> Size:
     return tuple(map(int, re.findall(r"\d+", text)))
 
 
+def _tolerance(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= float(text) < 1:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number from 0 to below 1, such as 1e-5")
+
+
 def execute(arguments: argparse.Namespace) -> int:
-    replayer = Replayer(Path(arguments.folder), PATIENCE_S)
-    launch = replayer.launch
-    choice, whose = _choice(launch, arguments), "the original"
+    """With several devices, the status is the worst of those that could run it."""
+    statuses = []
+    for device in list_devices() if arguments.device == "all" else [arguments.device]:
+        replayer = Replayer(Path(arguments.folder), PATIENCE_S, arguments.tolerance, device)
+        statuses.append(_replay(replayer, _choice(replayer.launch, arguments), device))
+    return max({*statuses} - {CANNOT_RUN}, default=CANNOT_RUN)
+
+
+def _replay(replayer: Replayer, choice: Choice, device: str | None) -> int:
+    launch, whose = replayer.launch, "the original"
+    declared = read_new_arguments(replayer.main.folder)
     try:
         with replayer:
             whose = "as it now is"
             if (trial := replayer.trial(choice, thorough=True)).failure:
                 raise Failure(trial.failure)
             old, new = replayer.race([launch.original, choice], RACE_S)
+            right = [choice] if trial.agrees else []
+            checks = check(replayer, right, monotonic() + CHECKING_S, bool(declared))
     except Failure as failure:
-        for line in f"benchlib: {launch.name}, {whose}, cannot run: {failure}".splitlines():
+        where = f" on {device}" if device else ""
+        for line in f"benchlib: {launch.name}, {whose}, cannot run{where}: {failure}".splitlines():
             emit(visible(line), sys.stderr)
-        return 2
+        return CANNOT_RUN
 
     ratio, baseline = speedup(old, new), replayer.baseline
     pace = f"{times(ratio)} as fast" if ratio > 1 else f"{times(1 / ratio)} as slow"
+    where = f" on {device}, {baseline.device}" if device else ""
+    wrong = f": {trial.difference}" if trial.difference else checks.objections.get(choice)
+    if wrong:
+        verdict = f"The results do not agree{wrong}."
+    elif baseline.is_erratic:
+        verdict = "The results cannot be compared."
+    elif not checks.saw_effect:
+        verdict = "The results cannot be compared, since the kernel changes none of its buffers."
+    else:
+        verdict = None
     lines = [
-        f"{launch.name}: {duration(median(old))} → {duration(median(new))}, "
+        f"{launch.name}{where}: {duration(median(old))} → {duration(median(new))}, "
         f"{'the same within the noise' if ratio == 1 else pace}.",
-        f"The results do not agree: {trial.difference}."
-        if trial.difference
-        else "The results agree.",
+        verdict or "The results agree.",
+        *faults(baseline),
+        *([] if verdict else _caveats(replayer, checks, choice)),
+        *_against_the_program(launch, baseline, named=bool(device)),
     ]
-    if why := obstacle(baseline):
-        lines.append(f"That says little, since {why}.")
-    elif baseline.noise:
-        lines.append(f"Between two runs of the original, {baseline.noise}.")
-    if baseline.device != launch.device:
-        lines.append(f"This ran on {baseline.device}, and was captured on {launch.device}.")
     emit("\n".join(map(visible, lines)), sys.stdout)
-    return 0 if trial.agrees else 1
+    return DISAGREE if verdict else AGREE
+
+
+def _caveats(replayer: Replayer, checks: Checks, choice: Choice) -> Iterator[str]:
+    if noise := replayer.baseline.noise:
+        yield f"That is, as well as two runs of the original, where {noise}."
+    if not checks.scrambled:
+        yield "An output that the edit skips may go unnoticed: the original bears no other input."
+    if replayer.others:
+        tried, captured = len(checks.passed[choice]), len(replayer.others) + 1
+        yield f"That was tried on {tried} of the {captured} launches that were captured."
+
+
+def _against_the_program(launch: Launch, baseline: Baseline, named: bool) -> Iterator[str]:
+    if not baseline.is_own_device:
+        took = f", where it took {duration(launch.duration_ns)}" if launch.duration_ns else ""
+        here = "" if named else f"This ran on {baseline.device}. "
+        yield f"{here}It was captured on {launch.device}{took}."
+    if baseline.from_program and not baseline.is_erratic:
+        yield f"The original gave other results in the program: there, {baseline.from_program}."
 
 
 def _choice(launch: Launch, arguments: argparse.Namespace) -> Choice:

@@ -9,7 +9,6 @@ import signal
 import sys
 from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from time import monotonic
 
 from benchlib.analysis.speedups import unknown
@@ -19,21 +18,25 @@ from benchlib.cli.inputs import load_merged
 from benchlib.hardware.isolated import Failure
 from benchlib.integrations.outputs import seconds
 from benchlib.model.errors import BenchlibError
-from benchlib.model.units import count
+from benchlib.model.units import count, duration
 from benchlib.render.text import emit, visible
 from benchlib.runtime import compiled
 from benchlib.runtime.faults import tell
-from benchlib.tuning import answer
-from benchlib.tuning.capturing import Capture, free_folder, install
-from benchlib.tuning.launch import KERNEL, is_edited
+from benchlib.tuning import folders
+from benchlib.tuning.answer import Answer, as_json, subject
+from benchlib.tuning.capturing import Capture
+from benchlib.tuning.checking import check
+from benchlib.tuning.launch import KERNEL
+from benchlib.tuning.outcome import Outcome, to_check
 from benchlib.tuning.profile import Profile
-from benchlib.tuning.replayer import Replayer, Trial
-from benchlib.tuning.search import Findings, Gain, Search
+from benchlib.tuning.replayer import Replayer
+from benchlib.tuning.search import Gain, Search
+from benchlib.tuning.tap.keeping import LEAST_SHARE, MAX_TUNED
+from benchlib.tuning.trials import Baseline, Trial
 
 DEFAULT_FOLDER = "tuning"
-MAX_KERNELS = 3
-LEAST_SHARE = 0.1
-"""Of all kernels' time, for a kernel to be tuned unasked."""
+OVERTIME = 1.2
+"""Taking this many times as long as was asked needs a reason."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -54,38 +57,45 @@ def execute(arguments: argparse.Namespace) -> int:
     limit_s, (flag, words) = seconds(arguments.seconds), program.chosen(arguments)
     output = Path(arguments.output or DEFAULT_FOLDER)
     is_exact = bool(arguments.kernel and arguments.output)
-    if is_exact and is_edited(output):
-        raise BenchlibError(f"{output} holds an edited {KERNEL} or launch. Choose another with -o.")
+    if is_exact and (file := folders.in_the_way(output)):
+        raise BenchlibError(f"tune would replace {file}, which is yours. Choose another with -o.")
     if not get_benchmark().enabled:
         raise BenchlibError("BENCHLIB is off, so no kernel can be captured")
+    if compiled.load("benchlib.intercept._layer") is None:
+        raise BenchlibError(
+            "capturing a kernel takes benchlib's layer, which is built only when "
+            "benchlib is installed on 64-bit Linux with a C compiler"
+        )
 
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # To clear up.
     is_new = not output.exists()
     output.mkdir(parents=True, exist_ok=True)
     try:
-        with TemporaryDirectory() as notes, TemporaryDirectory(prefix=".", dir=output) as staging:
-            capture = Capture(Path(notes), Path(staging))
+        with folders.temporary() as notes, folders.temporary(output) as staging:
+            capture = Capture(notes, staging)
             status = capture.run([flag, *words], arguments.kernel)
             status = 128 - status if status < 0 else status
             if not capture.saved_runs():
                 if status != 2:  # `benchlib run` has said why it could not start.
                     tell("nothing was tuned, since the program left no profile")
                 return status or 2
-            profile = Profile(load_merged(capture.saved_runs()))
-            profile.show(sys.stderr)
-            folders = []
+            profile, filled = Profile(load_merged(capture.saved_runs())), []
             for name in _chosen(profile, arguments.kernel):
                 try:
-                    staged = capture.costliest(name, profile)
+                    staged = capture.launches(name, profile)
                 except BenchlibError as refusal:
                     tell(visible(str(refusal)))
-                else:
-                    folders.append(output if is_exact else free_folder(output, name))
-                    install(staged, folders[-1])
+                    continue
+                is_free = is_exact and not folders.in_the_way(output)  # The program writes too.
+                filled.append(output if is_free else folders.free_folder(output, name))
+                folders.install(staged, filled[-1])
         deadline = monotonic() + limit_s
-        for done, folder in enumerate(folders):
-            _tune(folder, profile, (deadline - monotonic()) / (len(folders) - done))
-        return status or (0 if folders else 2)
+        for done, folder in enumerate(filled):
+            _tune(folder, profile, (deadline - monotonic()) / (len(filled) - done), limit_s)
+        if (taken_s := monotonic() - deadline + limit_s) > OVERTIME * limit_s + 1:
+            why = "loading, building, timing and checking even a few trials takes so long"
+            emit(f"\nThis took {duration(taken_s * 1e9)}, since {why}.", sys.stdout)
+        return status or (0 if filled else 2)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     finally:
@@ -95,11 +105,6 @@ def execute(arguments: argparse.Namespace) -> int:
 
 
 def _chosen(profile: Profile, name: str | None) -> list[str]:
-    if compiled.load("benchlib.intercept._layer") is None:
-        raise BenchlibError(
-            "no kernel was captured: that takes benchlib's layer, which is built only when "
-            "benchlib is installed on 64-bit Linux with a C compiler"
-        )
     if not profile.kernels:
         raise BenchlibError("nothing was tuned, since the program launched no kernel")
     if name is not None:
@@ -108,14 +113,14 @@ def _chosen(profile: Profile, name: str | None) -> list[str]:
         return [name]
     costliest, *others = profile.kernels.values()
     least_ns = LEAST_SHARE * sum(kernel.device_ns for kernel in profile.kernels.values())
-    return [costliest.name, *(k.name for k in others[: MAX_KERNELS - 1] if k.device_ns >= least_ns)]
+    return [costliest.name, *(k.name for k in others[: MAX_TUNED - 1] if k.device_ns >= least_ns)]
 
 
-def _tune(folder: Path, profile: Profile, limit_s: float) -> None:
-    deadline = monotonic() + limit_s
-    replayer = Replayer(folder, patience_s=min(max(limit_s / 5, 2), 10))
+def _tune(folder: Path, profile: Profile, share_s: float, limit_s: float) -> None:
+    """Searches for its share of the time, and prints the answer."""
+    deadline = monotonic() + share_s
+    replayer = Replayer(folder, patience_s=min(max(share_s / 5, 2), 10))
     launch = replayer.launch
-    found = Findings(Gain(launch.original, 1))
 
     def show_progress(trials: list[Trial]) -> None:
         left_s = max(deadline - monotonic(), 0)
@@ -124,22 +129,38 @@ def _tune(folder: Path, profile: Profile, limit_s: float) -> None:
     show_progress([])
     try:
         with replayer:
-            if why := answer.obstacle(replayer.baseline):
-                lines = [f"{answer.subject(launch, profile)} cannot be tuned, since {why}."]
-            else:
-                found = Search(replayer, deadline, show_progress).run()
-                lines = list(answer.sentences(launch, replayer.baseline, found, profile))
+            _refuse_unless_faithful(replayer.baseline)
+            if not replayer.baseline.has_effect:  # Or a trial that does nothing would pass.
+                replayer.open(replayer.main._replace(scrambling="outputs"))
+            checking_s = min(replayer.opening_s * (1 + len(replayer.others)), share_s / 5)
+            common = profile.common_size(launch)
+            found = Search(replayer, common, deadline - checking_s, show_progress).run()
+            checks = check(replayer, to_check(found), deadline)
+        answer = Answer(launch, replayer.baseline, found, checks, profile)
+        lines, result = answer.sentences(limit_s), as_json(answer.outcome, found.trials)
     except Failure as failure:
-        lines = f"{answer.subject(launch, profile)} cannot be replayed: {failure}".splitlines()
+        lines = f"{subject(launch, profile)} cannot be tuned: {failure}".splitlines()
+        result = as_json(Outcome(Gain(launch.original, 1), None, None, []), [])
     finally:
         _progress("")
-    answer.save(folder, found)
+    folders.add_result(folder, result)
     command = f"benchlib replay {shlex.quote(str(folder))}"
     if launch.has_source:
         lines.append(f"To try a change of your own, edit {folder / KERNEL} and run: {command}")
     else:
         lines.append(f"OpenCL was given only a binary, so only sizes can be tried: {command}")
     emit("\n" + "\n  ".join(map(visible, lines)), sys.stdout)
+
+
+def _refuse_unless_faithful(baseline: Baseline) -> None:
+    if not baseline.is_own_device:
+        raise Failure(
+            f"the program's device is not to be found from outside it, only {baseline.device}."
+        )
+    if baseline.from_program and not baseline.is_erratic:
+        raise Failure(
+            f"its replay gives other results than it did. In the program, {baseline.from_program}."
+        )
 
 
 def _progress(text: str) -> None:

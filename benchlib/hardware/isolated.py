@@ -33,7 +33,9 @@ class Failure(BenchlibError):
 class Isolated:
     """The parent's end. `module` is run as a program, and calls `serve`."""
 
-    def __init__(self, module: str, cwd: Path | None = None, **environment: str) -> None:
+    def __init__(self, module: str, cwd: Path | None = None, **changes: str) -> None:
+        """The changes are to its environment. An empty one unsets the variable."""
+        environment = os.environ | _ENVIRONMENT | changes
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         self._process = subprocess.Popen(
             [sys.executable, "-W", "ignore", "-m", module],
@@ -41,7 +43,7 @@ class Isolated:
             stdout=subprocess.PIPE,
             stderr=self._errors,
             cwd=cwd,
-            env=os.environ | _ENVIRONMENT | environment,
+            env={name: value for name, value in environment.items() if changes.get(name) != ""},
         )
 
     def call(self, method: str, *arguments: object) -> Any:

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from math import isfinite
-from pathlib import Path
+from math import ceil, isfinite
 
 from benchlib.model.units import count, duration, share
 from benchlib.render.text import place
-from benchlib.tuning.launch import RESULT, Choice, Launch, write_json
+from benchlib.tuning.checking import Checks
+from benchlib.tuning.launch import Choice, Launch
+from benchlib.tuning.outcome import Outcome, decide
 from benchlib.tuning.profile import Profile
-from benchlib.tuning.replayer import Baseline, Trial, is_unfit
 from benchlib.tuning.search import Findings, Gain
+from benchlib.tuning.trials import Baseline, Trial
 
-MAX_FAILURES_SHOWN = 3
 MOST = 0.9
 
 
@@ -21,98 +21,110 @@ def times(ratio: float) -> str:
     return f"{ratio:,.{0 if ratio >= 20 else 1 if ratio >= 2 else 2}f} times"
 
 
-def obstacle(baseline: Baseline) -> str | None:
-    """Why comparing results would prove nothing."""
-    if baseline.is_erratic:
-        return f"two runs of the original give different results ({baseline.noise})"
-    if baseline.from_program:
-        return (
-            f"its replay does not give the results that the program got ({baseline.from_program})"
-        )
-    if not baseline.has_effect:
-        return "the captured launch changes none of its buffers"
-    return None
-
-
 def subject(launch: Launch, profile: Profile) -> str:
     line = profile.line(launch)
     return f"{profile.name_of(launch)} at {place(line)}" if line else profile.name_of(launch)
 
 
-def sentences(launch: Launch, baseline: Baseline, found: Findings, profile: Profile) -> list[str]:
-    """The answer, and then the notes on it."""
-    gains = [f"{words} {_worth(launch, gain, profile)}" for words, gain in _gains(launch, found)]
-    if found.best.speedup == 1:
-        gains.append(f"{_why_no_gain(launch, baseline, found)}.")
-    first, *others = *gains, *_failures(launch, found), *_caveats(launch, baseline, found, profile)
-    return [f"{subject(launch, profile)}: {first}", *(s[0].upper() + s[1:] for s in others)]
+def faults(baseline: Baseline) -> Iterator[str]:
+    """Of the original."""
+    if baseline.is_erratic:
+        yield f"The original may have a race: from one run to the next, {baseline.noise}."
+    if baseline.overrun:
+        yield f"The original has a fault: {baseline.overrun}."
 
 
-def _gains(launch: Launch, found: Findings) -> Iterator[tuple[str, Gain]]:
-    def faster(gain: Gain) -> str:
-        return f"{change(launch.original, gain.choice)} is {times(gain.speedup)} as fast"
+class Answer:
+    def __init__(
+        self, launch: Launch, baseline: Baseline, found: Findings, checks: Checks, profile: Profile
+    ) -> None:
+        self._launch, self._baseline, self._profile = launch, baseline, profile
+        self._found, self._checks = found, checks
+        self.outcome = decide(launch, baseline, found, checks, profile)
 
-    if found.best.speedup > 1:
-        yield f"{faster(found.best)}, with equal results.", found.best
-    if gain := found.padded:
-        guard = "The kernel must then return at once for the added work items."
-        yield f"padding to {faster(gain)}. {guard}", gain
-    if gain := found.smaller:
-        doubt = "Check whether the other work items ever do anything."
-        yield f"{faster(gain)}, with equal results. {doubt}", gain
-    for gain in found.inexact:
-        yield f"{faster(gain)}, but changes the results: {gain.difference}.", gain
+    def sentences(self, seconds: float) -> list[str]:
+        """The answer, and then the notes on it. `seconds` is what all searches were given."""
+        gains = [f"{words} {self._worth(gain)}" for words, gain in self._gains()]
+        if self.outcome.best.speedup == 1 and (why := self._why_no_gain()):
+            gains.append(f"{why}.")
+        first, *others = *gains, *faults(self._baseline), *self._caveats(), *self._untried(seconds)
+        lead = subject(self._launch, self._profile)
+        return [f"{lead}: {first}", *(each[0].upper() + each[1:] for each in others)]
 
+    def _gains(self) -> Iterator[tuple[str, Gain]]:
+        def faster(gain: Gain) -> str:
+            return f"{change(self._launch.original, gain.choice)} is {times(gain.speedup)} as fast"
 
-def _worth(launch: Launch, gain: Gain, profile: Profile) -> str:
-    now, then = profile.run_ns(launch, 1), profile.run_ns(launch, gain.speedup)
-    if now is None or then is None:
-        own_ns = profile.device_ns(launch)
-        return f"These launches: {duration(own_ns)} → about {duration(own_ns / gain.speedup)}."
-    return f"The run: {duration(now)} → about {duration(then)}."
+        best, padded, smaller, doubtful = self.outcome
+        if best.speedup > 1:
+            yield f"{faster(best)}, with equal results.", best
+        if padded:
+            edit = "The kernel must then return at once for the added work items"
+            if self._baseline.limits.by_size or not self._launch.has_source:
+                edit += ", and be given the unpadded size to use in place of get_global_size"
+            yield f"padding to {faster(padded)}. {edit}.", padded
+        if smaller:
+            doubt = "Check whether the other work items are ever needed."
+            yield f"{faster(smaller)}, with equal results. {doubt}", smaller
+        for gain, objection in doubtful:
+            yield f"{faster(gain)}, but {objection}.", gain
 
+    def _worth(self, gain: Gain) -> str:
+        launch, profile = self._launch, self._profile
+        now, then = profile.run_ns(launch, 1), profile.run_ns(launch, gain.speedup)
+        if now is None or then is None:
+            own_ns = profile.device_ns(launch)
+            return f"These launches: {duration(own_ns)} → about {duration(own_ns / gain.speedup)}."
+        return f"The run: {duration(now)} → about {duration(then)}."
 
-def _failures(launch: Launch, found: Findings) -> Iterator[str]:
-    failed = [trial for trial in found.trials if trial.failure and not is_unfit(trial.failure)]
-    for trial in failed[:MAX_FAILURES_SHOWN]:
-        cause = (trial.failure or "").partition("\n")[0].rstrip(":")
-        yield f"with {change(launch.original, trial.choice) or 'no change'}, {cause}."
-    if others := failed[MAX_FAILURES_SHOWN:]:
-        yield f"see {RESULT} for {count(len(others), 'more failure')}."
+    def _why_no_gain(self) -> str | None:
+        found, limits = self._found, self._baseline.limits
+        size = f"local size {self._launch.local_size}"
+        if trial := found.needs_its_size:
+            other = f"with {trial.choice.local_size}, {trial.difference or trial.failure}"
+            return f"keep {size}. The results depend on it: {other}"
+        if found.sized:
+            wrong = self._checks.objections.get(found.sized.choice)
+            faster = found.sized.choice.local_size
+            return wrong and f"keep {size}. {faster} is faster, but changes the results{wrong}"
+        if limits.has_required_size:
+            return f"{size} is fixed by reqd_work_group_size"
+        if found.sizes_left:
+            return f"no local size that was tried is faster than {self._launch.local_size}"
+        if found.sizes_tried < 2 and limits.uses_local_memory:
+            return f"keep {size}, for which its local memory was sized"
+        if found.sizes_tried < 2:
+            return "no other local size divides every global size of that line"
+        return f"{size} is already the best of all {found.sizes_tried} sizes"
 
+    def _caveats(self) -> Iterator[str]:
+        launch, profile, limits = self._launch, self._profile, self._baseline.limits
+        own_ns, kernel = profile.device_ns(launch), profile.kernel(launch)
+        if own_ns < MOST * kernel.device_ns:
+            like = f"launches with global size {launch.global_size} of this build"
+            part = share(own_ns, kernel.device_ns)
+            yield f"this is about {like}, which take {part} of the kernel's time."
+        if profile.is_idle(launch):
+            own, mean = duration(launch.duration_ns), duration(profile.mean_ns(launch))
+            yield f"the captured launch is not typical: it took {own}, and their mean is {mean}."
+        best, padded, smaller, _ = self.outcome
+        if best.choice.local_size not in (launch.local_size, None):
+            yield f"each global size of that line must stay a multiple of {best.choice.local_size}."
+        if (gain := best if best.speedup > 1 else padded or smaller) is None:
+            return
+        if noise := self._baseline.noise:
+            yield f"equal means as equal as two runs of the original, where {noise}."
+        uses = "uses local memory" if limits.uses_local_memory else "may use group ids"
+        care = f", least of all for a kernel that {uses}" if limits.may_use_groups else ""
+        checked = f"{len(self._checks.passed[gain.choice])} of {kernel.count:,} launches"
+        yield f"equal results in {checked} are no proof for other data{care}."
 
-def _caveats(
-    launch: Launch, baseline: Baseline, found: Findings, profile: Profile
-) -> Iterator[str]:
-    own_ns, whole_ns = profile.device_ns(launch), profile.kernels[profile.name_of(launch)].device_ns
-    if own_ns < MOST * whole_ns:
-        like = f"launches with global size {launch.global_size} of this build"
-        yield f"this is about {like}, which take {share(own_ns, whole_ns)} of the kernel's time."
-    if found.best.speedup == 1 and not found.padded and not found.smaller:
-        return
-    if found.sizes_left:
-        yield f"it tried {found.sizes_tried} sizes, and left {found.sizes_left} less likely ones."
-    if baseline.noise:
-        yield f"equal means as equal as two runs of the original, where {baseline.noise}."
-    limits = baseline.limits
-    uses = "uses local memory" if limits.uses_local_memory else "may use group ids"
-    care = f", least of all for a kernel that {uses}" if limits.may_use_groups else ""
-    yield f"equal results on one input are no proof{care}."
-
-
-def _why_no_gain(launch: Launch, baseline: Baseline, found: Findings) -> str:
-    size = f"local size {launch.local_size}"
-    if trial := found.needs_its_size:
-        other = f"with {trial.choice.local_size}, {trial.difference}"
-        return f"keep {size}. The results depend on it: {other}"
-    if baseline.limits.has_required_size:
-        return f"{size} is fixed by reqd_work_group_size"
-    if found.sizes_tried < 2 and baseline.limits.uses_local_memory:
-        return f"keep {size}, for which its local memory was sized"
-    if found.sizes_tried < 2:
-        return f"no other local size fits the global size {launch.global_size}"
-    untried = f" ({found.sizes_left} more were not tried)" if found.sizes_left else ""
-    return f"{size} is already the best of {found.sizes_tried} sizes{untried}"
+    def _untried(self, seconds: float) -> Iterator[str]:
+        found = self._found
+        left = (found.sizes_left, "less likely local size"), (found.options_left, "build option")
+        if untried := " and ".join(count(number, noun) for number, noun in left if number):
+            more = ceil(max(2 * seconds, seconds + 2 * found.seconds_left, 10))
+            yield f"time ran out with {untried} untried. To go further, give --seconds {more}."
 
 
 def change(old: Choice, new: Choice) -> str:
@@ -129,17 +141,17 @@ def change(old: Choice, new: Choice) -> str:
     return " and ".join(edits)
 
 
-def save(folder: Path, found: Findings) -> None:
-    others = {
-        "padded": found.padded and _as_json(found.padded),
-        "smaller": found.smaller and _as_json(found.smaller),
-        "inexact": list(map(_as_json, found.inexact)),
-        "trials": list(map(_as_json, found.trials)),
+def as_json(outcome: Outcome, trials: list[Trial]) -> dict[str, object]:
+    best, padded, smaller, doubtful = outcome
+    return _fields(best) | {
+        "padded": padded and _fields(padded),
+        "smaller": smaller and _fields(smaller),
+        "inexact": [_fields(gain) | {"objection": why} for gain, why in doubtful],
+        "trials": list(map(_fields, trials)),
     }
-    write_json(folder / RESULT, _as_json(found.best) | others)
 
 
-def _as_json(outcome: Gain | Trial) -> dict[str, object]:
+def _fields(outcome: Gain | Trial) -> dict[str, object]:
     fields: dict[str, object] = {
         "local_size": outcome.choice.local_size,
         "options": outcome.choice.options,

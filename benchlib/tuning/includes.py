@@ -18,10 +18,12 @@ from benchlib.tuning.launch import read_text
 MAX_CHARACTERS = 20_000_000
 
 _SKIPPED = r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"'
+_NAME = r'"[^"\n]*"|<[^>\n]*>|\w+'
 _INCLUDE = re.compile(
-    rf'^[ \t]*#[ \t]*include[ \t]*("[^"\n]*"|<[^>\n]*>|\w+)|{_SKIPPED}', re.M | re.S
+    rf"^[ \t]*#[ \t]*include[ \t]*({_NAME})|__has_include\s*\(\s*({_NAME})\s*\)|{_SKIPPED}",
+    re.M | re.S,
 )
-_ANY_SPELLING = re.compile(r"(#|%:|\?\?=)\s*(include|import|embed)")
+_ANY_SPELLING = re.compile(r"^[^\w\n]*(#|%:|\?\?=)\s*_*(include|import|embed)", re.M)
 _ONCE = re.compile(r"^[ \t]*#[ \t]*pragma[ \t]+once\b", re.M)
 _FOLDER_OPTION = re.compile(r"""(?<!\S)-I\s*("[^"]*"|'[^']*'|\S+)\s*""")
 
@@ -51,6 +53,8 @@ def inline(source: str, options: str, folders: Sequence[Path], *, confined: bool
     def expand(text: str, parents: list[Path]) -> str:
         def replace(match: re.Match[str]) -> str:
             nonlocal room
+            if match[2]:
+                return "1" if find(match[2], parents) else "0"
             if match[1] is None:
                 return match[0]
             if (path := find(match[1], parents)) is None:

@@ -7,16 +7,18 @@ it is a plain file in the folder itself.
 from __future__ import annotations
 
 import json
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from math import prod
 from pathlib import Path
-from typing import Literal
+from typing import Any, BinaryIO, Literal
 
 import attrs
 
 from benchlib.formats.schema import from_json, to_json
 from benchlib.model.errors import FormatError
+from benchlib.model.frozen import FrozenDict
 from benchlib.model.optional import optional
 from benchlib.peers import untrusted
 
@@ -24,7 +26,15 @@ VERSION = 1
 LAUNCH, RESULT = "launch.json", "result.json"
 KERNEL, ORIGINAL, BINARY = "kernel.cl", "original.cl", "program.bin"
 
+OTHERS = "other_launches"
+"""It has numbered folders without sources, to check a change on. The most telling comes first."""
+NEW_ARGUMENTS = "new_arguments"
+"""A key of `LAUNCH`, for the parameters that only `KERNEL` has."""
+CHUNK_BYTES = 4 << 20
+"""A buffer goes to and from its file in such pieces, so that the host needs little memory."""
+
 Size = tuple[int, ...]
+When = Literal["before", "after"]
 
 
 @attrs.frozen
@@ -60,8 +70,6 @@ class Memory:
 
     size: int
     changed: bool
-    written: bool
-    """Whether this launch or an earlier one was seen to change it."""
     image: Image | None = optional(None)
 
 
@@ -94,20 +102,30 @@ class Launch:
     """The digest by which the run's profile knows the program."""
     number: int
     """Which of the kernel's launches at these sizes it was, from 1."""
+    is_first: bool = optional(False)
+    """Of all the kernel's launches."""
+    is_unusual: bool = optional(False)
+    """One of its scalars had never changed before."""
+    on_zeros: bool = optional(False)
+    duration_ns: int | None = optional(None)
+    platform: str | None = optional(None)
+    twin: int = optional(0)
+    """Which of the platform's devices of that name it ran on."""
+    environment: FrozenDict[str, str] = optional(FrozenDict())
+    """The drivers' settings that the program changed by itself. An empty one is unset."""
 
     @property
     def as_edited(self) -> Choice:
         return Choice(self.options, self.global_size, self.local_size, edited=self.has_source)
 
+    def with_program_of(self, main: Launch) -> Launch:
+        """One of the `OTHERS` is built as the launch above it is."""
+        original = Choice(main.original.options, self.global_size, self.local_size)
+        return attrs.evolve(self, name=main.name, original=original)
 
-def data_file(memory: int, when: Literal["before", "after"]) -> str:
+
+def data_file(memory: int, when: When) -> str:
     return f"memory{memory}.{when}.bin"
-
-
-def is_ours(name: str) -> bool:
-    """Whether `tune` makes files of this name."""
-    fixed = LAUNCH, RESULT, KERNEL, ORIGINAL, BINARY
-    return name in fixed or bool(re.fullmatch(r"memory\d+\.(before|after)\.bin", name))
 
 
 def plain_file(folder: Path, name: str) -> Path:
@@ -126,12 +144,22 @@ def read_text(path: Path) -> str:
         return re.sub(r"\r\n?", "\n", data.decode(json.detect_encoding(data), errors="replace"))
 
 
-def write_json(path: Path, document: dict[str, object]) -> None:
-    path.write_text(json.dumps(document, indent=2) + "\n", encoding="ascii")
+def create(path: Path) -> BinaryIO:
+    """A new file that only its owner can read, since buffers hold the user's data."""
+    return open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600))
+
+
+def write(path: Path, data: bytes) -> None:
+    with create(path) as file:
+        file.write(data)
+
+
+def write_json(path: Path, document: Mapping[str, object]) -> None:
+    write(path, json.dumps(document, indent=2).encode() + b"\n")
 
 
 def write_launch(folder: Path, launch: Launch) -> None:
-    write_json(folder / LAUNCH, {"version": VERSION, **to_json(Launch, launch)})
+    write_json(folder / LAUNCH, {"version": VERSION, NEW_ARGUMENTS: {}, **to_json(Launch, launch)})
 
 
 def read_launch(folder: Path) -> Launch:
@@ -139,6 +167,27 @@ def read_launch(folder: Path) -> Launch:
         inside = sorted(str(file.parent) for file in folder.glob(f"*/{LAUNCH}"))
         hint = f"Give one of {', '.join(inside)}." if inside else "`benchlib tune` makes one."
         raise FormatError(f"{folder} is not the folder of a launch: it has no {LAUNCH}. {hint}")
+    launch = _read_without_source(folder)
+    for name in (ORIGINAL, KERNEL) if launch.has_source else (BINARY,):
+        plain_file(folder, name)
+    return launch
+
+
+def read_others(folder: Path) -> dict[Path, Launch]:
+    others = [file.parent for file in sorted(folder.glob(f"{OTHERS}/*/{LAUNCH}"))]
+    for link in filter(Path.is_symlink, [folder / OTHERS, *others]):
+        raise FormatError(f"{link} is a link, and a launch must be whole in its folder")
+    return {other: _read_without_source(other) for other in others}
+
+
+def read_new_arguments(folder: Path) -> dict[str, Any]:
+    text = read_text(plain_file(folder, LAUNCH))
+    with untrusted.reading(folder / LAUNCH):
+        document = {NEW_ARGUMENTS: {}} | untrusted.parse_json(text)
+        return untrusted.member(document, NEW_ARGUMENTS, untrusted.object_of(lambda given: given))
+
+
+def _read_without_source(folder: Path) -> Launch:
     text = read_text(plain_file(folder, LAUNCH))
     with untrusted.reading(folder / LAUNCH):
         document = untrusted.parse_json(text)
@@ -152,8 +201,6 @@ def read_launch(folder: Path) -> Launch:
         for name in [data_file(index, "before"), data_file(index, "after")][: 1 + memory.changed]:
             if (size := plain_file(folder, name).stat().st_size) != memory.size:
                 raise FormatError(f"{folder / name} has {size:,} bytes instead of {memory.size:,}")
-    for name in (ORIGINAL, KERNEL) if launch.has_source else (BINARY,):
-        plain_file(folder, name)
     return launch
 
 
@@ -178,16 +225,3 @@ def _is_whole(argument: Argument, memories: tuple[Memory, ...]) -> bool:
         return argument.size > 0
     room = memories[argument.memory].size if argument.memory < len(memories) else 0
     return 0 < argument.size <= room - argument.offset
-
-
-def is_edited(folder: Path) -> bool:
-    """Whether the folder holds work of the user's, which a new capture would overwrite."""
-    if not (folder / KERNEL).exists() and not (folder / LAUNCH).exists():
-        return False
-    try:
-        launch = read_launch(folder)
-    except FormatError:
-        return True
-    if launch.has_source and read_text(folder / KERNEL) != read_text(folder / ORIGINAL):
-        return True
-    return attrs.evolve(launch.as_edited, edited=False) != launch.original

@@ -2,49 +2,20 @@
 
 from __future__ import annotations
 
-from math import inf, sqrt
+from contextlib import closing
+from math import inf
 from pathlib import Path
-from statistics import median
-from typing import Any, NamedTuple
+from time import monotonic
+from typing import Any
 
 from benchlib.hardware.isolated import Failure, Isolated
 from benchlib.tuning import trust
-from benchlib.tuning.differences import ROUNDING, Difference
-from benchlib.tuning.launch import Choice, read_launch
-from benchlib.tuning.sizes import Limits
-
-LEAST_GAIN = 1.03
+from benchlib.tuning.differences import Difference
+from benchlib.tuning.launch import Choice, read_launch, read_others
+from benchlib.tuning.trials import Baseline, Input, Trial
 
 _HOME = Path(__file__).parents[2]
 """`python -m` imports from the folder that it runs in, which must not be the launch's."""
-
-
-class Baseline(NamedTuple):
-    """What running the original has shown."""
-
-    device: str
-    limits: Limits
-    noise: Difference | None
-    """Between two of its own runs."""
-    from_program: Difference | None
-    """Between its results and those that it gave in the program, beyond that noise."""
-    has_effect: bool
-
-    @property
-    def is_erratic(self) -> bool:
-        return self.noise is not None and self.noise.relative > ROUNDING
-
-
-class Trial(NamedTuple):
-    choice: Choice
-    duration_ns: float
-    """Infinite if it was not timed."""
-    difference: Difference | None = None
-    failure: str | None = None
-
-    @property
-    def agrees(self) -> bool:
-        return self.difference is None and self.failure is None
 
 
 def is_unfit(failure: str) -> bool:
@@ -52,33 +23,32 @@ def is_unfit(failure: str) -> bool:
     return "INVALID_WORK_" in failure or "NDRangeKernel failed: OUT_OF_RESOURCES" in failure
 
 
-def speedup(old: list[int], new: list[int]) -> float:
-    """The median ratio of times taken in turns, or 1 if a sign test at 1% finds no difference."""
-    ratios = sorted(a / b for a, b in zip(old, new, strict=True))
-    outliers = max(int((len(ratios) - 2.58 * sqrt(len(ratios))) / 2), 0)
-    middle = median(ratios)
-    is_noise = ratios[outliers] <= 1 <= ratios[-1 - outliers]
-    return 1 if is_noise or 1 / LEAST_GAIN < middle < LEAST_GAIN else middle
+def list_devices() -> list[str]:
+    """As PYOPENCL_CTX names them."""
+    with closing(Isolated("benchlib.tuning.worker", _HOME)) as worker:
+        return list(worker.call("devices"))
 
 
 class Replayer:
-    """Runs one captured launch with any choice of sizes, options and source."""
+    """Runs a folder's launches with any choice of sizes, options and source."""
 
-    def __init__(self, folder: Path, patience_s: float) -> None:
+    def __init__(
+        self, folder: Path, patience_s: float, tolerance: float = 0, device: str | None = None
+    ) -> None:
         """A trial counts as hung once it has taken `patience_s` more than is to be expected."""
         self.launch = read_launch(folder)
         trust.check(folder, self.launch)
-        self._folder, self._patience_s = folder.absolute(), patience_s
+        self.main = self.input = Input(folder.absolute(), self.launch, is_main=True)
+        self.others = [
+            Input(path.absolute(), launch.with_program_of(self.launch), is_main=False)
+            for path, launch in read_others(folder).items()
+        ]
+        self._patience_s, self._tolerance, self._device = patience_s, tolerance, device
         self._worker: Isolated | None = None
-        self._clears = True
 
     def __enter__(self) -> Replayer:
         try:
-            try:
-                self.baseline = self._start()
-            except Failure:  # The kernel may not bear zeros in place of its old results.
-                self._clears = False
-                self.baseline = self._start()
+            self.baseline = self.open(self.main)
         except BaseException:
             self.stop()
             raise
@@ -87,12 +57,32 @@ class Replayer:
     def __exit__(self, *_: object) -> None:
         self.stop()
 
-    def trial(self, choice: Choice, *, thorough: bool = False) -> Trial:
+    def open(self, given: Input) -> Baseline:
+        """Later trials start from this input."""
+        self.input = given
+        if self._worker is None:
+            settings = trust.environment(self.launch) if self._device is None else {}
+            settings["PYOPENCL_BUILD_OPTIONS"] = ""
+            self._worker = Isolated("benchlib.tuning.worker", _HOME, **settings)
+            self._ask("start", self.main.folder, self.launch, self._device, self._tolerance)
+        # The original may not bear a scrambled input.
+        slack_s = 10 * self.baseline.duration_ns / 1e9 if given.scrambling != "none" else 0
+        began = monotonic()
+        baseline: Baseline = self._ask("open", given, self._patience_s + slack_s)
+        self.opening_s = monotonic() - began
+        return baseline
+
+    def trial(self, choice: Choice, slow_ns: float = inf, *, thorough: bool = False) -> Trial:
+        """One that takes longer than `slow_ns` is run only once."""
         try:
-            trial: Trial = self._ask("trial", choice, thorough)
+            trial: Trial = self._ask("trial", choice, slow_ns, thorough)
         except Failure as failure:
             return Trial(choice, inf, None, str(failure))
         return trial
+
+    def check(self, choice: Choice) -> Difference | None:
+        difference: Difference | None = self._ask("check", choice)
+        return difference
 
     def race(self, choices: list[Choice], seconds: float) -> list[list[int]]:
         durations: list[list[int]] = self._ask("race", choices, seconds)
@@ -104,15 +94,9 @@ class Replayer:
             self._worker.close()
             self._worker = None
 
-    def _start(self) -> Baseline:
-        self._worker = Isolated("benchlib.tuning.worker", _HOME, PYOPENCL_BUILD_OPTIONS="")
-        arguments = self._folder, self.launch, self._patience_s, self._clears
-        baseline: Baseline = self._ask("open", *arguments)
-        return baseline
-
     def _ask(self, method: str, *arguments: object) -> Any:
         if self._worker is None:
-            self._start()
+            self.open(self.input)
         assert self._worker
         try:
             return self._worker.call(method, *arguments)

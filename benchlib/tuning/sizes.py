@@ -21,25 +21,26 @@ class Limits(NamedTuple):
     uses_local_memory: bool
     may_use_groups: bool
     """It has local memory, its source names work groups, or there is no source to look at."""
+    by_size: tuple[str, ...] = ()
+    """The functions that it calls whose answers change if the global size is padded."""
 
 
-def dividing(original: Choice, limits: Limits) -> list[Size]:
-    """The other local sizes that divide the global size."""
+def dividing(original: Choice, common: Size, limits: Limits) -> list[Size]:
+    """The other local sizes that divide `common`, and so all the global sizes of its line."""
     sides = [
         [side for side in range(1, longest + 1) if whole % side == 0]
-        for whole, longest in zip(original.global_size, _longest(original, limits), strict=False)
+        for whole, longest in zip(common, _longest(original, limits), strict=False)
     ]
     return [size for size in _groups(sides, limits) if size != original.local_size]
 
 
-def needing_padding(original: Choice, limits: Limits) -> list[Size]:
-    """The local sizes of powers of two that do not divide the global size, but nearly do."""
-    whole = original.global_size
+def needing_padding(original: Choice, common: Size, limits: Limits) -> list[Size]:
+    """The local sizes of powers of two that do not divide it, and would add few work items."""
     sides = [
         [1 << n for n in range(longest.bit_length()) if items % (1 << n) <= items // 8]
-        for items, longest in zip(whole, _longest(original, limits), strict=False)
+        for items, longest in zip(original.global_size, _longest(original, limits), strict=False)
     ]
-    return [size for size in _groups(sides, limits) if any(map(int.__mod__, whole, size))]
+    return [size for size in _groups(sides, limits) if any(map(int.__mod__, common, size))]
 
 
 def _longest(original: Choice, limits: Limits) -> Size:

@@ -1,7 +1,8 @@
 """Keeps a folder from someone else from running anything but its kernel.
 
 A driver loads a binary as native code, and a compiler has options that load plug-ins and write
-files. So those are used only by whoever captured them, of which their cache keeps a digest.
+files. A loader's settings name libraries. So those are used only by whoever captured them, of which
+their cache keeps a digest.
 """
 
 from __future__ import annotations
@@ -19,7 +20,7 @@ _HARMLESS = re.compile(r"(?<!\S)(-[DU]\s*\w\S*|-cl-[\w=.+-]+|-W[\w=-]+|-O\d|-[gw
 
 
 def vouch_for(folder: Path, launch: Launch) -> None:
-    for risk in _risks(folder, launch):
+    for risk in *_risks(folder, launch), *_settings(launch):
         mark = _mark_of(risk)
         mark.parent.mkdir(parents=True, exist_ok=True)
         mark.touch()
@@ -29,6 +30,15 @@ def check(folder: Path, launch: Launch) -> None:
     for risk, what in _risks(folder, launch).items():
         if not _mark_of(risk).exists():
             raise FormatError(f"{what} could run other code, and you did not capture it here")
+
+
+def environment(launch: Launch) -> dict[str, str]:
+    """The launch's own settings of drivers, if it was captured here."""
+    return {**launch.environment} if all(_mark_of(s).exists() for s in _settings(launch)) else {}
+
+
+def _settings(launch: Launch) -> list[bytes]:
+    return [ascii(setting).encode() for setting in launch.environment.items()]
 
 
 def _risks(folder: Path, launch: Launch) -> dict[bytes, str]:

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 
 import pytest
@@ -36,7 +37,6 @@ def test_a_reduction_keeps_its_size_and_its_source_is_found_behind_a_binary(tmp_
     for attempt in attempts():
         done = cli("tune", "--kernel", "total", "-o", tmp_path, "--seconds", 0.01, "-c", PROGRAM)
         assert done.stdout.startswith("2016\n")
-        assert "4 commands, all timed" in done.stderr  # None of the capture's own.
         result = json.loads((tmp_path / "result.json").read_text())
         assert (result["local_size"], result["speedup"]) == ([4], 1)
         assert "sums[get_group_id(0)]" in (tmp_path / "kernel.cl").read_text()
@@ -49,13 +49,32 @@ def test_a_reduction_keeps_its_size_and_its_source_is_found_behind_a_binary(tmp_
 @needs_layer
 def test_the_example_gets_a_folder_for_its_kernel(tmp_path):
     done = cli("tune", "--seconds", 0.01, REPOSITORY / "examples/transpose.py", 32, 3, cwd=tmp_path)
-    assert re.search(r"^flip at transpose.py:\d+: local size ", done.stdout, re.MULTILINE)
+    assert re.search(r"^flip at transpose.py:\d+: .*local size ", done.stdout, re.MULTILINE)
     assert [folder.name for folder in (tmp_path / "tuning").iterdir()] == ["flip"]
 
 
-def test_without_the_layer_there_is_still_a_profile(tmp_path):
+def test_without_the_layer_it_refuses_before_the_program_runs(tmp_path):
     plain = {"BENCHLIB_CORE": "python"}
     done = cli("tune", "-c", PROGRAM, cwd=tmp_path, env=plain, status=2)
-    assert "all timed" in done.stderr
-    assert "takes benchlib's layer" in done.stderr.splitlines()[-1]
+    assert (done.stdout, done.stderr.count("\n")) == ("", 1)
+    assert "takes benchlib's layer" in done.stderr
     assert not list(tmp_path.iterdir())
+
+
+@needs_layer
+def test_the_programs_own_driver_and_its_own_files_are_respected(tmp_path):
+    """It alone knows where the driver is, and it writes where its launch was to go."""
+    (nowhere := tmp_path / "nowhere").mkdir()
+    vendors = os.environ.get("OCL_ICD_VENDORS", "/etc/OpenCL/vendors")
+    program = f"""
+import os, pathlib
+os.environ["OCL_ICD_VENDORS"] = {vendors!r}
+pathlib.Path("out/result.json").write_text("mine")
+{PROGRAM}
+"""
+    words = "tune", "--kernel", "total", "-o", "out", "--seconds", 0.01, "-c", program
+    home = {"OCL_ICD_VENDORS": nowhere, "XDG_CACHE_HOME": tmp_path}
+    done = cli(*words, cwd=tmp_path, env=home)
+    assert "cannot be tuned" not in done.stdout
+    assert (tmp_path / "out/result.json").read_text() == "mine"
+    assert json.loads((tmp_path / "out/total/result.json").read_text())["trials"]

@@ -31,7 +31,20 @@ kernel void twice(global const int *in, global int *out)
     out[get_global_id(0)] = 2 * in[get_global_id(0)];
 }
 
+kernel void shift(global float *cells, int count)
+{
+    int i = get_global_id(0);
+    if (i == 0) cells[0] = 0;
+    else if (i < count) cells[i] += 1;
+}
+
+kernel void row(global float *out, read_only image1d_array_t rows)
+{
+    out[0] = read_imagef(rows, (int2)(1, 2)).x;
+}
+
 kernel void cloned(global int *a, int value) { a[0] = value; }
+kernel void sized(global int *a) { a[get_global_id(0)] = 1; }
 kernel void shared(global int *a) {}
 kernel void gated(global int *a) { a[0] = 1; }
 """
@@ -71,6 +84,19 @@ for step in range(9):
     twice(queue, (64,), None, given, out)
 assert (read(out, "i") == 2 * np.arange(64)).all()
 
+cl.UserEvent(context)  # Nothing waits for it, so it holds nothing up.
+shift, cells = program.shift, buffer(np.zeros(16, "f"))
+for count in [16] * 69 + [5]:
+    shift(queue, (16,), None, cells, np.int32(count))
+
+if cl.VERSION >= (2024, 3):
+    rows = cl.ImageDescriptor()
+    rows.image_type, rows.shape = cl.mem_object_type.IMAGE1D_ARRAY, (4, 1, 4)
+    rows.pitches, rows.num_mip_levels, rows.num_samples, rows.buffer = (0, 0), 0, 0, None
+    rows = cl.Image(context, flags.COPY_HOST_PTR, format, desc=rows, hostbuf=ramp)
+    program.row(queue, (1,), None, whole, rows)
+    assert read(whole, "f")[0] == 9
+
 first, cell = program.cloned, buffer(np.zeros(1, "i"))
 first.set_args(cell, np.int32(5))
 second = first.clone()
@@ -78,6 +104,10 @@ first.set_arg(1, np.int32(6))
 del first
 cl.enqueue_nd_range_kernel(queue, second, (1,), None)
 assert read(cell, "i")[0] == 5
+
+sized = program.sized
+for size in 64, 24:
+    sized(queue, (size,), None, out)
 
 gate = cl.UserEvent(context)
 program.gated(queue, (1,), None, out, wait_for=[gate])

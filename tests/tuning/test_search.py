@@ -1,59 +1,92 @@
-"""The search's decisions, on a made-up device whose times are known."""
+"""The search's decisions and its answer, on a made-up device whose times are known."""
 
 import random
 from math import inf, log2, prod
-from time import monotonic
 from types import SimpleNamespace
 
+import attrs
 import pytest
 
+from benchlib.tuning import search as searching
+from benchlib.tuning.answer import Answer
+from benchlib.tuning.checking import Checks
 from benchlib.tuning.differences import Difference
-from benchlib.tuning.launch import Choice
-from benchlib.tuning.replayer import Trial, speedup
-from benchlib.tuning.search import Search
+from benchlib.tuning.launch import Choice, Launch
+from benchlib.tuning.outcome import to_check
 from benchlib.tuning.sizes import Limits, dividing, likeliest
+from benchlib.tuning.trials import Baseline, Trial, speedup
 
 LIMITS = Limits((1024, 1024, 64), 1024, False, False, False)
-WRONG, ROUNDED = Difference("out", 5, 9, True), Difference("out", 1e-7, 1, True)
+WRONG, ROUNDED = Difference(0.5, "out[0] is 1 instead of 2"), Difference(1e-7, "out[0] is near")
 
 
-def search(whole, local, cost, differs=lambda choice: None, noise=0.0, **limits):
-    """Unless `differs` says otherwise, every work item is needed."""
-    jitter = random.Random(0)
+@pytest.fixture
+def search(monkeypatch):
+    """Unless `differs` says otherwise, every work item is needed. A trial takes a second."""
+    clock = SimpleNamespace(now=0)
+    monkeypatch.setattr(searching, "monotonic", lambda: clock.now)
 
-    def timed(choice):
-        return cost(choice) * jitter.uniform(1 - noise, 1 + noise)
+    def run(whole, local, cost, differs=lambda _: None, *, noise=0.0, seconds=1e4, **facts):
+        jitter, original = random.Random(0), Choice("", whole, local)
+        launch = Launch("k", "", "", whole, local, None, original, True, (), (), "p", 1, True)
+        limits = LIMITS._replace(**{k: v for k, v in facts.items() if k in Limits._fields})
+        baseline = Baseline("", True, limits, 1, **facts.get("baseline", {}))
 
-    def trial(choice, thorough):
-        found = differs(choice)
-        if found is None and choice.global_size != whole:
-            found = WRONG
-        return Trial(choice, inf if found and not thorough else timed(choice), found or None)
+        def timed(choice):
+            return cost(choice) * jitter.uniform(1 - noise, 1 + noise)
 
-    replayer = SimpleNamespace(
-        launch=SimpleNamespace(original=Choice("", whole, local), has_source=True),
-        baseline=SimpleNamespace(limits=LIMITS._replace(**limits)),
-        trial=trial,
-        race=lambda choices, _: [[timed(choice) for _ in range(21)] for choice in choices],
-        stop=lambda: None,
-    )
-    return Search(replayer, monotonic() + 1000, lambda _: None).run()
+        def trial(choice, slow_ns, thorough):
+            clock.now += 1
+            found = differs(choice)
+            if found is None and choice.global_size != whole:
+                found = WRONG
+            return Trial(choice, inf if found and not thorough else timed(choice), found or None)
+
+        replayer = SimpleNamespace(
+            launch=launch,
+            baseline=baseline,
+            trial=trial,
+            race=lambda choices, _: [[timed(choice) for _ in range(21)] for choice in choices],
+            stop=lambda: None,
+        )
+        common, began = facts.get("common", whole), clock.now
+        found = searching.Search(replayer, common, began + seconds, lambda _: None).run()
+        checked = attrs.evolve(launch, is_first=facts.get("has_first", True))
+        checks = Checks(passed={choice: [checked] for choice in to_check(found)}, saw_effect=True)
+        checks.objections = dict.fromkeys(
+            filter(facts.get("fails", lambda _: False), checks.passed), " later: x"
+        )
+        profile = SimpleNamespace(
+            name_of=lambda _: "k",
+            line=lambda _: None,
+            kernel=lambda _: SimpleNamespace(device_ns=9, count=9),
+            device_ns=lambda _: 9,
+            run_ns=lambda *_: 9,
+            is_idle=lambda _: False,
+            siblings=lambda _: facts.get("siblings", []),
+        )
+        answer = Answer(launch, baseline, found, checks, profile)
+        said = " ".join(answer.sentences(seconds))
+        figures = attrs.asdict(found, recurse=False) | answer.outcome._asdict()
+        return SimpleNamespace(**figures, said=said, seconds=clock.now - began)
+
+    return run
 
 
 def bowl(size, best=(4, 64)):
     return 1 + sum(abs(log2(a / b)) for a, b in zip(size or (256, 1), best, strict=True)) / 4
 
 
-def test_it_finds_the_best_size_and_its_gain():
+def test_it_finds_the_best_size_and_its_gain(search):
     found = search((4096, 4096), None, lambda choice: bowl(choice.local_size), noise=0.1)
     assert found.best.choice == Choice("", (4096, 4096), (4, 64))
     assert found.best.speedup == pytest.approx(4, rel=0.05)
-    assert (found.inexact, found.padded, found.smaller) == ([], None, None)
+    assert (found.doubtful, found.padded, found.smaller) == ([], None, None)
 
 
 @pytest.mark.parametrize("best", [(4, 64), (1, 256), (32, 32), (64, 1), (8, 8)])
 def test_a_third_of_the_sizes_is_enough_to_come_upon_the_best(best):
-    untried, tried = dividing(Choice("", (4096, 4096), None), LIMITS), []
+    untried, tried = dividing(Choice("", (4096, 4096), None), (4096, 4096), LIMITS), []
     for _ in range(len(untried) // 3):
         leader = min(tried, key=lambda size: bowl(size, best), default=None)
         tried.append(likeliest(untried, tried, leader))
@@ -61,7 +94,7 @@ def test_a_third_of_the_sizes_is_enough_to_come_upon_the_best(best):
     assert best in tried
 
 
-def test_the_best_size_wins_though_its_first_trial_was_disturbed():
+def test_the_best_size_wins_though_its_first_trial_was_disturbed(search):
     seen = set()
 
     def cost(choice):
@@ -72,7 +105,7 @@ def test_the_best_size_wins_though_its_first_trial_was_disturbed():
     assert search((4096, 4096), None, cost).best.choice.local_size == (4, 64)
 
 
-def test_the_luckiest_of_many_equal_sizes_is_no_gain():
+def test_the_luckiest_of_many_equal_sizes_is_no_gain(search):
     found = search((4096, 4096), (16, 16), lambda choice: 1, noise=0.3)
     assert found.best == (Choice("", (4096, 4096), (16, 16)), 1, None)
 
@@ -82,9 +115,10 @@ def test_a_speedup_must_stand_out_of_the_noise():
     assert speedup([150] * 12 + [90] * 8, [100] * 20) == 1  # A coin often wins 12 of 20.
     assert speedup([101] * 20, [100] * 20) == 1
     assert speedup([150] * 19 + [1], [100] * 20) == 1.5
+    assert (speedup([110] * 3, [100] * 3), speedup([150] * 3, [100] * 3)) == (1, 1.5)
 
 
-def test_one_wrong_size_rules_out_those_that_happened_to_be_right():
+def test_one_wrong_size_rules_out_those_that_happened_to_be_right(search):
     def differs(choice):
         return WRONG if choice.local_size == (8,) else None
 
@@ -94,21 +128,23 @@ def test_one_wrong_size_rules_out_those_that_happened_to_be_right():
     assert max(trial.choice.local_size for trial in found.trials) == (256,)
 
 
-def test_a_required_size_is_the_only_one_tried():
+def test_a_required_size_is_the_only_one_tried(search):
     found = search((1000,), (8,), lambda choice: 1, has_required_size=True)
     assert {trial.choice.local_size for trial in found.trials} == {(8,)}
 
 
-def test_an_option_that_changes_results_is_shown_apart():
+def test_an_option_that_changes_results_is_shown_apart(search):
     def cost(choice):
         return 1 / (1 + 3 * ("relaxed" in choice.options) + ("mad" in choice.options))
 
     found = search((64,), None, cost, lambda c: ROUNDED if "relaxed" in c.options else None)
     assert (found.best.choice.options, found.best.speedup) == ("-cl-mad-enable", 2)
-    assert [(g.choice.options, g.speedup) for g in found.inexact] == [("-cl-fast-relaxed-math", 4)]
+    assert [(g.choice.options, g.speedup) for g, _ in found.doubtful] == [
+        ("-cl-fast-relaxed-math", 4)
+    ]
 
 
-def test_padding_and_a_smaller_global_size_are_hints_and_never_the_choice():
+def test_padding_and_a_smaller_global_size_are_hints_and_never_the_choice(search):
     found = search((100_003,), None, lambda choice: 1 / min(prod(choice.local_size or ()), 32))
     assert (found.best.speedup, found.padded.speedup) == (1, 32)
     assert found.padded.choice.padded_size[0] % 32 == 0
@@ -118,3 +154,59 @@ def test_padding_and_a_smaller_global_size_are_hints_and_never_the_choice():
 
     found = search((1 << 22,), (64,), lambda choice: choice.global_size[0], differs)
     assert (found.best.speedup, found.smaller.choice.global_size) == (1, (2048,))
+
+
+def larger_is_faster(choice):
+    return 1 / prod(choice.local_size or ())
+
+
+def relaxed_is_faster(choice):
+    return 1 if "relaxed" in choice.options else 2
+
+
+def test_a_local_size_divides_every_global_size_of_its_line_or_is_padded(search):
+    found = search((4096,), None, larger_is_faster, common=(8,))
+    assert found.best.choice.local_size == (8,)
+    assert "must stay a multiple of (8,)" in found.said
+    assert found.padded.speedup > 8
+
+
+def test_padding_needs_the_old_global_size_to_be_passed_in(search):
+    found = search((10_007,), None, larger_is_faster, by_size=("get_global_size",))
+    assert "in place of get_global_size" in found.said
+    assert search((10_007,), None, larger_is_faster, by_size=("get_num_groups",)).padded is None
+
+
+def test_a_size_that_is_wrong_in_another_launch_is_not_advised(search):
+    found = search((64,), None, larger_is_faster, fails=lambda _: True)
+    assert (found.best.speedup, found.doubtful) == (1, [])
+    assert "keep local size None. (64,) is faster, but changes the results later: x" in found.said
+
+
+@pytest.mark.parametrize(
+    ("facts", "objection"),
+    [
+        ({"fails": lambda choice: choice.options}, "changes the results later"),
+        ({"has_first": False}, "first launch, which was not checked"),
+        ({"siblings": ["clock"]}, "other kernels, such as clock"),
+    ],
+)
+def test_an_option_is_chosen_only_if_it_is_right_for_all_that_it_reaches(search, facts, objection):
+    found = search((64,), None, relaxed_is_faster, **facts)
+    assert found.best.choice.options == ""
+    assert objection in found.said
+
+
+def test_a_kernel_with_a_race_is_timed_but_nothing_is_chosen(search):
+    found = search((64,), None, larger_is_faster, baseline={"is_erratic": True, "noise": WRONG})
+    assert found.best.speedup == 1
+    assert "64 times as fast, but its results cannot be checked" in found.said
+    assert "may have a race" in found.said
+
+
+def test_only_a_full_search_calls_a_size_the_best(search):
+    assert "already the best of all 12 sizes" in search((4096,), None, lambda _: 1).said
+    hurried = search((720, 720), None, lambda _: 1, seconds=60)
+    assert "best" not in hurried.said
+    assert "less likely local sizes untried. To go further, give --seconds" in hurried.said
+    assert 0.7 * 60 < hurried.seconds <= 60

@@ -12,13 +12,12 @@ static Table event_ids = {.limit = 200000};
 /* Those whose status has not been set. One holds commands back, perhaps, once it is AWAITED. */
 enum { UNSET = 1, AWAITED };
 static Table user_events;
-static atomic_int unset_user_events, awaited_user_events;
+static atomic_int awaited_user_events;
 
 /* A state of 0 forgets it. */
 static void note_user_event(word event, word state) {
     pthread_mutex_lock(&lock);
     word before = table_get(&user_events, event);
-    unset_user_events += (state != 0) - (before != 0);
     awaited_user_events += (state == AWAITED) - (before == AWAITED);
     table_set(&user_events, event, state);
     pthread_mutex_unlock(&lock);

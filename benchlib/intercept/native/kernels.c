@@ -11,7 +11,8 @@ enum { LAST_BIT = 62 }; /* As in model/effects.py. */
 typedef struct {
     Label label;
     uint32_t parameter_count;
-    struct Parameter { char takes; u64 last_digest; } parameters[];
+    bool was_launched; /* Like `has_changed`, only the tap keeps it. */
+    struct Parameter { char takes; bool has_changed; u64 last_digest; } parameters[];
 } Code;
 
 static Table codes = {.limit = MAX_LABELS, .release = drop_word};

@@ -1,10 +1,10 @@
-/* Under `benchlib tune` alone, the tap stands before every hook, and shows tuning/listener.py the
+/* Under `benchlib tune` alone, the tap stands before every hook, and shows tuning/tap/listener.py the
  * programs that are built and a few launches of each kernel.
  *
  * Launches are counted all the time, on any thread. Only the rare events take the GIL.
  */
 
-enum { PROGRAM_BINARIES = 0x1166, MAX_COUNTED = 1 << 20 };
+enum { PROGRAM_BINARIES = 0x1166, MAX_COUNTED = 1 << 20, ALL_SHOWN = 64 };
 
 static Table launches = {.limit = MAX_COUNTED}; /* Of each kernel at each pair of sizes. */
 
@@ -15,6 +15,27 @@ static word count_launch(Label *kernel, const word *a, size_t size) {
     word count = table_get(&launches, key) + 1;
     table_set(&launches, key, count);
     return count;
+}
+
+/* The first launches are all shown, and then four in each doubling of their count. Returns how many
+ * this one stands for, or 0 if it is not one of those. */
+static word stands_for(word count) {
+    word step = count <= ALL_SHOWN ? 1 : (word)1 << (61 - __builtin_clzl(count - 1));
+    return count % step ? 0 : step;
+}
+
+/* Under `lock`. Whether a scalar changes for the first time, as for a loop's short last step. */
+static bool is_unusual(Object *kernel) {
+    Code *code = (Code *)kernel->code;
+    bool found = false;
+    for (uint32_t i = 0; code->was_launched && i < kernel->argument_count; i++) {
+        struct Parameter *parameter = &code->parameters[i];
+        Argument *argument = &kernel->arguments[i];
+        if (argument->number < NO_OBJECT && argument->digest != parameter->last_digest)
+            found |= !parameter->has_changed, parameter->has_changed = true;
+    }
+    code->was_launched = true;
+    return found;
 }
 
 static int raise_again(void *error) {
@@ -49,15 +70,15 @@ static word tap_launch(Call *call) {
     pthread_mutex_lock(&lock);
     Object *kernel = kernel_at(call->driver, a[1]);
     word count = kernel ? count_launch(kernel->code, a, size) : 0;
-    bool shown = count && (count & (count - 1)) == 0; /* The 1st, 2nd, 4th, 8th and so on. */
+    bool unusual = kernel && is_unusual(kernel), shown = unusual || (count && stands_for(count));
     Label *code = shown ? hold(kernel->code) : NULL;
     word program = shown ? kernel->program : 0;
     pthread_mutex_unlock(&lock);
     if (!shown) return enqueue(call);
 
-    tell("s(kkky#kiy#y#y#y#)", "before_launch", a[0], a[1], program, code->text, code->size, count,
-         unset_user_events > 0, a[3], size, a[4], size, a[5], size, a[7],
-         (uint32_t)a[6] * sizeof(word));
+    tell("s(kkky#kkiiy#y#y#y#)", "before_launch", a[0], a[1], program, code->text, code->size,
+         count, stands_for(count), unusual, awaited_user_events > 0, a[3], size, a[4], size, a[5],
+         size, a[7], (uint32_t)a[6] * sizeof(word));
     if (!a[8]) a[8] = (word)&our_event;
     word result = enqueue(call);
     tell("sk", "after_launch", INT(result) == CL_SUCCESS ? *(word *)a[8] : 0);

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -16,19 +17,30 @@ ACCOUNT = "benchlib tune"
 """Holds the time that capturing takes, so that a prediction can leave it out."""
 ORDERS, REFUSALS = "orders", "refusals"
 
+_CHOOSES_A_DEVICE = re.compile(
+    r"(OCL_ICD|POCL|CL_CONFIG|RUSTICL)_\w+|\w+_VISIBLE_DEVICES|\w+_DEVICE_(ORDER|ORDINAL)"
+    r"|OPENCL_VENDOR_PATH|ZE_AFFINITY_MASK"
+)
+
+
+def driver_settings() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if _CHOOSES_A_DEVICE.fullmatch(name)}
+
 
 def start(notes: str) -> None:
     """Starts capturing, by the orders that `benchlib tune` has left in the folder `notes`."""
     native = compiled.load("benchlib.intercept._layer")
     if not native or not os.path.isdir(notes):  # A child of the program may outlive `tune`.
         return
-    only, staging = json.loads(Path(notes, ORDERS).read_bytes())
+    only, staging, settings = json.loads(Path(notes, ORDERS).read_bytes())
 
     @cache
     def tap() -> Any:
-        from benchlib.tuning.tap import Tap  # The program gets to import pyopencl and numpy first.
+        from benchlib.tuning.tap.launches import (
+            Tap,  # The program gets to import pyopencl and numpy first.
+        )
 
-        return Tap(native, only, Path(staging), Path(notes, REFUSALS))
+        return Tap(native, only, Path(staging), Path(notes, REFUSALS), settings)
 
     def listen(event: str, *details: object) -> None:
         try:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import pyopencl as cl
 
-from benchlib.tuning import includes
+from benchlib.tuning import includes, launch
 
 
 class Program(NamedTuple):
@@ -19,6 +19,13 @@ class Program(NamedTuple):
     source: str | None
     binaries: dict[int, bytes]
     """By the handle of the device, where there is no source."""
+
+    def save(self, folder: Path, device: int) -> None:
+        if self.source is None:
+            launch.write(folder / launch.BINARY, self.binaries[device])
+        else:
+            for name in launch.ORIGINAL, launch.KERNEL:
+                launch.write(folder / name, self.source.encode())
 
 
 class Programs:

@@ -1,29 +1,8 @@
-from array import array
-from math import inf, nan
-
-import numpy as np
 import pytest
 
 from benchlib.model.errors import FormatError
-from benchlib.tuning.differences import difference, element_code
+from benchlib.tuning.differences import element_code
 from benchlib.tuning.includes import inline, split_options
-
-
-def test_the_largest_difference_is_numpys():
-    random = np.random.default_rng(0)
-    expected = random.normal(size=100_000)
-    got = expected + random.normal(size=100_000) * 1e-9
-    found = difference("a", "d", bytearray(got), expected.tobytes())
-    assert (found.largest, found.scale) == (abs(got - expected).max(), abs(expected).max())
-
-
-@pytest.mark.parametrize(
-    ("got", "expected", "largest"),
-    [([nan, 1.5], [nan, 1], 0.5), ([nan, 1], [1, 1], inf), ([inf, -0.0], [inf, 0], None)],
-)
-def test_a_nan_hides_no_difference(got, expected, largest):
-    found = difference("a", "f", bytearray(array("f", got)), bytes(array("f", expected)))
-    assert (found and found.largest) == largest
 
 
 def test_an_elements_type_is_known_only_beyond_doubt():
@@ -50,3 +29,14 @@ def test_a_foreign_source_includes_nothing_from_outside_its_folder(tmp_path):
         assert inline(f'#include "{name}"', "", [folder], confined=True).startswith("#error")
     with pytest.raises(FormatError, match="plain #include"):
         inline(f'#/**/include "{outside}"', "", [folder], confined=True)
+
+
+def test_a_header_that_is_asked_for_is_there_as_it_was_at_the_build(tmp_path):
+    (tmp_path / "h.h").touch()
+    source = '#if __has_include("h.h") && !__has_include(<gone.h>)'
+    assert inline(source, "", [tmp_path]) == "#if 1 && !0"
+
+
+def test_pasted_tokens_are_no_directive(tmp_path):
+    source = "#define OF(p) p##embedding\n#define NAME(import) #import"
+    assert inline(source, "", [tmp_path], confined=True) == source

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from math import prod
 from typing import Any, Literal, NamedTuple
 
 import pyopencl as cl
 
 from benchlib.model.errors import BenchlibError
-from benchlib.tuning.launch import Argument, Image
+from benchlib.tuning.launch import CHUNK_BYTES, Argument, Image
 
 _cl: Any = cl._cl
 _IMAGES: dict[int, tuple[Any, list[str]]] = {
@@ -54,12 +54,16 @@ class Span(list[View]):
     def size(self) -> int:
         return max(view.end for view in self) - self[0].start
 
-    def read(self, queue: Any) -> bytearray:
-        data, start = bytearray(self.size), self[0].start
+    def chunks(self, queue: Any) -> Iterator[bytearray]:
+        """Its contents. Each chunk overwrites the one before."""
+        chunk, at = bytearray(), self[0].start
         for view in self:
-            target = memoryview(data)[view.start - start : view.end - start]
-            download(queue, view.memory, view.image, target)
-        return data
+            while at < view.end:
+                size = view.end if view.image else min(view.end - at, CHUNK_BYTES)
+                chunk = chunk if len(chunk) == size else bytearray(size)
+                _download(queue, view, at - view.start, chunk)
+                yield chunk
+                at += len(chunk)
 
 
 def describe(tapped: Sequence[Tapped]) -> tuple[tuple[Argument, ...], list[Span]]:
@@ -110,16 +114,17 @@ def _view(handle: int, number: int) -> View:
     return View(handle, 0, prod(shape) * memory.element_size, memory, image)
 
 
-def download(queue: Any, memory: Any, image: Image | None, target: bytearray | memoryview) -> None:
+def _download(queue: Any, view: View, offset: int, target: bytearray) -> None:
     """`enqueue_copy` takes only some types of image, so for those this calls what it would."""
+    memory, image = view.memory, view.image
     if memory.flags & (cl.mem_flags.HOST_WRITE_ONLY | cl.mem_flags.HOST_NO_ACCESS):
         copy = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, len(target))
         if image:
             _cl._enqueue_copy_image_to_buffer(queue, memory, copy, (0,), image.shape, 0).wait()
         else:
-            cl.enqueue_copy(queue, copy, memory).wait()
-        memory, image = copy, None
+            cl.enqueue_copy(queue, copy, memory, byte_count=len(target), src_offset=offset).wait()
+        memory, image, offset = copy, None, 0
     if image:
         _cl._enqueue_read_image(queue, memory, (0,), image.shape, target)
     else:
-        cl.enqueue_copy(queue, target, memory)
+        cl.enqueue_copy(queue, target, memory, src_offset=offset)

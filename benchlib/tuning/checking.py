@@ -1,0 +1,119 @@
+"""Checks changes on more than the input that they were timed on.
+
+An output may hold the right values before the launch, so that a kernel which skips it seems right.
+So the launch is run again with other values in the buffers that it may write. Then come the
+kernel's other captured launches.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from time import monotonic
+
+import attrs
+
+from benchlib.hardware.isolated import Failure
+from benchlib.tuning.launch import Choice, Launch
+from benchlib.tuning.replayer import Replayer, is_unfit
+from benchlib.tuning.trials import Baseline, Input
+
+LEAST_OTHERS = 3
+"""So many other launches are checked, however little time is left."""
+
+
+@attrs.define
+class Checks:
+    objections: dict[Choice, str] = attrs.Factory(dict)
+    """For each choice that was wrong, how. It follows "The results do not agree"."""
+    passed: dict[Choice, list[Launch]] = attrs.Factory(dict)
+    """The launches on which each was right."""
+    saw_effect: bool = False
+    scrambled: bool = False
+    """Whether the original bore a scrambled input."""
+
+
+def check(
+    replayer: Replayer, choices: Iterable[Choice], deadline: float, same_arguments: bool = False
+) -> Checks:
+    """The choices were right on the input that is open. With `same_arguments`, other launches
+    count only if their sizes and scalars are the same."""
+    main = replayer.launch
+    checks = Checks(passed={choice: [main] for choice in choices})
+    checks.saw_effect = replayer.baseline.has_effect
+    others = [
+        other
+        for other in replayer.others
+        if not same_arguments or _given(other.launch) == _given(main)
+    ]
+    for given, baseline in _inputs(replayer, others, deadline) if checks.passed else ():
+        launch = given.launch
+        checks.saw_effect |= baseline.has_effect
+        checks.scrambled |= given.scrambling != "none"
+        for choice in checks.passed.keys() - checks.objections.keys():
+            if (fitted := _fitted(choice, main, launch)) is None:
+                continue
+            try:
+                wrong: object = replayer.check(fitted)
+            except Failure as failure:
+                wrong = "the driver refuses its sizes" if is_unfit(str(failure)) else failure
+            if wrong:
+                checks.objections[choice] = f"{_where(given, baseline, main)}: {wrong}"
+            elif launch is not main:
+                checks.passed[choice].append(launch)
+        if checks.passed.keys() == checks.objections.keys():
+            break
+    return checks
+
+
+def _inputs(
+    replayer: Replayer, others: list[Input], deadline: float
+) -> Iterator[tuple[Input, Baseline]]:
+    """Opens each in turn. One on which the original itself goes wrong proves nothing."""
+    main, usual = replayer.main, replayer.baseline
+    if replayer.input != main:
+        others = [main, *others]
+    for scrambling in "all", "floats", "outputs":
+        with suppress(Failure):
+            found = replayer.open(given := main._replace(scrambling=scrambling))
+            if found.is_erratic <= usual.is_erratic and bool(found.overrun) <= bool(usual.overrun):
+                yield given, found
+                break
+    for done, given in enumerate(others):
+        if done >= LEAST_OTHERS and monotonic() > deadline:
+            return
+        with suppress(Failure):
+            if (found := replayer.open(given)).is_erratic <= usual.is_erratic:
+                yield given, found
+
+
+def _given(launch: Launch) -> object:
+    return launch.global_size, launch.local_size, launch.global_offset, launch.arguments
+
+
+def _fitted(choice: Choice, main: Launch, other: Launch) -> Choice | None:
+    """The same change for another launch, if it applies there."""
+    old, new = main.original, other.original
+    if (new.global_size, new.local_size) == (old.global_size, old.local_size):
+        return choice
+    if choice.global_size != old.global_size:
+        return None
+    fitted, local = attrs.evolve(choice, global_size=new.global_size), choice.local_size
+    if local == old.local_size:
+        return attrs.evolve(fitted, local_size=new.local_size)
+    if len(new.global_size) != len(old.global_size):
+        return None
+    divides = not any(map(int.__mod__, new.global_size, local or ()))
+    return fitted if divides or choice.padded else None
+
+
+def _where(given: Input, baseline: Baseline, main: Launch) -> str:
+    launch = given.launch
+    if baseline.scrambled:
+        return f" if the launch finds other values in {' and '.join(baseline.scrambled)}"
+    if launch is main:
+        return ""
+    if launch.is_first:
+        return " in the kernel's first launch"
+    sized = f" of global size {launch.global_size}" * (launch.global_size != main.global_size)
+    return f" in launch {launch.number}{sized}"

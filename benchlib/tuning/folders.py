@@ -1,0 +1,100 @@
+"""Where captured launches go. `tune` replaces only its own files, and none that was edited."""
+
+from __future__ import annotations
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+
+from benchlib.runtime import scratch
+from benchlib.tuning import launch
+from benchlib.tuning.launch import BINARY, KERNEL, LAUNCH, ORIGINAL, OTHERS, RESULT
+
+_WRITTEN = "written.json"
+"""The size and the date of each file, as `tune` left it."""
+_SOURCES = KERNEL, ORIGINAL, BINARY
+_NUMBERED = f"{OTHERS}/[0-9][0-9][0-9]"
+_DATA = re.compile(r"memory\d+\.(before|after)\.bin")
+_JANITOR = """import os, shutil, sys
+os.read(0, 1)
+os.rename(sys.argv[1], gone := sys.argv[1] + "_")  # So that the program can add nothing more.
+shutil.rmtree(gone)
+"""
+
+
+@contextmanager
+def temporary(parent: Path | None = None) -> Iterator[Path]:
+    """A folder that only its owner can read. Another process deletes it, also if we are killed."""
+    folder = Path(tempfile.mkdtemp(prefix=scratch.prefix(), dir=parent)).absolute()
+    scratch.clear_abandoned(str(folder.parent))
+    command = [sys.executable, "-I", "-S", "-c", _JANITOR, str(folder)]
+    pipe, nothing = subprocess.PIPE, subprocess.DEVNULL
+    with subprocess.Popen(command, 0, None, pipe, nothing, nothing, start_new_session=True):
+        yield folder
+
+
+def in_the_way(folder: Path) -> Path | None:
+    """A file of the user's that a new launch would replace."""
+    if folder.is_symlink() and not folder.is_dir():
+        return folder
+    if not folder.is_dir():
+        return folder if folder.exists() else None
+    written = {}
+    with suppress(OSError, ValueError, TypeError):
+        written = dict(json.loads((folder / _WRITTEN).read_bytes()))
+    changed = (folder / name for name, now in _stamps(folder).items() if written.get(name) != now)
+    is_foreign = not written and (folder / _WRITTEN).exists()
+    return next(changed, folder / _WRITTEN if is_foreign else None)
+
+
+def free_folder(parent: Path, name: str) -> Path:
+    """A folder for this kernel's launch that holds no work of the user's."""
+    stem = name[:100]  # tinygrad's names can be longer than a file's.
+    folders = (parent / (f"{stem}-{n}" if n > 1 else stem) for n in count(1))
+    return next(folder for folder in folders if not (folder.is_symlink() or in_the_way(folder)))
+
+
+def install(staged: list[Path], folder: Path) -> None:
+    """Moves launches into a folder in which nothing is in the way. The first is the main one."""
+    for name in _stamps(folder) if folder.exists() else ():
+        (folder / name).unlink()
+    for other in [*folder.glob(_NUMBERED), folder / OTHERS]:
+        with suppress(OSError):  # The user has put something there.
+            other.rmdir()
+    for number, source in enumerate(staged):
+        target = folder / OTHERS / f"{number:03}" if number else folder
+        target.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for file in source.iterdir():
+            if not number or file.name not in _SOURCES:
+                shutil.move(file, target)
+    _note_written(folder, _stamps(folder))
+
+
+def add_result(folder: Path, result: dict[str, object]) -> None:
+    """The user may have begun to edit meanwhile."""
+    launch.write_json(folder / RESULT, result)
+    written = json.loads((folder / _WRITTEN).read_bytes())
+    _note_written(folder, written | {RESULT: _stamps(folder)[RESULT]})
+
+
+def _note_written(folder: Path, stamps: dict[str, str]) -> None:
+    (folder / _WRITTEN).unlink(missing_ok=True)
+    launch.write_json(folder / _WRITTEN, stamps)
+
+
+def _stamps(folder: Path) -> dict[str, str]:
+    """Of all that has a name which `tune` uses, by its path in the folder."""
+    others = [folder / OTHERS, *folder.glob(_NUMBERED)]
+    found = [each for each in others if each.is_symlink() or each.is_file()]
+    for file in *folder.iterdir(), *folder.glob(f"{_NUMBERED}/*"):
+        if file.name in (*_SOURCES, LAUNCH, RESULT) or _DATA.fullmatch(file.name):
+            found.append(file)
+    stats = {file.relative_to(folder).as_posix(): file.lstat() for file in sorted(found)}
+    return {name: f"{stat.st_size} {stat.st_mtime_ns}" for name, stat in stats.items()}

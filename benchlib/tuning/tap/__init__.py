@@ -1,0 +1,1 @@
+"""What `benchlib tune` does inside the program: it captures launches."""

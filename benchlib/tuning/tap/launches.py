@@ -1,0 +1,274 @@
+"""Captures launches inside the program, when native/tap.c shows them."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import tempfile
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import attrs
+import pyopencl as cl
+
+from benchlib.intercept.layer import read_kernel
+from benchlib.model.frozen import FrozenDict
+from benchlib.model.units import scaled
+from benchlib.runtime.originals import get_ident, now_ns
+from benchlib.tuning import launch as files
+from benchlib.tuning.launch import Choice, Launch, Memory, Size
+from benchlib.tuning.tap.arguments import Span, Tapped, Uncapturable, describe
+from benchlib.tuning.tap.keeping import Captured, Keeping, Variant
+from benchlib.tuning.tap.listener import driver_settings
+from benchlib.tuning.tap.programs import Programs
+
+MAX_BYTES = 4_000_000_000
+
+
+class Call(NamedTuple):
+    """A call of `clEnqueueNDRangeKernel`. It has handles for objects, and arrays as bytes."""
+
+    queue: int
+    kernel: int
+    program: int
+    label: bytes
+    launches: int
+    """Of this kernel at these sizes, so far."""
+    stands_for: int
+    """How many launches, if it is among those that are shown regularly. Else 0."""
+    is_unusual: bool
+    """One of its scalars has changed for the first time."""
+    awaits_user_event: bool
+    """Whether an earlier command does, on any queue."""
+    offset: bytes | None
+    global_size: bytes | None
+    local_size: bytes | None
+    awaited: bytes | None
+
+
+class Begun(NamedTuple):
+    """A capture whose inputs are saved."""
+
+    folder: Path
+    launch: Launch
+    queue: Any
+    spans: list[Span]
+    spent_ns: int
+    """What capturing had taken before it."""
+
+
+@attrs.define
+class Seen:
+    """A launch that is timed, and may be captured."""
+
+    variant: Variant
+    stands_for: int
+    """So many launches."""
+    begun: Begun | None = None
+    event: Any = None
+
+
+class Tap:
+    def __init__(
+        self, native: Any, only: str | None, staging: Path, refusals: Path, settings: dict[str, str]
+    ) -> None:
+        """`settings` are the drivers', as the program was given them."""
+        self._native, self._only, self._staging, self._refusals = native, only, staging, refusals
+        self._settings = settings
+        self._programs, self._keeping = Programs(), Keeping()
+        self._launching: dict[int, Seen] = {}
+        """By thread."""
+        self._untimed: deque[Seen] = deque(maxlen=1_000)
+        self._started_ns = self._entered_ns = now_ns()
+        self._spent_ns = 0
+
+    def handle(self, event: str, *details: object) -> None:
+        """Calls the method that native/tap.c names."""
+        self._entered_ns = now_ns()
+        with suppress(cl.Error):
+            getattr(self if hasattr(self, event) else self._programs, event)(*details)
+        self._spent_so_far_ns()
+
+    def _spent_so_far_ns(self) -> int:
+        before, self._entered_ns = self._entered_ns, now_ns()
+        self._spent_ns += self._entered_ns - before
+        return self._spent_ns
+
+    def _wait_for_program(self, queue: Any, events: Iterable[Any] = ()) -> None:
+        """The time of the program's own commands is not spent on capturing."""
+        self._spent_so_far_ns()
+        for event in events:
+            event.wait()
+        queue.finish()
+        self._entered_ns = now_ns()
+
+    def before_launch(self, fields: tuple[Any, ...]) -> None:
+        call = Call(*fields)
+        name, known_as, _ = read_kernel(call.label)
+        whole, local = _words(call.global_size), _words(call.local_size)
+        if self._only not in (None, name) or whole is None or 0 in whole:
+            return
+        variant = self._keeping.variant((name, known_as.digest or call.program), (whole, local))
+        variant.launches += call.stands_for
+        # If a program is built again and again, every launch is shown. Thin those out likewise.
+        if variant.launches < 1.1 * variant.seen_at - 6 and not call.is_unusual:
+            return
+        seen = self._launching[get_ident()] = Seen(variant, variant.launches - variant.seen_at)
+        is_first, variant.kernel.is_new = variant.kernel.is_new, False
+        variant.seen_at = variant.launches
+
+        with self._refusing(name):
+            queue = cl.CommandQueue.from_int_ptr(call.queue)
+            awaited = list(map(cl.Event.from_int_ptr, _words(call.awaited) or ()))
+            if call.awaits_user_event or any(map(_is_unset_user_event, awaited)):
+                raise Uncapturable("a user event was unset at its launch, so waiting could hang")
+            if variant.launches > 1 and not variant.total_ns:
+                self._wait_for_program(queue)
+            self._read_times()
+            spent_ns = self._spent_so_far_ns()
+            own_ns = now_ns() - self._started_ns - spent_ns
+            if not self._keeping.wants(variant, call.is_unusual, spent_ns, own_ns):
+                return
+            if (built := self._programs.built.get(call.program)) is None:
+                raise Uncapturable("benchlib did not see its program being built")
+            tapped = map(Tapped._make, self._native.tapped_arguments(call.kernel))
+            arguments, spans = describe(list(tapped))
+            variant.tried_at, variant.nbytes = variant.launches, sum(span.size for span in spans)
+            check_room(variant.nbytes, self._staging)
+            self._wait_for_program(queue, awaited)
+            twins = [d for d in queue.device.platform.get_devices() if d.name == queue.device.name]
+            launch = Launch(
+                name,
+                queue.device.name.strip(),
+                built.options,
+                whole,
+                local,
+                _words(call.offset),
+                Choice(built.options, whole, local),
+                built.source is not None,
+                arguments,
+                (),
+                known_as.digest,
+                max(variant.launches, call.launches),
+                is_first,
+                bool(call.is_unusual),
+                platform=queue.device.platform.name,
+                twin=twins.index(queue.device) if queue.device in twins else 0,
+                environment=self._own_settings(),
+            )
+            with _deleted_on_error(Path(tempfile.mkdtemp(dir=self._staging))) as folder:
+                built.save(folder, queue.device.int_ptr)
+                zeros = [_save(folder, i, "before", span, queue) for i, span in enumerate(spans)]
+                launch = attrs.evolve(launch, on_zeros=all(zeros))
+                seen.begun = Begun(folder, launch, queue, spans, spent_ns)
+
+    def after_launch(self, event: int) -> None:
+        """The event is 0 if the launch was refused."""
+        if (seen := self._launching.pop(get_ident(), None)) is None:
+            return
+        seen.event = event and cl.Event.from_int_ptr(event)
+        if seen.begun is None:
+            self._untimed += [seen] if event else []
+        elif event:
+            with self._refusing(seen.begun.launch.name), _deleted_on_error(seen.begun.folder):
+                self._finish_capture(seen, seen.begun)
+        else:
+            shutil.rmtree(seen.begun.folder, ignore_errors=True)
+
+    def _finish_capture(self, seen: Seen, begun: Begun) -> None:
+        folder, launch, queue, spans, spent_ns = begun
+        self._wait_for_program(queue)
+        duration_ns = _duration_ns(seen.event)
+        seen.variant.add_time(duration_ns * seen.stands_for)
+        captured = Captured(
+            folder, duration_ns * launch.number, launch.on_zeros, seen.variant.nbytes
+        )
+        if not self._keeping.would_keep(seen.variant, captured, launch.is_unusual):
+            shutil.rmtree(folder)
+            return
+        memories = []
+        for index, span in enumerate(spans):
+            with open(folder / files.data_file(index, "before"), "rb") as before:
+                changed = any(before.read(len(chunk)) != chunk for chunk in span.chunks(queue))
+            if changed:
+                _save(folder, index, "after", span, queue)
+            memories.append(Memory(span.size, changed, span[0].image))
+        launch = attrs.evolve(launch, memories=tuple(memories), duration_ns=duration_ns)
+        files.write_launch(folder, launch)
+        captured = captured._replace(cost_ns=self._spent_so_far_ns() - spent_ns)
+        self._keeping.keep(seen.variant, captured, launch.is_first, launch.is_unusual)
+
+    def _read_times(self) -> None:
+        while self._untimed and self._untimed[0].event.command_execution_status <= 0:
+            with suppress(cl.Error, IndexError):  # It has failed, or another thread took it.
+                seen = self._untimed.popleft()
+                seen.variant.add_time(_duration_ns(seen.event) * seen.stands_for)
+
+    def _own_settings(self) -> FrozenDict[str, str]:
+        now = dict.fromkeys(self._settings, "") | driver_settings()
+        return FrozenDict(
+            (name, os.path.abspath(value) if "ICD" in name and os.path.exists(value) else value)
+            for name, value in now.items()
+            if value != self._settings.get(name)
+        )
+
+    @contextmanager
+    def _refusing(self, name: str) -> Iterator[None]:
+        """Leaves `benchlib tune` a note of why a kernel was not captured."""
+        try:
+            yield
+        except (Uncapturable, cl.Error, MemoryError, OSError) as error:
+            why = str(error) or "the host has too little memory for a copy of its image"
+            if isinstance(error, OSError):
+                if error.errno is None:  # The program's own, from a signal's handler.
+                    raise
+                why = f"its buffers could not be saved ({error.strerror})"
+            with suppress(OSError), open(self._refusals, "a", encoding="ascii") as file:
+                file.write(json.dumps([name, why]) + "\n")
+
+
+def check_room(size: int, folder: Path) -> None:
+    if size > MAX_BYTES:
+        limit = scaled(MAX_BYTES, "B")
+        raise Uncapturable(f"its buffers hold {scaled(size, 'B')}, and the limit is {limit}")
+    # Each may be saved twice, and the program may need the disk too.
+    if 3 * size > (free := shutil.disk_usage(folder).free):
+        raise Uncapturable(
+            f"its buffers hold {scaled(size, 'B')}, and the disk has only {scaled(free, 'B')} "
+            "free. Choose a folder on another with -o"
+        )
+
+
+def _save(folder: Path, index: int, when: files.When, span: Span, queue: Any) -> bool:
+    """Returns whether it holds only zeros."""
+    is_zero = True
+    with files.create(folder / files.data_file(index, when)) as file:
+        for chunk in span.chunks(queue):
+            file.write(chunk)
+            is_zero = is_zero and chunk == bytes(len(chunk))
+    return is_zero
+
+
+@contextmanager
+def _deleted_on_error(folder: Path) -> Iterator[Path]:
+    try:
+        yield folder
+    except BaseException:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+
+
+def _is_unset_user_event(event: Any) -> bool:
+    return bool(event.command_type == cl.command_type.USER and event.command_execution_status > 0)
+
+
+def _duration_ns(event: Any) -> int:
+    return max(int(event.profile.end - event.profile.start), 1)
+
+
+def _words(array: bytes | None) -> Size | None:
+    return tuple(memoryview(array).cast("P")) if array else None

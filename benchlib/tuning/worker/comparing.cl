@@ -1,0 +1,62 @@
+/* What memory.py does on the device. Places are counted in elements of `width` bytes. */
+#ifdef cl_khr_fp64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#endif
+
+kernel void find_change(global const uint4 *a, global const uint4 *b, global uint *found)
+{
+    size_t i = get_global_id(0);
+    if (any(a[i] != b[i])) found[1] = 1;
+}
+
+ulong bits_at(global const uchar *memory, size_t i, uint width)
+{
+    if (width == 8) return ((global const ulong *)memory)[i];
+    if (width == 4) return ((global const uint *)memory)[i];
+    return width == 2 ? ((global const ushort *)memory)[i] : memory[i];
+}
+
+/* Of two floats with other bits. Zeros of two signs, and two NaNs, are as near as can be. */
+#define RELATIVE(x, y) \
+    (x == y || (isnan(x) && isnan(y)) ? FLT_MIN \
+     : isfinite(x) && isfinite(y)     ? (float)(fabs(x - y) / fabs(y)) \
+                                      : INFINITY)
+
+float relative(global const uchar *got, global const uchar *expected, size_t i, uint width)
+{
+#ifdef cl_khr_fp64
+    if (width == 8) {
+        double x = ((global const double *)got)[i], y = ((global const double *)expected)[i];
+        return RELATIVE(x, y);
+    }
+#endif
+    if (width == 8) return INFINITY;
+    float x = width == 4 ? ((global const float *)got)[i] : vload_half(i, (global half *)got);
+    float y = width == 4 ? ((global const float *)expected)[i]
+                         : vload_half(i, (global half *)expected);
+    return RELATIVE(x, y);
+}
+
+/* One launch raises found[0] to the largest difference, while found[1] is 0. A second lowers
+ * found[1] to the place of that. */
+kernel void measure(global const uchar *got, global const uchar *expected, global uint *found,
+                    ulong first, ulong count, uint width, uint is_float)
+{
+    size_t i = first + get_global_id(0);
+    if (get_global_id(0) >= count || bits_at(got, i, width) == bits_at(expected, i, width)) return;
+    uint size = as_uint(is_float ? fmax(relative(got, expected, i, width), FLT_MIN) : INFINITY);
+    if (size > found[0]) atomic_max(found, size);
+    else if (size == found[0] && get_global_id(0) < found[1])
+        atomic_min(found + 1, (uint)get_global_id(0));
+}
+
+/* Gives each element another value of about the same size, which a kernel is likely to bear. */
+kernel void scramble(global uchar *memory, ulong first, ulong count, uint width, ulong flipped,
+                     ulong for_zero)
+{
+    size_t i = first + get_global_id(0);
+    if (get_global_id(0) >= count) return;
+    ulong bits = bits_at(memory, i, width);
+    bits = bits ? bits ^ flipped : for_zero;
+    for (uint at = 0; at < width; at++) memory[i * width + at] = bits >> 8 * at;
+}

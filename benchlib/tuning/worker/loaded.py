@@ -1,0 +1,198 @@
+"""A captured launch on a device: its memory, its kernels, and one run of it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import product
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import pyopencl as cl
+
+from benchlib.hardware.isolated import watchdog
+from benchlib.model.effects import Effects, Use
+from benchlib.model.errors import BenchlibError
+from benchlib.opencl_c.effects import Program
+from benchlib.opencl_c.preprocessor import readings
+from benchlib.tuning import includes
+from benchlib.tuning import launch as files
+from benchlib.tuning.differences import element_code
+from benchlib.tuning.launch import Argument, Choice, Launch, Size
+from benchlib.tuning.sizes import Limits
+from benchlib.tuning.worker import new_arguments
+from benchlib.tuning.worker.device import Device
+from benchlib.tuning.worker.memory import Memory, Parameter
+
+_GROUPS = re.compile(r"\b(get_(local_|group_id|num_groups)|(work|sub)_group_(?!size\b))")
+_IMAGE_CODES = {0x10DE: "f", 0x10DD: "e", 0x10D2: "B", 0x10D3: "H"}
+_IMAGE_CODES |= dict(zip(range(0x10D7, 0x10DD), "bhiBHI", strict=True))
+_OWN_LOCAL_BYTES = 8
+"""NVIDIA reports a few bytes of local memory for a kernel that has none."""
+_USABLE_SHARE = 0.8
+"""Of a device's memory."""
+
+
+class Sources:
+    """Those of a launch's folder, as they were when it was opened."""
+
+    def __init__(self, folder: Path, launch: Launch) -> None:
+        self._folder, self.original, self._edited = folder, "", ""
+        self.declared = files.read_new_arguments(folder)
+        self.effects: Effects | None = None
+        if launch.has_source:
+            self.original = files.read_text(folder / files.ORIGINAL)
+            self._edited = files.read_text(folder / files.KERNEL)
+            program = Program(readings(*self._whole(launch.original)))
+            self.effects = program.effects(launch.name)
+
+    def text(self, choice: Choice) -> str:
+        return self._edited if choice.edited else self.original
+
+    def for_build(self, choice: Choice) -> tuple[str | bytes, str]:
+        """The source or the binary, and the options."""
+        if not self.original:
+            return (self._folder / files.BINARY).read_bytes(), choice.options
+        source, options = self._whole(choice)
+        if choice.padded:  # The kernel must go on seeing the size that the program meant.
+            sides = "".join(f"(d) == {d} ? {n} : " for d, n in enumerate(choice.global_size))
+            macro = f"#undef get_global_size\n#define get_global_size(d) ((size_t)({sides}1))\n"
+            source = macro + source if "get_global_size" in source else source
+        return source, f"{options} -cl-kernel-arg-info"
+
+    def _whole(self, choice: Choice) -> tuple[str, str]:
+        options, folders = includes.split_options(choice.options)
+        folders += [self._folder, Path(cl.__path__[0], "cl")]
+        return includes.inline(self.text(choice), options, folders, confined=True), options
+
+
+class Loaded:
+    def __init__(self, device: Device, sources: Sources, launch: Launch) -> None:
+        self._device, self._sources, self._launch = device, sources, launch
+        size = sum(memory.size * (2 + memory.changed) for memory in launch.memories)
+        has_room = size < _USABLE_SHARE * device.handle.global_mem_size
+        self.memories = [
+            Memory(device, memory.size, memory.image, number, has_room)
+            for number, memory in enumerate(launch.memories)
+        ]
+        self.scratch: dict[str, Memory] = {}
+        """The new buffers of an edit."""
+        self._captured = [self._argument(argument) for argument in launch.arguments]
+        self._kernels: dict[tuple[bool, bool, str], tuple[Any, list[Any]]] = {}
+        self._name_memories()
+
+    def _argument(self, argument: Argument) -> Any:
+        if argument.kind == "value":
+            return bytes.fromhex(argument.hex)
+        if argument.kind == "local":  # Or a null pointer, which is set in the same way.
+            return cl.LocalMemory(argument.size)
+        if argument.kind == "sampler":
+            normalized, addressing, filtering = argument.sampler
+            return cl.Sampler(self._device.context, bool(normalized), addressing, filtering)
+        return self.memories[argument.memory].argument(argument.offset, argument.size)
+
+    def _scratch(self, name: str, size: int) -> Any:
+        number = len(self.memories) + len(self.scratch)
+        memory = self.scratch[name] = Memory(self._device, size, None, number, has_room=True)
+        memory.parameter = Parameter(name, None)
+        memory.load_input(None)
+        memory.restore(with_guards=True)
+        return memory.argument(0, size)
+
+    # ---- Kernels
+
+    def _kernel(self, choice: Choice) -> Any:
+        if (key := (choice.edited, choice.padded, choice.options)) not in self._kernels:
+            program, name = self._device.build(*self._sources.for_build(choice)), self._launch.name
+            if name not in program.get_info(cl.program_info.KERNEL_NAMES).split(";"):
+                raise BenchlibError(f"the source has no kernel called {name}")
+            kernel, arguments = cl.Kernel(program, name), self._captured
+            if choice.edited:
+                names = new_arguments.names_of(self._kernel(self._launch.original))
+                captured, source = (
+                    dict(zip(names, arguments, strict=True)),
+                    self._sources.text(choice),
+                )
+                arguments = new_arguments.bind(
+                    kernel, source, captured, self._sources.declared, self._scratch
+                )
+            if kernel.num_args != len(arguments):
+                counts = f"{kernel.num_args} arguments, and the launch has {len(arguments)}"
+                raise BenchlibError(f"{name} takes {counts}")
+            for index, argument in enumerate(arguments):
+                kernel.set_arg(index, argument)
+            self._kernels[key] = kernel, arguments  # A kernel does not keep its buffers alive.
+        return self._kernels[key][0]
+
+    def _name_memories(self) -> None:
+        """Each goes by its first parameter that may write to it, or else that reads it."""
+        given = {
+            at: each for at, each in enumerate(self._launch.arguments) if each.kind == "memory"
+        }
+        uses = self._sources.effects.uses if self._sources.effects else ()
+        uses = uses if len(uses) == len(given) else (Use(),) * len(given)
+        described = {at: self._describe(at, use) for at, use in zip(given, uses, strict=True)}
+        for index, memory in enumerate(self.memories):
+            if found := [described[at] for at in given if given[at].memory == index]:
+                first = max(found, key=lambda parameter: parameter.writes)
+                memory.parameter = first._replace(reads=any(each.reads for each in found))
+
+    def _describe(self, at: int, use: Use) -> Parameter:
+        kernel, info = self._kernel(self._launch.original), cl.kernel_arg_info
+        name, code, is_const = f"argument {at + 1}", None, False
+        with suppress(cl.Error):  # A binary may not know.
+            name = kernel.get_arg_info(at, info.NAME).removesuffix("__base")
+            code = element_code(kernel.get_arg_info(at, info.TYPE_NAME), self._sources.original)
+            qualifiers = kernel.get_arg_info(at, info.TYPE_QUALIFIER)
+            is_const = bool(qualifiers & cl.kernel_arg_type_qualifier.CONST)
+        if image := self._launch.memories[self._launch.arguments[at].memory].image:
+            code = _IMAGE_CODES.get(image.channel_type)
+        return Parameter(name, code, use.reads, use.writes and not is_const)
+
+    def limits(self) -> Limits:
+        kernel, info = self._kernel(self._launch.original), cl.kernel_work_group_info
+        device, source, effects = self._device.handle, self._sources.original, self._sources.effects
+        uses_local = kernel.get_work_group_info(info.LOCAL_MEM_SIZE, device) > _OWN_LOCAL_BYTES
+        by_group = effects.by_group if effects else not source or bool(_GROUPS.search(source))
+        return Limits(
+            tuple(device.max_work_item_sizes),
+            device.max_work_group_size,  # On NVIDIA, the kernel's own limit is too low.
+            any(kernel.get_work_group_info(info.COMPILE_WORK_GROUP_SIZE, device)),
+            uses_local or bool(effects and effects.local_memory),
+            uses_local or by_group,
+            effects.by_size
+            if effects
+            else tuple(sorted({*re.findall(r"get_global_[sl]\w+", source)})),
+        )
+
+    def run(self, choice: Choice, patience_s: float) -> int:
+        """Launches the kernel once, and returns its device time in ns."""
+        kernel, timed = self._kernel(choice), []
+        offset = self._launch.global_offset
+        self._device.queue.finish()
+        with watchdog(patience_s):
+            for start, size, local in _parts(choice):
+                moved = tuple(map(sum, zip(start, offset or (0, 0, 0), strict=False)))
+                event = cl.enqueue_nd_range_kernel(
+                    self._device.queue, kernel, size, local, moved if any(moved) else None
+                )
+                event.wait()
+                timed.append((event.profile.end - event.profile.start, prod(size)))
+        duration_ns, items = timed[0]
+        return max(duration_ns * prod(choice.padded_size) // items, 1)
+
+
+def _parts(choice: Choice) -> Iterator[tuple[Size, Size, Size | None]]:
+    """The offset and both sizes of each launch. Padding would run work items that the program did
+    not. So the whole groups are timed, and the items that are left over are run apart."""
+    whole, local = choice.global_size, choice.local_size
+    if not choice.padded or local is None:
+        yield (0,) * len(whole), whole, local
+        return
+    cuts = [[(0, n - n % k), (n - n % k, n % k)] for n, k in zip(whole, local, strict=True)]
+    for part in product(*cuts):
+        start, size = zip(*part, strict=True)
+        if all(size):
+            yield start, size, (1,) * len(whole) if any(start) else local
