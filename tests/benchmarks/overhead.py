@@ -2,7 +2,7 @@
 
     python -m tests.benchmarks.overhead [PART ...]
 
-The parts are blocks, laps, commands, workloads, fallbacks, loops, exit, calls and import.
+The parts are blocks, laps, commands, workloads, fallbacks, loops, exit, process, calls and import.
 
 Each contender lives in a process of its own, and they take turns, so that the machine's moods
 hit all alike. A ratio is the median over the turns, and the quartiles stand beside it.
@@ -181,6 +181,24 @@ def ending(commands, *arguments):
             return time.perf_counter_ns() - last_line_ns
 
     return turn
+
+
+UNTYPED = """
+import numpy as np, pyopencl as cl
+context = cl.create_some_context(interactive=False)
+queue, x = cl.CommandQueue(context, properties=2), cl.Buffer(context, 1, 4)
+source = "kernel void axpb(global float *x, float a, float b) { *x = a * *x + b; }"
+axpb = cl.Program(context, source).build().axpb
+for number in range(30_000):
+    axpb(queue, (1,), None, x, np.float32(1), np.float32(2))
+    if number % 100 == 99:
+        queue.finish()
+"""
+
+
+def whole_process(*arguments):
+    command = [sys.executable, *arguments, "-c", UNTYPED]
+    return timed(lambda: subprocess.run(command, check=True, stderr=subprocess.DEVNULL), 1)
 
 
 def workload(name, mode):
@@ -365,6 +383,11 @@ def exits():
         report(times, name, "bare exit")
 
 
+def process():
+    contenders = {"30,000 launches": ({}, "whole_process", *RUN, "--width=100")}
+    report(race(contenders | {"python": ({}, "whole_process")}, turns(11)), *contenders, "python")
+
+
 def workloads():
     for name in WORKLOADS:
         contenders = {
@@ -407,6 +430,7 @@ def main(chosen):
         "fallbacks": fallbacks,
         "loops": loops,
         "exit": exits,
+        "process": process,
         "calls": calls,
         "import": imports,
     }

@@ -3,19 +3,27 @@
 python -m tests.benchmarks.tuning gains [NAME…]      the gain, and the run's time after the edit
 python -m tests.benchmarks.tuning sweep [NAME…]      its choice against Kernel Tuner's whole sweep
 python -m tests.benchmarks.tuning workloads [NAME…]  capture and replay of other people's kernels
+python -m tests.benchmarks.tuning costs [MB…]        what capturing, a trial and a search take
 """
 
 import argparse
 import json
 import re
 import tempfile
+import time
 from pathlib import Path
 from statistics import median
 
 import benchlib
+from benchlib.cli import tune as tune_command
+from benchlib.cli.inputs import load_merged
+from benchlib.tuning import folders
+from benchlib.tuning.capturing import Capture
+from benchlib.tuning.profile import Profile
+from benchlib.tuning.replayer import Replayer
 from examples.device import create_context
 from tests.benchmarks import slow_kernels
-from tests.support import REPOSITORY, cli
+from tests.support import REPOSITORY, cli, python
 
 UNITS = {"µs": 1e-6, "ms": 1e-3, "s": 1}
 PREDICTION = re.compile(r"The run: .* → about ([\d.]+) (\w+)\.")
@@ -106,14 +114,78 @@ def workloads(options):
                 continue
             replayed = cli("replay", launches[0], cwd=folder, status=None)
         answer = done.stdout.split("\n\n")[1]
-        is_equal = replayed.returncode == 0 and "says little" not in replayed.stdout
+        is_equal = replayed.returncode == 0 and "other results" not in replayed.stdout
         print(f"\n{answer}\n{replayed.stdout}{replayed.stderr}", end="")
         print(f"=> {file.stem}: {'equal' if is_equal else 'NOT equal'}")
 
 
+PIPELINE = """
+import sys, time, numpy as np, pyopencl as cl
+context = cl.create_some_context(interactive=False)
+queue, size, seconds = cl.CommandQueue(context), int(sys.argv[1]) * 500_000 >> 12 << 12, 4
+source = "kernel void k%d(global const float *a, global float *b) { int i = get_global_id(0); %s }"
+bodies = ["b[i] = a[i] + 1;"] * 5 + ["b[i] = sin(a[i]) * cos(a[i]);"]
+kernels = cl.Program(context, "".join(source % each for each in enumerate(bodies))).build()
+kernels, a, b = kernels.all_kernels(), cl.Buffer(context, 0, size), cl.Buffer(context, 0, size)
+cl.enqueue_fill_buffer(queue, a, np.float32(1), 0, size)
+began, steps = time.monotonic(), 0
+while steps < int(sys.argv[2]) if sys.argv[2:] else time.monotonic() < began + seconds:
+    for kernel in kernels:
+        kernel(queue, (size // 4,), (64,), a, b)
+        a, b = b, a
+    queue.finish()
+    steps += 1
+print(steps, file=sys.stderr)
+"""
+"""Six kernels in a loop of four seconds, or of so many steps, on two buffers."""
+
+
+def costs(options):
+    for megabytes in options.names or ("2", "200", "2000"):
+        steps = python("-c", PIPELINE, megabytes).stderr.split()[-1]
+        program = ["-c", PIPELINE, megabytes, steps]
+        with tempfile.TemporaryDirectory() as notes, tempfile.TemporaryDirectory() as staging:
+            capture = Capture(Path(notes), Path(staging))
+            plain_s = median(seconds(python, *program) for _ in range(3))
+            captured_s = seconds(capture.run, program, None)
+            profile = Profile(load_merged(capture.saved_runs()))
+            tuned = [
+                capture.launches(name, profile) for name in tune_command._chosen(profile, None)
+            ]
+            files = [file for each in tuned for folder in each for file in folder.iterdir()]
+            writing_s = seconds(write, Path(notes, "plain"), sum(f.stat().st_size for f in files))
+            ratio = (captured_s - writing_s) / plain_s
+            print(
+                f"{megabytes} MB: {plain_s:.1f} s, and {captured_s:.1f} s with capturing. ", end=""
+            )
+            print(f"Less {writing_s:.1f} s to write what is kept, that is {ratio:.2f} times.")
+            folders.install(tuned[0], folder := Path(notes, "launch"))
+            with Replayer(folder, 60) as replayer:
+                original, kernel_s = replayer.launch.original, replayer.baseline.duration_ns / 1e9
+                trial_s = median(seconds(replayer.trial, original) for _ in range(5))
+            print(
+                f"  A trial takes {trial_s * 1e3:.1f} ms, and its kernel {kernel_s * 1e3:.1f} ms."
+            )
+            deadline_s = options.seconds
+            search_s = seconds(tune_command._tune, folder, profile, deadline_s, deadline_s)
+            print(f"  A search of {deadline_s:g} s takes {search_s:.1f} s.")
+
+
+def seconds(function, *arguments):
+    began = time.monotonic()
+    function(*arguments)
+    return time.monotonic() - began
+
+
+def write(path, size):
+    with open(path, "wb") as file:
+        file.writelines([bytes(1 << 20)] * (size >> 20))
+    path.unlink()
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("check", choices=["gains", "sweep", "workloads"])
+    parser.add_argument("check", choices=["gains", "sweep", "workloads", "costs"])
     parser.add_argument("names", nargs="*")
     parser.add_argument("--side", type=int, default=4096, help="of the square of work items")
     parser.add_argument("--seconds", type=float, default=60, help="for each search")
