@@ -109,6 +109,10 @@ class Device(World):
     def new_pool(self, queue):
         return MemoryPool(ImmediateAllocator(queue))
 
+    def alias(self, buffer):
+        """Another object for it, so that `replace` can tell two names of one buffer apart."""
+        return cl.Buffer.from_int_ptr(buffer.int_ptr) if type(buffer) is cl.Buffer else buffer
+
     def array(self, seed, length):
         room = np.empty(length + ALIGNMENT // 4, np.uint32)
         array = room[-room.ctypes.data % ALIGNMENT // 4 :][:length]

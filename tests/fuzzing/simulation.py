@@ -6,6 +6,7 @@ together until the main thread next does anything.
 """
 
 from contextlib import nullcontext
+from copy import copy
 from functools import partial
 from types import SimpleNamespace
 from typing import NamedTuple
@@ -149,6 +150,9 @@ class Simulation(World):
 
     def new_pool(self, queue):
         return _Pool()
+
+    def alias(self, buffer):
+        return copy(buffer) if type(buffer) is View else buffer
 
     def array(self, seed, length):
         return View(Memory(is_the_hosts=True), 0, length, is_array=True)

@@ -1,6 +1,7 @@
 """What the fuzzer has found, each in its smallest program. The advice is followed here too."""
 
 from collections import defaultdict
+from zlib import crc32
 
 import pytest
 
@@ -19,6 +20,7 @@ from tests.fuzzing.steps import (
     make,
     other,
     upload,
+    wait_for,
 )
 from tests.fuzzing.trial import Tally, low_thresholds, try_program
 from tests.support import needs_layer
@@ -44,7 +46,7 @@ def tried(request):
     """The tally of a program with this loop, and the sentences of its advice by kind."""
 
     def run(*loop, setup=(), ending=(*RESULT, REPORT), size=32, timeline=""):
-        seeds = (f"array({hash((request.node.name, n)) % 2**30}, N)" for n in range(6))
+        seeds = (f"array({crc32(f'{request.node.name}{n}'.encode()) // 4}, N)" for n in range(6))
         made = [other(next(seeds), name) for name in ("h1", "g1", "o1")]
         made += (make(name, next(seeds)) for name in ("a1", "b1", "c1"))
         setup = [other(str(size), "N"), *made, *setup, other(f"reset({timeline})")]
@@ -147,6 +149,14 @@ def test_an_array_that_was_seen_to_change_gets_no_buffer_of_its_own(advised):
     assert not advised(edit, upload("a1", "(h1, g1)[i % 2]"), ADD)["repeated uploads"]
 
 
+@pytest.mark.parametrize("is_written", [False, True])
+def test_two_buffers_become_one_only_if_they_are_only_read(advised, is_written):
+    turn = other("b1, a1", assigns="a1, b1").but(when="i % 3 == 1")
+    ending = *[BUMP] * is_written, download("o1", "b1"), host("look(o1)"), *RESULT, REPORT
+    said = advised(upload("a1", "(h1, g1)[i % 2]"), ADD, turn, ending=ending)
+    assert ("a buffer of its own" in said["repeated uploads"]) != is_written
+
+
 def test_an_upload_like_its_twin_is_not_all_one_value(advised):
     edits = host("level(h1, 0)"), host("edit(h1, 0, i)").but(when="i == 4")
     uploads = upload("b1", "h1"), upload("a1", "h1")
@@ -195,6 +205,18 @@ def test_a_blocking_upload_does_not_stand_in_for_a_wait(advised):
     assert "wait_for=" in said["blocking launches"]
 
 
+def test_a_wait_may_fetch_a_blocking_upload_to_the_hosts_memory(advised):
+    steps = upload("b1", "g1"), BUMP.but(queue="q1", after=(1,)), finish("q1"), host("look(h1)")
+    said = advised(steps[0].but(key=1), *steps[1:], setup=[make("b1", "h1", how="USE_HOST_PTR")])
+    assert not (said["early waits"] or said["blocking launches"])
+
+
+def test_a_wait_for_another_threads_event_orders_their_calls_to_one_queue(advised):
+    first = BUMP.but(key=1, thread=1), wait_for(1).but(thread=2)
+    second = ADD.but(key=2, thread=2), wait_for(2).but(thread=1)
+    assert "wait_for=" in advised(*first, *second)["blocking launches"]
+
+
 def test_a_wait_may_fetch_after_too_many_commands_side_by_side(advised):
     crowd = command("copy", "a1", "b1", byte_count=4, dst_offset="4 * j").but(queue="q2", times=70)
     pending = download("h1", "c1", is_blocking=False), crowd, finish("q2")
@@ -238,6 +260,17 @@ def test_a_result_that_is_read_under_paused_is_used(advised):
     assert "only when its result is used" in said["unused results"]
 
 
+def test_a_launch_that_stays_must_not_count_on_the_wait_list_of_one_that_goes(advised):
+    first = BUMP.but(queue="q1", key=1, when="i == 0")
+    steps = (
+        BLEND.but(after=(1,), when="i == 0"),
+        launch("blend", "a1", "b1", n="i").but(when="i > 0"),
+    )
+    used = launch("add", "b1", "c1").but(when="i == 7")
+    shared = (step.but(is_shared=True) for step in steps)
+    assert not advised(first, *shared, used)["unused results"]
+
+
 def test_a_local_size_suits_the_launches_under_paused(advised):
     step = launch("add", "a1", "c1", local="(1,)").but(is_shared=True)
     unseen = step.but(arguments=("(24,)", *step.arguments[1:]), is_paused=True)
@@ -253,6 +286,14 @@ def test_a_kernel_that_other_threads_launch_is_not_shared(advised):
     made = other("program.bump", "k1")
     steps = (launch("bump", x).but(function="k1", thread=n) for n, x in [(1, "a1"), (2, "c1")])
     said = advised(*(each for step in steps for each in (made, step)))
+    assert "for each thread" in said["kernel lookups"]
+
+
+def test_a_kernel_that_other_threads_launch_is_not_shared_where_it_has_a_namesake(advised):
+    built = other("cl.Program(context, WITH_HEADER).build(INCLUDE).bump", "l1").but(when="i == 0")
+    namesake, made = BUMP.but(function="l1", when="i == 0"), other("program.bump", "k1")
+    steps = (launch("bump", x).but(function="k1", thread=n) for n, x in [(1, "b1"), (2, "c1")])
+    said = advised(built, namesake, *(each for step in steps for each in (made, step)))
     assert "for each thread" in said["kernel lookups"]
 
 

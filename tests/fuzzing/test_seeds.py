@@ -2,6 +2,16 @@ import pytest
 
 from tests.support import needs_layer, python
 
+FOUND = {
+    101570: "a chain across a cut loop's end",
+    200345: "two swaps of one buffer",
+    202505: "two local sizes at a line",
+    300592: "a chain with a kernel that has a namesake",
+    302956: "more unused launches than were known",
+    400597: "small groups of a kernel that cannot be read",
+    409551: "a download that fetches an upload to the host's memory",
+}
+
 
 @needs_layer
 @pytest.mark.device
@@ -11,10 +21,6 @@ def test_advice_changes_no_result_and_names_the_planted_mistakes():
 
 @needs_layer
 @pytest.mark.device
-@pytest.mark.parametrize(
-    "seed",
-    [101570, 200345, 202505],
-    ids=["a chain across a cut loop's end", "two swaps of one buffer", "two local sizes at a line"],
-)
+@pytest.mark.parametrize("seed", FOUND, ids=FOUND.values())
 def test_a_seed_that_has_found_a_fault(seed):
     assert " 0 failures" in python("-m", "tests.fuzzing", seed, 1).stdout

@@ -1,5 +1,6 @@
 """One program: run it, take its advice, follow each piece, and see that nothing changes."""
 
+import re
 from collections import Counter
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
@@ -107,7 +108,8 @@ def advice(program, simulated, original):
                 keys = set().union(*(lines[at.line] for at in each.topic.lines if at.file == FILE))
                 steps = {step.key: step for step in program.steps if step.key in keys}
                 turns = [turn for turn in simulated.turns if turn.key in keys]
-                words = kind, each.topic.subject, each.cause, each.change
+                subject = re.sub(r"#\d+", "", each.topic.subject)  # As in the kernels' sources.
+                words = kind, subject, each.cause, each.change
                 costs = {*keys, *each.topic.costs, *each.saving.cures}
                 pieces.append(edits.Piece(*words, program, steps, turns, original.sent, costs))
         yield pieces

@@ -185,10 +185,7 @@ class Case:
 
     def can_be_one(self, kernels: list[ObjectCall]) -> bool:
         """Of one name. Those that are launched side by side may each hold other arguments."""
-        names = [
-            name for name in self.by_name if kernels and name_in_source(name) == kernels[0].name
-        ]
-        called = sorted(launch.called_ns or 0 for name in names for launch in self.by_name[name])
+        called = sorted(c.called_ns or 0 for c in self.launches_of({k.name for k in kernels}))
 
         def gives_way(old: ObjectCall, new: ObjectCall) -> bool:
             end = self.release_of(old)
@@ -219,6 +216,11 @@ class Case:
         return ", and read the events' profiles only then" * does
 
     # ---- Costs
+
+    def launches_of(self, kernels: Collection[str | None]) -> list[Command]:
+        """Of all programs, by the names in their sources."""
+        names = (name for name in self.by_name if name_in_source(name) in kernels)
+        return [launch for name in names for launch in self.by_name[name]]
 
     def launches_as(self, name: str, variants: Iterable[Variant]) -> list[Command]:
         sizes = {(variant.global_size, variant.local_size) for variant in variants}

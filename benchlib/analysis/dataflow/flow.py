@@ -13,7 +13,7 @@ from benchlib.analysis.dataflow import accesses
 from benchlib.analysis.dataflow.accesses import Access
 from benchlib.analysis.dataflow.order import Order
 from benchlib.model.effects import Effects
-from benchlib.model.kinds import ALLOC_HOST_PTR, DEVICE_COPY, USE_HOST_PTR
+from benchlib.model.kinds import ALLOC_HOST_PTR, DEVICE_COPY, UPLOAD, USE_HOST_PTR
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.timeline import Buffer, Command, ObjectCall, Timeline, Wait
 
@@ -197,6 +197,8 @@ class Flow:
             return Loss.NOTHING
         if self._racing or (self._uses[UNTOLD] and not self._is_serial):
             return Loss.UNKNOWN
+        if not self._between_threads.isdisjoint(map(id, calls)):
+            return Loss.ORDER
         readings = [] if self._is_serial and not self._for_the_host else self._readings
         pairs = [(was, self._order({*ignored, *map(id, calls)})) for ignored, was in readings]
         if not all(before.is_whole for before, _ in pairs):
@@ -217,6 +219,18 @@ class Flow:
     @cached_property
     def _awaited(self) -> set[int]:
         return {id for call in self._calls for id in call.after}
+
+    @cached_property
+    def _between_threads(self) -> set[int]:
+        """The `id()` of each call that gives an event to another thread, or takes one from it.
+
+        That may be all that orders those threads' calls, even to one queue.
+        """
+        by_id = {command.id: command for command in (*self._commands, *self._markers)}
+        pairs = (
+            (call, by_id[event]) for call in self._calls for event in by_id.keys() & call.after
+        )
+        return {id(call) for a, b in pairs if _thread(a) != _thread(b) for call in (a, b)}
 
     def between(self, first: Command, last: Command) -> list[Command | Wait]:
         """The commands, markers and waits of all threads."""
@@ -290,7 +304,7 @@ class Flow:
 
     @cached_property
     def _for_the_host(self) -> set[int]:
-        """The `id()` of each command that does not block, and may touch the host's memory."""
+        """The `id()` of each command that may touch the host's memory after its call."""
         waits = (wait for wait in self._timeline.waits if wait.call not in _ON_EVENTS)
         blocked, mapped, found = {id for w in waits for id in w.after}, Counter[int](), set()
         for command in self._commands:
@@ -300,7 +314,9 @@ class Flow:
             buffers = [access.buffer for access in self.of(command)]
             on_device = command.kind == "kernel" or command.name in ("fill", "unmap", DEVICE_COPY)
             in_sight = any(b == SVM or b in self._exposed or mapped[b] for b in buffers)
-            if command.id not in blocked and (in_sight or not on_device):
+            # Of a blocking upload, only the source is surely done with: see `_readings`.
+            is_pending = command.id not in blocked or (in_sight and command.name == UPLOAD)
+            if is_pending and (in_sight or not on_device):
                 found.add(id(command))
         return found
 
@@ -315,6 +331,10 @@ def _is_interleaved(timeline: Timeline) -> bool:
 
 def _moment(access: Access) -> int:
     return access.command.called_ns or 0
+
+
+def _thread(call: Command | Wait) -> int | None:
+    return call.track.thread if call.track else None
 
 
 def _called(call: Command | Wait) -> tuple[int, bool]:

@@ -27,7 +27,10 @@ class Order:
         for_the_host: Container[int],
         dropped: Container[int] = (),
     ) -> None:
-        """Of a run with these calls, less the `dropped`. Each goes by its `id()` in the rest."""
+        """Of a run with these calls, which go by their `id()` in the other arguments.
+
+        The `dropped` order nothing. Such a command can still race, since an edit may keep some.
+        """
         self.racing: set[int] = set()
         """The buffers that one command writes while another may use them."""
         self.fetched: dict[int, int] = {}
@@ -44,7 +47,9 @@ class Order:
         for call in calls:
             if isinstance(call, Wait):
                 self._wait(call, id(call) in dropped)
-            elif id(call) not in dropped:
+            elif id(call) in dropped:
+                self._start(call, accesses[id(call)])
+            else:
                 is_barrier = (call.device, call.queue) in in_order or call.name == "barrier"
                 chain = self._enqueue(call, is_barrier, accesses[id(call)])
                 self._awaited[chain] += [self._lengths[chain]] * (id(call) in for_the_host)
@@ -61,8 +66,8 @@ class Order:
         known = (bisect_right(self._awaited[chain], count) for chain, count in clock.items())
         self.fetched[id(wait)] = sum(known)
 
-    def _enqueue(self, command: Command, is_barrier: bool, accesses: list[Access]) -> int:
-        """Returns its chain."""
+    def _start(self, command: Command, accesses: list[Access]) -> Clock:
+        """Notes its races, and returns what has ended by then."""
         queue, thread = (command.device, command.queue), command.track and command.track.thread
         follows_all = command.kind == "sync" and not command.after
         before = (self._drained if follows_all else self._barriers).get(queue, {})
@@ -71,7 +76,11 @@ class Order:
             earlier = (self._used if access.writes else self._written)[access.buffer]
             if any(clock.get(chain, 0) < count for chain, count in earlier.items()):
                 self.racing.add(access.buffer)
+        return clock
 
+    def _enqueue(self, command: Command, is_barrier: bool, accesses: list[Access]) -> int:
+        """Returns its chain."""
+        queue, clock = (command.device, command.queue), self._start(command, accesses)
         free = (chain for chain, count in clock.items() if count == self._lengths[chain])
         if (chain := next(free, len(self._lengths))) == len(self._lengths):
             self._lengths.append(0)

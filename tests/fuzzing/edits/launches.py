@@ -70,7 +70,10 @@ def loop_inside(piece, works_out):
 @edit("do their work in one kernel, such as an ElementwiseKernel")
 def fuse(piece):
     _of_its_kernel(piece)
-    return piece.edited(lambda step: _gathered(step, len(piece.subject.split(", "))))
+    names = piece.subject.split(", ")
+    if set(names) != set(map(kernel_of, piece.steps.values())):
+        return None  # A kernel in a variable is not among those that can be chained.
+    return piece.edited(lambda step: _gathered(step, len(names)))
 
 
 @edit(
@@ -90,6 +93,6 @@ def larger_groups(piece, sizes, pads, is_told):
     return piece.edited(rewrite)
 
 
-@edit("adapt its use of (?:local memory|its group) to larger groups")
+@edit("adapt its use of (?:local memory|its group) to larger groups|try larger ones with `.*`")
 def left_to_the_user(piece):
     return None

@@ -51,8 +51,9 @@ def _keeping_buffers(piece, name_of, is_new=False):
         if is_new:
             new = f"replace({step.buffer}, {new_buffer(size_of(step))})"
             step = step.preceded_by(f"turn({step.key}) + 1 in {sorted(step.turns)} and {new}")
-        taken = f"{step.assigns} = {kept}" if step.assigns else f"replace({step.buffer}, {kept})"
-        return step.but(otherwise=taken)
+        if step.assigns:
+            return step.but(otherwise=f"{step.assigns} = {kept}")
+        return step.but(otherwise=f"replace({step.buffer}, alias({kept}))")
 
     return piece.edited(rewrite)
 

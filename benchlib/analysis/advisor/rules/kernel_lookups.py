@@ -31,7 +31,7 @@ def suggest(case: Case) -> Iterator[Suggestion]:
         about = topic.of_calls(kernels, names[0])
         parts = case.inside(about.lines)
         ns = sum(p.host_ns for p in parts if p.pyopencl and _LOOKUP.search(p.pyopencl.function))
-        launches = [launch for name in names for launch in case.by_name.get(name, ())]
+        launches = case.launches_of(names)
         ns = case.covered(ns) if case.lines else _until_launch_ns(kernels, launches)
         ns = max(ns, savings.without(case, kernels).cost_ns)
         change = (

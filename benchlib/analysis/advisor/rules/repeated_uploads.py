@@ -88,7 +88,8 @@ def _in_place(
     if (
         all(len({contents[upload.id] for upload in same}) == 1 for same in arrays.values())
         and all(write.end - write.start == flow.sizes[write.buffer] for write in writes)
-        and all(flow.is_used_whole(write.buffer) for write in writes)
+        and all(flow.is_used_whole(buffer) for buffer in set(map(buffer_of, own)))
+        and (len(places) == 1 or _are_only_read(case, own))  # Two buffers may become one.
     ):
         change = "give each a buffer of its own, if they fit, and upload it once"
         return _Edit(change, again, _unchanged("those arrays", again))
@@ -100,19 +101,23 @@ def _in_new_buffers(
 ) -> _Edit | None:
     """The edit for buffers that are made for one upload, and then only read."""
     flow, again = case.flow, [upload for upload in repeats if contents[upload.id] != upload.id]
-    buffers, ids = list(map(buffer_of, own)), {upload.id for upload in own}
-    writers = {use.command.id for b in buffers for use in flow.uses(b) if use.writes}
     have_arrived = all(not isinstance(u, Command) or u.id in case.blocking_waits for u in own)
     if (
         case.has_several_contexts
         or not all(has_new_buffer(case, upload) for upload in own)
-        or not writers <= ids
-        or not (have_arrived or flow.are_confined(buffers))
+        or not _are_only_read(case, own)
+        or not (have_arrived or flow.are_confined(map(buffer_of, own)))
     ):
         return None
     if _have_one_content(own, contents):
         return _Edit("upload it once, and keep that buffer", again, _unchanged("that array", again))
     return _Edit("keep each on the device, and upload it only when it changes", again)
+
+
+def _are_only_read(case: Case, own: list[Upload]) -> bool:
+    """Whether nothing else writes their buffers."""
+    uses = (use for buffer in set(map(buffer_of, own)) for use in case.flow.uses(buffer))
+    return {use.command.id for use in uses if use.writes} <= {upload.id for upload in own}
 
 
 def _on_the_device(

@@ -40,7 +40,8 @@ def _of_line(case: Case, launches: list[Command]) -> Iterator[Suggestion]:
         cause += f"{len(needless):,} of {len(launches):,} launches"
         is_never_read = len(needless) == len(launches)
         edit = "drop the launch" if is_never_read else "launch it only when its result is used"
-        if change := case.dropping(needless, edit):
+        # The user may know that more of them are not needed.
+        if change := case.dropping(launches, edit):
             yield Suggestion(about, cause, change, savings.without(case, needless), predicted=True)
         return
     if len(set(map(len, outputs))) > 1:
