@@ -1,4 +1,7 @@
-"""python -m tests.fuzzing FIRST_SEED COUNT"""
+"""python -m tests.fuzzing FIRST_SEED COUNT [--steady]
+
+With --steady, nothing depends on the machine's speed or load: see `Program.is_steady`.
+"""
 
 import os
 import sys
@@ -14,14 +17,14 @@ from tests.fuzzing.trial import Tally, low_thresholds, try_seed
 LEAST_NAMED = 0.9
 
 
-def main(first_seed, count):
+def main(first_seed, count, is_steady):
     warnings.filterwarnings("ignore", "Kernel .* has been retrieved more than once")
     tally = Tally()
     with low_thresholds():
         for seed in range(first_seed, first_seed + count):
             known = len(tally.failures)
             try:
-                try_seed(seed, tally)
+                try_seed(seed, tally, is_steady)
             except Exception as error:
                 raise RuntimeError(f"with the seed {seed}") from error
             for failure in tally.failures[known:]:
@@ -46,4 +49,4 @@ def main(first_seed, count):
 
 
 if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:])))
+    sys.exit(main(*map(int, sys.argv[1:3]), "--steady" in sys.argv))

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
@@ -78,6 +79,7 @@ class Device(World):
         self._results, self._sent, self._arrays = [], {}, []
 
     def _run(self, program):
+        self._settles = program.is_steady and self._is_recorded
         if "WITH_HEADER" in program.text:
             self.write_header(3)
         self._benchmark.disable()
@@ -98,6 +100,12 @@ class Device(World):
         if self._is_recorded:
             self._snapshot = self._benchmark.snapshot()
             self._benchmark.disable()
+
+    def keep(self, key, event):
+        super().keep(key, event)
+        if self._settles:
+            with benchlib.paused():
+                event.wait()
 
     def note(self, array):
         self._sent[self._key, self.turn(self._key)] = array.tobytes()
@@ -127,6 +135,7 @@ class Device(World):
 
     def write_header(self, factor):
         Path(shared().folder.name, "factor.h").write_text(f"#define FACTOR {factor}\n")
+        time.sleep(0.02)  # A header counts as changed if it has the date of the build, to a tick.
 
     def look(self, array):
         self._results.append(array.tobytes())

@@ -24,12 +24,12 @@ CONDITIONS = "i == 0", "i == 3", "i == 5", "i > 0", "i % 2", "i % 3 == 1"
 MAX_REPAIRS = 12
 
 
-def generate(seed):
+def generate(seed, is_steady=False):
     """The program, and its simulation."""
     dice = random.Random(seed)
     while True:
         generator = _Generator(dice)
-        if found := generator.without_races(generator.program()):
+        if found := generator.without_races(generator.program(is_steady)):
             return found
 
 
@@ -52,7 +52,7 @@ class _Generator:
             step.key = next(self.keys)
         return list(steps)
 
-    def program(self):
+    def program(self, is_steady):
         setup, loop, ending, planted = [], [], [], []
         weights = [weight for _, weight in PATTERNS.values()]
         patterns = self.dice.choices(list(PATTERNS), weights, k=self.any_of(1, 1, 2))
@@ -75,9 +75,11 @@ class _Generator:
         ending.insert(0 if self.chance(0.1) else len(ending), end)
         queues = sorted({"q0", *(step.queue for step in loop)})
         # benchlib compares only some larger transfers in full, and may need more passes for that.
-        size = self.keyed(other("32" if planted else self.any_of("32", "64"), assigns="N"))
+        size = self.keyed(
+            other("32" if planted or is_steady else self.any_of("32", "64"), assigns="N")
+        )
         ending = [*self.keyed(*map(finish, queues)), *ending]
-        return Program([*size, *setup], loop, ending, passes, planted)
+        return Program([*size, *setup], loop, ending, passes, is_steady, planted)
 
     def mistake(self, pattern):
         """All on one queue and one thread."""

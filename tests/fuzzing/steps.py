@@ -101,6 +101,9 @@ class Program:
     loop: list[Step]
     ending: list[Step]
     passes: int
+    is_steady: bool
+    """Whether its advice is the same in every run. Each command then ends before the next call,
+    unknown to benchlib, and the arrays are so small that benchlib compares them all in full."""
     planted: list[tuple[str, set[int]]] = field(default_factory=list)
     """The kind of each mistake, and the keys of its steps."""
 

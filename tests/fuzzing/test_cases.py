@@ -32,6 +32,8 @@ pytestmark = [
 BLEND, BUMP, ADD = launch("blend", "a1", "b1"), launch("bump", "a1"), launch("add", "a1", "c1")
 RESULT = download("o1", "c1"), host("look(o1)")
 REPORT = other("report()")
+BUILD = other("cl.Program(context, WITH_HEADER).build(INCLUDE).bump", "l1").but(when="i == 0")
+NAMESAKE = BUILD, BUMP.but(function="l1", when="i == 0"), download("g1", "a1").but(when="i == 0")
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -45,13 +47,15 @@ def small_programs_get_advice(context):
 def tried(request):
     """The tally of a program with this loop, and the sentences of its advice by kind."""
 
-    def run(*loop, setup=(), ending=(*RESULT, REPORT), size=32, timeline=""):
+    def run(*loop, setup=(), ending=(*RESULT, REPORT), size=32, timeline="", is_steady=True):
         seeds = (f"array({crc32(f'{request.node.name}{n}'.encode()) // 4}, N)" for n in range(6))
         made = [other(next(seeds), name) for name in ("h1", "g1", "o1")]
         made += (make(name, next(seeds)) for name in ("a1", "b1", "c1"))
         setup = [other(str(size), "N"), *made, *setup, other(f"reset({timeline})")]
         ending = [finish("q0"), finish("q1"), *ending]
-        program = Program(setup, list(loop), ending, passes=8).rewritten(lambda step: step.but())
+        program = Program(setup, list(loop), ending, 8, is_steady).rewritten(
+            lambda step: step.but()
+        )
         for key, step in enumerate(program.steps, 100):
             step.key = step.key or key
         simulated = simulate(program)
@@ -124,6 +128,15 @@ def test_a_source_that_only_a_needless_upload_overwrites_is_not_swapped(advised)
     assert said["round trips"] and not said["copies"]
 
 
+def test_a_buffer_is_swapped_in_one_edit_only(advised):
+    kept = copy("c1", "a1").but(when="i % 2")
+    first = launch("blend", "a1", "b1", size="(16,)", n="i % 2 * 8")
+    ending = *RESULT, download("o1", "a1"), host("look(o1)"), REPORT
+    assert advised(first, kept, copy("a1", "b1"), launch("by_helper", "a1", "c1"), ending=ending)[
+        "copies"
+    ]
+
+
 def test_a_buffer_that_is_still_held_is_not_handed_on(advised):
     trip = make("b1"), BLEND, download("h1", "b1"), make("a1", "h1"), BUMP
     ending = REPORT, download("o1", "b1"), host("look(o1)")
@@ -171,7 +184,7 @@ def test_an_upload_that_undoes_a_launch_is_no_edit_by_the_host(advised):
 def test_an_upload_from_memory_that_a_kernel_writes_is_no_repeat(advised):
     steps = upload("a1", "h1", is_blocking=False), launch("add", "a1", "b1")
     setup = [make("b1", "h1", how="USE_HOST_PTR")]
-    assert not advised(*steps, ADD, setup=setup)["repeated uploads"]
+    assert not advised(*steps, ADD, setup=setup, is_steady=False)["repeated uploads"]
 
 
 def test_the_first_upload_stays_if_it_is_before_the_cut(advised):
@@ -211,6 +224,11 @@ def test_a_wait_may_fetch_a_blocking_upload_to_the_hosts_memory(advised):
     assert not (said["early waits"] or said["blocking launches"])
 
 
+def test_a_download_may_fetch_a_blocking_upload_to_the_hosts_memory(advised):
+    steps = upload("b1", "g1"), BUMP, download("o1", "a1"), host("look(h1)")
+    assert not advised(*steps, setup=[make("b1", "h1", how="USE_HOST_PTR")])["unread downloads"]
+
+
 def test_a_wait_for_another_threads_event_orders_their_calls_to_one_queue(advised):
     first = BUMP.but(key=1, thread=1), wait_for(1).but(thread=2)
     second = ADD.but(key=2, thread=2), wait_for(2).but(thread=1)
@@ -248,6 +266,17 @@ def test_launches_are_not_fused_across_a_marker_that_another_queue_waits_for(adv
     assert not said["fusable launches"]
 
 
+@pytest.mark.parametrize("timeline", range(17, 20))
+def test_no_chain_joins_a_loops_end_with_its_start_after_a_cut(advised, timeline):
+    steps = launch("by_helper", "c1", "a1"), launch("by_helper", "a1", "c1"), BUMP
+    loop = (each for step in steps for each in (step, finish()))
+    assert not advised(*loop, timeline=timeline)["fusable launches"]
+
+
+def test_a_kernel_with_a_namesake_is_fused(advised):
+    assert advised(*NAMESAKE, BUMP, ADD, download("h1", "c1"))["fusable launches"]
+
+
 def test_a_kernel_that_depends_on_groups_of_the_drivers_choice_is_not_fused(advised):
     assert not advised(BLEND, launch("by_lane", "b1", "c1"), download("h1", "c1"))[
         "fusable launches"
@@ -271,6 +300,24 @@ def test_a_launch_that_stays_must_not_count_on_the_wait_list_of_one_that_goes(ad
     assert not advised(first, *shared, used)["unused results"]
 
 
+def test_any_launch_of_a_line_may_turn_out_to_be_unused(advised):
+    unused = launch("blend_below", "a1", "b1", size="(N - i % 2 * 8,)", n="N - 3 * i")
+    second = launch("blend", "c1", "b1", size="(N - i % 2 * 8,)", n="i").but(key=2, after=(1,))
+    steps = unused.but(queue="q1", key=1), second, wait_for(2), *on("q1", launch("add", "b1", "c1"))
+    assert not advised(*steps, BUMP, finish(), finish("q1").but(when="i > 0"))["unused results"]
+
+
+def test_a_local_size_suits_all_the_launches_of_a_line(advised):
+    steps = launch("add", "c1", "a1"), launch("add", "a1", "c1", size="(24,)", local="(1,)")
+    said = advised(*(step.but(is_shared=True) for step in steps))
+    assert "pad each global size" in said["work groups"]
+
+
+def test_a_kernel_that_cannot_be_read_is_given_no_local_size(advised):
+    step = launch("bump", "a1", local="(1,)").but(function="l1")
+    assert "benchlib tune" in advised(BUILD, other("write_header(5)"), step)["work groups"]
+
+
 def test_a_local_size_suits_the_launches_under_paused(advised):
     step = launch("add", "a1", "c1", local="(1,)").but(is_shared=True)
     unseen = step.but(arguments=("(24,)", *step.arguments[1:]), is_paused=True)
@@ -290,10 +337,9 @@ def test_a_kernel_that_other_threads_launch_is_not_shared(advised):
 
 
 def test_a_kernel_that_other_threads_launch_is_not_shared_where_it_has_a_namesake(advised):
-    built = other("cl.Program(context, WITH_HEADER).build(INCLUDE).bump", "l1").but(when="i == 0")
-    namesake, made = BUMP.but(function="l1", when="i == 0"), other("program.bump", "k1")
+    made = other("program.bump", "k1")
     steps = (launch("bump", x).but(function="k1", thread=n) for n, x in [(1, "b1"), (2, "c1")])
-    said = advised(built, namesake, *(each for step in steps for each in (made, step)))
+    said = advised(*NAMESAKE, *(each for step in steps for each in (made, step)))
     assert "for each thread" in said["kernel lookups"]
 
 

@@ -25,6 +25,8 @@ THRESHOLDS = {
     "benchlib.analysis.advisor.case.MATERIAL_SHARE": 0,
     "benchlib.analysis.advisor.handovers.LEAST_UNREAD_BYTES": 0,
     "benchlib.analysis.critical_path.graph.has_graph": lambda snapshot: False,
+    "benchlib.recording.first_launches.find_warmups": lambda activity, groups: None,
+    "benchlib.recording.window.Lane.start_of_latest": lambda lane, size: 0,
     "benchlib.recording.freeze_operations.READING_S": 60,
     f"{_RULES}.allocations.LEAST_BUFFERS": 4,
     f"{_RULES}.blocking_launches.MANY": 4,
@@ -39,7 +41,8 @@ THRESHOLDS = {
     f"{_RULES}.work_groups.LEAST_ITEMS": 0,
     f"{_RULES}.work_groups._SHAPES": {1: (16,), 2: (4, 4)},
 }
-"""Of size, count and time, so that the smallest program gets advice. None is about safety."""
+"""Of size, count and time, so that the smallest program gets advice, however long its calls take,
+and a timeline is cut by the order of calling alone. None is about safety."""
 
 
 @contextmanager
@@ -61,8 +64,8 @@ class Tally:
     failures: list = field(default_factory=list)
 
 
-def try_seed(seed, tally):
-    program, simulated = generate(seed)
+def try_seed(seed, tally, is_steady):
+    program, simulated = generate(seed, is_steady)
     try_program(program, simulated, tally, seed)
 
 

@@ -54,7 +54,7 @@ def unread(case: Case, replaces: Callable[[Command], object], rate: int) -> dict
             start, end = first.returned_ns or 0, second.returned_ns or 0
             since, until = (bisect_left(calls, (moment,)) for moment in (start, end))
             free_ns = max(end - start - (in_calls_ns[until] - in_calls_ns[since]), 0)
-            blocked = call_ns(first) >= first.duration_ns
+            blocked = first.id in case.blocking_waits
             if blocked and free_ns * rate < (first.nbytes or 0) <= (second.nbytes or 0):
                 found[first.id] = free_ns
     return found
