@@ -104,7 +104,7 @@ def test_array_arithmetic_could_be_one_kernel(queue):
 def changes(kind):
     case = Case(benchlib.snapshot())
     case.floor_ns = -(10**9)
-    return [each.change for each in rule.load(kind).suggest(case)]
+    return [each.change.text for each in rule.load(kind).suggest(case)]
 
 
 def kernel(context, text):

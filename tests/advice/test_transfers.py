@@ -163,6 +163,21 @@ def test_a_copy_whose_source_is_overwritten_can_be_a_swap():
     assert [jacobi(access).advice("copies") for access in ("rw", "rU", "??")] == [None] * 3
 
 
+@pytest.mark.parametrize("first_ms", [0.75, 2])
+def test_only_advice_that_is_given_keeps_its_buffers_from_another_swap(first_ms):
+    """The first copy is off the critical path unless it is the longer one."""
+    program = Program()
+    for _ in range(10):
+        program.launch(3, "step", 2, (1, 2), "rW")
+        program.copy(4, first_ms, 2, 1)
+        program.work(5, 2.8)
+        program.finish(5)
+        program.launch(6, "other", 2, (1, 3), "rW")
+        program.copy(7, 0.7, 3, 1)
+        program.finish(8)
+    assert program.advice("copies").sources == (at(4 if first_ms > 1 else 7),)
+
+
 def frames(reading=0.05, every=1, address=lambda step: 4096):
     program = Program()
     for step in range(1, 21):

@@ -9,6 +9,7 @@ from unittest.mock import patch
 import attrs
 import pyopencl as cl
 
+from benchlib.analysis.advisor import safety
 from benchlib.analysis.advisor.case import Case
 from benchlib.analysis.advisor.rule import load
 from tests.fuzzing import conditions, device, edits
@@ -81,14 +82,14 @@ def try_program(program, simulated, tally, seed=None):
             tally.failures.append(f"Seed {seed}, {kinds}: {failure}\n{said}{program.text}")
         return not failure
 
-    for report in advice(program, simulated, original):
+    for report, together in advice(program, simulated, original):
         is_new = False
         for piece in report:
             if (name := (piece.kind, piece.subject, piece.change, *piece.steps)) not in followed:
                 followed[name], is_new = piece, True
                 if not check([piece]):
                     return list(followed.values())
-        if is_new and len(together := _at_different_lines(report)) > 1:
+        if is_new and len(together) > 1:
             check(together)
 
     for kind, keys in program.planted:
@@ -99,33 +100,30 @@ def try_program(program, simulated, tally, seed=None):
 
 
 def advice(program, simulated, original):
-    """All that a CPU would get, and all that a GPU would. No ranking drops or hides any."""
+    """All that a CPU would get, and all that a GPU would, however little it gains.
+
+    Each is a list of pieces, and those of them that one report could have.
+    """
     snapshot, lines = original.snapshot, program.keys_by_line()
     flow = Case(snapshot).flow
     for is_gpu in False, True:
         devices = tuple(attrs.evolve(each, gpu=is_gpu) for each in snapshot.devices)
         case, pieces = Case(attrs.evolve(snapshot, devices=devices)), []
-        case.flow = flow
-        for kind, rule in RULES.items():
-            for each in rule.suggest(case):
-                keys = set().union(*(lines[at.line] for at in each.topic.lines if at.file == FILE))
-                steps = {step.key: step for step in program.steps if step.key in keys}
-                turns = [turn for turn in simulated.turns if turn.key in keys]
-                subject = re.sub(r"#\d+", "", each.topic.subject)  # As in the kernels' sources.
-                words = kind, subject, each.cause, each.change
-                costs = {*keys, *each.topic.costs, *each.saving.cures}
-                pieces.append(edits.Piece(*words, program, steps, turns, original.sent, costs))
-        yield pieces
-
-
-def _at_different_lines(pieces):
-    """Those that add wait lists come first, so that the commands of other edits have them too."""
-    found, taken = [], set()
-    for piece in sorted(pieces, key=lambda piece: piece.kind != "blocking launches"):
-        if taken.isdisjoint(piece.costs):
-            found.append(piece)
-            taken |= piece.costs
-    return found
+        case.flow, together, taken = flow, [], set()
+        for kind, each in ((k, s) for k, rule in RULES.items() for s in list(rule.suggest(case))):
+            keys = set().union(*(lines[at.line] for at in each.topic.lines if at.file == FILE))
+            steps = {step.key: step for step in program.steps if step.key in keys}
+            turns = [turn for turn in simulated.turns if turn.key in keys]
+            subject = re.sub(r"#\d+", "", each.topic.subject)  # As in the kernels' sources.
+            words = kind, subject, each.cause, each.change.text
+            pieces.append(edits.Piece(*words, program, steps, turns, original.sent))
+            costs = {*keys, *each.topic.costs, *each.saving.cures}
+            if taken.isdisjoint(costs) and safety.fits(case, each.change):
+                safety.note(case, each.change)
+                taken |= costs
+                together.append(pieces[-1])
+        # Wait lists are added first, so that the commands of other edits have them too.
+        yield pieces, sorted(together, key=lambda piece: piece.kind != "blocking launches")
 
 
 def _follow(pieces, results, tally):

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from bisect import bisect
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
-from itertools import pairwise
 from operator import attrgetter
 from typing import Protocol
 
 from benchlib.analysis import limits
-from benchlib.analysis.advisor.grouping import Call, by_line, grouped
+from benchlib.analysis.advisor.grouping import by_line, grouped
 from benchlib.analysis.advisor.stalls import Stall, stalls
 from benchlib.analysis.advisor.topic import Cost
 from benchlib.analysis.critical_path import graph
 from benchlib.analysis.critical_path.replay import Replay
-from benchlib.analysis.dataflow.flow import Flow, Loss
+from benchlib.analysis.dataflow.flow import Flow
 from benchlib.analysis.operations import operations
 from benchlib.model.account import Variant
 from benchlib.model.calls import Inside
@@ -34,9 +32,6 @@ MANY = 100
 
 LEAST_SIGNS = 4
 """A thread that only starts, wakes now and then and ends gives fewer."""
-NOT_EXPOSED = "the host reads no buffer directly (USE_HOST_PTR, SVM)"
-LAST_BITS = "the last bits of floating-point results may change"
-_BEARABLE = Loss.NOTHING, Loss.MAYBE_A_RESULT
 
 Upload = Command | ObjectCall
 """A write, or the making of a buffer with COPY_HOST_PTR."""
@@ -55,10 +50,9 @@ class Case:
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot, self.timeline = snapshot, snapshot.timeline
         self.cured: set[Cost] = set()
-        """What the advice so far is about."""
-        self._dropped: list[Command | Wait] = []
-        """The calls that it takes away. A user may follow all of it."""
-        self._swapped: set[int] = set()
+        """What the advice so far is about. The ranking notes it, as it does the next two."""
+        self.dropped: list[Command | Wait] = []
+        self.swapped: set[int] = set()
 
         # A replay would take the commands of a queue without profiling for free.
         replayable = graph.has_graph(snapshot) and not snapshot.coverage.no_profiling
@@ -111,11 +105,15 @@ class Case:
         return {id: wait for wait in waits for id in wait.after}
 
     @cached_property
+    def bare_waits(self) -> list[Wait]:
+        """Those that wait for a queue or an event, and are no transfer."""
+        return [wait for wait in self.timeline.waits if wait.call in ("finish", "wait", "poll")]
+
+    @cached_property
     def stalls(self) -> dict[Source | None, list[Stall]]:
         """Empty where dropping or moving all such waits could not gain enough."""
-        waits = (wait for wait in self.timeline.waits if wait.call in ("finish", "wait", "poll"))
-        is_material = sum(wait.end_ns - wait.start_ns for wait in waits) >= self.floor_ns / 2
-        return stalls(self.timeline, self.commands) if is_material else {}
+        waited_ns = sum(wait.end_ns - wait.start_ns for wait in self.bare_waits)
+        return stalls(self.timeline, self.commands) if self.matters(waited_ns) else {}
 
     def made(self, kind: ObjectKind) -> list[ObjectCall]:
         return [call for call in self.timeline.objects if call.made and call.kind == kind]
@@ -124,15 +122,11 @@ class Case:
         return self._releases.get(made.number)
 
     def waits_at(self, lines: Collection[Source | None]) -> list[Wait]:
-        """Those that wait for a queue or an event, and are no transfer."""
-        waits = (wait for wait in self.timeline.waits if wait.call in ("finish", "wait", "poll"))
-        return [wait for wait in waits if whole_line(wait.source) in lines]
+        return [wait for wait in self.bare_waits if whole_line(wait.source) in lines]
 
     def effects(self, launch: Command) -> Effects | None:
         variant = self._variants.get((launch.name, launch.program))
         return variant.effects if variant else None
-
-    # ---- What an edit needs to be safe
 
     @cached_property
     def flow(self) -> Flow:
@@ -142,80 +136,6 @@ class Case:
     def matters(self, cost: int | Costly) -> bool:
         """Taking a cost away can let host and device overlap, and so gain more than that cost."""
         return (cost if isinstance(cost, int) else cost.cost_ns) >= self.floor_ns / 2
-
-    def provided(self, edit: str, *conditions: str) -> str:
-        """The sentence for an edit that the `flow` allows, led by what the user has to check."""
-        cut = "the calls before the cut were like these" * self.is_cut
-        if leading := " and ".join(filter(None, (*conditions, cut))):
-            return f"If {leading}, {edit}"
-        return edit[0].upper() + edit[1:]
-
-    def dropping(self, calls: Iterable[Call], edit: str, condition: str = "") -> str | None:
-        """The same for an edit that takes these calls away. None if they order anything."""
-        gone = self._with_their_waits(calls)
-        if (loss := self.loss_without(gone)) not in _BEARABLE:
-            return None
-        self._dropped += gone
-        has_waits = any(isinstance(call, Wait) for call in gone)
-        if has_waits and self.reading_stamps and self.reading_stamps not in edit:
-            edit += ", and wait for an event before reading its profile"
-        return self.provided(edit, condition, NOT_EXPOSED * (loss is Loss.MAYBE_A_RESULT))
-
-    def replacing(
-        self, uploads: Iterable[Upload], buffers: Iterable[int], edit: str, condition: str
-    ) -> str:
-        """The same for an edit that ends in a function, whose command takes these uploads' place.
-
-        Unlike them it does not block, which matters unless one queue orders all that it touches.
-        """
-        unblocked = self.flow.are_confined(buffers) and self.dropping(uploads, edit, condition)
-        return unblocked or self.provided(f"{edit}(…).wait()", condition)
-
-    def loss_without(self, calls: Collection[Command | Wait]) -> Loss:
-        """Also along with those of the advice so far: of two waits, either may be enough."""
-        loss = self.flow.loss_without(calls)
-        if loss in _BEARABLE and self._dropped and self.flow.may_order(calls):
-            return self.flow.loss_without([*calls, *self._dropped])
-        return loss
-
-    def _with_their_waits(self, calls: Iterable[Call]) -> list[Command | Wait]:
-        gone = [call for call in calls if not isinstance(call, ObjectCall)]
-        ids = (call.id for call in gone if isinstance(call, Command))
-        return [*gone, *filter(None, map(self.blocking_waits.get, ids))]
-
-    def can_be_one(self, kernels: list[ObjectCall]) -> bool:
-        """Of one name. Those that are launched side by side may each hold other arguments."""
-        called = sorted(c.called_ns or 0 for c in self.launches_of({k.name for k in kernels}))
-
-        def gives_way(old: ObjectCall, new: ObjectCall) -> bool:
-            end = self.release_of(old)
-            return end is not None and bisect(called, end.start_ns) <= bisect(called, new.start_ns)
-
-        threads = grouped(kernels, attrgetter("track.thread")).values()
-        return all(gives_way(*pair) for own in threads for pair in pairwise(own))
-
-    def in_a_copy(self, launches: list[Command]) -> str:
-        """What to add to an edit of their kernel that suits none of its other launches."""
-        all_of_it = sum(op.count for op in self.operations if op.name == launches[0].name)
-        return ", in a copy of it for these launches" * (all_of_it > len(launches))
-
-    def claim_for_swap(self, buffers: set[int]) -> bool:
-        """False if other advice swaps one of them, since each swap counts on the other's copy."""
-        are_free = self._swapped.isdisjoint(buffers)
-        self._swapped |= buffers if are_free else set()
-        return are_free
-
-    def exchanging(self, buffers: Iterable[int]) -> str:
-        """What to add to an edit by which these buffers take each other's place."""
-        return ", and make both READ_WRITE" * self.flow.differ_in_access(buffers)
-
-    @cached_property
-    def reading_stamps(self) -> str:
-        """What to add to an edit that has the program wait later."""
-        does = any(c.after_stamps for c in (*self.commands[1:], *self.timeline.markers))
-        return ", and read the events' profiles only then" * does
-
-    # ---- Costs
 
     def launches_of(self, kernels: Collection[str | None]) -> list[Command]:
         """Of all programs, by the names in their sources."""

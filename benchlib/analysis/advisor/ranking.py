@@ -10,7 +10,7 @@ from types import ModuleType
 
 import attrs
 
-from benchlib.analysis.advisor import family, host_work, startup
+from benchlib.analysis.advisor import family, host_work, safety, startup
 from benchlib.analysis.advisor.case import Case, material_ns
 from benchlib.analysis.advisor.rule import RULES, Precedence, Suggestion, load
 from benchlib.analysis.advisor.savings import Saving
@@ -123,7 +123,9 @@ def _apply(case: Case, kind: str, rule: ModuleType, changes: list[Advice]) -> No
         is_outdone = is_full and saving.cost_ns < 2 * _worth(changes[MAX_CHANGES - 1])
         if is_outdone or not case.matters(saving) or not case.cured.isdisjoint(about.costs):
             continue
-        if change := _priced(case, kind, suggestion, is_mistake):
+        change = _priced(case, kind, suggestion, is_mistake)
+        if change and safety.fits(case, suggestion.change):
+            safety.note(case, suggestion.change)
             on_host = (*about.lines, *about.accounts) if saving.on_host else ()
             case.cured.update(about.costs, saving.cures, (("host", each) for each in on_host))
             insort(changes, change, key=lambda each: -_worth(each))
@@ -160,7 +162,7 @@ def _priced(case: Case, kind: str, suggestion: Suggestion, is_mistake: bool) -> 
         gain_ns,
         "predicted" if is_predicted else "at most",
         suggestion.cause,
-        suggestion.change,
+        suggestion.change.text,
         about.evidence,
         before_ns,
         partial=before_ns is not None and before_ns < 0.99 * (elapsed_ns or 0),

@@ -13,6 +13,7 @@ from types import ModuleType
 import attrs
 
 from benchlib.analysis.advisor import rules
+from benchlib.analysis.advisor.safety import Change
 from benchlib.analysis.advisor.savings import Saving
 from benchlib.analysis.advisor.topic import Topic
 
@@ -37,6 +38,10 @@ class Precedence(IntEnum):
     UNEXPLAINED = auto()
 
 
+def _as_change(change: str | Change) -> Change:
+    return Change(change) if isinstance(change, str) else change
+
+
 @attrs.frozen
 class Suggestion:
     """A change that a rule proposes, before the ranking has found out what it would gain."""
@@ -44,7 +49,7 @@ class Suggestion:
     topic: Topic
     cause: str
     """A sentence without its full stop, like `change`."""
-    change: str
+    change: Change = attrs.field(converter=_as_change)
     saving: Saving
     predicted: bool = False
     """Whether the saving is that of this very change, and no mere bound."""

@@ -13,7 +13,7 @@ from benchlib.analysis.dataflow import accesses
 from benchlib.analysis.dataflow.accesses import Access
 from benchlib.analysis.dataflow.order import Order
 from benchlib.model.effects import Effects
-from benchlib.model.kinds import ALLOC_HOST_PTR, DEVICE_COPY, UPLOAD, USE_HOST_PTR
+from benchlib.model.kinds import ALLOC_HOST_PTR, DEVICE_COPY, RESTRICTIONS, UPLOAD, USE_HOST_PTR
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.timeline import Buffer, Command, ObjectCall, Timeline, Wait
 
@@ -22,8 +22,6 @@ MAX_STEPS = 1_000
 SVM, UNTOLD = 0, -1
 """The numbers that stand for all shared virtual memory, and for buffers that no record names."""
 _ON_EVENTS = ("wait", "poll", "dropped event")
-_RESTRICTIONS = 2 | 4 | 128 | 256 | 512
-"""The flags WRITE_ONLY and READ_ONLY, and the three that begin with HOST_."""
 
 
 class Loss(Enum):
@@ -123,7 +121,7 @@ class Flow:
 
     def differ_in_access(self, buffers: Iterable[int]) -> bool:
         """Whether their flags let kernels or the host do more with one than with another."""
-        return len({self._flags[buffer] & _RESTRICTIONS for buffer in buffers}) > 1
+        return len({self._flags[buffer] & RESTRICTIONS for buffer in buffers}) > 1
 
     # ---- Contents, of plain buffers
 

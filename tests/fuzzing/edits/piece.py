@@ -29,8 +29,6 @@ class Piece:
     """Those of these steps, in the order of running."""
     sent: dict
     """By key and number of turn, the bytes of each transfer."""
-    costs: set
-    """The ranking gives no other advice about these."""
 
     def __post_init__(self):
         if self.kind in ("repeated uploads", "round trips"):

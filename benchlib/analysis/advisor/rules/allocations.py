@@ -6,17 +6,15 @@ from collections.abc import Iterator
 from itertools import pairwise
 from operator import attrgetter
 
-from benchlib.analysis.advisor import savings, topic, words
+from benchlib.analysis.advisor import safety, savings, topic, words
 from benchlib.analysis.advisor.case import Case
 from benchlib.analysis.advisor.grouping import by_line, grouped, lines_of
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
-from benchlib.model.kinds import COPY_HOST_PTR
+from benchlib.model.kinds import COPY_HOST_PTR, NO_HOST_WRITES
 from benchlib.model.timeline import ObjectCall
 
 PRECEDENCE = Precedence.SIDE_EFFECT
 LEAST_BUFFERS = 10
-NO_HOST_WRITES = 256 | 512
-"""The flags HOST_READ_ONLY and HOST_NO_ACCESS."""
 
 
 def suggest(case: Case) -> Iterator[Suggestion]:
@@ -31,7 +29,7 @@ def suggest(case: Case) -> Iterator[Suggestion]:
         if case.matters(saving) and (change := _change(case, there, of_arrays)):
             about = topic.of_calls(buffers)
             cause = f"{about.count:,} buffers of {words.size(buffers)} are made and released"
-            yield Suggestion(about, cause + about.at, case.provided(change), saving)
+            yield Suggestion(about, cause + about.at, safety.provided(case, change), saving)
 
 
 def _churned(case: Case, same: list[ObjectCall]) -> list[ObjectCall]:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from benchlib.analysis.advisor import savings, topic
-from benchlib.analysis.advisor.case import MANY, NOT_EXPOSED, Case
+from benchlib.analysis.advisor import safety, savings, topic
+from benchlib.analysis.advisor.case import MANY, Case
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
 from benchlib.analysis.dataflow.flow import Loss
 
@@ -27,12 +27,14 @@ def suggest(case: Case) -> Iterator[Suggestion]:
     edit = "wait once, when the result is needed"
     if len(dropped) < len(there):
         edit = "wait there only when the host needs a transfer or its own memory"
-    edit += case.reading_stamps
-    if case.loss_without(there) is not Loss.ORDER:  # The user may know that fewer fetch.
-        change = case.dropping(dropped, edit)
+    edit += safety.stamps_later(case)
+    change: str | safety.Change | None
+    # The user may know that fewer of them fetch.
+    if case.flow.loss_without([*there, *case.dropped]) is not Loss.ORDER:
+        change = safety.dropping(case, dropped, edit)
     else:
         edit = f"order the commands that share buffers by wait_for=, and {edit}"
-        change = case.provided(edit, NOT_EXPOSED * (not case.flow.knows_all_buffers))
+        change = safety.provided(case, edit, safety.NOT_EXPOSED * (not case.flow.knows_all_buffers))
     if change:
         yield Suggestion(
             about,

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from benchlib.analysis.advisor import savings, topic, words
-from benchlib.analysis.advisor.case import LAST_BITS, Case
+from benchlib.analysis.advisor import safety, savings, topic, words
+from benchlib.analysis.advisor.case import Case
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
 
 PRECEDENCE = Precedence.ROOT_CAUSE
@@ -24,6 +24,6 @@ def suggest(case: Case) -> Iterator[Suggestion]:
             yield Suggestion(
                 about,
                 f"{op.name}{about.at} is built with {words.listed(flags[variants[0]])}",
-                f"If {LAST_BITS}, remove that",
+                f"If {safety.LAST_BITS}, remove that",
                 savings.faster(launches, sum(variant.device_ns for variant in variants)),
             )

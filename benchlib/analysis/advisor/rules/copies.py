@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from benchlib.analysis.advisor import savings, topic, words
+from benchlib.analysis.advisor import safety, savings, topic, words
 from benchlib.analysis.advisor.case import Case
 from benchlib.analysis.advisor.grouping import by_line
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
@@ -29,8 +29,8 @@ def suggest(case: Case) -> Iterator[Suggestion]:
                 continue
             gone = own["first" in kept : len(own) - ("last" in kept)]
             buffers = {access.buffer for access in copies[0]}
-            edit = words.swap(kept) + case.exchanging(buffers)
-            if case.claim_for_swap(buffers) and (change := case.dropping(gone, edit)):
+            edit = words.swap(kept) + safety.same_flags(case, buffers)
+            if change := safety.dropping(case, gone, edit, swapped=buffers):
                 about, size = topic.of_calls(own, name), scaled(copies[0].read.end, "B")
                 cause = f"{name if effects else 'The copy'}{about.at} only moves {size} to a "
                 cause += f"buffer that then takes the first one's place, {len(own):,} times"

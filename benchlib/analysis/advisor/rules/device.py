@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from benchlib.analysis.advisor import savings, topic
-from benchlib.analysis.advisor.case import LAST_BITS, Case
+from benchlib.analysis.advisor import safety, savings, topic
+from benchlib.analysis.advisor.case import Case
 from benchlib.analysis.advisor.grouping import lines_of
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
 from benchlib.model.advice import Evidence
@@ -28,6 +28,6 @@ def suggest(case: Case) -> Iterator[Suggestion]:
     yield Suggestion(
         topic.Topic(case.device.name, sum(op.count for op in kernels), lines, Evidence("command")),
         cause,
-        f"If {LAST_BITS}, choose another of `benchlib devices` with PYOPENCL_CTX",
+        f"If {safety.LAST_BITS}, choose another of `benchlib devices` with PYOPENCL_CTX",
         savings.faster(launches, sum(op.device_ns for op in kernels)),
     )

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
-from benchlib.analysis.advisor import savings, topic
-from benchlib.analysis.advisor.case import NOT_EXPOSED, Case
+from benchlib.analysis.advisor import safety, savings, topic
+from benchlib.analysis.advisor.case import Case
 from benchlib.analysis.advisor.grouping import are_on_several_threads
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
 from benchlib.analysis.advisor.stalls import Stall
@@ -40,15 +40,15 @@ def suggest(case: Case) -> Iterator[Suggestion]:
         )
 
 
-def _change(case: Case, waits: list[Wait]) -> str | None:
+def _change(case: Case, waits: list[Wait]) -> str | safety.Change | None:
     """The thread's own later commands stay behind the wait. Another thread's may not."""
     flow = case.flow
-    edit = f"call queue.flush() there, and wait after that work{case.reading_stamps}"
+    edit = f"call queue.flush() there, and wait after that work{safety.stamps_later(case)}"
     if not flow.is_complete or any(map(flow.fetches, waits)):
         return None
     if are_on_several_threads(case.commands):
-        return case.dropping(waits, edit)
-    return case.provided(edit, NOT_EXPOSED * (not flow.knows_all_buffers))
+        return safety.dropping(case, waits, edit)
+    return safety.provided(case, edit, safety.NOT_EXPOSED * (not flow.knows_all_buffers))
 
 
 def _postpone(own: list[Stall], replay: Replay) -> None:

@@ -8,8 +8,8 @@ from functools import partial
 from itertools import takewhile
 from operator import attrgetter, is_not
 
-from benchlib.analysis.advisor import savings, topic, words
-from benchlib.analysis.advisor.case import LAST_BITS, Case
+from benchlib.analysis.advisor import safety, savings, topic, words
+from benchlib.analysis.advisor.case import Case
 from benchlib.analysis.advisor.grouping import are_on_several_threads, grouped
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
 from benchlib.model.source import whole_line
@@ -36,7 +36,7 @@ def suggest(case: Case) -> Iterator[Suggestion]:
             yield _suggestion(case, chains, change)
 
 
-def _change(case: Case, chains: list[list[Command]]) -> str | None:
+def _change(case: Case, chains: list[list[Command]]) -> safety.Change | None:
     """A wait or a marker inside a chain would no longer come after any of its launches."""
     flow, launches = case.flow, [launch for chain in chains for launch in chain]
     buffers = {buffer for launch in launches for buffer in launch.buffers}
@@ -51,7 +51,8 @@ def _change(case: Case, chains: list[list[Command]]) -> str | None:
     inside = (call for chain in chains for call in flow.between(chain[0], chain[-1]))
     waits = [call for call in inside if not isinstance(call, Command) or call.kind == "sync"]
     edit = "do their work in one kernel, such as an ElementwiseKernel"
-    return case.dropping(waits, edit, LAST_BITS)  # A product and a sum may become one step.
+    # A product and a sum may become one step.
+    return safety.dropping(case, waits, edit, safety.LAST_BITS)
 
 
 def _may_fuse(case: Case, launch: Command) -> bool:
@@ -88,7 +89,7 @@ def _linked(case: Case, chain: list[Command]) -> list[Command]:
     return chain[min(linked) : max(linked) + 1] if linked else []
 
 
-def _suggestion(case: Case, chains: list[list[Command]], change: str) -> Suggestion:
+def _suggestion(case: Case, chains: list[list[Command]], change: safety.Change) -> Suggestion:
     launches, names = [c for chain in chains for c in chain], [c.name for c in chains[0]]
     about = topic.of_calls(launches, ", ".join(names))
     # One launch has to stay, and it cannot be faster than the fastest of today's.
@@ -103,6 +104,6 @@ def _suggestion(case: Case, chains: list[list[Command]], change: str) -> Suggest
         about,
         f"{len(names)} elementwise launches{about.at} ({words.listed(names)}) hand temporaries on, "
         f"{len(chains):,} times",
-        change + ", which needs no temporaries either" * pooled,
+        change._replace(text=change.text + ", which needs no temporaries either" * pooled),
         savings.without(case, [*gone, *temporaries], cost_ns),
     )

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import partial
 from operator import attrgetter
 
-from benchlib.analysis.advisor import savings, topic, words
+from benchlib.analysis.advisor import safety, savings, topic, words
 from benchlib.analysis.advisor.case import Case
 from benchlib.analysis.advisor.grouping import are_on_several_threads, grouped
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
@@ -25,7 +25,7 @@ _LOOKUP = re.compile(r"\b(__getattr__|all_kernels|kernel_|set_scalar_arg_dtypes|
 def suggest(case: Case) -> Iterator[Suggestion]:
     same_kernel = grouped(case.made("kernel"), attrgetter("program", "name")).values()
     many = (same for same in same_kernel if len(same) > LEAST_LOOKUPS)
-    again = [made for same in many if case.can_be_one(same) for made in same[1:]]
+    again = [made for same in many if safety.can_be_one(case, same) for made in same[1:]]
     for kernels in grouped(again, lambda made: words.inside(made.within)).values():
         names = list(dict.fromkeys(made.name or "" for made in kernels))
         about = topic.of_calls(kernels, names[0])

@@ -8,8 +8,8 @@ from functools import partial
 from itertools import groupby
 from math import prod
 
-from benchlib.analysis.advisor import savings, topic
-from benchlib.analysis.advisor.case import LAST_BITS, Case
+from benchlib.analysis.advisor import safety, savings, topic
+from benchlib.analysis.advisor.case import Case
 from benchlib.analysis.advisor.grouping import grouped
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
 from benchlib.analysis.critical_path.replay import Replay
@@ -39,12 +39,12 @@ def suggest(case: Case) -> Iterator[Suggestion]:
         about = topic.of_calls(launches, launches[0].name)
         cause = f"{about.subject}{about.at} is launched {len(launches) // len(runs):,} times in a "
         cause += "row on the same buffers, and each work item keeps to its own elements"
-        change = f"loop inside the kernel{case.in_a_copy(launches)}"
+        change = f"loop inside the kernel{safety.in_a_copy(case, launches)}"
         if any(launch.changed for launch in later):
             change += ", and pass the arguments that change in a buffer"
         gone = savings.without(case, later)
         saving = savings.Saving(cost_ns, partial(_loop, gone, runs, working_ns), on_host=True)
-        yield Suggestion(about, cause, case.provided(change, LAST_BITS), saving)
+        yield Suggestion(about, cause, safety.provided(case, change, safety.LAST_BITS), saving)
 
 
 def _runs(case: Case) -> Iterator[list[Command]]:

@@ -7,7 +7,7 @@ from operator import attrgetter
 
 import attrs
 
-from benchlib.analysis.advisor import savings, topic, words
+from benchlib.analysis.advisor import safety, savings, topic, words
 from benchlib.analysis.advisor.case import Case
 from benchlib.analysis.advisor.grouping import are_on_several_threads, by_line, grouped, lines_of
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
@@ -38,6 +38,6 @@ def suggest(case: Case) -> Iterator[Suggestion]:
         launches = [command for command in case.commands if command.program in digests]
         if are_on_several_threads([*builds, *launches]):  # A kernel holds its arguments.
             change += ", and make its kernels once for each thread"
-        elif all(case.can_be_one(by_name.get(name, [])) for name in kernels.split(", ")):
+        elif all(safety.can_be_one(case, by_name.get(name, [])) for name in kernels.split(", ")):
             change += ", and keep its kernels"
         yield Suggestion(about, cause, change, saving, predicted=True)

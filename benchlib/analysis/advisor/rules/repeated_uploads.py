@@ -7,7 +7,7 @@ from itertools import pairwise
 from operator import attrgetter
 from typing import NamedTuple
 
-from benchlib.analysis.advisor import savings, topic, words
+from benchlib.analysis.advisor import safety, savings, topic, words
 from benchlib.analysis.advisor.case import Case, Upload
 from benchlib.analysis.advisor.grouping import by_line, grouped
 from benchlib.analysis.advisor.handovers import buffer_of, checked, has_new_buffer, were_ready
@@ -44,10 +44,10 @@ def suggest(case: Case) -> Iterator[Suggestion]:
         edit, change = stays(case, own, repeats, contents), None
         if edit and len(edit.needless) >= LEAST_REPEATS:
             # Which of them repeat is the program's to find out, and may be any but the first.
-            change = case.dropping(own[1:], edit.change, edit.condition)
+            change = safety.dropping(case, own[1:], edit.change, edit.condition)
         # On a CPU, a fill or a copy is no faster than an upload.
         elif case.on_gpu and (edit := _on_the_device(case, own, repeats, contents)):
-            change = case.replacing(own, map(buffer_of, own), edit.change, edit.condition)
+            change = _in_their_place(case, own, edit)
         if edit and change:
             about, needless = topic.of_calls(edit.needless, UPLOAD), edit.needless
             cause = f"{words.who(*about.lines)} {_cause(own, needless, contents)}{about.inside}"
@@ -138,6 +138,15 @@ def _on_the_device(
         change = "upload it once to a second buffer, and restore it from there with cl.enqueue_copy"
         return _Edit(change, own[1:], _unchanged("that array", repeats))
     return None
+
+
+def _in_their_place(case: Case, own: list[Upload], edit: _Edit) -> safety.Change:
+    """Unlike them its command does not block, which matters unless one queue orders all uses."""
+    if case.flow.are_confined(map(buffer_of, own)):
+        change = safety.dropping(case, own, edit.change, edit.condition)
+        if change and safety.fits(case, change):
+            return change
+    return safety.Change(safety.provided(case, f"{edit.change}(…).wait()", edit.condition))
 
 
 def _are_flat(case: Case, own: list[Upload], contents: Contents) -> bool:

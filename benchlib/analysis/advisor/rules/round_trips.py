@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import attrs
 
-from benchlib.analysis.advisor import savings, topic, words
+from benchlib.analysis.advisor import safety, savings, topic, words
 from benchlib.analysis.advisor.case import Case, Upload
 from benchlib.analysis.advisor.grouping import are_on_several_threads, by_line, lines_of
 from benchlib.analysis.advisor.handovers import (
@@ -57,7 +57,8 @@ def suggest(case: Case) -> Iterator[Suggestion]:
 
 def _suggestions(case: Case, own: list[Upload], trips: list[_Trip]) -> Iterator[Suggestion]:
     fetched, back = [trip.read.command for trip in trips], [trip.upload for trip in trips]
-    if not (edit := _edit(case, own, trips)):
+    buffers = {buffer for trip in trips for buffer in (trip.read.buffer, buffer_of(trip.upload))}
+    if not (edit := _edit(case, own, trips, buffers)):
         return
 
     def were_unread(rate: int) -> bool:
@@ -77,7 +78,8 @@ def _suggestions(case: Case, own: list[Upload], trips: list[_Trip]) -> Iterator[
     # The edit reaches all the transfers of its lines.
     downloads = [c for c in case.downloads if whole_line(c.source) in down] if needless else []
     dropped: list[Upload] = [] if still_waits else [*downloads, *own]
-    if change := case.dropping(dropped, edit, condition):
+    swapped = buffers if edit.startswith("swap") else ()
+    if change := safety.dropping(case, dropped, edit, condition, swapped):
         about = topic.of_calls(gone, UPLOAD)
         yield Suggestion(
             attrs.evolve(about, count=len(back), lines=down + up, evidence=Evidence("command")),
@@ -90,9 +92,8 @@ def _suggestions(case: Case, own: list[Upload], trips: list[_Trip]) -> Iterator[
         )
 
 
-def _edit(case: Case, own: list[Upload], trips: list[_Trip]) -> str | None:
+def _edit(case: Case, own: list[Upload], trips: list[_Trip], buffers: set[int]) -> str | None:
     flow = case.flow
-    buffers = {buffer for trip in trips for buffer in (trip.read.buffer, buffer_of(trip.upload))}
     if not (were_ready(case, own) and all(map(flow.is_plain, buffers))):
         return None
     if not all(flow.is_unchanged(trip.read, trip.moment) for trip in trips):
@@ -116,11 +117,13 @@ def _edit(case: Case, own: list[Upload], trips: list[_Trip]) -> str | None:
         contexts = "put the queues in one context, and " * case.has_several_contexts
         return None if are_on_several_threads(writers) else f"{contexts}{_COPY}(…).wait(){later}"
     if all(_is_handed_on(case, trip) for trip in trips) and not _outlives(case, trips):
-        return f"pass the buffer on in place of the new one{later}{case.exchanging(buffers)}"
+        return (
+            f"pass the buffer on in place of the new one{later}{safety.same_flags(case, buffers)}"
+        )
     kept = swaps.needed(flow, copies) if len(copies) == len(own) else None
-    if kept is not None and case.claim_for_swap(buffers):
+    if kept is not None and case.swapped.isdisjoint(buffers):
         kept = sorted({*kept, *["first"] * case.is_cut})
-        return words.swap(kept) + case.exchanging(buffers)
+        return words.swap(kept) + safety.same_flags(case, buffers)
     return f"{_COPY}{later}"
 
 

@@ -7,10 +7,7 @@ from collections.abc import Iterator
 from benchlib.analysis.advisor import savings, topic, words
 from benchlib.analysis.advisor.case import Case
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
-from benchlib.model.kinds import (
-    DOWNLOAD,
-    UPLOAD,
-)
+from benchlib.model.kinds import DOWNLOAD, UPLOAD
 from benchlib.model.units import share
 
 PRECEDENCE = Precedence.FASTER

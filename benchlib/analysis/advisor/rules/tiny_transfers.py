@@ -9,10 +9,7 @@ from benchlib.analysis.advisor import savings, topic, words
 from benchlib.analysis.advisor.case import MANY, Case
 from benchlib.analysis.advisor.grouping import by_line, grouped
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
-from benchlib.model.kinds import (
-    DOWNLOAD,
-    UPLOAD,
-)
+from benchlib.model.kinds import DOWNLOAD, UPLOAD
 from benchlib.model.timeline import Command
 from benchlib.model.units import duration
 

@@ -8,10 +8,7 @@ from benchlib.analysis.advisor import savings, topic, words
 from benchlib.analysis.advisor.case import Case
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
 from benchlib.model.account import Operation
-from benchlib.model.kinds import (
-    DOWNLOAD,
-    UPLOAD,
-)
+from benchlib.model.kinds import DOWNLOAD, UPLOAD
 from benchlib.model.units import duration, scaled
 
 PRECEDENCE = Precedence.UNEXPLAINED

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from operator import attrgetter
 from statistics import median
 
-from benchlib.analysis.advisor import savings, topic, words
+from benchlib.analysis.advisor import safety, savings, topic, words
 from benchlib.analysis.advisor.case import Case
 from benchlib.analysis.advisor.grouping import by_line
 from benchlib.analysis.advisor.handovers import FASTEST_READING, unread
@@ -38,6 +38,6 @@ def suggest(case: Case) -> Iterator[Suggestion]:
         condition = "no other thread or process reads that memory"
         # The user may find that more of these lines' downloads are not needed.
         lines = by_line(case.downloads)
-        there = [download for line in about.lines for download in lines[line]]
-        if case.matters(saving) and (change := case.dropping(there or wasted, edit, condition)):
+        there = [download for line in about.lines for download in lines[line]] or wasted
+        if case.matters(saving) and (change := safety.dropping(case, there, edit, condition)):
             yield Suggestion(about, cause, change, saving, predicted=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import pairwise
 
-from benchlib.analysis.advisor import savings, topic
+from benchlib.analysis.advisor import safety, savings, topic
 from benchlib.analysis.advisor.case import Case
 from benchlib.analysis.advisor.grouping import by_line
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
@@ -41,7 +41,7 @@ def _of_line(case: Case, launches: list[Command]) -> Iterator[Suggestion]:
         is_never_read = len(needless) == len(launches)
         edit = "drop the launch" if is_never_read else "launch it only when its result is used"
         # The user may know that more of them are not needed.
-        if change := case.dropping(launches, edit):
+        if change := safety.dropping(case, launches, edit):
             yield Suggestion(about, cause, change, savings.without(case, needless), predicted=True)
         return
     if len(set(map(len, outputs))) > 1:
@@ -50,14 +50,14 @@ def _of_line(case: Case, launches: list[Command]) -> Iterator[Suggestion]:
         if not output.reads and all(fates[:-1]):
             cause = f"Nothing reads what {name}{about.at} writes to its buffer number "
             cause += f"{output.argument + 1}, in {sum(map(bool, fates)):,} launches"
-            change = "have the kernel " + (
+            edit = "have the kernel " + (
                 "drop that output" if fates[-1] else "write that output only the last time"
             )
-            change += case.in_a_copy(launches)
+            edit += safety.in_a_copy(case, launches)
             buffers = len(flow.of(launches[0]))
             ns = sum(map(savings.own_ns, launches))
             saving = savings.faster(launches, ns, buffers / max(buffers - 1, 1))
-            yield Suggestion(about, cause, case.provided(change), saving)
+            yield Suggestion(about, cause, safety.provided(case, edit), saving)
 
 
 def _buffers(outputs: list[list[Access]]) -> set[int]:
