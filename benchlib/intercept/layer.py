@@ -23,7 +23,6 @@ from benchlib.intercept.records import (
 )
 from benchlib.model.kinds import COMMAND_TYPES, DOWNLOAD, UPLOAD, classify
 from benchlib.model.timeline import ObjectKind
-from benchlib.opencl_c.template import deciding, template
 from benchlib.runtime import cells, threads
 from benchlib.runtime.provenance import Frame
 
@@ -176,12 +175,8 @@ def _built(text: bytes) -> ProgramLabel:
     program = _program(label + b"\0")
     if written and program.digest:
         options, source = os.fsdecode(label.split(b"\0")[1]), written.decode(errors="replace")
-        program.shape = sources.keep(
-            program.digest, source, options, os.fsdecode(folder), int(date)
-        ).shape
-        program.template = template(
-            f"x{program.shape}{deciding(source, options)} {program.options}"
-        )
+        kept = sources.keep(program.digest, source, options, os.fsdecode(folder), int(date))
+        program.shape, program.template = kept.shape, kept.template
     return program
 
 

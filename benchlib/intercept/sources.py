@@ -11,12 +11,11 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
-from pathlib import Path
 
 from benchlib.model.effects import Effects
 from benchlib.opencl_c.effects import Program
 from benchlib.opencl_c.preprocessor import readings
-from benchlib.opencl_c.template import template
+from benchlib.opencl_c.template import digests
 from benchlib.runtime.originals import time
 
 MAX_CHARACTERS = 16_000_000
@@ -30,13 +29,13 @@ class Source:
         """`folder` was the current one at the build, and `built_ns` is its date."""
         self.text, self._options = _CACHE_DEFEATER.sub("", text), options
         self.folder, self.built_ns = folder, built_ns
-        self.shape = template(self.text)
+        self.shape, self.template = digests(self.text, options)
         self.effects: dict[str, Effects | None] = {}
         """Of the kernels that have been read."""
         self._headers: set[str] = set()
 
     def program(self) -> Program:
-        return Program(readings(self.text, self._options, self.folder, self._read))
+        return Program(readings(self.text, self._options, self.folder, self._headers))
 
     def has_same_headers(self) -> bool:
         with suppress(OSError):
@@ -49,10 +48,6 @@ class Source:
         if _MAY_DIFFER.search(f"{self._options} {self.text}"):
             return self.program().is_stateless()
         return True
-
-    def _read(self, path: str) -> str:
-        self._headers.add(path)
-        return Path(path).read_bytes().decode(errors="replace")
 
 
 _kept: dict[str, Source] = {}

@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import re
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 
@@ -34,17 +34,30 @@ class _Stopped(Unreadable):
     """By an `#error`. A build that has succeeded did not go this way."""
 
 
-def _read(path: str) -> str:
-    return Path(path).read_bytes().decode(errors="replace")
+def flags(options: str) -> Iterator[tuple[str, str]]:
+    """Each build option with its value. That of -D is a macro's definition, as after `#define`."""
+    try:
+        words = iter(shlex.split(options, posix=os.name == "posix"))
+    except ValueError:
+        raise Unreadable("a quotation in its options does not end") from None
+    for word in words:
+        flag = word[:2] if word[:2] in ("-D", "-I", "-U") else ""
+        value = (word[2:] or next(words, "")) if flag else ""
+        name, equals, body = value.partition("=")
+        yield flag or word, f"{name} {body if equals else 1}" if flag == "-D" else value
 
 
 def readings(
-    source: str, options: str = "", folder: str = "", read: Callable[[str], str] = _read
+    source: str, options: str = "", folder: str = "", headers: set[str] | None = None
 ) -> Iterator[list[Token]]:
-    """Each that a driver may have compiled. `folder` is the current one of the build."""
+    """Each that a driver may have compiled.
+
+    `folder` is the current one of the build. `headers` gains the path of each file that is read.
+    """
     todo: list[list[bool]] = [[]]
+    headers = set() if headers is None else headers
     for _ in range(MAX_READINGS):
-        reading = _Reading(options, folder, read, guesses := todo.pop())
+        reading = _Reading(options, folder, headers, guesses := todo.pop())
         given, stopped = len(guesses), None
         try:
             yield reading.of(source)
@@ -59,11 +72,9 @@ def readings(
 
 
 class _Reading:
-    def __init__(
-        self, options: str, folder: str, read: Callable[[str], str], guesses: list[bool]
-    ) -> None:
+    def __init__(self, options: str, folder: str, headers: set[str], guesses: list[bool]) -> None:
         """`guesses` answer the conditions that only a driver could. It grows by a False each."""
-        self._read, self._folders, self._macros = read, [folder], Macros()
+        self._headers, self._folders, self._macros = headers, [folder], Macros()
         self._guesses, self._guessed = guesses, dict[str, int]()
         self._once: set[str] = set()
         self._includes = 0
@@ -75,21 +86,15 @@ class _Reading:
         return self._done
 
     def _apply(self, options: str) -> None:
-        try:
-            words = iter(shlex.split(options, posix=os.name == "posix"))
-        except ValueError:
-            raise Unreadable("a quotation in its options does not end") from None
-        for word in words:
-            flag, value = word[:2], word[2:] or (next(words, "") if word[1:] in "DIU" else "")
+        for flag, value in flags(options):
             if flag == "-D":
-                name, equals, body = value.partition("=")
-                self._follow(f"#define {name} {body if equals else 1}", "")
+                self._follow(f"#define {value}", "")
             elif flag == "-U":
                 self._macros.defined.pop(value, None)
             elif flag == "-I":
                 self._folders.insert(-1, os.path.join(self._folders[-1], value.strip('"')))
-            elif word.startswith(("-i", "-X", "-x", "-Wp")) or "++" in word:
-                raise Unreadable(f"the option {word} can change its meaning")
+            elif flag.startswith(("-i", "-X", "-x", "-Wp")) or "++" in flag:
+                raise Unreadable(f"the option {flag} can change its meaning")
 
     def _follow(self, text: str, file: str) -> None:
         pending: list[Token] = []
@@ -142,7 +147,8 @@ class _Reading:
         if self._includes > MAX_INCLUDES:
             raise Unreadable(f"it includes over {MAX_INCLUDES:,} headers", at)
         if path not in self._once:
-            self._follow(self._read(path), path)
+            self._headers.add(path)
+            self._follow(Path(path).read_bytes().decode(errors="replace"), path)
 
     def _holds(self, directive: str, rest: list[Token], is_guard: bool = False) -> bool:
         if directive != "if":

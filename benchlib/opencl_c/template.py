@@ -2,34 +2,42 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from hashlib import blake2b
+from itertools import chain
 
-from benchlib.opencl_c.tokens import lines
+from benchlib.opencl_c.preprocessor import flags
+from benchlib.opencl_c.tokens import Unreadable, lines
 from benchlib.opencl_c.types import builtin
 
 _CONDITIONS = (["#", "if"], ["#", "elif"], ["#", "pragma"])
-_CONDITION = re.compile(r"#\s*(?:el)?if\b(.*)")
-_DEFINITION = re.compile(r"#\s*define\s+(\w+)(.*)")
-_OPTION = re.compile(r"-D\s*(\w+)(.*?)(?=\s-[a-zA-Z]|$)")
 
 
-def template(text: str) -> str:
-    """A digest of a source, or of build options, without such numbers."""
-    words = (word for line in lines(text, "") for word in _blanked([t.text for t in line]))
-    return blake2b(" ".join(words).encode(errors="replace"), digest_size=8).hexdigest()
+def digests(text: str, options: str) -> tuple[str, str]:
+    """Of a source without such numbers: by itself, and as these build options make it."""
+    source, defined = _words(text), []
+    with suppress(Unreadable):
+        defined = _words("".join(f"#define {v}\n" for flag, v in flags(options) if flag == "-D"))
+    shape = _digest(map(_blanked, source))
+    return shape, _digest([[shape], *map(_blanked, _words(options)), *_deciding(defined + source)])
 
 
-def deciding(text: str, options: str) -> str:
-    """A digest of the macros that an `#if` depends on. Their numbers cannot be arguments."""
-    text = re.sub(r"\\\r?\n", "", text)
-    others = [*_OPTION.findall(options), *_DEFINITION.findall(text)]
-    found, bodies = list[str](), _CONDITION.findall(text)
-    while names := set(re.findall(r"\w+", " ".join(bodies))):
-        found += (bodies := [body for name, body in others if name in names])
-        others = [(name, body) for name, body in others if name not in names]
-    return blake2b("\n".join(found).encode(errors="replace"), digest_size=8).hexdigest()
+def _words(text: str) -> list[list[str]]:
+    return [[token.text for token in line] for line in lines(text, "")]
+
+
+def _digest(words: Iterable[Iterable[str]]) -> str:
+    return blake2b(" ".join(chain(*words)).encode(errors="replace"), digest_size=8).hexdigest()
+
+
+def _deciding(source: list[list[str]]) -> Iterator[list[str]]:
+    """The macros that a condition depends on. Their numbers cannot be arguments."""
+    others = [line[2:] for line in source if line[:2] == ["#", "define"] and line[2:]]
+    found = [line for line in source if line[:2] in _CONDITIONS]
+    while names := set(chain(*found)):
+        yield from (found := [macro for macro in others if macro[0] in names])
+        others = [macro for macro in others if macro[0] not in names]
 
 
 def _blanked(line: list[str]) -> Iterator[str]:
