@@ -73,6 +73,10 @@ class Process:
     """The time in which its main thread was seen to wait for a task or for a child."""
     installed_gpu: str | None = optional(None)
     """The maker of a GPU whose device file and OpenCL driver the machine has."""
+    faulted_bytes: int | None = optional(None)
+    """The memory that it touched for the first time, at one page for each page fault."""
+    queued_ns: int = optional(0)
+    """The longest that one of its threads was seen to wait for a core, in all."""
 
 
 @attrs.frozen

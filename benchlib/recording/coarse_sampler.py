@@ -14,7 +14,7 @@ from typing import NamedTuple
 from benchlib.accounts.stacks import active
 from benchlib.intercept import fold_lock, stream
 from benchlib.recording import samples
-from benchlib.runtime import background, cells, threads
+from benchlib.runtime import background, cells, threads, usage
 from benchlib.runtime.originals import now_ns, time
 from benchlib.runtime.provenance import Frame, definition, ends_of_stack
 
@@ -84,11 +84,7 @@ class CoarseSampler:
 
 
 def _queued_ns(thread: int) -> int:
-    """How long it has waited for a core, in all."""
-    native_id = getattr(threads.listed(thread), "native_id", None)
-    with suppress(OSError), open(f"/proc/self/task/{native_id}/schedstat", "rb", 0) as figures:
-        return int(figures.read(100).split()[1])
-    return 0
+    return usage.queued_ns(getattr(threads.listed(thread), "native_id", None))
 
 
 def _cpu_ns(thread: int) -> int | None:

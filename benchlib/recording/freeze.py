@@ -45,7 +45,7 @@ from benchlib.recording.freeze_calls import calls_and_lines
 from benchlib.recording.freeze_operations import distribution, series
 from benchlib.recording.recording import Recording
 from benchlib.recording.totals import AccountSums, Totals
-from benchlib.runtime import compiled, lineage, threads
+from benchlib.runtime import compiled, lineage, threads, usage
 from benchlib.runtime.background import no_collection
 from benchlib.runtime.drivers import installed_gpu
 from benchlib.runtime.originals import now_ns, time
@@ -231,6 +231,7 @@ def _process(recording: Recording, reading: Reading) -> Process:
     if version := getattr(sys.modules.get("pyopencl"), "VERSION_TEXT", None):
         versions["pyopencl"] = version
     seconds, microseconds = divmod(int(recording.date * 1e6), 1_000_000)
+    system_ns, faulted_bytes, queued_ns = usage.now().since(recording.usage_before)
     return Process(
         recording.id,
         host=platform.node(),
@@ -246,7 +247,9 @@ def _process(recording: Recording, reading: Reading) -> Process:
         compiled=core is not None,
         sampled_without_gil=bool(recording.samples and recording.samples.without_gil),
         why_uncompiled=compiled.obstacle(),
-        system_ns=max(round((os.times().system - recording.system_s_before) * 1e9), 0),
+        system_ns=system_ns,
+        faulted_bytes=faulted_bytes,
+        queued_ns=queued_ns if reading.tree.real_time else 0,
         installed_gpu=installed_gpu(),
         name=lineage.process_name(),
         parent_pid=lineage.parent_pid(),

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from benchlib.accounts.totals import AccountTree, Filter, by_number
 from benchlib.intercept import mpi, stream
+from benchlib.runtime import usage
 from benchlib.runtime.originals import now_ns, time
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ class Recording:
         self.id = os.urandom(16).hex()
         self.options = options
         self.date = time.time()
-        self.system_s_before = os.times().system
+        self.usage_before = usage.now()
         self.stretches_off = 0
         self.peak_bytes = Recording.live_bytes
         self.activity: Activity | None = None

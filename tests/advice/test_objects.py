@@ -45,6 +45,12 @@ def test_page_faults_count_on_a_cpu_as_far_as_the_system_took_time():
     assert (gain_ms(0), round(gain_ms(100)), round(gain_ms(1000))) == (50, 150, 218)
 
 
+@pytest.mark.parametrize(("gpu", "faulted_mb"), [(False, 80), (False, 160), (True, 0)])
+def test_no_pool_where_a_cpu_already_reuses_the_memory(gpu, faulted_mb):
+    found = scratch(gpu=gpu, faulted_bytes=faulted_mb * MB).advice("allocations")
+    assert (found is None) == (faulted_mb == 80)
+
+
 CALL = LibraryLine("pyopencl", "enqueue_knl_bump", "<pyopencl invoker for 'bump'>", 7)
 
 

@@ -162,5 +162,12 @@ def test_a_kernel_whose_size_grows_is_no_drift():
     assert ("drift" in dict(changes(snap)), "drift" in dict(changes(sweep))) == (True, False)
 
 
+@pytest.mark.parametrize(("queued_s", "found"), [(1, {"drift"}), (3, set())])
+def test_a_machine_that_becomes_busy_is_no_drift(queued_s, found):
+    snap = with_costs([10] * 20 + [30] * 20)
+    process = attrs.evolve(snap.processes[0], queued_ns=queued_s * 1000 * MS)
+    assert kinds(attrs.evolve(snap, processes=(process,))) == found
+
+
 def test_a_cost_that_falls_is_no_finding():
     assert kinds(with_costs(range(60, 20, -1))) == set()

@@ -15,6 +15,8 @@ from benchlib.model.timeline import ObjectCall
 
 PRECEDENCE = Precedence.SIDE_EFFECT
 LEAST_BUFFERS = 10
+LARGE_BYTES = 1 << 17
+LEAST_FAULTED = 0.75
 
 
 def suggest(case: Case) -> Iterator[Suggestion]:
@@ -26,7 +28,8 @@ def suggest(case: Case) -> Iterator[Suggestion]:
     of_library = grouped(churned, lambda b: bool(b.within and b.within.library == "pyopencl"))
     for of_arrays, buffers in of_library.items():
         saving, there = savings.without(case, buffers), [made[line] for line in lines_of(buffers)]
-        if case.matters(saving) and (change := _change(case, there, of_arrays)):
+        is_costly = case.matters(saving) and not _are_recycled(case, buffers)
+        if is_costly and (change := _change(case, there, of_arrays)):
             about = topic.of_calls(buffers)
             cause = f"{about.count:,} buffers of {words.size(buffers)} are made and released"
             yield Suggestion(about, cause + about.at, safety.provided(case, change), saving)
@@ -39,6 +42,17 @@ def _churned(case: Case, same: list[ObjectCall]) -> list[ObjectCall]:
         buffer.start_ns > first for first in sorted(releases.values())[:1] for buffer in same
     )
     return list(releases) if LEAST_BUFFERS <= len(releases) < 2 * later else []
+
+
+def _are_recycled(case: Case, buffers: list[ObjectCall]) -> bool:
+    """Whether a CPU's `malloc` already reuses their memory, as too few page faults show.
+
+    A pool can then lose. Its blocks all begin at one place in a page, and so compete for the same
+    lines of the cache: on PoCL that doubled a kernel's time.
+    """
+    faulted = case.snapshot.processes[0].faulted_bytes
+    large = sum(b.nbytes for b in buffers if b.nbytes and b.nbytes >= LARGE_BYTES)
+    return not case.on_gpu and faulted is not None and case.covered(faulted) < LEAST_FAULTED * large
 
 
 def _change(case: Case, lines: list[list[ObjectCall]], of_arrays: bool) -> str | None:

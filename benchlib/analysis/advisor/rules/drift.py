@@ -18,7 +18,7 @@ PRECEDENCE = Precedence.FASTER
 
 def suggest(case: Case) -> Iterator[Suggestion]:
     """An account is left out if one under it, or one of its commands, explains its drift."""
-    growing = [trend for trend in trends(case.snapshot) if trend.factor > 1]
+    growing = [trend for trend in trends(case.snapshot) if _grows(case, trend)]
     for trend in growing:
         path, op = trend.account.path, trend.operation
         inside = (t for t in growing if t is not trend and path in paths.lineage(t.account.path))
@@ -29,9 +29,15 @@ def suggest(case: Case) -> Iterator[Suggestion]:
 
     if not growing and (loop := steps(case.snapshot)):
         beat, series = loop
-        if (rise := trend_of(case.snapshot[paths.ROOT], None, series)) and rise.factor > 1:
+        if (rise := trend_of(case.snapshot[paths.ROOT], None, series)) and _grows(case, rise):
             about = topic.Topic(paths.ROOT, beat.count, lines_of([beat]))
             yield _suggestion(about, rise, f"The time from one {beat.name}{about.at} to the next")
+
+
+def _grows(case: Case, trend: Trend) -> bool:
+    """Unless the machine was so busy that waiting for a core may be half of the rise."""
+    queued_ns = 0 if trend.operation and case.on_gpu else case.snapshot.processes[0].queued_ns
+    return trend.factor > 1 and 2 * queued_ns <= trend.excess_ns
 
 
 def _changes_variant(op: Operation) -> bool:
