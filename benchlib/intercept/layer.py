@@ -135,12 +135,12 @@ def _frame(file: bytes, function: bytes, place: bytes) -> Frame:
 def _queue(text: bytes) -> QueueLabel:
     if (label := _queues.get(text)) is None:
         numbers, name, platform, driver, _ = text.decode(errors="replace").split("\0")
-        _, profiling, in_order, added, address, units, gpu = map(int, numbers.split())
+        _, profiling, in_order, added, address, units, gpu, context = map(int, numbers.split())
         device = DeviceLabel(
             address, name.strip() or "device", platform, driver, units or None, bool(gpu)
         )
         label = _queues[text] = QueueLabel(device, bool(profiling), bool(in_order))
-        label.profiling_added = bool(added)
+        label.profiling_added, label.context = bool(added), context
     return label
 
 

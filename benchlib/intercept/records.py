@@ -56,6 +56,7 @@ class QueueLabel:
         self.profiling = profiling
         self.in_order = in_order
         self.profiling_added = False
+        self.context: int | None = None
         self.name: str | None = None
 
 

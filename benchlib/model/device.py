@@ -37,6 +37,8 @@ class Queue:
     in_order: bool | None = None
     profiling_added: bool = optional(False)
     """benchlib turned profiling on, where the program had not asked for it."""
+    context: int | None = optional(None)
+    """The address of its context, which only the layer records."""
 
 
 @attrs.frozen

@@ -104,7 +104,8 @@ class Command:
     displaced: int = optional(0)
     """1 if it is given a sub-buffer, or is a launch with a global offset."""
     after_unseen: int = optional(0)
-    """1 if there were commands just before it that were not recorded, as under `paused()`."""
+    """1 if there were commands just before it that were not recorded, as under `paused()`, or if a
+    user event was made, awaited or set."""
     after_stamps: int = optional(0)
     """1 if the program read an event's stamps just before it."""
     host_address: int | None = optional(None)

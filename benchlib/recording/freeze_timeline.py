@@ -105,14 +105,14 @@ def device(recording: Recording, totals: DeviceTotals, groups: Iterable[Group]) 
     """The device without its figures. Its clock fits its commands among `groups`."""
     label = totals.label
     calls = [group.records for group in totals.timed_among(groups) if not group.site.adopted]
+    named = ((q, default if q.name is None else q.name) for q, default in totals.queues)
     return Device(
         label.name,
         process=recording.id,
         platform=label.platform,
         driver=label.driver,
         queues=tuple(
-            Queue(default if q.name is None else q.name, q.profiling, q.in_order, q.profiling_added)
-            for q, default in totals.queues
+            Queue(name, q.profiling, q.in_order, q.profiling_added, q.context) for q, name in named
         ),
         clock=align(telling_calls(calls, recording.started_ns)),
         compute_units=label.compute_units,

@@ -161,3 +161,24 @@ def test_an_expression_of_arrays_on_a_pool_that_still_grows(queue, data):
     for _ in range(STEPS):
         x = (x * a + a) * 0.5 - a
     assert suggested().get("fusable launches") == 4 * STEPS
+
+
+@pytest.mark.parametrize("is_gate", [False, True])
+def test_no_wait_is_dropped_where_a_user_event_may_order_the_program(context, queue, data, is_gate):
+    for _ in range(200):
+        event = cl.enqueue_fill_buffer(queue, data[1], np.float32(0), 0, 4)
+        if is_gate:
+            event = cl.UserEvent(context)
+            event.set_status(cl.command_execution_status.COMPLETE)  # As another thread would.
+        event.wait()
+    assert bool(changes("blocking_launches")) != is_gate
+
+
+def test_contexts_that_are_older_than_the_recording_share_nothing(context, data):
+    second = cl.Context(context.devices)
+    buffers = {context: data[1], second: cl.Buffer(second, cl.mem_flags.READ_WRITE, 64)}
+    benchlib.reset()
+    for each in [context, second] * STEPS:
+        with cl.CommandQueue(each) as own:
+            cl.enqueue_copy(own, buffers[each], data[0][:16])
+    assert changes("repeated_setup") == ["Make the queue once for each context, and pass them on"]

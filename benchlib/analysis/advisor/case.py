@@ -81,7 +81,9 @@ class Case:
         self.uploads: list[Upload] = [b for b in filled if b.start_ns >= since_ns]
         self.uploads += (upload for upload in self.by_name.get(UPLOAD, ()) if upload.buffers)
         self.new_buffers = {buffer.number for buffer in self.made("buffer")}
-        self.has_several_contexts = len(self.made("context")) > 1 or len(snapshot.devices) > 1
+        used = {queue.context for each in snapshot.devices for queue in each.queues} - {None}
+        contexts = max(len(self.made("context")), len(snapshot.devices), len(used))
+        self.has_several_contexts = contexts > 1
         self._releases = {call.number: call for call in self.timeline.objects if not call.made}
 
     @cached_property

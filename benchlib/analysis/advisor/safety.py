@@ -89,6 +89,11 @@ def same_flags(case: Case, buffers: Iterable[int]) -> str:
     return ", and make both READ_WRITE" * case.flow.differ_in_access(buffers)
 
 
+def for_each_context(case: Case) -> str:
+    """What to add to an edit that has an object made once."""
+    return " for each context" * case.has_several_contexts
+
+
 def stamps_later(case: Case) -> str:
     """What to add to an edit that has the program wait later."""
     does = any(c.after_stamps for c in (*case.commands[1:], *case.timeline.markers))

@@ -20,6 +20,7 @@ static void note_user_event(word event, word state) {
     word before = table_get(&user_events, event);
     awaited_user_events += (state == AWAITED) - (before == AWAITED);
     table_set(&user_events, event, state);
+    had_unseen = true; /* It orders commands and threads, and no record tells how. */
     pthread_mutex_unlock(&lock);
 }
 

@@ -62,7 +62,7 @@ static Node *begin_timed(i64 type) {
     return node;
 }
 
-/* Whether a command went unrecorded since the last that was recorded. */
+/* Whether a command went unrecorded, or a user event was used, since the last recorded command. */
 static atomic_bool had_unseen;
 
 static void describe(Node *node, Object *object) {

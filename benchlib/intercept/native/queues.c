@@ -27,7 +27,7 @@ static Queue *known_queue(word handle) { return (Queue *)hold((Label *)table_get
 
 static Queue *label_queue(const Driver *driver, word handle) {
     Queue *queue;
-    word properties, device = 0, platform = 0, type = 0;
+    word properties, context = 0, device = 0, platform = 0, type = 0;
     uint32_t units = 0;
     if (!GET(driver, clGetCommandQueueInfo, handle, CL_QUEUE_PROPERTIES, properties) ||
         !(queue = new_label(sizeof *queue)))
@@ -40,14 +40,15 @@ static Queue *label_queue(const Driver *driver, word handle) {
         queue->profiling = profiling_added = switch_profiling(driver, handle, true);
     queue->in_order = !(properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE);
     (void)(GET(driver, clGetCommandQueueInfo, handle, CL_QUEUE_DEVICE, device) &&
+           GET(driver, clGetCommandQueueInfo, handle, CL_QUEUE_CONTEXT, context) &&
            GET(driver, clGetDeviceInfo, device, CL_DEVICE_PLATFORM, platform) &&
            GET(driver, clGetDeviceInfo, device, CL_DEVICE_MAX_COMPUTE_UNITS, units) &&
            GET(driver, clGetDeviceInfo, device, CL_DEVICE_TYPE, type));
     queue->device = device, queue->gpu = type & CL_DEVICE_TYPE_GPU;
 
     Label *label = &queue->label;
-    add_field(label, "%ld %d %d %d %lu %u %d", new_number(), queue->profiling, queue->in_order,
-              profiling_added, device, units, queue->gpu);
+    add_field(label, "%ld %d %d %d %lu %u %d %lu", new_number(), queue->profiling, queue->in_order,
+              profiling_added, device, units, queue->gpu, context);
     add_answer(label, driver, SLOT_clGetDeviceInfo, device, CL_DEVICE_NAME);
     add_answer(label, driver, SLOT_clGetPlatformInfo, platform, CL_PLATFORM_NAME);
     add_answer(label, driver, SLOT_clGetDeviceInfo, device, CL_DRIVER_VERSION);

@@ -34,7 +34,7 @@ def suggest(case: Case) -> Iterator[Suggestion]:
         what = f"the source of {words.kernels([kernels])}" if kernels else "the same source"
         cause = f"{count(times, 'build')}{about.at} {'repeat' if times > 1 else 'repeats'} "
         cause += f"{len(programs):,} sources" if programs[1:] else what
-        change = f"Build each program once{' for each context' * case.has_several_contexts}"
+        change = f"Build each program once{safety.for_each_context(case)}"
         launches = [command for command in case.commands if command.program in digests]
         if are_on_several_threads([*builds, *launches]):  # A kernel holds its arguments.
             change += ", and make its kernels once for each thread"

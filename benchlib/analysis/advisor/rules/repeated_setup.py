@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import attrs
 
-from benchlib.analysis.advisor import savings, topic, words
+from benchlib.analysis.advisor import safety, savings, topic, words
 from benchlib.analysis.advisor.case import Case
 from benchlib.analysis.advisor.grouping import grouped, lines_of
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
@@ -37,10 +37,11 @@ def suggest(case: Case) -> Iterator[Suggestion]:
     things = words.listed(count(number, f"more {kind}") for kind, number in numbers.items())
     forced = f", which makes for {count(len(builds), 'more build')}" if builds else ""
     shared = "kernels" if len({call.track.thread for call in made}) == 1 else "programs"
+    once = "once" if contexts else f"once{safety.for_each_context(case)}"
     yield Suggestion(
         attrs.evolve(about, lines=[*lines_of(contexts), *about.lines, *lines_of(builds)]),
         f"{things} are made for the same device{about.at}{forced}",
-        f"Make the {words.listed([*numbers, *[shared] * bool(builds)])} once, and pass them on",
+        f"Make the {words.listed([*numbers, *[shared] * bool(builds)])} {once}, and pass them on",
         savings.without(case, [*made, *builds, *kernels, *_outliving(case, contexts)]),
     )
 

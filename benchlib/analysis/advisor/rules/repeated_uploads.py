@@ -89,7 +89,7 @@ def _in_place(
         all(len({contents[upload.id] for upload in same}) == 1 for same in arrays.values())
         and all(write.end - write.start == flow.sizes[write.buffer] for write in writes)
         and all(flow.is_used_whole(buffer) for buffer in set(map(buffer_of, own)))
-        and (len(places) == 1 or _are_only_read(case, own))  # Two buffers may become one.
+        and (len(places) == 1 or _can_be_shared(case, own))
     ):
         change = "give each a buffer of its own, if they fit, and upload it once"
         return _Edit(change, again, _unchanged("those arrays", again))
@@ -103,9 +103,8 @@ def _in_new_buffers(
     flow, again = case.flow, [upload for upload in repeats if contents[upload.id] != upload.id]
     have_arrived = all(not isinstance(u, Command) or u.id in case.blocking_waits for u in own)
     if (
-        case.has_several_contexts
-        or not all(has_new_buffer(case, upload) for upload in own)
-        or not _are_only_read(case, own)
+        not all(has_new_buffer(case, upload) for upload in own)
+        or not _can_be_shared(case, own)
         or not (have_arrived or flow.are_confined(map(buffer_of, own)))
     ):
         return None
@@ -114,10 +113,11 @@ def _in_new_buffers(
     return _Edit("keep each on the device, and upload it only when it changes", again)
 
 
-def _are_only_read(case: Case, own: list[Upload]) -> bool:
-    """Whether nothing else writes their buffers."""
+def _can_be_shared(case: Case, own: list[Upload]) -> bool:
+    """Whether two of their buffers can become one. Nothing else may write them."""
     uses = (use for buffer in set(map(buffer_of, own)) for use in case.flow.uses(buffer))
-    return {use.command.id for use in uses if use.writes} <= {upload.id for upload in own}
+    writers = {use.command.id for use in uses if use.writes}
+    return writers <= {upload.id for upload in own} and not case.has_several_contexts
 
 
 def _on_the_device(
@@ -135,7 +135,8 @@ def _on_the_device(
         condition = f"it is always all one value (as in the {checked(repeats):,} checked in full)"
         return _Edit("fill the buffer with cl.enqueue_fill_buffer", repeats, condition)
     if _have_one_content(own, contents):
-        change = "upload it once to a second buffer, and restore it from there with cl.enqueue_copy"
+        change = f"upload it once to a second buffer{safety.for_each_context(case)}, and "
+        change += "restore it from there with cl.enqueue_copy"
         return _Edit(change, own[1:], _unchanged("that array", repeats))
     return None
 

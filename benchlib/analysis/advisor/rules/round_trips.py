@@ -111,6 +111,8 @@ def _edit(case: Case, own: list[Upload], trips: list[_Trip], buffers: set[int]) 
         return f"leave the upload out{later}"
     if any(a.buffer == b.buffer and a.overlaps(b) for a, b in copies):
         return None  # OpenCL refuses such a copy.
+    if len({device.platform for device in case.snapshot.devices}) > 1:
+        return None  # They can share no context.
     if case.has_several_contexts or not flow.are_confined(buffers):
         # Another thread may have been told that the source is free once it has come down.
         writers = (use.command for b in buffers for use in flow.uses(b) if use.writes)
