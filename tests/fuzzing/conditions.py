@@ -52,7 +52,7 @@ _OF_THE_PROGRAM = {
     "no other thread or process reads that memory": lambda program: True,
     "the calls before the cut were like these": lambda program: program.is_regular,
     r"the host reads no buffer directly \(USE_HOST_PTR, SVM\)": (
-        lambda program: "USE_HOST_PTR" not in program.text
+        lambda program: not re.search(r"USE_HOST_PTR|svm\(", program.text)
     ),
 }
 

@@ -11,6 +11,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pyopencl as cl
+from pyopencl.characterize import has_fine_grain_buffer_svm
 from pyopencl.tools import ImmediateAllocator, MemoryPool
 
 import benchlib
@@ -34,6 +35,7 @@ def shared():
         context = create_context()
         program = cl.Program(context, kernels.source()).build()
         orders = 0, 0, PROPERTIES.OUT_OF_ORDER_EXEC_MODE_ENABLE
+        has_svm = bool(has_fine_grain_buffer_svm(context.devices[0]))
         return SimpleNamespace(
             context=context,
             program=program,
@@ -43,6 +45,7 @@ def shared():
             queues=[
                 cl.CommandQueue(context, None, PROPERTIES.PROFILING_ENABLE | x) for x in orders
             ],
+            svm=[cl.fsvm_empty(context, 64, np.uint32, alignment=128) for _ in range(2 * has_svm)],
             threads={number: ThreadPoolExecutor(1) for number in (1, 2)},
             folder=TemporaryDirectory(),
         )
@@ -73,6 +76,7 @@ class Device(World):
         own = shared()
         self.context, self.program, self.kernels = own.context, own.program, own.kernels
         self.q0, self.q1, self.q2 = self._queues = own.queues
+        self._free_svm = own.svm.copy()
         self.INCLUDE = ["-I", own.folder.name]
         self.WITH_HEADER = f"// {os.urandom(8).hex()}{kernels.WITH_HEADER}"
         self._is_recorded, self._benchmark, self._snapshot = is_recorded, benchlib.Benchmark(), None
@@ -127,6 +131,14 @@ class Device(World):
         array[:] = np.arange(seed, seed + length, dtype=np.uint32) * np.uint32(2654435761) >> 3
         self._arrays.append(array)  # Commands may still use it after its USE_HOST_PTR buffer's end.
         return array
+
+    def svm(self, array):
+        """The argument for kernels, and the host's array."""
+        if not self._free_svm:  # The device has none.
+            return cl.Buffer(self.context, FLAGS.COPY_HOST_PTR, hostbuf=array), array
+        memory = self._free_svm.pop()[: len(array)]
+        memory[:] = array
+        return cl.SVM(memory), memory
 
     def image(self, array):
         form = cl.ImageFormat(cl.channel_order.R, cl.channel_type.UNSIGNED_INT32)

@@ -126,6 +126,7 @@ class _Generator:
     def results(self, steps, is_mistake):
         buffers = ["c1", *(name for name in ("a1", "b1") if not is_mistake and self.chance(0.3))]
         found = [host("look(h1)")] if any("h1" in step.names for step in steps) else []
+        found += [host("look(e1)")] * any("d1" in step.names for step in steps)
         is_paused = not is_mistake and self.chance(0.05)
         for buffer in buffers:
             found += download("o1", buffer).but(is_paused=is_paused), host("look(o1)")
@@ -149,6 +150,8 @@ class _Generator:
                 found.append(other(f"{name}.get_sub_region({origin}, 64)", f"{name}_part"))
         found += (other(f"{x}[:8]", f"{x}_part") for x in ("h1", "g1") if f"{x}_part" in names)
         found += [other("image(array(1, N))", "i1")] * ("i1" in names)
+        shared = other(f"svm(array({self.dice.getrandbits(30)}, N))", "d1, e1")
+        found += [shared] * bool({"d1", "e1"} & names)
         return self.keyed(*found)
 
     def without_races(self, program):

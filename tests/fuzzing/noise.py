@@ -42,6 +42,7 @@ def noise(pick):
         lambda: [launch("blend", x, f"{y}_part", size="(16,)")],
         lambda: _mapped(x, pick("READ", "WRITE")),
         lambda: _through_an_image(pick, x, y, array),
+        lambda: _with_shared_memory(pick, x, later),
         lambda: [host(pick(f"look({array})", f"edit({array}, 2, i)", "assign(g1, h1)"))],
         lambda: [finish()],
         lambda: [launch("bump", x), pick(finish(), download(array, y)), host("stamps(PREVIOUS)")],
@@ -58,6 +59,19 @@ def _mapped(buffer, flag):
         host("look(m1)" if flag == "READ" else "edit(m1, 2, i)"),
         Step("command", "m1.base.release", ()),
     ]
+
+
+def _with_shared_memory(pick, buffer, later):
+    """d1 is fine-grained SVM, and e1 the array through which the host reaches it."""
+    steps = [
+        *(launch(pick("add", "blend"), *pair) for pair in [(buffer, "d1"), ("d1", buffer)]),
+        launch("bump", "d1"),
+        upload(buffer, "e1", **later),
+        download("e1", buffer, **later),
+        host("look(e1)"),
+        host("edit(e1, 0, i)"),
+    ]
+    return [pick(*steps[:3]), pick(*steps), pick(*steps[3:])]
 
 
 def _through_an_image(pick, source, destination, array):

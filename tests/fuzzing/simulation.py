@@ -157,6 +157,9 @@ class Simulation(World):
     def array(self, seed, length):
         return View(Memory(is_the_hosts=True), 0, length, is_array=True)
 
+    def svm(self, array):
+        return View(array.memory, 0, array.length), array
+
     def image(self, array):
         return View(Memory(), 0, array.length)
 

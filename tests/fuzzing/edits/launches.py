@@ -8,6 +8,7 @@ from tests.fuzzing.edits.piece import (
     kernel_of,
     new_buffer,
 )
+from tests.fuzzing.kernels import CHAINABLE
 
 _IN_A_COPY = "(?:, in a copy of it for these launches)?"
 
@@ -83,7 +84,9 @@ def fuse(piece):
 )
 def larger_groups(piece, sizes, pads, is_told):
     local = tuple(map(int, sizes.split("×")))
-    piece.only(lambda step: kernel_of(step) == piece.subject and step.arguments[1] != "None")
+    piece.only(lambda step: kernel_of(step) == piece.subject)
+    if pads and piece.subject not in CHAINABLE:
+        return None
 
     def rewrite(step):
         step = step.but(arguments=(step.arguments[0], str(local), *step.arguments[2:]))
