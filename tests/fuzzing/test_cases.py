@@ -235,6 +235,11 @@ def test_a_wait_for_another_threads_event_orders_their_calls_to_one_queue(advise
     assert "wait_for=" in advised(*first, *second)["blocking launches"]
 
 
+def test_an_upload_that_stays_must_not_count_on_a_download_that_goes(advised):
+    steps = upload("a1", "h1"), download("h1", "a1"), *on("q1", ADD), finish("q1")
+    assert "Download only" not in advised(*steps)["round trips"]
+
+
 def test_a_wait_may_fetch_after_too_many_commands_side_by_side(advised):
     crowd = command("copy", "a1", "b1", byte_count=4, dst_offset="4 * j").but(queue="q2", times=70)
     pending = download("h1", "c1", is_blocking=False), crowd, finish("q2")

@@ -198,7 +198,11 @@ class Flow:
         if not self._between_threads.isdisjoint(map(id, calls)):
             return Loss.ORDER
         readings = [] if self._is_serial and not self._for_the_host else self._readings
-        pairs = [(was, self._order({*ignored, *map(id, calls)})) for ignored, was in readings]
+        # A blocking transfer that stays still blocks.
+        commands = {call.id for call in calls if isinstance(call, Command)}
+        blocking = (c for c in calls if isinstance(c, Wait) and c.call not in _ON_EVENTS)
+        dropped = set(map(id, calls)) - {id(w) for w in blocking if commands.intersection(w.after)}
+        pairs = [(was, self._order(ignored | dropped)) for ignored, was in readings]
         if not all(before.is_whole for before, _ in pairs):
             return Loss.UNKNOWN
         if any(after.racing - before.racing for before, after in pairs):

@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 
 from benchlib.analysis.dataflow.accesses import Access
+from benchlib.model.source import Source
 from benchlib.model.timeline import Command, Wait
 
 MAX_CHAINS = 64
@@ -29,7 +30,8 @@ class Order:
     ) -> None:
         """Of a run with these calls, which go by their `id()` in the other arguments.
 
-        The `dropped` order nothing. Such a command can still race, since an edit may keep some.
+        A `dropped` wait does nothing. An edit may keep any of the `dropped` commands, so they can
+        still race, but nothing is ordered through them.
         """
         self.racing: set[int] = set()
         """The buffers that one command writes while another may use them."""
@@ -40,6 +42,8 @@ class Order:
         self._lengths: list[int] = []
         self._awaited: defaultdict[int, list[int]] = defaultdict(list)
         """By chain, the places in it of those commands."""
+        self._of_dropped: dict[tuple[Queue, Source | None], int] = {}
+        """The chains of the dropped commands, one for each line. They take no others."""
         self._threads, self._events = dict[int, Clock](), dict[int | None, Clock]()
         self._barriers, self._drained = dict[Queue, Clock](), dict[Queue, Clock]()
         self._written, self._used = defaultdict[int, Clock](dict), defaultdict[int, Clock](dict)
@@ -47,11 +51,9 @@ class Order:
         for call in calls:
             if isinstance(call, Wait):
                 self._wait(call, id(call) in dropped)
-            elif id(call) in dropped:
-                self._start(call, accesses[id(call)])
             else:
                 is_barrier = (call.device, call.queue) in in_order or call.name == "barrier"
-                chain = self._enqueue(call, is_barrier, accesses[id(call)])
+                chain = self._enqueue(call, is_barrier, accesses[id(call)], id(call) in dropped)
                 self._awaited[chain] += [self._lengths[chain]] * (id(call) in for_the_host)
             if len(self._lengths) > MAX_CHAINS:
                 self.racing = {each.buffer for own in accesses.values() for each in own}
@@ -66,8 +68,10 @@ class Order:
         known = (bisect_right(self._awaited[chain], count) for chain, count in clock.items())
         self.fetched[id(wait)] = sum(known)
 
-    def _start(self, command: Command, accesses: list[Access]) -> Clock:
-        """Notes its races, and returns what has ended by then."""
+    def _enqueue(
+        self, command: Command, is_barrier: bool, accesses: list[Access], is_dropped: bool
+    ) -> int:
+        """Returns its chain."""
         queue, thread = (command.device, command.queue), command.track and command.track.thread
         follows_all = command.kind == "sync" and not command.after
         before = (self._drained if follows_all else self._barriers).get(queue, {})
@@ -76,14 +80,14 @@ class Order:
             earlier = (self._used if access.writes else self._written)[access.buffer]
             if any(clock.get(chain, 0) < count for chain, count in earlier.items()):
                 self.racing.add(access.buffer)
-        return clock
 
-    def _enqueue(self, command: Command, is_barrier: bool, accesses: list[Access]) -> int:
-        """Returns its chain."""
-        queue, clock = (command.device, command.queue), self._start(command, accesses)
-        free = (chain for chain, count in clock.items() if count == self._lengths[chain])
-        if (chain := next(free, len(self._lengths))) == len(self._lengths):
-            self._lengths.append(0)
+        new = len(self._lengths)
+        if is_dropped:
+            chain, clock = self._of_dropped.setdefault((queue, command.source), new), {}
+        else:
+            free = (chain for chain, count in clock.items() if count == self._lengths[chain])
+            chain = next((chain for chain in free if chain not in self._of_dropped.values()), new)
+        self._lengths += [0] * (chain == new)
         self._lengths[chain] = clock[chain] = self._lengths[chain] + 1
         for access in accesses:
             self._used[access.buffer][chain] = clock[chain]
@@ -92,7 +96,8 @@ class Order:
         self._events[command.id] = clock
         self._drained[queue] = _latest(self._drained.get(queue, {}), clock)
         if is_barrier:
-            self._barriers[queue] = clock
+            held = self._barriers.get(queue, {})
+            self._barriers[queue] = _latest(held, clock) if is_dropped else clock
         return chain
 
     def _of(self, events: Iterable[int]) -> list[Clock]:
