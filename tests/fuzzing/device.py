@@ -143,7 +143,8 @@ class Device(World):
     def image(self, array):
         form = cl.ImageFormat(cl.channel_order.R, cl.channel_type.UNSIGNED_INT32)
         flags = FLAGS.READ_WRITE | FLAGS.COPY_HOST_PTR
-        return cl.create_image(self.context, flags, form, (8, len(array) // 8), hostbuf=array)
+        create = getattr(cl, "create_image", cl.Image)  # pyopencl 2024.1 lacks it.
+        return create(self.context, flags, form, (8, len(array) // 8), hostbuf=array)
 
     def write_header(self, factor):
         Path(shared().folder.name, "factor.h").write_text(f"#define FACTOR {factor}\n")
