@@ -119,7 +119,7 @@ def _snapshot(stacks: Stacks, unfinished: list[Records], timeline: bool, settle:
     )
     timed = sum(account.coverage.timed for account in accounts)
     snapshot = Snapshot(
-        processes=(_process(recording, reading),),
+        processes=(_process(recording, reading, is_checkpoint=settle),),
         accounts=accounts,
         devices=tuple(_devices(recording, activity, timeline)),
         blames=pool_blames(blames),
@@ -226,12 +226,12 @@ def _until(records: Records, now: int) -> Records:
     return Records(site, rows, records.details)
 
 
-def _process(recording: Recording, reading: Reading) -> Process:
+def _process(recording: Recording, reading: Reading, is_checkpoint: bool) -> Process:
     versions = {"python": platform.python_version(), "benchlib": VERSION}
     if version := getattr(sys.modules.get("pyopencl"), "VERSION_TEXT", None):
         versions["pyopencl"] = version
     seconds, microseconds = divmod(int(recording.date * 1e6), 1_000_000)
-    system_ns, faulted_bytes, queued_ns = usage.now().since(recording.usage_before)
+    system_ns, faulted_bytes, queued_ns = usage.now(not is_checkpoint).since(recording.usage_before)
     return Process(
         recording.id,
         host=platform.node(),
@@ -250,7 +250,7 @@ def _process(recording: Recording, reading: Reading) -> Process:
         system_ns=system_ns,
         faulted_bytes=faulted_bytes,
         queued_ns=queued_ns if reading.tree.real_time else 0,
-        installed_gpu=installed_gpu(),
+        installed_gpu=None if is_checkpoint else installed_gpu(),
         name=lineage.process_name(),
         parent_pid=lineage.parent_pid(),
         idle_ns=recording.samples.sleeps.idle_ns if recording.samples else recording.idle_ns,

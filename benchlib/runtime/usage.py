@@ -21,11 +21,14 @@ class Usage(NamedTuple):
         return max(self.system_ns - before.system_ns, 0), faulted, max([0, *queued])
 
 
-def now() -> Usage:
+def now(with_files: bool = True) -> Usage:
+    """A checkpoint must open no file, which the program might close and get the number of."""
     faulted_bytes, threads = None, []
-    with suppress(OSError, LookupError, ValueError), FileIO("/proc/self/stat") as figures:
-        faults = int(figures.read(1000).rpartition(b")")[2].split()[7])
-        faulted_bytes, threads = faults * os.sysconf("SC_PAGE_SIZE"), os.listdir("/proc/self/task")
+    if with_files:
+        with suppress(OSError, LookupError, ValueError), FileIO("/proc/self/stat") as figures:
+            faults = int(figures.read(1000).rpartition(b")")[2].split()[7])
+            faulted_bytes = faults * os.sysconf("SC_PAGE_SIZE")
+            threads = os.listdir("/proc/self/task")
     return Usage(round(os.times().system * 1e9), faulted_bytes, {t: queued_ns(t) for t in threads})
 
 
