@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import os
 import subprocess
 import sys
@@ -101,6 +102,7 @@ def execute(arguments: argparse.Namespace) -> int:
         finish=lambda pid, status: report().finish(pid, status),
         needed=[output.descriptor for output in outputs if output.descriptor is not None],
     )
+    gc.freeze()  # Or Python would search all of the run for cycles as it exits.
     return end_with(status)
 
 
