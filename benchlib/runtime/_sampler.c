@@ -189,28 +189,29 @@ static bool is_start(Position outermost, PyCodeObject **previous) {
 
 /* Before Python 3.12, a new thread's state has its creator's ident until the thread starts. And
  * once a thread has ended, the next may get its state. So this is asked after reading the stack. */
-static bool is_still_of(PyThreadState *state, unsigned long ident) {
+static bool is_unchanged(Identity thread) {
     static Trail trail;
-    unsigned long latest;
+    Identity now;
     PyThreadState *next;
     look_again(&trail);
-    return read_thread(peek, sampler.interpreter, state, &latest, &next) && latest == ident;
+    return read_thread(peek, sampler.interpreter, thread.state, &now, &next) &&
+           now.ident == thread.ident && now.number == thread.number;
 }
 
 /* False if its stack changed while it was read. */
-static bool sample_thread(PyThreadState *state, unsigned long ident, int index, i64 now) {
+static bool sample_thread(Identity thread, int index, i64 now) {
     static Trail trails[TRAILS];
     static History histories[MAX_THREADS];
     History *history = &histories[index];
-    bool is_waiting = sampler.is_waiting && sampler.is_waiting(ident);
+    bool is_waiting = sampler.is_waiting && sampler.is_waiting(thread.ident);
     look_again(&trails[index % TRAILS]);
 
     Position positions[MAX_FRAMES];
     i64 account, depth = 0;
-    pid_t id = native_id(peek, ident);
+    pid_t id = native_id(peek, thread.ident);
     if (id <= 0 || (account = account_of(id, &is_waiting)) == UNBILLED) return true;
     if (!is_waiting) {
-        if ((depth = walk_frames(peek, state, positions)) <= 0) return depth == 0;
+        if ((depth = walk_frames(peek, thread.state, positions)) <= 0) return depth == 0;
         if (!is_start(positions[depth - 1], &history->start)) return false;
     }
     struct { i64 start_ns, end_ns, cpu_ns, thread, account, doing, depth, lines[MAX_FRAMES]; } seen;
@@ -219,12 +220,13 @@ static bool sample_thread(PyThreadState *state, unsigned long ident, int index, 
         if (place == NULL) return false;
         seen.lines[depth - 1 - i] = place->line_key;
     }
-    if (!is_still_of(state, ident)) return true;
+    if (!is_unchanged(thread)) return true;
     i64 interval_ns = now - sampler.sampled_ns;
     read_cpu_time(id, history, interval_ns);
     seen.start_ns = sampler.sampled_ns, seen.end_ns = now, seen.cpu_ns = history->used_ns;
-    seen.thread = ident, seen.account = account, seen.depth = depth;
-    seen.doing = is_waiting ? IN_OPENCL : doing(state, id, positions[0], history, interval_ns);
+    seen.thread = thread.ident, seen.account = account, seen.depth = depth;
+    seen.doing =
+        is_waiting ? IN_OPENCL : doing(thread.state, id, positions[0], history, interval_ns);
     write_words((i64 *)&seen, sizeof seen / sizeof(i64) - MAX_FRAMES + depth);
     return true;
 }
@@ -232,17 +234,16 @@ static bool sample_thread(PyThreadState *state, unsigned long ident, int index, 
 /* Only the threads of benchlib's own interpreter. One that runs another stands at that call. */
 static void sample_threads(i64 now) {
     static Trail trail;
-    static PyThreadState *states[MAX_THREADS];
-    static unsigned long idents[MAX_THREADS];
+    static Identity threads[MAX_THREADS];
     int count = 0;
     look_again(&trail);
     PyThreadState *state = first_thread(peek, sampler.interpreter), *next;
-    for (; state && count < MAX_THREADS; states[count++] = state, state = next)
-        if (!read_thread(peek, sampler.interpreter, state, &idents[count], &next)) break;
+    for (; state && count < MAX_THREADS; count++, state = next)
+        if (!read_thread(peek, sampler.interpreter, state, &threads[count], &next)) break;
     /* The oldest is last, and keeps its index as others come and go. */
     for (int index = 0; count-- > 0; index++)
         for (int try = 0; try < TRIES; try++)
-            if (sample_thread(states[count], idents[count], index, now)) break;
+            if (sample_thread(threads[count], index, now)) break;
 }
 
 /* A sampler that waits for a core gets it as the program falls asleep, and sees too much sleep.

@@ -64,12 +64,19 @@ static inline PyThreadState *first_thread(Read *read, PyInterpreterState *interp
 #endif
 }
 
-/* `ident` is that of `threading.get_ident`. False if the thread has ended. */
+typedef struct {
+    PyThreadState *state;
+    unsigned long ident; /* That of `threading.get_ident`. */
+    uint64_t number;     /* Unlike the other two, no later thread gets it again. */
+} Identity;
+
+/* False if the thread has ended. */
 static inline bool read_thread(Read *read, PyInterpreterState *interpreter, PyThreadState *state,
-                               unsigned long *ident, PyThreadState **next) {
+                               Identity *identity, PyThreadState **next) {
     PyInterpreterState *owner;
-    return READ(owner, state->interp) && owner == interpreter && READ(*ident, state->thread_id) &&
-           READ(*next, state->next);
+    identity->state = state;
+    return READ(owner, state->interp) && owner == interpreter && READ(*next, state->next) &&
+           READ(identity->ident, state->thread_id) && READ(identity->number, state->id);
 }
 
 typedef struct _gil_runtime_state Gil;
