@@ -1,6 +1,7 @@
 """The layer's evidence, on real OpenCL. Counts are checked here, and gains by the benchmark."""
 
 import gc
+import itertools
 
 import numpy as np
 import pyopencl as cl
@@ -15,6 +16,8 @@ from tests.support import attempts, needs_layer
 
 pytestmark = needs_layer
 STEPS = 12
+SIZES = itertools.count(5000, 8)
+"""The layer checks a line's uploads of one size ever more rarely, so each test has its own."""
 
 
 def suggested():
@@ -27,7 +30,7 @@ def suggested():
 
 @pytest.fixture
 def data(context):
-    host = np.random.default_rng().random(5000, np.float32)
+    host = np.random.default_rng().random(next(SIZES), np.float32)
     return host, cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=host[::-1].copy())
 
 
