@@ -168,7 +168,7 @@ import signal, time
 got = []
 for number in signal.SIGUSR1, signal.SIGUSR2, signal.SIGTERM:
     signal.signal(number, lambda number, _: got.append(signal.Signals(number).name))
-signal.signal(signal.SIGINT, lambda *_: exit(" ".join(got)))
+signal.signal(signal.SIGINT, lambda *_: exit(" ".join(sorted(got))))
 print("ready", flush=True)
 while True:
     time.sleep(0.01)
@@ -290,7 +290,8 @@ def test_a_descriptor_that_the_program_closes_is_closed(tmp_path):
 
 def test_a_program_that_makes_a_group_of_its_own_keeps_the_terminal(tmp_path):
     ours, theirs = os.openpty()
-    program = "import os; os.setpgrp(); print(input(), flush=True); input()"
+    # Python can sleep through a signal that comes just as it begins one long wait.
+    program = "import os, time; os.setpgrp(); print(input(), flush=True)\nwhile 1: time.sleep(0.01)"
     job = subprocess.Popen(
         [sys.executable, *RUN, "-c", program],
         cwd=tmp_path,
