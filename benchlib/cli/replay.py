@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from statistics import median
 from time import monotonic
@@ -64,15 +65,15 @@ def _tolerance(text: str) -> float:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    """With several devices, the status is the worst of those that could run it."""
+    """With several devices, the status is the worst of those that can run the original."""
     statuses = []
     for device in list_devices() if arguments.device == "all" else [arguments.device]:
         replayer = Replayer(Path(arguments.folder), PATIENCE_S, arguments.tolerance, device)
         statuses.append(_replay(replayer, _choice(replayer.launch, arguments), device))
-    return max({*statuses} - {CANNOT_RUN}, default=CANNOT_RUN)
+    return max((status for status in statuses if status is not None), default=CANNOT_RUN)
 
 
-def _replay(replayer: Replayer, choice: Choice, device: str | None) -> int:
+def _replay(replayer: Replayer, choice: Choice, device: str | None) -> int | None:
     launch, whose = replayer.launch, "the original"
     declared = read_new_arguments(replayer.main.folder)
     try:
@@ -82,12 +83,13 @@ def _replay(replayer: Replayer, choice: Choice, device: str | None) -> int:
                 raise Failure(trial.failure)
             old, new = replayer.race([launch.original, choice], RACE_S)
             right = [choice] if trial.agrees else []
-            checks = check(replayer, right, monotonic() + CHECKING_S, bool(declared))
+            fits = partial(_fits, launch, bool(declared), replayer.has_new_scalars())
+            checks = check(replayer, right, monotonic() + CHECKING_S, fits)
     except Failure as failure:
         where = f" on {device}" if device else ""
         for line in f"benchlib: {launch.name}, {whose}, cannot run{where}: {failure}".splitlines():
             emit(visible(line), sys.stderr)
-        return CANNOT_RUN
+        return None if whose == "the original" else CANNOT_RUN
 
     ratio, baseline = speedup(old, new), replayer.baseline
     pace = f"{times(ratio)} as fast" if ratio > 1 else f"{times(1 / ratio)} as slow"
@@ -113,11 +115,19 @@ def _replay(replayer: Replayer, choice: Choice, device: str | None) -> int:
     return DISAGREE if verdict else AGREE
 
 
+def _fits(main: Launch, has_new_arguments: bool, has_new_scalars: bool, other: Launch) -> bool:
+    """New memory may be sized for the launch, and a new scalar derived from its others."""
+    if has_new_scalars and other.arguments != main.arguments:
+        return False
+    return not has_new_arguments or other.original == main.original
+
+
 def _caveats(replayer: Replayer, checks: Checks, choice: Choice) -> Iterator[str]:
     if noise := replayer.baseline.noise:
         yield f"That is, as well as two runs of the original, where {noise}."
-    if not checks.scrambled:
-        yield "An output that the edit skips may go unnoticed: the original bears no other input."
+    if checks.unscrambled:
+        names = " or ".join(checks.unscrambled)
+        yield f"A skipped write to {names} may go unnoticed: the original needs its values."
     if replayer.others:
         tried, captured = len(checks.passed[choice]), len(replayer.others) + 1
         yield f"That was tried on {tried} of the {captured} launches that were captured."
@@ -133,15 +143,12 @@ def _against_the_program(launch: Launch, baseline: Baseline, named: bool) -> Ite
 
 
 def _choice(launch: Launch, arguments: argparse.Namespace) -> Choice:
-    choice, local = launch.as_edited, arguments.local
+    choice, given = launch.as_edited, arguments.local
     if arguments.options and not launch.has_source:
         raise BenchlibError("--options needs the source, and the program gave OpenCL only a binary")
-    if local and (
-        len(local) != len(launch.global_size) or any(map(int.__mod__, launch.global_size, local))
-    ):
-        raise BenchlibError(f"--local {local} does not divide the global size {launch.global_size}")
-    return attrs.evolve(
-        choice,
-        options=f"{choice.options} {arguments.options}".strip(),
-        local_size=choice.local_size if local is None else local or None,
-    )
+    whole, local = choice.global_size, choice.local_size if given is None else given or None
+    is_new = (whole, local) != (launch.original.global_size, launch.original.local_size)
+    if local and is_new and (len(local) != len(whole) or any(map(int.__mod__, whole, local))):
+        raise BenchlibError(f"the local size {local} does not divide the global size {whole}")
+    options = f"{choice.options} {arguments.options}".strip()
+    return attrs.evolve(choice, options=options, local_size=local)

@@ -32,7 +32,7 @@ from benchlib.tuning.profile import Profile
 from benchlib.tuning.replayer import Replayer
 from benchlib.tuning.search import Gain, Search
 from benchlib.tuning.tap.keeping import LEAST_SHARE, MAX_TUNED
-from benchlib.tuning.trials import Baseline, Trial
+from benchlib.tuning.trials import Trial
 
 DEFAULT_FOLDER = "tuning"
 OVERTIME = 1.2
@@ -91,7 +91,8 @@ def execute(arguments: argparse.Namespace) -> int:
                 folders.install(staged, filled[-1])
         deadline = monotonic() + limit_s
         for done, folder in enumerate(filled):
-            _tune(folder, profile, (deadline - monotonic()) / (len(filled) - done), limit_s)
+            share_s = (deadline - monotonic()) / (len(filled) - done)
+            _tune(folder, profile, share_s, limit_s, len(filled))
         if (taken_s := monotonic() - deadline + limit_s) > OVERTIME * limit_s + 1:
             why = "loading, building, timing and checking even a few trials takes so long"
             emit(f"\nThis took {duration(taken_s * 1e9)}, since {why}.", sys.stdout)
@@ -116,7 +117,7 @@ def _chosen(profile: Profile, name: str | None) -> list[str]:
     return [costliest.name, *(k.name for k in others[: MAX_TUNED - 1] if k.device_ns >= least_ns)]
 
 
-def _tune(folder: Path, profile: Profile, share_s: float, limit_s: float) -> None:
+def _tune(folder: Path, profile: Profile, share_s: float, limit_s: float, searches: int) -> None:
     """Searches for its share of the time, and prints the answer."""
     deadline = monotonic() + share_s
     replayer = Replayer(folder, patience_s=min(max(share_s / 5, 2), 10))
@@ -129,7 +130,8 @@ def _tune(folder: Path, profile: Profile, share_s: float, limit_s: float) -> Non
     show_progress([])
     try:
         with replayer:
-            _refuse_unless_faithful(replayer.baseline)
+            if not replayer.baseline.is_own_device:
+                raise Failure(f"its device, {launch.device}, cannot be found outside the program.")
             if not replayer.baseline.has_effect:  # Or a trial that does nothing would pass.
                 replayer.open(replayer.main._replace(scrambling="outputs"))
             checking_s = min(replayer.opening_s * (1 + len(replayer.others)), share_s / 5)
@@ -137,30 +139,19 @@ def _tune(folder: Path, profile: Profile, share_s: float, limit_s: float) -> Non
             found = Search(replayer, common, deadline - checking_s, show_progress).run()
             checks = check(replayer, to_check(found), deadline)
         answer = Answer(launch, replayer.baseline, found, checks, profile)
-        lines, result = answer.sentences(limit_s), as_json(answer.outcome, found.trials)
+        lines, result = answer.sentences(limit_s, searches), as_json(answer.outcome, found.trials)
     except Failure as failure:
         lines = f"{subject(launch, profile)} cannot be tuned: {failure}".splitlines()
         result = as_json(Outcome(Gain(launch.original, 1), None, None, []), [])
     finally:
         _progress("")
-    folders.add_result(folder, result)
     command = f"benchlib replay {shlex.quote(str(folder))}"
     if launch.has_source:
         lines.append(f"To try a change of your own, edit {folder / KERNEL} and run: {command}")
     else:
         lines.append(f"OpenCL was given only a binary, so only sizes can be tried: {command}")
     emit("\n" + "\n  ".join(map(visible, lines)), sys.stdout)
-
-
-def _refuse_unless_faithful(baseline: Baseline) -> None:
-    if not baseline.is_own_device:
-        raise Failure(
-            f"the program's device is not to be found from outside it, only {baseline.device}."
-        )
-    if baseline.from_program and not baseline.is_erratic:
-        raise Failure(
-            f"its replay gives other results than it did. In the program, {baseline.from_program}."
-        )
+    folders.add_result(folder, result)
 
 
 def _progress(text: str) -> None:

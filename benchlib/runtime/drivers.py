@@ -4,11 +4,25 @@ from __future__ import annotations
 
 import glob
 import os
+import re
 import sys
 
 SYSTEM_VENDORS = "/etc/OpenCL/vendors"
 _GPUS = ("NVIDIA", "/dev/nvidiactl", "nvidia*.icd"), ("AMD", "/dev/kfd", "amdocl*.icd")
 _CHOICES = ("OCL_ICD_VENDORS", "OCL_ICD_FILENAMES", "OPENCL_VENDOR_PATH")
+_SETTING = re.compile(
+    r"(OCL_ICD|POCL|CL_CONFIG|RUSTICL)_\w+|\w+_VISIBLE_DEVICES|\w+_DEVICE_(ORDER|ORDINAL)"
+    r"|OPENCL_VENDOR_PATH|ZE_AFFINITY_MASK"
+)
+
+
+def driver_settings() -> dict[str, str]:
+    """The variables that choose and set up drivers, in a form that holds in any folder."""
+    return {
+        name: os.path.abspath(value) if name in _CHOICES and os.path.exists(value) else value
+        for name, value in os.environ.items()
+        if _SETTING.fullmatch(name) and value
+    }
 
 
 def intel_driver() -> str | None:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from math import ceil, isfinite
 
+import attrs
+
 from benchlib.model.units import count, duration, share
 from benchlib.render.text import place
 from benchlib.tuning.checking import Checks
@@ -31,7 +33,7 @@ def faults(baseline: Baseline) -> Iterator[str]:
     if baseline.is_erratic:
         yield f"The original may have a race: from one run to the next, {baseline.noise}."
     if baseline.overrun:
-        yield f"The original has a fault: {baseline.overrun}."
+        yield f"The original has a fault: {baseline.overrun}. So may a change, unnoticed."
 
 
 class Answer:
@@ -42,12 +44,14 @@ class Answer:
         self._found, self._checks = found, checks
         self.outcome = decide(launch, baseline, found, checks, profile)
 
-    def sentences(self, seconds: float) -> list[str]:
+    def sentences(self, seconds: float, searches: int) -> list[str]:
         """The answer, and then the notes on it. `seconds` is what all searches were given."""
         gains = [f"{words} {self._worth(gain)}" for words, gain in self._gains()]
-        if self.outcome.best.speedup == 1 and (why := self._why_no_gain()):
+        is_kept = self.outcome.best.speedup == 1 and not self.outcome.padded
+        if is_kept and (why := self._why_no_gain()):
             gains.append(f"{why}.")
-        first, *others = *gains, *faults(self._baseline), *self._caveats(), *self._untried(seconds)
+        untried = self._untried(seconds, searches)
+        first, *others = *gains, *faults(self._baseline), *self._caveats(), *untried
         lead = subject(self._launch, self._profile)
         return [f"{lead}: {first}", *(each[0].upper() + each[1:] for each in others)]
 
@@ -62,7 +66,7 @@ class Answer:
             edit = "The kernel must then return at once for the added work items"
             if self._baseline.limits.by_size or not self._launch.has_source:
                 edit += ", and be given the unpadded size to use in place of get_global_size"
-            yield f"padding to {faster(padded)}. {edit}.", padded
+            yield f"{faster(padded)}. {edit}.", padded
         if smaller:
             doubt = "Check whether the other work items are ever needed."
             yield f"{faster(smaller)}, with equal results. {doubt}", smaller
@@ -94,8 +98,10 @@ class Answer:
         if found.sizes_tried < 2 and limits.uses_local_memory:
             return f"keep {size}, for which its local memory was sized"
         if found.sizes_tried < 2:
-            return "no other local size divides every global size of that line"
-        return f"{size} is already the best of all {found.sizes_tried} sizes"
+            return (
+                "no other local size divides every global size of that line, and keeps the results"
+            )
+        return f"{size} is already the best of the {found.sizes_tried} sizes that work"
 
     def _caveats(self) -> Iterator[str]:
         launch, profile, limits = self._launch, self._profile, self._baseline.limits
@@ -112,6 +118,11 @@ class Answer:
             yield f"each global size of that line must stay a multiple of {best.choice.local_size}."
         if (gain := best if best.speedup > 1 else padded or smaller) is None:
             return
+        others = profile.shares_its_line(launch) or ["other builds"] * profile.has_other_builds(
+            launch
+        )
+        if others and attrs.evolve(gain.choice, options=launch.options) != launch.original:
+            yield f"change the sizes for this kernel alone: that line also launches {others[0]}."
         if noise := self._baseline.noise:
             yield f"equal means as equal as two runs of the original, where {noise}."
         uses = "uses local memory" if limits.uses_local_memory else "may use group ids"
@@ -119,11 +130,11 @@ class Answer:
         checked = f"{len(self._checks.passed[gain.choice])} of {kernel.count:,} launches"
         yield f"equal results in {checked} are no proof for other data{care}."
 
-    def _untried(self, seconds: float) -> Iterator[str]:
+    def _untried(self, seconds: float, searches: int) -> Iterator[str]:
         found = self._found
         left = (found.sizes_left, "less likely local size"), (found.options_left, "build option")
         if untried := " and ".join(count(number, noun) for number, noun in left if number):
-            more = ceil(max(2 * seconds, seconds + 2 * found.seconds_left, 10))
+            more = ceil(max(2 * seconds, seconds + 2 * searches * found.seconds_left, 10))
             yield f"time ran out with {untried} untried. To go further, give --seconds {more}."
 
 
@@ -131,11 +142,13 @@ def change(old: Choice, new: Choice) -> str:
     edits = [
         f"{name} {after} instead of {before}"
         for name, before, after in (
-            ("global size", old.global_size, new.padded_size),
+            ("global size", old.global_size, new.global_size),
             ("local size", old.local_size, new.local_size),
         )
         if after != before
     ]
+    if new.padded:
+        edits.append("padding each global size to a multiple of that")
     if new.options != old.options:
         edits.append(f"building with {new.options.removeprefix(old.options).strip()}")
     return " and ".join(edits)

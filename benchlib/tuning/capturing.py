@@ -12,10 +12,13 @@ from pathlib import Path
 
 from benchlib.model.errors import BenchlibError, FormatError
 from benchlib.model.kinds import name_in_source
+from benchlib.runtime.drivers import driver_settings
 from benchlib.tuning import trust
 from benchlib.tuning.launch import Launch, read_launch
 from benchlib.tuning.profile import Profile
 from benchlib.tuning.tap import listener
+
+MAX_OTHERS = 200
 
 _NO_BINARY_CACHES = {
     "PYOPENCL_NO_CACHE": "1",
@@ -33,15 +36,17 @@ class Capture:
 
     def run(self, program: list[str], only: str | None) -> int:
         """Runs the program and returns its status. Ctrl-C ends only it, so it may be endless."""
-        orders = only and name_in_source(only), str(self._staging), listener.driver_settings()
+        orders = only and name_in_source(only), str(self._staging), driver_settings()
         (self._notes / listener.ORDERS).write_text(json.dumps(orders), encoding="ascii")
         command = [sys.executable, "-m", "benchlib", "run", "-o", str(self._notes / "run.json")]
         environment = {**_NO_BINARY_CACHES, **os.environ, "BENCHLIB_TAP": str(self._notes)}
         usual = signal.signal(signal.SIGINT, lambda *_: None)
-        try:
-            return subprocess.call([*command, *program], env=environment, close_fds=False)
-        finally:
-            signal.signal(signal.SIGINT, usual)
+        with subprocess.Popen([*command, *program], env=environment, close_fds=False) as child:
+            try:
+                return child.wait()
+            finally:
+                child.terminate()  # If we were told to end.
+                signal.signal(signal.SIGINT, usual)
 
     def saved_runs(self) -> list[str]:
         """The saved run of each of the program's processes."""
@@ -50,14 +55,16 @@ class Capture:
     def launches(self, name: str, profile: Profile) -> list[Path]:
         """The launch that stands for most of a kernel's time, and others to check a change on."""
         staged: dict[Path, Launch] = {}
-        for folder in self._staging.iterdir():
+        for folder in self._staging.glob("*"):
             with suppress(FormatError):  # The program ended while this one was being saved.
                 if profile.name_of(launch := read_launch(folder)) == name:
                     staged[folder] = launch
         cost = {folder: profile.device_ns(launch) for folder, launch in staged.items()}
         refusal = self._refusal(name_in_source(name))
         if not staged or (refusal and 10 * max(cost.values()) < profile.kernels[name].device_ns):
-            why = refusal or f"other kernels had used up the time for that. Try --kernel {name}"
+            why = refusal or f"none of its launches was kept. Try --kernel {name}"
+            if not self._staging.exists():
+                why = f"the program has cleared {self._staging.parent}. Choose another with -o"
             raise BenchlibError(f"{name} was not captured: {why}.")
 
         def merit(folder: Path) -> tuple[object, ...]:
@@ -79,7 +86,7 @@ class Capture:
             return launch.is_first, launch.is_unusual, is_resized, launch.number
 
         others = [other for other in staged if staged[other].program == main.program]
-        return [folder, *sorted(others, key=news, reverse=True)]
+        return [folder, *sorted(others, key=news, reverse=True)[:MAX_OTHERS]]
 
     def _refusal(self, name: str) -> str | None:
         with suppress(OSError, ValueError):

@@ -7,7 +7,7 @@ kernel's other captured launches.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from time import monotonic
 
@@ -29,27 +29,30 @@ class Checks:
     passed: dict[Choice, list[Launch]] = attrs.Factory(dict)
     """The launches on which each was right."""
     saw_effect: bool = False
-    scrambled: bool = False
-    """Whether the original bore a scrambled input."""
+    is_faithful: bool = False
+    """On some input, the original gave the results that it gave in the program."""
+    unscrambled: tuple[str, ...] = ()
+    """The outputs in which the original bears no other values."""
 
 
 def check(
-    replayer: Replayer, choices: Iterable[Choice], deadline: float, same_arguments: bool = False
+    replayer: Replayer,
+    choices: Iterable[Choice],
+    deadline: float,
+    fits: Callable[[Launch], bool] = lambda _: True,
 ) -> Checks:
-    """The choices were right on the input that is open. With `same_arguments`, other launches
-    count only if their sizes and scalars are the same."""
-    main = replayer.launch
-    checks = Checks(passed={choice: [main] for choice in choices})
-    checks.saw_effect = replayer.baseline.has_effect
-    others = [
-        other
-        for other in replayer.others
-        if not same_arguments or _given(other.launch) == _given(main)
-    ]
+    """The choices were right on the input that is open. Only other launches that fit count."""
+    main, usual = replayer.launch, replayer.baseline
+    checks = Checks(passed={choice: [main] for choice in choices}, unscrambled=usual.unscrambled)
+    checks.saw_effect, checks.is_faithful = usual.has_effect, not usual.from_program
+    others = [other for other in replayer.others if fits(other.launch)]
     for given, baseline in _inputs(replayer, others, deadline) if checks.passed else ():
         launch = given.launch
         checks.saw_effect |= baseline.has_effect
-        checks.scrambled |= given.scrambling != "none"
+        if given.scrambling != "none":
+            checks.unscrambled = baseline.unscrambled
+        elif baseline.has_effect and not baseline.from_program:
+            checks.is_faithful = True
         for choice in checks.passed.keys() - checks.objections.keys():
             if (fitted := _fitted(choice, main, launch)) is None:
                 continue
@@ -58,7 +61,7 @@ def check(
             except Failure as failure:
                 wrong = "the driver refuses its sizes" if is_unfit(str(failure)) else failure
             if wrong:
-                checks.objections[choice] = f"{_where(given, baseline, main)}: {wrong}"
+                checks.objections[choice] = f"{_where(given, main)}: {wrong}"
             elif launch is not main:
                 checks.passed[choice].append(launch)
         if checks.passed.keys() == checks.objections.keys():
@@ -87,10 +90,6 @@ def _inputs(
                 yield given, found
 
 
-def _given(launch: Launch) -> object:
-    return launch.global_size, launch.local_size, launch.global_offset, launch.arguments
-
-
 def _fitted(choice: Choice, main: Launch, other: Launch) -> Choice | None:
     """The same change for another launch, if it applies there."""
     old, new = main.original, other.original
@@ -107,10 +106,10 @@ def _fitted(choice: Choice, main: Launch, other: Launch) -> Choice | None:
     return fitted if divides or choice.padded else None
 
 
-def _where(given: Input, baseline: Baseline, main: Launch) -> str:
+def _where(given: Input, main: Launch) -> str:
     launch = given.launch
-    if baseline.scrambled:
-        return f" if the launch finds other values in {' and '.join(baseline.scrambled)}"
+    if given.scrambling != "none":
+        return " if the kernel's outputs and local memory hold other values before it"
     if launch is main:
         return ""
     if launch.is_first:

@@ -35,15 +35,22 @@ def of_element(name: str, code: str, got: bytes, expected: bytes, relative: floa
 
 
 def element_code(type_name: str, source: str) -> str | None:
-    """The `struct` code of what a pointer points to, through typedefs that leave no doubt."""
+    """The `struct` code of the numbers in a type, through typedefs and structs of one kind."""
     names = {type_name}
     for _ in range(5):
-        types = [_TYPE.fullmatch(re.sub(r"unsigned\s+", "u", name).strip("* ")) for name in names]
-        if all(types):
-            codes = {_CODES[each[1]] for each in types if each}
+        bare = {re.sub(r"unsigned\s+", "u", name).strip("* ") for name in names}
+        known = {name: found[1] for name in bare if (found := _TYPE.fullmatch(name))}
+        if bare == known.keys():
+            codes = {_CODES[each] for each in known.values()}
             return codes.pop() if len(codes) == 1 else None
-        typedef = (
-            rf"\btypedef\s+([\w ]+?)\s+(?:{'|'.join(re.escape(n.strip('* ')) for n in names)})\s*;"
-        )
-        names = set(re.findall(typedef, source))
+        names = {*known}.union(*(_parts(name, source) for name in bare - known.keys()))
     return None
+
+
+def _parts(name: str, source: str) -> list[str]:
+    """The types that this one is defined by, or else itself."""
+    tag = re.escape(name.removeprefix("struct "))
+    aliases = re.findall(rf"\btypedef\s+([\w ]+?)\s+{tag}\s*;", source)
+    structs = rf"\bstruct\s+{tag}\s*\{{([^{{}}]*)\}}|\bstruct\s*\w*\s*\{{([^{{}}]*)\}}\s*{tag}\s*;"
+    bodies = re.sub(r"//.*|/\*.*?\*/", "", "".join(map("".join, re.findall(structs, source))))
+    return [*aliases, *re.findall(r"((?:unsigned\s+)?\w+)[^;]*;", bodies)] or [name]

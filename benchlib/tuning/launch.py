@@ -159,7 +159,7 @@ def write_json(path: Path, document: Mapping[str, object]) -> None:
 
 
 def write_launch(folder: Path, launch: Launch) -> None:
-    write_json(folder / LAUNCH, {"version": VERSION, NEW_ARGUMENTS: {}, **to_json(Launch, launch)})
+    write_json(folder / LAUNCH, {"version": VERSION, **to_json(Launch, launch)})
 
 
 def read_launch(folder: Path) -> Launch:

@@ -44,8 +44,15 @@ def decide(
             return "its results cannot be checked"
         if not checks.saw_effect:
             return "its results cannot be checked, since the kernel changed none of its buffers"
+        if not checks.is_faithful:
+            return (
+                "its results cannot be checked, since the original's differ from those in the "
+                f"program, where {baseline.from_program}. Another thread may use its buffers"
+            )
         if gain.choice.options == launch.options:
             return None
+        if profile.has_other_builds(launch):
+            return "may change the results of the kernel's other builds, which were not checked"
         if not any(each.is_first for each in checks.passed[gain.choice]):
             return "may round differently in the kernel's first launch, which was not checked"
         if others := profile.siblings(launch):
@@ -63,7 +70,9 @@ def decide(
     # Where a size is wrong, so is each option that was tried with it.
     is_wrong_size = found.sized and found.sized.choice in checks.objections
     unsure = [] if is_wrong_size else [found.sized, *found.options]
-    unsure += [found.padded] if baseline.is_erratic else []
+    unsure += (
+        [found.padded] if found.padded and found.padded.choice not in checks.objections else []
+    )
     doubtful = [
         Doubtful(gain, why)
         for gain in unsure

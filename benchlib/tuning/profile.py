@@ -86,6 +86,16 @@ class Profile:
             and any(each.program in (launch.program, None) for each in kernel.variants)
         ]
 
+    def has_other_builds(self, launch: Launch) -> bool:
+        return any(v.program not in (launch.program, None) for v in self.kernel(launch).variants)
+
+    def shares_its_line(self, launch: Launch) -> list[str]:
+        """The other kernels that are launched there."""
+        line, commands = self.line(launch), self._snapshot.timeline.commands
+        seen = {c.name for c in commands if c.kind == "kernel" and whole_line(c.source) == line}
+        seen |= {name for name, op in self.kernels.items() if whole_line(op.source) == line}
+        return sorted(seen - {self.name_of(launch)})
+
     def run_ns(self, launch: Launch, speedup: float) -> int | None:
         """The run's time without the capturing. None if its timeline cannot tell."""
         whole_ns = self.kernel(launch).device_ns

@@ -9,6 +9,7 @@ from time import monotonic
 from typing import Any
 
 from benchlib.hardware.isolated import Failure, Isolated
+from benchlib.runtime.drivers import driver_settings
 from benchlib.tuning import trust
 from benchlib.tuning.differences import Difference
 from benchlib.tuning.launch import Choice, read_launch, read_others
@@ -25,7 +26,7 @@ def is_unfit(failure: str) -> bool:
 
 def list_devices() -> list[str]:
     """As PYOPENCL_CTX names them."""
-    with closing(Isolated("benchlib.tuning.worker", _HOME)) as worker:
+    with closing(Isolated("benchlib.tuning.worker", _HOME, **driver_settings())) as worker:
         return list(worker.call("devices"))
 
 
@@ -61,8 +62,8 @@ class Replayer:
         """Later trials start from this input."""
         self.input = given
         if self._worker is None:
-            settings = trust.environment(self.launch) if self._device is None else {}
-            settings["PYOPENCL_BUILD_OPTIONS"] = ""
+            settings = driver_settings() | {"PYOPENCL_BUILD_OPTIONS": ""}
+            settings |= trust.environment(self.launch) if self._device is None else {}
             self._worker = Isolated("benchlib.tuning.worker", _HOME, **settings)
             self._ask("start", self.main.folder, self.launch, self._device, self._tolerance)
         # The original may not bear a scrambled input.
@@ -83,6 +84,10 @@ class Replayer:
     def check(self, choice: Choice) -> Difference | None:
         difference: Difference | None = self._ask("check", choice)
         return difference
+
+    def has_new_scalars(self) -> bool:
+        """Whether the edit that was tried is given any."""
+        return bool(self._ask("has_new_scalars"))
 
     def race(self, choices: list[Choice], seconds: float) -> list[list[int]]:
         durations: list[list[int]] = self._ask("race", choices, seconds)

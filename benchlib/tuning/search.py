@@ -201,7 +201,8 @@ class Search:
             return
         if trials and self._original.local_size and not self._limits.may_use_groups:
             trials.append(self._try(attrs.evolve(self._original, local_size=None)))
-        found.sizes_tried, found.sizes_left = len(trials) + 1, len(untried)
+        found.sizes_tried += sum(trial.duration_ns < inf for trial in trials)
+        found.sizes_left = len(untried)
         found.seconds_left = len(untried) * self._trial_s
         found.sized = self._confirm(self._fastest_size(trials), self._original, LEAST_GAIN)
 

@@ -45,7 +45,8 @@ class Baseline(NamedTuple):
     from_program: Difference | None = None
     """Of the results that it gave in the program, beyond that noise."""
     has_effect: bool = True
-    scrambled: tuple[str, ...] = ()
+    unscrambled: tuple[str, ...] = ()
+    """The buffers that it may write, and that start as in the program."""
 
 
 class Trial(NamedTuple):

@@ -167,7 +167,7 @@ def costs(options):
                 f"  A trial takes {trial_s * 1e3:.1f} ms, and its kernel {kernel_s * 1e3:.1f} ms."
             )
             deadline_s = options.seconds
-            search_s = seconds(tune_command._tune, folder, profile, deadline_s, deadline_s)
+            search_s = seconds(tune_command._tune, folder, profile, deadline_s, deadline_s, 1)
             print(f"  A search of {deadline_s:g} s takes {search_s:.1f} s.")
 
 

@@ -59,6 +59,7 @@ def test_a_late_launch_is_kept_if_a_scalar_changes_there(captured):
 def test_the_run_tells_what_a_change_must_suit(captured, program_run):
     launch, (_, profile) = read_launch(captured("sized")), program_run
     assert launch.global_size in [(24,), (64,)]
+    assert (profile.shares_its_line(launch), profile.has_other_builds(launch)) == ([], False)
     assert profile.common_size(launch) == (8,)
     assert {"twice", "shift", "sized"} - {*profile.siblings(launch)} == {"sized"}
 

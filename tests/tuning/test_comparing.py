@@ -92,7 +92,7 @@ def test_scrambling_changes_every_element_but_not_by_much(device, loaded, code):
     memory.restore(with_guards=True)
     cl.enqueue_copy(device.queue, scrambled, memory.argument(0, values.nbytes))
     gaps = abs(scrambled - values)
-    assert ((gaps > 0) & (gaps <= np.maximum(abs(values) / 4, 1))).all()
+    assert ((gaps > 0) & (gaps <= np.maximum(abs(values) / 2, 3))).all()
 
 
 @pytest.mark.parametrize(("step", "is_erratic"), [(1e-7, False), (0.1, True)])

@@ -52,8 +52,13 @@ def test_a_device_that_is_not_there_is_answered_with_those_that_are(released, re
 @pytest.mark.parametrize(
     ("old", "new", "how"),
     [
-        ("if (i == 0) cells[0] = 0;", "if (i == 0);", "other values in cells: cells[0] is 0.71875"),
+        (
+            "if (i == 0) cells[0] = 0;",
+            "if (i == 0);",
+            "hold other values before it: cells[0] is 0.",
+        ),
         ("else if (i < count)", "else", "cells[5] is 70 instead of 69"),
+        ("cells[0] = 0;", "cells[0] = 0, cells[16] = fabs(cells[16]);", "past the end of cells"),
         ("cells[0] = 0;", "cells[0] = -0.0f;", "cells[0] is -0 instead of 0"),
         ("cells[0] = 0;", "cells[0] = cells[-1] = 0;", "it writes before the start of cells"),
     ],
@@ -92,9 +97,32 @@ kernel void scale(local int *tile, global int *out, global const int *in, int sh
     assert "pair in new_arguments should be a value of type int2, not 3" in replay(released)[1]
 
 
-def test_a_parameter_can_be_renamed(released, replay):
+def test_new_memory_does_not_keep_an_edit_from_other_launches(captured, replay):
+    folder = captured("shift")
+    edit(folder / "kernel.cl", "int count)", "int count, local int *unused)")
+    edit(folder / "kernel.cl", "else if (i < count)", "else")
+    edit_launch(folder, new_arguments={"unused": 4})
+    assert "cells[5] is 70 instead of 69" in replay(folder)[1]
+
+
+def test_a_skipped_copy_between_equal_outputs_is_caught(released, replay):
+    copy = "kernel void scale(global int *a, global int *b, int n) { a[1] += n; b[0] = a[0]; }"
+    (released / "original.cl").write_text(copy)
+    (released / "kernel.cl").write_text(copy.replace("b[0] = a[0];", ""))
+    assert "hold other values before it: b[0] is " in replay(released)[1]
+
+
+def test_padding_can_be_tried_on_a_launch_that_is_smaller_than_a_group(released):
+    with Replayer(released, HUNG_S) as replayer:
+        for group in 3, 16:
+            assert replayer.trial(Choice("-DFACTOR=3", (8,), (group,), padded=True)).agrees
+
+
+def test_a_parameter_can_be_renamed_but_not_given_another_type(released, replay):
     edit(released / "kernel.cl", "shift", "offset")
     assert replay(released)[0] == 0
+    edit(released / "kernel.cl", "int offset", "float offset")
+    assert '{"offset": VALUE}' in replay(released)[1]
 
 
 def test_a_right_edit_agrees_however_it_was_saved(twice, replay):

@@ -52,7 +52,11 @@ def search(monkeypatch):
         common, began = facts.get("common", whole), clock.now
         found = searching.Search(replayer, common, began + seconds, lambda _: None).run()
         checked = attrs.evolve(launch, is_first=facts.get("has_first", True))
-        checks = Checks(passed={choice: [checked] for choice in to_check(found)}, saw_effect=True)
+        checks = Checks(
+            passed={choice: [checked] for choice in to_check(found)},
+            saw_effect=True,
+            is_faithful=facts.get("faithful", True),
+        )
         checks.objections = dict.fromkeys(
             filter(facts.get("fails", lambda _: False), checks.passed), " later: x"
         )
@@ -62,11 +66,13 @@ def search(monkeypatch):
             kernel=lambda _: SimpleNamespace(device_ns=9, count=9),
             device_ns=lambda _: 9,
             run_ns=lambda *_: 9,
+            shares_its_line=lambda _: facts.get("mates", []),
+            has_other_builds=lambda _: facts.get("builds", False),
             is_idle=lambda _: False,
             siblings=lambda _: facts.get("siblings", []),
         )
         answer = Answer(launch, baseline, found, checks, profile)
-        said = " ".join(answer.sentences(seconds))
+        said = " ".join(answer.sentences(seconds, 1))
         figures = attrs.asdict(found, recurse=False) | answer.outcome._asdict()
         return SimpleNamespace(**figures, said=said, seconds=clock.now - began)
 
@@ -171,6 +177,12 @@ def test_a_local_size_divides_every_global_size_of_its_line_or_is_padded(search)
     assert found.padded.speedup > 8
 
 
+def test_a_local_size_is_for_no_other_kernel_of_its_line(search):
+    assert "alone" not in search((64,), None, larger_is_faster).said
+    said = search((64,), None, larger_is_faster, mates=["tiny"]).said
+    assert "for this kernel alone: that line also launches tiny" in said
+
+
 def test_padding_needs_the_old_global_size_to_be_passed_in(search):
     found = search((10_007,), None, larger_is_faster, by_size=("get_global_size",))
     assert "in place of get_global_size" in found.said
@@ -188,6 +200,8 @@ def test_a_size_that_is_wrong_in_another_launch_is_not_advised(search):
     [
         ({"fails": lambda choice: choice.options}, "changes the results later"),
         ({"has_first": False}, "first launch, which was not checked"),
+        ({"builds": True}, "other builds, which were not checked"),
+        ({"faithful": False}, "differ from those in the program"),
         ({"siblings": ["clock"]}, "other kernels, such as clock"),
     ],
 )
@@ -205,7 +219,7 @@ def test_a_kernel_with_a_race_is_timed_but_nothing_is_chosen(search):
 
 
 def test_only_a_full_search_calls_a_size_the_best(search):
-    assert "already the best of all 12 sizes" in search((4096,), None, lambda _: 1).said
+    assert "already the best of the 12 sizes" in search((4096,), None, lambda _: 1).said
     hurried = search((720, 720), None, lambda _: 1, seconds=60)
     assert "best" not in hurried.said
     assert "less likely local sizes untried. To go further, give --seconds" in hurried.said

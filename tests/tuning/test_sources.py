@@ -11,6 +11,13 @@ def test_an_elements_type_is_known_only_beyond_doubt():
     assert [element_code(name, source) for name in names] == [*"fIfd", None, None, None]
 
 
+def test_a_struct_has_a_type_if_all_its_members_have_it():
+    source = """typedef float real; typedef struct { real x, y; /* A; b */ float4 v[2]; } Body;
+    struct Pair { float x; int n; }; struct Both { unsigned int a; uint b; };"""
+    names = "Body*", "struct Pair*", "struct Both*"
+    assert [element_code(name, source) for name in names] == ["f", None, "I"]
+
+
 def test_headers_are_put_in_place_but_not_in_comments(tmp_path):
     (tmp_path / "a b").mkdir()
     (tmp_path / "a b/h.h").write_bytes(b"\xef\xbb\xbfint found;\r\n")

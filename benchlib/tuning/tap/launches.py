@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import shutil
 import tempfile
 from collections import deque
@@ -18,12 +17,12 @@ import pyopencl as cl
 from benchlib.intercept.layer import read_kernel
 from benchlib.model.frozen import FrozenDict
 from benchlib.model.units import scaled
+from benchlib.runtime.drivers import driver_settings
 from benchlib.runtime.originals import get_ident, now_ns
 from benchlib.tuning import launch as files
 from benchlib.tuning.launch import Choice, Launch, Memory, Size
 from benchlib.tuning.tap.arguments import Span, Tapped, Uncapturable, describe
 from benchlib.tuning.tap.keeping import Captured, Keeping, Variant
-from benchlib.tuning.tap.listener import driver_settings
 from benchlib.tuning.tap.programs import Programs
 
 MAX_BYTES = 4_000_000_000
@@ -210,11 +209,7 @@ class Tap:
 
     def _own_settings(self) -> FrozenDict[str, str]:
         now = dict.fromkeys(self._settings, "") | driver_settings()
-        return FrozenDict(
-            (name, os.path.abspath(value) if "ICD" in name and os.path.exists(value) else value)
-            for name, value in now.items()
-            if value != self._settings.get(name)
-        )
+        return FrozenDict(now.items() - self._settings.items())
 
     @contextmanager
     def _refusing(self, name: str) -> Iterator[None]:

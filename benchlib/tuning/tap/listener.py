@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import re
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -16,15 +15,6 @@ from benchlib.runtime.faults import absorb
 ACCOUNT = "benchlib tune"
 """Holds the time that capturing takes, so that a prediction can leave it out."""
 ORDERS, REFUSALS = "orders", "refusals"
-
-_CHOOSES_A_DEVICE = re.compile(
-    r"(OCL_ICD|POCL|CL_CONFIG|RUSTICL)_\w+|\w+_VISIBLE_DEVICES|\w+_DEVICE_(ORDER|ORDINAL)"
-    r"|OPENCL_VENDOR_PATH|ZE_AFFINITY_MASK"
-)
-
-
-def driver_settings() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if _CHOOSES_A_DEVICE.fullmatch(name)}
 
 
 def start(notes: str) -> None:

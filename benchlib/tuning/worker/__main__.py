@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from math import inf
-from operator import attrgetter
 from pathlib import Path
 from statistics import median_low
 from time import monotonic
@@ -20,13 +19,13 @@ from benchlib.tuning.worker.memory import Memory
 
 TRIAL_S, NOISE_S, MAX_RUNS = 0.005, 0.05, 9
 """For so long a choice is timed, and the original is compared with itself."""
+DOUBTING_S, MAX_DOUBTING_RUNS = 0.5, 200
 MAX_ROUNDS = 101
 NOISE_MARGIN = 10
 """Results agree if they differ by no more than this many times what the original's own do."""
 
 _Part = tuple[str, bool]
 """A memory's name, and whether it is about its guards."""
-_relative = attrgetter("relative")
 
 
 class Worker:
@@ -39,56 +38,69 @@ class Worker:
 
     def open(self, given: Input, patience_s: float) -> Baseline:
         """Loads an input, and runs the original on it."""
-        launch = given.launch
+        self._original, self._is_odd = given.launch.original, given.scrambling != "none"
         vars(self).pop("_loaded", None)  # There may be no room for two.
-        self._loaded = loaded = Loaded(self._device, self._sources, launch)
+        self._loaded = loaded = Loaded(self._device, self._sources, given.launch)
         scrambled = [m for m in loaded.memories if _is_scrambled(m, given.scrambling)]
         for index, memory in enumerate(loaded.memories):
+            if self._is_odd:
+                memory.fill_guards(odd=True)
             memory.load_input(given.folder / data_file(index, "before"))
             if memory in scrambled:
                 memory.scramble_input()
             memory.restore(with_guards=True)
 
-        self._spoiled, began = set[Memory](), monotonic()
-        self._patience_s = patience_s if scrambled else PATIENCE_S
-        duration_ns = self._run(launch.original)
+        self._spoiled, self._noise, began = set[Memory](), dict[_Part, Difference](), monotonic()
+        self._patience_s = patience_s if self._is_odd else PATIENCE_S
+        first_ns = self._run(self._original)
         self._patience_s = patience_s + 3 * (monotonic() - began)
         for memory in loaded.memories:
             memory.expect_result()
-        noise = self._differences()
-        from_program = {} if scrambled else self._from_program(given)
-        if self._device.is_own:  # That was a run too, but a large difference is the capture's.
-            noise |= {part: d for part, d in from_program.items() if d.relative <= ROUNDING}
-        deadline = monotonic() + NOISE_S * given.is_main
-        for run in range(MAX_RUNS):
-            if run and monotonic() > deadline:
-                break
-            duration_ns = min(duration_ns, self._run(launch.original))
-            for part, found in self._differences().items():
-                noise[part] = max(found, noise.get(part, found), key=_relative)
-        self._erratic = {p for p, d in noise.items() if d.relative > max(ROUNDING, self._tolerance)}
-        for part in noise.keys() - self._erratic:  # It holds for later inputs too.
-            most = NOISE_MARGIN * min(noise[part].relative, ROUNDING)
-            self._rounding[part] = max(most, self._rounding.get(part, 0))
+        self._note_noise(self._differences())
+        from_program = {} if self._is_odd else self._from_program(given)
+        if self._device.is_own and self._sources.may_have_atomics:  # That was a run too.
+            self._note_noise(
+                {part: d for part, d in from_program.items() if d.relative <= ROUNDING}
+            )
+        duration_ns = min(first_ns, self._repeat_original(MAX_RUNS, NOISE_S * given.is_main))
 
-        inside = max((d for part, d in noise.items() if not part[1]), key=_relative, default=None)
+        inside = [found for (_, is_guard), found in self._noise.items() if not is_guard]
+        writable = (memory for memory in loaded.memories if memory.parameter.writes)
         return Baseline(
             self._device.handle.name.strip(),
             self._device.is_own,
             loaded.limits(),
             duration_ns,
-            noise=inside,
-            is_erratic=any(not is_guard for _, is_guard in self._erratic),
-            overrun=next((found for part, found in noise.items() if part[1]), None),
+            noise=max(inside, default=None),
+            is_erratic=not all(map(self._is_rounding, inside)),
+            overrun=next((found for (_, is_guard), found in self._noise.items() if is_guard), None),
             from_program=self._worst(from_program),
             has_effect=any(memory.is_changed for memory in loaded.memories),
-            scrambled=tuple(memory.parameter.name for memory in scrambled),
+            unscrambled=tuple(m.parameter.name for m in writable if m not in scrambled),
         )
+
+    def _repeat_original(self, runs: int, seconds: float) -> int:
+        """Notes how its results vary. Returns its shortest duration."""
+        deadline, durations = monotonic() + seconds, list[int]()
+        while not durations or (len(durations) < runs and monotonic() < deadline):
+            durations.append(self._run(self._original))
+            self._note_noise(self._differences())
+        return min(durations)
+
+    def _note_noise(self, found: dict[_Part, Difference]) -> None:
+        for part, difference in found.items():
+            self._noise[part] = max(difference, self._noise.get(part, difference))
+            if self._is_rounding(difference):  # That holds for later inputs too.
+                most = NOISE_MARGIN * min(difference.relative, ROUNDING)
+                self._rounding[part] = max(most, self._rounding.get(part, 0))
+
+    def _is_rounding(self, difference: Difference) -> bool:
+        return difference.relative <= max(ROUNDING, self._tolerance)
 
     def trial(self, choice: Choice, slow_ns: float, thorough: bool) -> Trial:
         """Checks and times a choice. One with wrong results is timed only if `thorough`."""
         durations = [self._run(choice)]
-        if (differs := self._worst(self._differences())) and not thorough:
+        if (differs := self._judge()) and not thorough:
             return Trial(choice, inf, differs)
         deadline = monotonic() + TRIAL_S
         while len(durations) < MAX_RUNS and min(durations) < slow_ns and monotonic() < deadline:
@@ -97,7 +109,17 @@ class Worker:
 
     def check(self, choice: Choice) -> Difference | None:
         self._run(choice)
-        return self._worst(self._differences())
+        return self._judge()
+
+    def has_new_scalars(self) -> bool:
+        return self._loaded.has_new_scalars
+
+    def _judge(self) -> Difference | None:
+        """The order of atomic sums may vary only now and then, so a near miss takes more runs."""
+        worst = self._worst(found := self._differences())
+        if worst and worst.relative <= ROUNDING and self._sources.may_have_atomics:
+            self._repeat_original(MAX_DOUBTING_RUNS, DOUBTING_S)
+        return self._worst(found)
 
     def race(self, choices: list[Choice], seconds: float) -> list[list[int]]:
         """Times them in turns, so that whatever disturbs one disturbs all."""
@@ -116,6 +138,8 @@ class Worker:
         for memory in *self._loaded.memories, *scratch:
             if memory.is_changed or memory in self._spoiled or memory in scratch:
                 memory.restore(with_guards=memory in self._spoiled)
+        if self._is_odd:
+            self._device.soil_local_memory()
         duration_ns = self._loaded.run(choice, self._patience_s)
         for memory in self._loaded.memories:
             memory.fetch_result()
@@ -139,7 +163,7 @@ class Worker:
         beyond = [
             (part[1], difference)
             for part, difference in found.items()
-            if part not in self._erratic
+            if (part not in self._noise or self._is_rounding(self._noise[part]))
             and difference.relative > max(self._rounding.get(part, 0), self._tolerance)
         ]
         return max(beyond)[1] if beyond else None

@@ -50,13 +50,21 @@ kernel void measure(global const uchar *got, global const uchar *expected, globa
         atomic_min(found + 1, (uint)get_global_id(0));
 }
 
-/* Gives each element another value of about the same size, which a kernel is likely to bear. */
-kernel void scramble(global uchar *memory, ulong first, ulong count, uint width, ulong flipped,
-                     ulong for_zero)
+/* Gives each element another value of about the same size, which a kernel is likely to bear. The
+ * bits from `shift` up are flipped in one of so many `ways`, so that equal values come apart. */
+kernel void scramble(global uchar *memory, ulong first, ulong count, uint width, uint seed,
+                     uint ways, uint shift, ulong for_zero)
 {
     size_t i = first + get_global_id(0);
     if (get_global_id(0) >= count) return;
+    ulong way = 1 + (seed + ((uint)get_global_id(0) * 2654435761u >> 16)) % ways;
     ulong bits = bits_at(memory, i, width);
-    bits = bits ? bits ^ flipped : for_zero;
+    bits = (bits ? bits : for_zero) ^ way << shift;
     for (uint at = 0; at < width; at++) memory[i * width + at] = bits >> 8 * at;
+}
+
+/* The next kernel finds this in local memory, in place of zeros or of what it left there itself. */
+kernel void soil(volatile local uint *memory, uint count)
+{
+    for (uint i = get_local_id(0); i < count; i += get_local_size(0)) memory[i] = 0x40A541C3;
 }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import struct
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from benchlib.tuning.launch import KERNEL, Launch
 
 GROUP = 64
 """The local size of our own kernels."""
+MOST_SOILED_BYTES = 1 << 18
 
 
 class Device:
@@ -46,6 +48,11 @@ class Device:
                 log = re.sub(r"\S+\.cl(?=:\d)|<kernel>", KERNEL, log)  # PoCL names a copy.
                 raise BenchlibError(f"it does not build:\n{log or error}") from None
         return self._programs[text, options]
+
+    def soil_local_memory(self) -> None:
+        size = min(self.handle.local_mem_size - GROUP, MOST_SOILED_BYTES)
+        items = 32 * GROUP * self.handle.max_compute_units
+        self.run_ours("soil", items, cl.LocalMemory(size), struct.pack("I", size // 4))
 
     def run_ours(self, name: str, items: int, *arguments: object) -> None:
         """Enqueues a kernel of comparing.cl."""

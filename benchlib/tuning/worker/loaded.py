@@ -48,6 +48,10 @@ class Sources:
             program = Program(readings(*self._whole(launch.original)))
             self.effects = program.effects(launch.name)
 
+    @property
+    def may_have_atomics(self) -> bool:
+        return not self.original or bool(re.search(r"\batom(ic)?_|\batom\.", self.original))
+
     def text(self, choice: Choice) -> str:
         return self._edited if choice.edited else self.original
 
@@ -79,6 +83,7 @@ class Loaded:
         ]
         self.scratch: dict[str, Memory] = {}
         """The new buffers of an edit."""
+        self.has_new_scalars = False
         self._captured = [self._argument(argument) for argument in launch.arguments]
         self._kernels: dict[tuple[bool, bool, str], tuple[Any, list[Any]]] = {}
         self._name_memories()
@@ -110,14 +115,12 @@ class Loaded:
                 raise BenchlibError(f"the source has no kernel called {name}")
             kernel, arguments = cl.Kernel(program, name), self._captured
             if choice.edited:
-                names = new_arguments.names_of(self._kernel(self._launch.original))
-                captured, source = (
-                    dict(zip(names, arguments, strict=True)),
-                    self._sources.text(choice),
-                )
-                arguments = new_arguments.bind(
-                    kernel, source, captured, self._sources.declared, self._scratch
-                )
+                original = self._kernel(self._launch.original)
+                old = new_arguments.signature(original, self._sources.original)
+                new = new_arguments.signature(kernel, self._sources.text(choice))
+                declared = self._sources.declared
+                arguments = new_arguments.bind(new, old, arguments, declared, self._scratch)
+                self.has_new_scalars = any(p.space == "private" for p in new if p.name in declared)
             if kernel.num_args != len(arguments):
                 counts = f"{kernel.num_args} arguments, and the launch has {len(arguments)}"
                 raise BenchlibError(f"{name} takes {counts}")
@@ -195,4 +198,4 @@ def _parts(choice: Choice) -> Iterator[tuple[Size, Size, Size | None]]:
     for part in product(*cuts):
         start, size = zip(*part, strict=True)
         if all(size):
-            yield start, size, (1,) * len(whole) if any(start) else local
+            yield start, size, (1,) * len(whole) if any(map(int.__mod__, size, local)) else local

@@ -23,8 +23,21 @@ LEAST_GUARD_BYTES, MOST_GUARD_BYTES = 1 << 20, 8 << 20
 """Between these, a guard is as long as its buffer."""
 
 _cl: Any = cl._cl
-_SCRAMBLING = {"d": (1 << 50, 0x3FE7 << 48), "f": (1 << 21, 0x3F38 << 16), "e": (1 << 8, 0x39C0)}
-"""The bit that is flipped, and what a zero becomes."""
+_SCRAMBLING = {"d": (15, 47, 0x3FE6 << 48), "f": (15, 18, 0x3F30 << 16), "e": (15, 5, 0x3980)}
+"""As `scramble` in comparing.cl takes it."""
+_USUAL_GUARD = (0x40A541C3,)
+"""About 5 as a float and as two halves, and 2,700 as a double."""
+_ODD_GUARD = (
+    0xC0A5C1C3,
+    0xC0A5C1C3,
+    0x3A251A43,
+    0x3A251A43,
+    0x51257143,
+    0x51257143,
+    0x7FF87F43,
+    0x7FF87F43,
+)
+"""Negative, small, large and NaN. A stray `fmax(x, 0)` would leave the usual one as it is."""
 
 
 class Parameter(NamedTuple):
@@ -50,9 +63,8 @@ class Memory:
         self._work = self._allocate(0)
         self._input = self._expected = self._allocate(self._copies_flags)
         self._found = cl.Buffer(device.context, 0, 8)
-        # A usual float, double or half. Each guard has its own, or a copy between two would pass.
-        pattern = struct.pack("I", 0x40A541C3 + 0x10101 * (number % 64))
-        cl.enqueue_fill_buffer(self._queue, self._input, pattern, 0, self._length)
+        self._number = number
+        self.fill_guards(odd=False)
         self._image = image and _make_image(device.context, image, size)
 
     def _allocate(self, flags: int) -> cl.Buffer:
@@ -62,6 +74,14 @@ class Memory:
         return self._image or self._work.get_sub_region(self._start + offset, size)
 
     # ---- Contents
+
+    def fill_guards(self, odd: bool) -> None:
+        """Before the input is loaded. Each memory has its own, or a copy between two would pass."""
+        words = _ODD_GUARD if odd else _USUAL_GUARD
+        pattern = b"".join(
+            _uint(word + 0x10001 * (self._number % 8) + self._number // 8) for word in words
+        )
+        cl.enqueue_fill_buffer(self._queue, self._input, pattern, 0, self._length)
 
     def load_input(self, file: Path | None) -> None:
         """Without a file, zeros."""
@@ -81,9 +101,9 @@ class Memory:
 
     def scramble_input(self) -> None:
         code = self._code or ("B" if self.size % 4 else "I")
-        width, (flipped, for_zero) = struct.calcsize(code), _SCRAMBLING.get(code, (1, 1))
+        width, (ways, shift, for_zero) = struct.calcsize(code), _SCRAMBLING.get(code, (3, 0, 0))
         place = _ulong(self._start // width), _ulong(count := self.size // width)
-        how = _uint(width), _ulong(flipped), _ulong(for_zero)
+        how = *map(_uint, (width, self._number, ways, shift)), _ulong(for_zero)
         self._device.run_ours("scramble", count, self._input, *place, *how)
 
     def restore(self, with_guards: bool) -> None:

@@ -7,7 +7,7 @@ import re
 import struct
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import pyopencl as cl
 
@@ -15,64 +15,82 @@ from benchlib.model.errors import BenchlibError
 from benchlib.tuning.differences import element_code
 from benchlib.tuning.launch import KERNEL, LAUNCH, NEW_ARGUMENTS
 
-_INFO, _SPACE = cl.kernel_arg_info, cl.kernel_arg_address_qualifier
 MAX_BYTES = 1 << 32
 
+Scratch = Callable[[str, int], Any]
+"""Makes a new buffer of this name and size."""
 
-def names_of(kernel: Any) -> list[str]:
-    """Of its parameters. A binary may not know them."""
+
+class Declaration(NamedTuple):
+    name: str
+    space: Literal["private", "local", "global"] = "global"
+    type: str = ""
+    codes: str = ""
+    """Of a scalar or a vector, as `struct` spells it."""
+
+    def can_take_from(self, old: Declaration) -> bool:
+        """A pointer may change its type, and an integer its sign."""
+        is_alike = self.codes.lower() == old.codes.lower() if self.codes else self.type == old.type
+        return self.space == old.space and (self.space != "private" or is_alike)
+
+
+def signature(kernel: Any, source: str) -> list[Declaration]:
+    """A driver may not know it."""
+    info, qualifier = cl.kernel_arg_info, cl.kernel_arg_address_qualifier
+    spaces: dict[int, Any] = {qualifier.PRIVATE: "private", qualifier.LOCAL: "local"}
+
+    def declaration(at: int) -> Declaration:
+        name, type = (kernel.get_arg_info(at, key) for key in (info.NAME, info.TYPE_NAME))
+        space = spaces.get(kernel.get_arg_info(at, info.ADDRESS_QUALIFIER), "global")
+        length = int(found[0]) if (found := re.search(r"(?<=[a-z])(2|3|4|8|16)$", type)) else 1
+        return Declaration(name, space, type, (element_code(type, source) or "") * length)
+
     with suppress(cl.Error):
-        return [kernel.get_arg_info(at, _INFO.NAME) for at in range(kernel.num_args)]
-    return [f"argument {at + 1}" for at in range(kernel.num_args)]
+        return list(map(declaration, range(kernel.num_args)))
+    return [Declaration(f"argument {at + 1}") for at in range(kernel.num_args)]
 
 
 def bind(
-    kernel: Any,
-    source: str,
-    captured: Mapping[str, Any],
+    new: list[Declaration],
+    old: list[Declaration],
+    captured: list[Any],
     declared: Mapping[str, Any],
-    scratch: Callable[[str, int], Any],
+    scratch: Scratch,
 ) -> list[Any]:
     """Each is declared, or else captured under its name, or in its place if it was renamed."""
-    names, found, missing = names_of(kernel), [], []
-    renamed = dict(zip(names, captured, strict=True)) if len(names) == len(captured) else {}
+    names, places = {each.name for each in new}, {each.name: at for at, each in enumerate(old)}
     if unknown := declared.keys() - names:
         raise BenchlibError(f"{NEW_ARGUMENTS} has {min(unknown)}, which is no parameter of it")
-    for at, name in enumerate(names):
-        if name in declared:
-            found.append(_declared(kernel, at, source, declared[name], scratch))
-        elif name in captured:
-            found.append(captured[name])
-        elif name in renamed and renamed[name] not in names:
-            found.append(captured[renamed[name]])
+    found, missing = [], []
+    for at, each in enumerate(new):
+        is_renamed = len(new) == len(old) and old[at].name not in names
+        place = places.get(each.name, at if is_renamed else None)
+        if each.name in declared:
+            found.append(_declared(each, declared[each.name], scratch))
+        elif place is not None and each.can_take_from(old[place]):
+            found.append(captured[place])
         else:
-            is_value = kernel.get_arg_info(at, _INFO.ADDRESS_QUALIFIER) == _SPACE.PRIVATE
-            missing.append(f'"{name}": {"VALUE" if is_value else "BYTES"}')
+            missing.append(f'"{each.name}": {"VALUE" if each.space == "private" else "BYTES"}')
     if missing:
         entries = [f'"{name}": {json.dumps(given)}' for name, given in declared.items()] + missing
+        where = f"in place of the line in {LAUNCH}" if declared else f"on line 2 of {LAUNCH}"
         raise BenchlibError(
-            f"{KERNEL} has new parameters. Put this in {LAUNCH}, with numbers for the capitals:\n"
+            f"{KERNEL} has new parameters. Put this {where}, with numbers for the capitals:\n"
             f'  "{NEW_ARGUMENTS}": {{{", ".join(entries)}}},'
         )
     return found
 
 
-def _declared(
-    kernel: Any, at: int, source: str, given: Any, scratch: Callable[[str, int], Any]
-) -> Any:
-    name, type_name = (kernel.get_arg_info(at, key) for key in (_INFO.NAME, _INFO.TYPE_NAME))
-    space = kernel.get_arg_info(at, _INFO.ADDRESS_QUALIFIER)
-    if space == _SPACE.PRIVATE:
+def _declared(parameter: Declaration, given: Any, scratch: Scratch) -> Any:
+    name, space, type_name, codes = parameter
+    if space == "private":
         numbers = given if isinstance(given, list) else [given]
-        padding = [0] * (len(numbers) == 3)  # A vector of three has the size of four.
-        length = re.search(r"\d*$", type_name)
+        padding = [0] * (len(codes) == 3)  # A vector of three has the size of four.
         with suppress(struct.error, OverflowError):
-            if length and len(numbers) == int(length[0] or 1):
-                code = element_code(type_name, source) or ""
-                return struct.pack(code * len(numbers + padding), *numbers, *padding)
+            return struct.pack(codes + codes[: len(padding)], *numbers, *padding)
         wanted = f"a value of type {type_name}"
     elif type(given) is int and 0 < given < MAX_BYTES:
-        return cl.LocalMemory(given) if space == _SPACE.LOCAL else scratch(name, given)
+        return cl.LocalMemory(given) if space == "local" else scratch(name, given)
     else:
         wanted = "its size in bytes"
     raise BenchlibError(f"{name} in {NEW_ARGUMENTS} should be {wanted}, not {json.dumps(given)}")
