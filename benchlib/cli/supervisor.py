@@ -76,7 +76,7 @@ def end_with(status: int) -> int:
 def _wait_for(program: subprocess.Popen[bytes]) -> int:
     """A program that has left our process group is lent the terminal as it stops for it."""
     lent = False
-    while os.WIFSTOPPED(status := os.waitpid(program.pid, os.WUNTRACED)[1]):
+    while os.WIFSTOPPED(status := _next_status(program.pid)):
         if (group := os.getpgid(program.pid)) == os.getpgrp():
             continue
         number = os.WSTOPSIG(status)
@@ -89,6 +89,22 @@ def _wait_for(program: subprocess.Popen[bytes]) -> int:
         _move_terminal(group, os.getpgrp())
     program.returncode = os.waitstatus_to_exitcode(status)
     return program.returncode
+
+
+def _next_status(pid: int) -> int:
+    """A `waitpid` that blocks would hold up the handler of a signal that came just before it."""
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGCHLD])
+    with open(reader, "rb", 0) as signals, open(writer, "wb", 0):
+        before = signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+        try:
+            while not (found := os.waitpid(pid, os.WUNTRACED | os.WNOHANG))[0]:
+                signals.read(1)
+        finally:
+            signal.set_wakeup_fd(before)
+    return found[1]
 
 
 def _move_terminal(holder: int, group: int) -> bool:

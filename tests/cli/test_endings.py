@@ -185,6 +185,20 @@ while True:
     assert job.stderr.readline() == "SIGTERM SIGUSR1 SIGUSR2\n"
 
 
+def test_a_signal_that_does_not_interrupt_our_wait_is_passed_on(tmp_path):
+    """Such is one that comes just before the wait. Here another thread takes it."""
+    fault = """
+import signal, threading, time
+def take():
+    while not os.path.exists("ready"):
+        time.sleep(0.01)
+    signal.pthread_kill(threading.get_ident(), signal.SIGTERM)
+threading.Thread(target=take).start()
+"""
+    program = f"import time; open('ready', 'w'); time.sleep({HUNG_S})"
+    with_a_fault(fault, "-c", program, cwd=tmp_path, status=-signal.SIGTERM)
+
+
 @pytest.fixture
 def stoppable(start, monkeypatch):
     """The pids of `benchlib run` and of its program."""
