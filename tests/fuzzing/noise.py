@@ -40,7 +40,7 @@ def noise(pick):
         lambda: [launch("bump", f"{x}_part", size="(16,)")],
         lambda: [launch(pick("add", "blend"), f"{x}_part", y, size="(16,)")],
         lambda: [launch("blend", x, f"{y}_part", size="(16,)")],
-        lambda: _mapped(x, pick("READ", "WRITE")),
+        lambda: mapped(x, pick("READ", "WRITE")),
         lambda: _through_an_image(pick, x, y, array),
         lambda: _with_shared_memory(pick, x, later),
         lambda: [host(pick(f"look({array})", f"edit({array}, 2, i)", "assign(g1, h1)"))],
@@ -52,7 +52,7 @@ def noise(pick):
     return pick(*choices)()
 
 
-def _mapped(buffer, flag):
+def mapped(buffer, flag):
     arguments = buffer, f"cl.map_flags.{flag}", "0", "(N,)", "uint"
     return [
         Step("map", "cl.enqueue_map_buffer", arguments, assigns="m1, _"),

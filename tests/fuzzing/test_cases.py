@@ -8,6 +8,7 @@ import pytest
 from benchlib.analysis.dataflow.flow import Flow, Loss
 from benchlib.intercept import sources
 from tests.fuzzing import device
+from tests.fuzzing.noise import mapped
 from tests.fuzzing.simulation import simulate
 from tests.fuzzing.steps import (
     Program,
@@ -238,6 +239,15 @@ def test_a_wait_for_another_threads_event_orders_their_calls_to_one_queue(advise
 def test_an_upload_that_stays_must_not_count_on_a_download_that_goes(advised):
     steps = upload("a1", "h1"), download("h1", "a1"), *on("q1", ADD), finish("q1")
     assert "Download only" not in advised(*steps)["round trips"]
+
+
+def test_relying_on_a_blocking_upload_once_hides_no_later_race(advised):
+    """To benchlib a map may write, so only the upload orders it after the first launch."""
+    once, reads = launch("add", "c1", "b1").but(when="i == 0"), on("q1", *mapped("c1", "READ"))
+    said = advised(
+        once, host("edit(h1, 0, i)"), upload("a1", "h1"), *reads, finish("q1"), ADD, finish()
+    )
+    assert "wait_for=" in said["blocking launches"]
 
 
 def test_a_wait_may_fetch_after_too_many_commands_side_by_side(advised):

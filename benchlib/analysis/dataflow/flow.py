@@ -277,8 +277,8 @@ class Flow:
         return len(queues) <= 1 and queues <= self._in_order
 
     @cached_property
-    def _racing(self) -> set[int]:
-        return set() if self._is_serial else self._as_it_was.racing
+    def _racing(self) -> Collection[int]:
+        return () if self._is_serial else self._as_it_was.racing
 
     @cached_property
     def _as_it_was(self) -> Order:

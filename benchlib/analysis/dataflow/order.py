@@ -7,7 +7,7 @@ how many of its commands have surely ended. Nothing is known of the order of two
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 
 from benchlib.analysis.dataflow.accesses import Access
@@ -17,6 +17,8 @@ from benchlib.model.timeline import Command, Wait
 MAX_CHAINS = 64
 Clock = dict[int, int]
 Queue = tuple[int, int]
+Places = dict[int, list[int]]
+"""By chain, the places in it of some commands."""
 
 
 class Order:
@@ -33,20 +35,19 @@ class Order:
         A `dropped` wait does nothing. An edit may keep any of the `dropped` commands, so they can
         still race, but nothing is ordered through them.
         """
-        self.racing: set[int] = set()
-        """The buffers that one command writes while another may use them."""
+        self.racing = Counter[int]()
+        """By buffer, the pairs of commands of which one writes it while the other may use it."""
         self.fetched: dict[int, int] = {}
         """By wait, how many of the commands `for_the_host` its thread then knows to have ended."""
         self.is_whole = True
         """False if too many commands ran side by side to follow them to the end."""
         self._lengths: list[int] = []
-        self._awaited: defaultdict[int, list[int]] = defaultdict(list)
-        """By chain, the places in it of those commands."""
+        self._awaited: Places = defaultdict(list)
         self._of_dropped: dict[tuple[Queue, Source | None], int] = {}
         """The chains of the dropped commands, one for each line. They take no others."""
         self._threads, self._events = dict[int, Clock](), dict[int | None, Clock]()
         self._barriers, self._drained = dict[Queue, Clock](), dict[Queue, Clock]()
-        self._written, self._used = defaultdict[int, Clock](dict), defaultdict[int, Clock](dict)
+        self._written, self._used = (defaultdict[int, Places](dict) for _ in range(2))
 
         for call in calls:
             if isinstance(call, Wait):
@@ -56,7 +57,7 @@ class Order:
                 chain = self._enqueue(call, is_barrier, accesses[id(call)], id(call) in dropped)
                 self._awaited[chain] += [self._lengths[chain]] * (id(call) in for_the_host)
             if len(self._lengths) > MAX_CHAINS:
-                self.racing = {each.buffer for own in accesses.values() for each in own}
+                self.racing = Counter(each.buffer for own in accesses.values() for each in own)
                 self.is_whole = False
                 break
 
@@ -78,8 +79,9 @@ class Order:
         clock = _latest(before, self._threads.get(thread or 0, {}), *self._of(command.after))
         for access in accesses:
             earlier = (self._used if access.writes else self._written)[access.buffer]
-            if any(clock.get(chain, 0) < count for chain, count in earlier.items()):
-                self.racing.add(access.buffer)
+            for chain, places in earlier.items():
+                if (ended := clock.get(chain, 0)) < places[-1]:
+                    self.racing[access.buffer] += len(places) - bisect_right(places, ended)
 
         new = len(self._lengths)
         if is_dropped:
@@ -90,9 +92,9 @@ class Order:
         self._lengths += [0] * (chain == new)
         self._lengths[chain] = clock[chain] = self._lengths[chain] + 1
         for access in accesses:
-            self._used[access.buffer][chain] = clock[chain]
+            self._used[access.buffer].setdefault(chain, []).append(clock[chain])
             if access.writes:
-                self._written[access.buffer][chain] = clock[chain]
+                self._written[access.buffer].setdefault(chain, []).append(clock[chain])
         self._events[command.id] = clock
         self._drained[queue] = _latest(self._drained.get(queue, {}), clock)
         if is_barrier:
