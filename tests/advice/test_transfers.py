@@ -4,7 +4,8 @@ import itertools
 
 import pytest
 
-from benchlib.analysis import findings
+from benchlib.analysis import advice, findings
+from benchlib.model.join import Join
 from benchlib.model.source import LibraryLine
 from tests.advice.simulated import MB, Program, at, comes_true
 from tests.support import MS
@@ -239,3 +240,15 @@ def test_a_few_tiny_transfers_and_many_larger_ones_are_not_to_be_gathered():
         for _ in range(number):
             program.upload(3, 0.1, nbytes=nbytes)
         assert program.advice("tiny transfers") is None
+
+
+@pytest.mark.parametrize(
+    ("work_ms", "woken", "is_idle"), [(0.5, 5, True), (9, 0, False), (0.5, 50, False)]
+)
+def test_a_thread_that_only_ticks_reads_no_downloads(work_ms, woken, is_idle):
+    program = frames()
+    program.lines[20, "tick"]["host_ns"], program.texts[20] = round(work_ms * 1e6), None
+    program.samples[20, "tick"] = [(77, moment) for moment in range(20)]
+    joins = (Join(77, n, n + 1, None, "woken" if n < woken else "unknown") for n in range(100))
+    kinds = [each.kind for each in advice(program.snapshot(joins=tuple(joins)))]
+    assert ("unread downloads" in kinds) == is_idle

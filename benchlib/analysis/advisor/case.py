@@ -30,8 +30,8 @@ MATERIAL_NS = 5_000_000
 MANY = 100
 """Transfers, launches or waits."""
 
-LEAST_SIGNS = 4
-"""A thread that only starts, wakes now and then and ends gives fewer."""
+LEAST_WAKINGS = 4
+"""A thread that only starts and ends has fewer. One on a timer seems woken only now and then."""
 
 Upload = Command | ObjectCall
 """A write, or the making of a buffer with COPY_HOST_PTR."""
@@ -95,10 +95,15 @@ class Case:
     def has_one_thread(self) -> bool:
         """Whether only one thread did anything much, by its calls, samples and hand-overs."""
         threads = set(map(attrgetter("track.thread"), (*self.commands, *self.timeline.waits)))
-        signs = Counter(thread for line in self.lines.values() for thread, _ in line.moments)
-        signs.update(join.thread for join in self.timeline.joins if join.until == "woken")
-        least = max(LEAST_SIGNS, signs.total() / 100)
-        return len(threads | {thread for thread, count in signs.items() if count >= least}) <= 1
+        work = Counter[int]()
+        for line in self.lines.values():
+            for thread, _ in line.moments:
+                work[thread] += line.work_ns // len(line.moments)
+        threads.update(t for t, ns in work.items() if 100 * ns >= (self.snapshot.elapsed_ns or 0))
+        for thread, sleeps in grouped(self.timeline.joins, attrgetter("thread")).items():
+            if sum(s.until == "woken" for s in sleeps) >= max(LEAST_WAKINGS, len(sleeps) / 10):
+                threads.add(thread)
+        return len(threads) <= 1
 
     @cached_property
     def blocking_waits(self) -> dict[int | None, Wait]:
