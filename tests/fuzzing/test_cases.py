@@ -250,6 +250,17 @@ def test_relying_on_a_blocking_upload_once_hides_no_later_race(advised):
     assert "wait_for=" in said["blocking launches"]
 
 
+def test_a_wait_may_order_another_thread_that_seems_to_rely_on_a_blocking_upload(advised):
+    others = upload("b1", "h1").but(thread=1), ADD.but(thread=1, queue="q1")
+    assert not advised(BUMP, finish(), *others, finish("q1"))["early waits"]
+
+
+def test_a_wait_may_be_for_a_command_before_the_first_recorded_one(advised):
+    unseen = BUMP.but(is_paused=True, when="i == 0")
+    said = advised(unseen, launch("bump", "b1"), finish(), ADD.but(queue="q1"))
+    assert said["blocking launches"].startswith("If no unrecorded command was still running")
+
+
 def test_a_wait_may_fetch_after_too_many_commands_side_by_side(advised):
     crowd = command("copy", "a1", "b1", byte_count=4, dst_offset="4 * j").but(queue="q2", times=70)
     pending = download("h1", "c1", is_blocking=False), crowd, finish("q2")

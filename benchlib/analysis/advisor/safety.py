@@ -46,7 +46,8 @@ def dropping(
     if any(isinstance(call, Wait) for call in gone) and stamps_later(case) not in edit:
         edit += ", and wait for an event before reading its profile"
     exposed = NOT_EXPOSED * (loss is Loss.MAYBE_A_RESULT)
-    return Change(provided(case, edit, condition, exposed), gone, swapped)
+    earlier = "no unrecorded command was still running" * case.flow.may_order_earlier(gone)
+    return Change(provided(case, edit, condition, exposed, earlier), gone, swapped)
 
 
 def fits(case: Case, change: Change) -> bool:

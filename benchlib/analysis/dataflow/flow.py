@@ -47,11 +47,13 @@ class Flow:
         """`commands` are in the order of calling, from where the timeline has every call."""
         self._timeline, self._commands, self._effects_of = snapshot.timeline, commands, effects_of
         self._markers = [marker for marker in self._timeline.markers if marker.track]
+        after_unseen = [c.after_unseen for c in sorted([*commands, *self._markers], key=_called)]
+        self._begins_late = any(after_unseen[:1])
         self.is_complete = not (
             snapshot.coverage.missing
             or _is_interleaved(self._timeline)
             or "unseen loader" in (snapshot.processes[0].sources or ())
-            or any(c.after_unseen for c in sorted([*commands, *self._markers], key=_called)[1:])
+            or any(after_unseen[1:])
             or not all(command.track for command in self._timeline.commands)
         )
         """Whether every command was seen."""
@@ -205,6 +207,8 @@ class Flow:
         pairs = [(was, self._order(ignored | dropped)) for ignored, was in readings]
         if not all(before.is_whole for before, _ in pairs):
             return Loss.UNKNOWN
+        if any(before.racing for before, _ in pairs) and len(set(map(_thread, self._calls))) > 1:
+            return Loss.UNKNOWN  # One of these calls may order them, through a hand-over in Python.
         if any(after.racing - before.racing for before, after in pairs):
             return Loss.ORDER
         if any(after.fetched != before.fetched for before, after in pairs):
@@ -217,6 +221,10 @@ class Flow:
             isinstance(c, Wait) or c.kind == "sync" or c.after or c.id in self._awaited
             for c in calls
         )
+
+    def may_order_earlier(self, calls: Iterable[Command | Wait]) -> bool:
+        """Whether they may order other queues after commands from before the first seen one."""
+        return self._begins_late and not self._is_serial and self.may_order(calls)
 
     @cached_property
     def _awaited(self) -> set[int]:
