@@ -35,13 +35,14 @@ def shared():
         context = create_context()
         program = cl.Program(context, kernels.source()).build()
         orders = 0, 0, PROPERTIES.OUT_OF_ORDER_EXEC_MODE_ENABLE
+        # Intel's optimizer crashes on that kernel, and PoCL 7 gets it wrong without its own.
+        for_chain = "-cl-opt-disable" * ("Intel" in context.devices[0].platform.name)
         has_svm = bool(has_fine_grain_buffer_svm(context.devices[0]))
         return SimpleNamespace(
             context=context,
             program=program,
             kernels=SimpleNamespace(**{k.function_name: k for k in program.all_kernels()}),
-            # Intel's optimizer crashes on it.
-            chain=cl.Program(context, kernels.chain_source()).build("-cl-opt-disable").chain,
+            chain=cl.Program(context, kernels.chain_source()).build(for_chain).chain,
             queues=[
                 cl.CommandQueue(context, None, PROPERTIES.PROFILING_ENABLE | x) for x in orders
             ],
