@@ -238,6 +238,7 @@ class Timeline:
     builds: tuple[Wait, ...] = optional(())
     joins: tuple[Join, ...] = optional(())
     objects: tuple[ObjectCall, ...] = optional(())
+    dropped_objects: int = optional(0)
     buffers: tuple[Buffer, ...] = optional(())
     elsewhere_ns: int | None = optional(None)
     """When another `Benchmark` first got a command, after this one's first."""

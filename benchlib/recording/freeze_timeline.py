@@ -71,6 +71,7 @@ def timeline(reading: Reading, activity: Activity, now: int, timed: int, keep: b
                 Wait, partial(_build_columns, repeated), window.builds.latest(limit), limit, zero
             ),
             objects=make(ObjectCall, _object_columns, window.objects.latest(limit), limit, zero),
+            dropped_objects=max(window.objects.size - limit, 0),
             buffers=tuple(Buffer(*each) for each in sorted(live_buffers()) if each[0] in used),
             elsewhere_ns=activity.elsewhere_ns and activity.elsewhere_ns - zero,
             call_overhead_ns=overhead.per_call_ns(reading.tree),

@@ -193,6 +193,12 @@ def test_the_first_upload_stays_if_it_is_before_the_cut(advised):
     assert "leave the upload out after the first time" in said["round trips"]
 
 
+def test_a_cut_may_take_only_the_making_of_buffers(advised):
+    written = copy("a1", "b1").but(when="i == 0")
+    said = advised(make("a1", "h1"), ADD, written, timeline=14)
+    assert "the calls before the cut" in said["repeated uploads"]
+
+
 # ---- Waits
 
 

@@ -71,7 +71,7 @@ class Case:
         """The program's lines that have sampled host time."""
 
         self.since_ns = since_ns = graph.kept_since(snapshot)
-        self.is_cut = since_ns > 0
+        self.is_cut = since_ns > 0 or bool(self.timeline.objects and self.timeline.dropped_objects)
         seen = [c for c in self.timeline.commands if c.track and (c.called_ns or 0) >= since_ns]
         self.commands = sorted(seen, key=attrgetter("called_ns"))
         """The commands whose calls were seen, in the order of calling."""
