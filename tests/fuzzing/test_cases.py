@@ -305,6 +305,11 @@ def test_no_chain_joins_a_loops_end_with_its_start_after_a_cut(advised, timeline
     assert not advised(*loop, timeline=timeline)["fusable launches"]
 
 
+def test_the_fuzzer_fuses_no_half_of_a_chain(advised):
+    steps = BUMP, other("program.bump", "k1"), BUMP.but(function="k1")
+    assert advised(*steps, launch("by_helper", "a1", "c1"))["fusable launches"]
+
+
 def test_a_kernel_with_a_namesake_is_fused(advised):
     assert advised(*NAMESAKE, BUMP, ADD, download("h1", "c1"))["fusable launches"]
 

@@ -1,6 +1,7 @@
 """The edits for launches."""
 
 import re
+from collections import Counter
 
 from tests.fuzzing.edits.piece import (
     FalseClaim,
@@ -72,7 +73,7 @@ def loop_inside(piece, works_out):
 def fuse(piece):
     _of_its_kernel(piece)
     names = piece.subject.split(", ")
-    if set(names) != set(map(kernel_of, piece.steps.values())):
+    if Counter(names) - Counter(map(kernel_of, piece.steps.values())):
         return None  # A kernel in a variable is not among those that can be chained.
     return piece.edited(lambda step: _gathered(step, len(names)))
 
