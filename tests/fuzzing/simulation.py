@@ -149,7 +149,7 @@ class Simulation(World):
     # ---- The host
 
     def new_pool(self, queue):
-        return _Pool()
+        return _Pool(self)
 
     def alias(self, buffer):
         return copy(buffer) if type(buffer) is View else buffer
@@ -283,20 +283,25 @@ class _Kernel:
 
 
 class _Pool:
-    """Like pyopencl's, it has a block back as soon as the program drops it."""
+    """Like pyopencl's, it has a block back as soon as the program drops it.
 
-    def __init__(self):
-        self.free = {}
+    A thread that takes a block does so after all the calls of the one that dropped it.
+    """
+
+    def __init__(self, run):
+        self.run, self.free = run, {}
 
     def allocate(self, size):
-        free = self.free.setdefault(size, [])
-        return _Block(free.pop() if free else Memory(), size // 4, free)
+        free, known = self.free.setdefault(size, []), self.run._known()
+        memory, handed_on = free.pop() if free else (Memory(), {})
+        known |= {name: known.get(name, 0) | bits for name, bits in handed_on.items()}
+        return _Block(memory, size // 4, self.run, free)
 
 
 class _Block(View):
-    def __init__(self, memory, length, free):
+    def __init__(self, memory, length, run, free):
         super().__init__(memory, 0, length)
-        self.free = free
+        self.run, self.free = run, free
 
     def __del__(self):
-        self.free.append(self.memory)
+        self.free.append((self.memory, self.run._known().copy()))

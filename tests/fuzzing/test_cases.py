@@ -310,6 +310,13 @@ def test_the_fuzzer_fuses_no_half_of_a_chain(advised):
     assert advised(*steps, launch("by_helper", "a1", "c1"))["fusable launches"]
 
 
+def test_two_threads_can_share_a_pool_for_one_queue(advised):
+    first = make("b1"), launch("blend", "a1", "b1"), launch("add", "b1", "a1")
+    second = make("d1"), launch("by_macro", "c1", "d1"), launch("by_helper", "d1", "c1")
+    steps = (step.but(thread=n) for n, own in [(1, first), (2, second)] for step in own)
+    assert "MemoryPool" in advised(*steps)["allocations"]
+
+
 def test_a_kernel_with_a_namesake_is_fused(advised):
     assert advised(*NAMESAKE, BUMP, ADD, download("h1", "c1"))["fusable launches"]
 
