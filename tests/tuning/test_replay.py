@@ -46,7 +46,7 @@ def test_a_released_launch_replays_on_any_device(released, replay):
 def test_a_device_that_is_not_there_is_answered_with_those_that_are(released, replay):
     status, said = replay(released, "--device", "99:0")
     assert status == 2
-    assert re.search(r"cannot run on 99:0: no such device .* \d+:0 is ", said)
+    assert re.search(r"cannot run on 99:0: there is no such device. \d+:0 is ", said)
 
 
 @pytest.mark.parametrize(

@@ -80,9 +80,14 @@ def _own_device(launch: Launch) -> cl.Device | None:
 
 
 def _choose(named: str | None) -> cl.Device:
-    try:
-        answers = None if named is None else named.split(":")
-        return cl.create_some_context(interactive=False, answers=answers).devices[0]
-    except cl.Error as error:
-        there = "; ".join(f"{key} is {each.name.strip()}" for key, each in all_devices().items())
-        raise BenchlibError(f"no such device could be opened ({error}). {there}") from None
+    """Each part of a name is a number, or a piece of a platform's or a device's name."""
+    if named is None:
+        return cl.create_some_context(interactive=False).devices[0]
+    devices = all_devices()
+    for key, device in devices.items():
+        names = device.platform.name.lower(), device.name.lower()
+        parts = zip(named.lower().split(":", 1), key.split(":"), names, strict=False)
+        if all(part == number if part.isdigit() else part in name for part, number, name in parts):
+            return device
+    there = "; ".join(f"{key} is {device.name.strip()}" for key, device in devices.items())
+    raise BenchlibError(f"there is no such device. {there}")
