@@ -70,7 +70,7 @@ def attempts():
             return
 
 
-def python(*arguments, env=None, status=0, **options):
+def python(*arguments, env=None, status=0, timeout=HUNG_S, **options):
     """Run a fresh interpreter, and check its exit status unless that is None."""
     result = subprocess.run(
         [sys.executable, *map(str, arguments)],
@@ -78,7 +78,7 @@ def python(*arguments, env=None, status=0, **options):
         cwd=options.pop("cwd", REPOSITORY),
         capture_output=True,
         encoding="utf-8",
-        timeout=HUNG_S,
+        timeout=timeout,
         **options,
     )
     assert status is None or result.returncode == status, result.stdout + result.stderr
