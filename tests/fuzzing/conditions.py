@@ -51,6 +51,7 @@ _OF_THE_PROGRAM = {
     "the last bits of floating-point results may change": lambda program: True,
     "no other thread or process reads that memory": lambda program: True,
     "no unrecorded command was still running": lambda program: "paused" not in program.text,
+    "the unrecorded calls were like these": lambda program: "paused" not in program.text,
     "the calls before the cut were like these": lambda program: program.is_regular,
     r"the host reads no buffer directly \(USE_HOST_PTR, SVM\)": (
         lambda program: not re.search(r"USE_HOST_PTR|svm\(", program.text)
@@ -77,7 +78,12 @@ def _holds(piece, condition):
         if re.fullmatch(pattern, condition):
             differing = [(one, other) for one, other in pairs_of(piece) if one != other]
             is_seen = any(_sample(one) != _sample(other) for one, other in differing)
-            if is_seen and "reset()" in piece.program.text:  # Else the timeline is cut.
+            # Without a reset, the timeline is cut.
+            if (
+                is_seen
+                and "reset()" in piece.program.text
+                and "unrecorded calls" not in piece.change
+            ):
                 raise SeenFalse(condition)
             return not differing
     return next(f for p, f in _OF_THE_PROGRAM.items() if re.fullmatch(p, condition))(piece.program)

@@ -264,7 +264,9 @@ def test_a_wait_may_order_another_thread_that_seems_to_rely_on_a_blocking_upload
 def test_a_wait_may_be_for_a_command_before_the_first_recorded_one(advised):
     unseen = BUMP.but(is_paused=True, when="i == 0")
     said = advised(unseen, launch("bump", "b1"), finish(), ADD.but(queue="q1"))
-    assert said["blocking launches"].startswith("If no unrecorded command was still running")
+    assert said["blocking launches"].startswith(
+        "If no unrecorded command was still running and the unrecorded calls were like these"
+    )
 
 
 def test_a_wait_may_fetch_after_too_many_commands_side_by_side(advised):

@@ -28,7 +28,8 @@ class Change(NamedTuple):
 
 def provided(case: Case, edit: str, *conditions: str) -> str:
     """The sentence for an edit that the flow allows, led by what the user has to check."""
-    cut = "the calls before the cut were like these" * case.is_cut
+    unrecorded = "the unrecorded calls were like these" * case.flow.begins_late
+    cut = "the calls before the cut were like these" if case.is_cut else unrecorded
     if leading := " and ".join(filter(None, (*conditions, cut))):
         return f"If {leading}, {edit}"
     return edit[0].upper() + edit[1:]

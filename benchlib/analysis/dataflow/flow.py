@@ -48,7 +48,8 @@ class Flow:
         self._timeline, self._commands, self._effects_of = snapshot.timeline, commands, effects_of
         self._markers = [marker for marker in self._timeline.markers if marker.track]
         after_unseen = [c.after_unseen for c in sorted([*commands, *self._markers], key=_called)]
-        self._begins_late = any(after_unseen[:1])
+        self.begins_late = any(after_unseen[:1])
+        """Whether commands went unrecorded before the first one, as in a paused warm-up."""
         self.is_complete = not (
             snapshot.coverage.missing
             or _is_interleaved(self._timeline)
@@ -224,7 +225,7 @@ class Flow:
 
     def may_order_earlier(self, calls: Iterable[Command | Wait]) -> bool:
         """Whether they may order other queues after commands from before the first seen one."""
-        return self._begins_late and not self._is_serial and self.may_order(calls)
+        return self.begins_late and not self._is_serial and self.may_order(calls)
 
     @cached_property
     def _awaited(self) -> set[int]:

@@ -47,7 +47,8 @@ def _suggestion(case: Case, op: Operation, variants: list[Variant]) -> Suggestio
     saving = savings.faster(launches, sum(variant.device_ns for variant in variants), factor)
     lines = {launch.source for launch in launches}
     there = {c.local_size for c in case.by_name.get(op.name, ()) if c.source in lines}
-    change = _change(op, {worst.local_size, *there}, good, case.flow.is_complete)
+    saw_all = case.flow.is_complete and not case.flow.begins_late
+    change = _change(op, {worst.local_size, *there}, good, saw_all)
     return Suggestion(about, f"{cause}{worst.preferred_multiple}", change, saving)
 
 
