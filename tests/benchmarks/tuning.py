@@ -26,6 +26,8 @@ from tests.benchmarks import slow_kernels
 from tests.support import REPOSITORY, cli, python
 
 UNITS = {"µs": 1e-6, "ms": 1e-3, "s": 1}
+WRITTEN_BYTES = 2 << 30
+"""To learn how fast files are written. The first few are faster, in memory that was just freed."""
 PREDICTION = re.compile(r"The run: .* → about ([\d.]+) (\w+)\.")
 
 
@@ -129,7 +131,7 @@ kernels = cl.Program(context, "".join(source % each for each in enumerate(bodies
 kernels, a, b = kernels.all_kernels(), cl.Buffer(context, 0, size), cl.Buffer(context, 0, size)
 cl.enqueue_fill_buffer(queue, a, np.float32(1), 0, size)
 began, steps = time.monotonic(), 0
-while steps < int(sys.argv[2]) if sys.argv[2:] else time.monotonic() < began + seconds:
+while steps < int(sys.argv[2]) if sys.argv[2:] else steps < 2 or time.monotonic() < began + seconds:
     for kernel in kernels:
         kernel(queue, (size // 4,), (64,), a, b)
         a, b = b, a
@@ -152,8 +154,9 @@ def costs(options):
             tuned = [
                 capture.launches(name, profile) for name in tune_command._chosen(profile, None)
             ]
-            files = [file for each in tuned for folder in each for file in folder.iterdir()]
-            writing_s = seconds(write, Path(notes, "plain"), sum(f.stat().st_size for f in files))
+            stats = [file.stat() for each in tuned for f in each for file in f.iterdir()]
+            kept = sum({stat.st_ino: stat.st_size for stat in stats}.values())
+            writing_s = seconds(write, Path(notes, "plain")) * kept / WRITTEN_BYTES
             ratio = (captured_s - writing_s) / plain_s
             print(
                 f"{megabytes} MB: {plain_s:.1f} s, and {captured_s:.1f} s with capturing. ", end=""
@@ -177,9 +180,9 @@ def seconds(function, *arguments):
     return time.monotonic() - began
 
 
-def write(path, size):
+def write(path):
     with open(path, "wb") as file:
-        file.writelines([bytes(1 << 20)] * (size >> 20))
+        file.writelines([bytes(1 << 20)] * (WRITTEN_BYTES >> 20))
     path.unlink()
 
 

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from array import array
+from pathlib import Path
 
 import pyopencl as cl
 import pytest
@@ -47,6 +48,12 @@ def test_all_of_a_few_small_launches_are_kept_and_the_first_is_checked_first(twi
     others = list(read_others(twice).values())
     assert sorted(each.number for each in [read_launch(twice), *others]) == [*range(1, 10)]
     assert [each.is_first for each in [read_launch(twice), *others][:2]].count(True) == 1
+
+
+def test_an_unchanged_buffer_is_written_once(program_run):
+    capture, profile = program_run
+    files = [folder / "memory0.before.bin" for folder in capture.launches("twice", profile)]
+    assert len({file.stat().st_ino for file in files}) == len(set(map(Path.read_bytes, files))) == 2
 
 
 def test_a_late_launch_is_kept_if_a_scalar_changes_there(captured):

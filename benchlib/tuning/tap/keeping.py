@@ -21,7 +21,7 @@ LEAST_SHARE = 0.1
 MAX_KERNELS, MAX_SIZES = 8, 3
 MAX_SPARES, MAX_SPARE_BYTES, MAX_UNUSUAL = 128, 64_000_000, 2
 """Of each kernel. So many unusual launches may be of any size."""
-EXTRA_SHARE, LEAST_EXTRA_NS = 0.5, 1_000_000_000
+EXTRA_SHARE, LEAST_EXTRA_NS = 0.3, 1_000_000_000
 """What capturing may take, beyond the launches that will be tuned: of the program's own time."""
 
 _total_ns = attrgetter("total_ns")
@@ -97,7 +97,11 @@ class Keeping:
         kernel, leaders = variant.kernel, self._leaders()
         is_due = variant.launches >= 2 * variant.tried_at
         is_missed = variant not in kernel.typical and 2 * variant.total_ns > kernel.total_ns
-        if is_due and kernel in leaders and (is_missed or not kernel.captures):
+        if (
+            is_due
+            and kernel in leaders
+            and (not kernel.captures or (is_missed and kernel is leaders[0]))
+        ):
             return True
         if _is_out(kernel, self._kept, MAX_KERNELS):
             return False

@@ -22,6 +22,7 @@ from benchlib.runtime.originals import get_ident, now_ns
 from benchlib.tuning import launch as files
 from benchlib.tuning.launch import Choice, Launch, Memory, Size
 from benchlib.tuning.tap.arguments import Span, Tapped, Uncapturable, describe
+from benchlib.tuning.tap.contents import Contents, holds
 from benchlib.tuning.tap.keeping import Captured, Keeping, Variant
 from benchlib.tuning.tap.programs import Programs
 
@@ -78,7 +79,7 @@ class Tap:
         """`settings` are the drivers', as the program was given them."""
         self._native, self._only, self._staging, self._refusals = native, only, staging, refusals
         self._settings = settings
-        self._programs, self._keeping = Programs(), Keeping()
+        self._programs, self._keeping, self._contents = Programs(), Keeping(), Contents()
         self._launching: dict[int, Seen] = {}
         """By thread."""
         self._untimed: deque[Seen] = deque(maxlen=1_000)
@@ -161,7 +162,10 @@ class Tap:
             )
             with _deleted_on_error(Path(tempfile.mkdtemp(dir=self._staging))) as folder:
                 built.save(folder, queue.device.int_ptr)
-                zeros = [_save(folder, i, "before", span, queue) for i, span in enumerate(spans)]
+                zeros = [
+                    self._contents.save(folder / files.data_file(index, "before"), span, queue)
+                    for index, span in enumerate(spans)
+                ]
                 launch = attrs.evolve(launch, on_zeros=all(zeros))
                 seen.begun = Begun(folder, launch, queue, spans, spent_ns)
 
@@ -191,10 +195,8 @@ class Tap:
             return
         memories = []
         for index, span in enumerate(spans):
-            with open(folder / files.data_file(index, "before"), "rb") as before:
-                changed = any(before.read(len(chunk)) != chunk for chunk in span.chunks(queue))
-            if changed:
-                _save(folder, index, "after", span, queue)
+            if changed := not holds(folder / files.data_file(index, "before"), span, queue):
+                self._contents.save(folder / files.data_file(index, "after"), span, queue)
             memories.append(Memory(span.size, changed, span[0].image))
         launch = attrs.evolve(launch, memories=tuple(memories), duration_ns=duration_ns)
         files.write_launch(folder, launch)
@@ -236,16 +238,6 @@ def check_room(size: int, folder: Path) -> None:
             f"its buffers hold {scaled(size, 'B')}, and the disk has only {scaled(free, 'B')} "
             "free. Choose a folder on another with -o"
         )
-
-
-def _save(folder: Path, index: int, when: files.When, span: Span, queue: Any) -> bool:
-    """Returns whether it holds only zeros."""
-    is_zero = True
-    with files.create(folder / files.data_file(index, when)) as file:
-        for chunk in span.chunks(queue):
-            file.write(chunk)
-            is_zero = is_zero and chunk == bytes(len(chunk))
-    return is_zero
 
 
 @contextmanager
