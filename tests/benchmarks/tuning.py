@@ -144,34 +144,34 @@ print(steps, file=sys.stderr)
 
 def costs(options):
     for megabytes in options.names or ("2", "200", "2000"):
-        steps = python("-c", PIPELINE, megabytes).stderr.split()[-1]
-        program = ["-c", PIPELINE, megabytes, steps]
-        with tempfile.TemporaryDirectory() as notes, tempfile.TemporaryDirectory() as staging:
-            capture = Capture(Path(notes), Path(staging))
-            plain_s = median(seconds(python, *program) for _ in range(3))
-            captured_s = seconds(capture.run, program, None)
-            profile = Profile(load_merged(capture.saved_runs()))
-            tuned = [
-                capture.launches(name, profile) for name in tune_command._chosen(profile, None)
-            ]
-            stats = [file.stat() for each in tuned for f in each for file in f.iterdir()]
-            kept = sum({stat.st_ino: stat.st_size for stat in stats}.values())
-            writing_s = seconds(write, Path(notes, "plain")) * kept / WRITTEN_BYTES
-            ratio = (captured_s - writing_s) / plain_s
-            print(
-                f"{megabytes} MB: {plain_s:.1f} s, and {captured_s:.1f} s with capturing. ", end=""
-            )
-            print(f"Less {writing_s:.1f} s to write what is kept, that is {ratio:.2f} times.")
-            folders.install(tuned[0], folder := Path(notes, "launch"))
-            with Replayer(folder, 60) as replayer:
-                original, kernel_s = replayer.launch.original, replayer.baseline.duration_ns / 1e9
-                trial_s = median(seconds(replayer.trial, original) for _ in range(5))
-            print(
-                f"  A trial takes {trial_s * 1e3:.1f} ms, and its kernel {kernel_s * 1e3:.1f} ms."
-            )
-            deadline_s = options.seconds
-            search_s = seconds(tune_command._tune, folder, profile, deadline_s, deadline_s, 1)
-            print(f"  A search of {deadline_s:g} s takes {search_s:.1f} s.")
+        program = ["-c", PIPELINE, megabytes, python("-c", PIPELINE, megabytes).stderr.split()[-1]]
+        ratios = []
+        for _ in range(options.repeats):
+            with tempfile.TemporaryDirectory() as notes, tempfile.TemporaryDirectory() as staging:
+                capture = Capture(Path(notes), Path(staging))
+                plain_s, captured_s = seconds(python, *program), seconds(capture.run, program, None)
+                profile = Profile(load_merged(capture.saved_runs()))
+                tuned = [capture.launches(n, profile) for n in tune_command._chosen(profile, None)]
+                stats = [file.stat() for each in tuned for f in each for file in f.iterdir()]
+                kept = sum({stat.st_ino: stat.st_size for stat in stats}.values())
+                writing_s = seconds(write, Path(notes, "plain")) * kept / WRITTEN_BYTES
+                ratios.append((captured_s - writing_s) / plain_s)
+                if len(ratios) == options.repeats:
+                    folders.install(tuned[0], Path(notes, "launch"))
+                    trial_and_search(Path(notes, "launch"), profile, options.seconds)
+        spread = ", ".join(f"{ratio:.2f}" for ratio in sorted(ratios))
+        print(
+            f"=> {megabytes} MB: less writing what is kept, capturing takes {spread} times as long"
+        )
+
+
+def trial_and_search(folder, profile, limit_s):
+    with Replayer(folder, 60) as replayer:
+        original, kernel_s = replayer.launch.original, replayer.baseline.duration_ns / 1e9
+        trial_s = median(seconds(replayer.trial, original) for _ in range(5))
+    search_s = seconds(tune_command._tune, folder, profile, limit_s, limit_s, 1)
+    print(f"=> A trial takes {trial_s * 1e3:.1f} ms, and its kernel {kernel_s * 1e3:.1f} ms.")
+    print(f"=> A search of {limit_s:g} s takes {search_s:.1f} s.")
 
 
 def seconds(function, *arguments):
