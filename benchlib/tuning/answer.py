@@ -62,16 +62,16 @@ class Answer:
         best, padded, smaller, doubtful = self.outcome
         if best.speedup > 1:
             yield f"{faster(best)}, with equal results.", best
+        guard = " The kernel must then return at once for the added work items"
+        if self._baseline.limits.by_size or not self._launch.has_source:
+            guard += ", and be given the unpadded size to use in place of get_global_size"
         if padded:
-            edit = "The kernel must then return at once for the added work items"
-            if self._baseline.limits.by_size or not self._launch.has_source:
-                edit += ", and be given the unpadded size to use in place of get_global_size"
-            yield f"{faster(padded)}. {edit}.", padded
+            yield f"{faster(padded)}.{guard}.", padded
         if smaller:
             doubt = "Check whether the other work items are ever needed."
             yield f"{faster(smaller)}, with equal results. {doubt}", smaller
         for gain, objection in doubtful:
-            yield f"{faster(gain)}, but {objection}.", gain
+            yield f"{faster(gain)}, but {objection}." + f"{guard}." * gain.choice.padded, gain
 
     def _worth(self, gain: Gain) -> str:
         launch, profile = self._launch, self._profile
@@ -98,9 +98,7 @@ class Answer:
         if found.sizes_tried < 2 and limits.uses_local_memory:
             return f"keep {size}, for which its local memory was sized"
         if found.sizes_tried < 2:
-            return (
-                "no other local size divides every global size of that line, and keeps the results"
-            )
+            return "no other local size suits every global size of that line"
         return f"{size} is already the best of the {found.sizes_tried} sizes that work"
 
     def _caveats(self) -> Iterator[str]:
@@ -118,9 +116,8 @@ class Answer:
             yield f"each global size of that line must stay a multiple of {best.choice.local_size}."
         if (gain := best if best.speedup > 1 else padded or smaller) is None:
             return
-        others = profile.shares_its_line(launch) or ["other builds"] * profile.has_other_builds(
-            launch
-        )
+        builds = ["other builds"] if profile.has_other_builds(launch) else []
+        others = profile.shares_its_line(launch) or builds
         if others and attrs.evolve(gain.choice, options=launch.options) != launch.original:
             yield f"change the sizes for this kernel alone: that line also launches {others[0]}."
         if noise := self._baseline.noise:

@@ -186,6 +186,14 @@ def test_a_damaged_or_foreign_launch_is_refused(twice, replay, change, cause):
     assert cause in said
 
 
+def test_an_empty_source_lets_no_foreign_binary_in(released, replay):
+    (released / "original.cl").write_text("")
+    (released / "program.bin").symlink_to("read as a binary")
+    status, said = replay(released)
+    assert status == 2
+    assert "program.bin" not in said
+
+
 @pytest.mark.parametrize("name", ["launch.json", "kernel.cl"])
 def test_a_huge_file_is_refused_unread(twice, replay, name):
     os.truncate(twice / name, 3 << 30)

@@ -224,3 +224,8 @@ def test_only_a_full_search_calls_a_size_the_best(search):
     assert "best" not in hurried.said
     assert "less likely local sizes untried. To go further, give --seconds" in hurried.said
     assert 0.7 * 60 < hurried.seconds <= 60
+
+
+def test_padding_that_could_not_be_checked_still_comes_with_its_guard(search):
+    found = search((10_007,), None, larger_is_faster, baseline={"is_erratic": True, "noise": WRONG})
+    assert "cannot be checked. The kernel must then return at once" in found.said

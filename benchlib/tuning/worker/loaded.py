@@ -40,6 +40,7 @@ class Sources:
 
     def __init__(self, folder: Path, launch: Launch) -> None:
         self._folder, self.original, self._edited = folder, "", ""
+        self._has_source = launch.has_source
         self.declared = files.read_new_arguments(folder)
         self.effects: Effects | None = None
         if launch.has_source:
@@ -57,7 +58,7 @@ class Sources:
 
     def for_build(self, choice: Choice) -> tuple[str | bytes, str]:
         """The source or the binary, and the options."""
-        if not self.original:
+        if not self._has_source:
             return (self._folder / files.BINARY).read_bytes(), choice.options
         source, options = self._whole(choice)
         if choice.padded:  # The kernel must go on seeing the size that the program meant.
