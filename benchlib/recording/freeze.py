@@ -231,7 +231,8 @@ def _process(recording: Recording, reading: Reading, is_checkpoint: bool) -> Pro
     if version := getattr(sys.modules.get("pyopencl"), "VERSION_TEXT", None):
         versions["pyopencl"] = version
     seconds, microseconds = divmod(int(recording.date * 1e6), 1_000_000)
-    system_ns, faulted_bytes, queued_ns = usage.now(not is_checkpoint).since(recording.usage_before)
+    used = usage.now(not is_checkpoint).since(recording.usage_before)
+    system_ns, faulted_bytes, queued_ns = used if reading.tree.real_time else (0, None, 0)
     return Process(
         recording.id,
         host=platform.node(),
@@ -249,7 +250,7 @@ def _process(recording: Recording, reading: Reading, is_checkpoint: bool) -> Pro
         why_uncompiled=compiled.obstacle(),
         system_ns=system_ns,
         faulted_bytes=faulted_bytes,
-        queued_ns=queued_ns if reading.tree.real_time else 0,
+        queued_ns=queued_ns,
         installed_gpu=None if is_checkpoint else installed_gpu(),
         name=lineage.process_name(),
         parent_pid=lineage.parent_pid(),
