@@ -71,11 +71,8 @@ class Capture:
             """A first launch may be a warm-up, so it is taken only if it alone does the work."""
             launch = staged[folder]
             flaws = profile.is_idle(launch), launch.on_zeros, launch.is_first
-            return (
-                cost[folder],
-                [not flaw for flaw in flaws],
-                launch.number * (launch.duration_ns or 0),
-            )
+            weight_ns = launch.number * (launch.duration_ns or 0)
+            return cost[folder], [not flaw for flaw in flaws], weight_ns
 
         main = staged.pop(folder := max(staged, key=merit))
         trust.vouch_for(folder, main)

@@ -70,9 +70,8 @@ def decide(
     # Where a size is wrong, so is each option that was tried with it.
     is_wrong_size = found.sized and found.sized.choice in checks.objections
     unsure = [] if is_wrong_size else [found.sized, *found.options]
-    unsure += (
-        [found.padded] if found.padded and found.padded.choice not in checks.objections else []
-    )
+    if found.padded and found.padded.choice not in checks.objections:
+        unsure.append(found.padded)
     doubtful = [
         Doubtful(gain, why)
         for gain in unsure

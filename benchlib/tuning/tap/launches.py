@@ -115,7 +115,7 @@ class Tap:
         variant = self._keeping.variant((name, known_as.digest or call.program), (whole, local))
         variant.launches += call.stands_for
         # If a program is built again and again, every launch is shown. Thin those out likewise.
-        if variant.launches < 1.1 * variant.seen_at - 6 and not call.is_unusual:
+        if variant.launches - variant.seen_at < variant.seen_at // 10 - 6 and not call.is_unusual:
             return
         seen = self._launching[get_ident()] = Seen(variant, variant.launches - variant.seen_at)
         is_first, variant.kernel.is_new = variant.kernel.is_new, False

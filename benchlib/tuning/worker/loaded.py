@@ -27,6 +27,7 @@ from benchlib.tuning.worker.device import Device
 from benchlib.tuning.worker.memory import Memory, Parameter
 
 _GROUPS = re.compile(r"\b(get_(local_|group_id|num_groups)|(work|sub)_group_(?!size\b))")
+_SIZES = re.compile(r"\bget_(?:global_size|num_groups|global_linear_id)\b")
 _IMAGE_CODES = {0x10DE: "f", 0x10DD: "e", 0x10D2: "B", 0x10D3: "H"}
 _IMAGE_CODES |= dict(zip(range(0x10D7, 0x10DD), "bhiBHI", strict=True))
 _OWN_LOCAL_BYTES = 8
@@ -166,9 +167,7 @@ class Loaded:
             any(kernel.get_work_group_info(info.COMPILE_WORK_GROUP_SIZE, device)),
             uses_local or bool(effects and effects.local_memory),
             uses_local or by_group,
-            effects.by_size
-            if effects
-            else tuple(sorted({*re.findall(r"get_global_[sl]\w+", source)})),
+            effects.by_size if effects else tuple(sorted({*_SIZES.findall(source)})),
         )
 
     def run(self, choice: Choice, patience_s: float) -> int:

@@ -27,16 +27,7 @@ _SCRAMBLING = {"d": (15, 47, 0x3FE6 << 48), "f": (15, 18, 0x3F30 << 16), "e": (1
 """As `scramble` in comparing.cl takes it."""
 _USUAL_GUARD = (0x40A541C3,)
 """About 5 as a float and as two halves, and 2,700 as a double."""
-_ODD_GUARD = (
-    0xC0A5C1C3,
-    0xC0A5C1C3,
-    0x3A251A43,
-    0x3A251A43,
-    0x51257143,
-    0x51257143,
-    0x7FF87F43,
-    0x7FF87F43,
-)
+_ODD_GUARD = 0xC0A5C1C3, 0x3A251A43, 0x51257143, 0x7FF87F43
 """Negative, small, large and NaN. A stray `fmax(x, 0)` would leave the usual one as it is."""
 
 
@@ -78,9 +69,8 @@ class Memory:
     def fill_guards(self, odd: bool) -> None:
         """Before the input is loaded. Each memory has its own, or a copy between two would pass."""
         words = _ODD_GUARD if odd else _USUAL_GUARD
-        pattern = b"".join(
-            _uint(word + 0x10001 * (self._number % 8) + self._number // 8) for word in words
-        )
+        own = 0x10001 * (self._number % 8) + self._number // 8
+        pattern = b"".join(2 * _uint(word + own) for word in words)  # Twice, for a double.
         cl.enqueue_fill_buffer(self._queue, self._input, pattern, 0, self._length)
 
     def load_input(self, file: Path | None) -> None:
