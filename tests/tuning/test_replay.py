@@ -106,7 +106,7 @@ def test_new_memory_does_not_keep_an_edit_from_other_launches(captured, replay):
 
 
 def test_a_skipped_copy_between_equal_outputs_is_caught(released, replay):
-    copy = "kernel void scale(global int *a, global int *b, int n) { a[1] += n; b[0] = a[0]; }"
+    copy = "kernel void scale(global int *a, global int *b, int n) { a[1] = n; b[0] = a[0]; }"
     (released / "original.cl").write_text(copy)
     (released / "kernel.cl").write_text(copy.replace("b[0] = a[0];", ""))
     assert "hold other values before it: b[0] is " in replay(released)[1]
