@@ -25,7 +25,8 @@ RIGHT_ABOVE = {
     "api": ["recording", "formats"],
     "integrations": ["api"],
     "tuning": ["accounts", "intercept", "formats", "hardware"],
-    "cli": ["integrations", "tuning"],
+    "explaining": ["tuning"],
+    "cli": ["integrations", "explaining"],
     "public": ["cli"],
 }
 PUBLIC = {"__init__.py", "__main__.py", "analysis/__init__.py"}
@@ -36,6 +37,7 @@ THIRD_PARTY = {
     "hardware/": {"pyopencl"},
     "tuning/tap/": {"pyopencl"},
     "tuning/worker/": {"pyopencl"},
+    "explaining/worker.py": {"pyopencl"},
     "integrations/ipython.py": {"IPython"},
     "integrations/pytest_benchlib/": {"pytest", "_pytest"},
 }

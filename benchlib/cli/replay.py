@@ -16,9 +16,9 @@ import attrs
 
 from benchlib.hardware.isolated import Failure
 from benchlib.model.errors import BenchlibError
-from benchlib.model.units import duration
+from benchlib.model.units import duration, times
 from benchlib.render.text import emit, visible
-from benchlib.tuning.answer import faults, times
+from benchlib.tuning.answer import faults
 from benchlib.tuning.checking import Checks, check
 from benchlib.tuning.launch import Choice, Launch, Size, read_new_arguments
 from benchlib.tuning.replayer import Replayer, list_devices

@@ -44,3 +44,7 @@ def count(number: int, noun: str) -> str:
     """`count(1200, "launch")` is "1,200 launches"."""
     ending = "" if number == 1 else "es" if noun.endswith(("ch", "s")) else "s"
     return f"{number:,} {noun}{ending}"
+
+
+def times(ratio: float) -> str:
+    return f"{ratio:,.{0 if ratio >= 20 else 1 if ratio >= 2 else 2}f} times"

@@ -212,7 +212,7 @@ class Interpreter:
         self._exits = exits | dict.fromkeys(jumps, cell)
         with self._depending_on(self._grow(cell, Value(causes=frozenset([CONDITION]))).causes):
             self._grow(cell, Value(causes=self._value(node.parts[0]).causes))
-            self._sequence(node._replace(parts=node.parts[1:]))
+            self._sequence(Node("sequence", node.token, node.parts[1:]))
         self._exits = exits
         return Value()
 

@@ -1,7 +1,8 @@
 """Follows a source's directives and build options, and yields the tokens that are compiled.
 
 A driver defines macros of its own, and a profiler may not ask it which. So a condition on such a
-name is followed both ways, and a source can have several readings.
+name is followed both ways, and a source can have several readings. Where the driver can be asked,
+it has one.
 """
 
 from __future__ import annotations
@@ -9,7 +10,8 @@ from __future__ import annotations
 import os
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
@@ -54,16 +56,17 @@ def readings(
 
     `folder` is the current one of the build. `headers` gains the path of each file that is read.
     """
-    todo: list[list[bool]] = [[]]
+    todo: list[dict[str, bool]] = [{}]
     headers = set() if headers is None else headers
     for _ in range(MAX_READINGS):
-        reading = _Reading(options, folder, headers, guesses := todo.pop())
+        attempt = _Reading(options, folder, headers, guesses := todo.pop())
         given, stopped = len(guesses), None
         try:
-            yield reading.of(source)
+            yield attempt.of(source)
         except _Stopped as error:
             stopped = error
-        todo += ([*guesses[:at], True] for at in range(given, len(guesses)))
+        made = list(guesses.items())
+        todo += (dict(made[:at]) | {made[at][0]: True} for at in range(given, len(made)))
         if stopped and not guesses:
             raise stopped
         if not todo:
@@ -71,18 +74,38 @@ def readings(
     raise Unreadable("too much of it depends on the driver's own macros")
 
 
+def reading(source: str, options: str, ask: Callable[[list[str]], list[bool]]) -> list[Token]:
+    """The one that a driver compiles. `ask` has it judge conditions, as they stand after `#if`."""
+    answers: dict[str, bool] = {}
+    for _ in range(MAX_READINGS):
+        attempt = _Reading(options, "", set(), answers.copy())
+        with suppress(_Stopped):
+            attempt.of(source)
+        if not (unknown := [each for each in attempt.guesses if each not in answers]):
+            return _Reading(options, "", set(), answers).of(source)
+        answers.update(zip(unknown, ask(unknown), strict=True))
+    raise Unreadable("too much of it depends on the driver's own macros")
+
+
 class _Reading:
-    def __init__(self, options: str, folder: str, headers: set[str], guesses: list[bool]) -> None:
+    def __init__(
+        self, options: str, folder: str, headers: set[str], guesses: dict[str, bool]
+    ) -> None:
         """`guesses` answer the conditions that only a driver could. It grows by a False each."""
         self._headers, self._folders, self._macros = headers, [folder], Macros()
-        self._guesses, self._guessed = guesses, dict[str, int]()
+        self.guesses = guesses
         self._once: set[str] = set()
+        self._undefined = set(_NEVER_DEFINED)
         self._includes = 0
         self._done: list[Token] = []
+        self._pragmas: list[tuple[int, str]] = []
         self._apply(options)
 
     def of(self, source: str) -> list[Token]:
         self._follow(source, "")
+        for at, pragma in self._pragmas:
+            if at < len(self._done):
+                self._done[at] = self._done[at]._replace(pragmas=(*self._done[at].pragmas, pragma))
         return self._done
 
     def _apply(self, options: str) -> None:
@@ -90,7 +113,7 @@ class _Reading:
             if flag == "-D":
                 self._follow(f"#define {value}", "")
             elif flag == "-U":
-                self._macros.defined.pop(value, None)
+                self._follow(f"#undef {value}", "")
             elif flag == "-I":
                 self._folders.insert(-1, os.path.join(self._folders[-1], value.strip('"')))
             elif flag.startswith(("-i", "-X", "-x", "-Wp")) or "++" in flag:
@@ -127,12 +150,16 @@ class _Reading:
         if directive.text == "pragma":
             check_pragma(" ".join(token.text for token in rest), directive)
             self._once.update([directive.file] if spelled(rest) == "once" else ())
+            is_standard = spelled(rest[:1]) in ("OPENCL", "STDC")
+            words = rest if is_standard else self._macros.expand(rest)
+            self._pragmas.append((len(self._done), spelled(words)))
         elif directive.text == "error" or not rest:
             raise _Stopped(f"#{directive.text} {spelled(rest)}", directive)
         elif directive.text == "define":
             self._macros.define(rest[0], rest[1:])
         elif directive.text == "undef":
             self._macros.defined.pop(rest[0].text, None)
+            self._undefined.add(rest[0].text)
         else:
             self._include(spelled(self._macros.expand(rest) if rest[0].is_name else rest), rest[0])
 
@@ -178,10 +205,7 @@ class _Reading:
         return not is_guard and self._may_be_drivers(name) and self._guess(f"defined {name}")
 
     def _may_be_drivers(self, name: str) -> bool:
-        return bool(_DRIVERS_NAME.fullmatch(name)) and name not in _NEVER_DEFINED
+        return bool(_DRIVERS_NAME.fullmatch(name)) and name not in self._undefined
 
     def _guess(self, condition: str) -> bool:
-        number = self._guessed.setdefault(condition, len(self._guessed))
-        if number == len(self._guesses):
-            self._guesses.append(False)
-        return self._guesses[number]
+        return self.guesses.setdefault(condition, False)

@@ -9,12 +9,15 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
+import attrs
+
 from benchlib.opencl_c.tokens import Token, Unreadable
 from benchlib.opencl_c.types import NUMBER, Type, builtin, pointer_to
 
 _LEVELS = ("||", "&&", "|", "^", "&", "== !=", "< > <= >=", "<< >>", "+ -", "* / %")
 _PRECEDENCE = {word: level for level, words in enumerate(_LEVELS, 1) for word in words.split()}
 _ASSIGNING = {"=", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>="}
+_POSTFIXES = ("[", ".", "->", "++", "--")
 _SPACES = ("global", "constant", "local")
 _QUALIFIERS = {
     *(*_SPACES, "private", "generic", "const", "volatile", "restrict", "register", "typedef"),
@@ -48,19 +51,31 @@ _OPERATIONS: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
-class Node(NamedTuple):
+@attrs.define(eq=False)
+class Node:
     """Its `kind` names the method of the `Interpreter` that says what its parts are."""
 
     kind: str
     token: Token
     parts: tuple[Node, ...] = ()
     type: Type = NUMBER
+    span: range = range(0)
+    """The places of its tokens, with any brackets round it."""
+
+    def walk(self) -> Iterator[Node]:
+        """It and all that it holds, each before its parts."""
+        todo = [self]
+        while todo:
+            yield (node := todo.pop())
+            todo += reversed(node.parts)
 
 
 class Function(NamedTuple):
+    name: str
     type: Type
     is_kernel: bool
     has_fixed_group: bool
+    span: range
     body: Callable[[], Node]
 
 
@@ -68,6 +83,7 @@ class Parser:
     def __init__(self, tokens: list[Token]) -> None:
         self.functions: dict[str, Function | None] = {}
         """None for one that is only declared, or that is overloaded."""
+        self.definitions: list[Function] = []
         self.variables: list[Node] = []
         self.has_statics = False
         """Whether a function has a static variable."""
@@ -89,6 +105,11 @@ class Parser:
         return node
 
     # Tokens
+
+    def _since(self, start: int, node: Node) -> Node:
+        """Gives the node all the tokens that were taken since that place."""
+        node.span = range(start, self._at)
+        return node
 
     @property
     def _next(self) -> str:
@@ -237,7 +258,7 @@ class Parser:
 
     def _declaration(self) -> Iterator[Node]:
         """Its variables. Types and functions are only noted."""
-        self._noted = set()
+        self._noted, start = set(), self._at
         self._skip_attributes()
         if not self._next or self._accept(";"):
             return
@@ -253,31 +274,32 @@ class Parser:
                 self._overloaded.update([name.text] if "overloadable" in self._noted else ())
                 if self._next == "{":
                     facts = "kernel" in self._noted, "reqd_work_group_size" in self._noted
-                    function = Function(type, *facts, partial(self._body, type, self._at))
-                    self.functions[name.text] = None if name.text in self._overloaded else function
+                    body = partial(self._body, type, self._at)
                     self.has_statics |= any(t.text == "static" for t in self._skip_brackets())
+                    function = Function(name.text, type, *facts, range(start, self._at), body)
+                    self.functions[name.text] = None if name.text in self._overloaded else function
+                    self.definitions.append(function)
                     return
             else:
                 self._types[name.text] = type if is_typedef else None
                 if is_static and not (type.is_constant or (is_const and not type.holds_pointer)):
                     type = type._replace(space="global")
                 if not is_typedef:
-                    yield Node(
-                        "variable", name, (self._value(),) if self._accept("=") else (), type
-                    )
+                    after, value = self._at, (self._value(),) if self._accept("=") else ()
+                    yield self._since(after, Node("variable", name, value, type))
             self._accept(",")
 
     def _value(self) -> Node:
         if self._next != "{":
             return self._assignment()
-        opening, parts = self._take(), []
+        start, opening, parts = self._at, self._take(), []
         while not self._accept("}"):
             while self._next in (".", "["):  # It names a member or an element.
                 self._take() if self._accept(".") else self._skip_brackets()
                 self._accept("=")
             parts.append(self._value())
             self._accept(",")
-        return Node("braces", opening, tuple(parts))
+        return self._since(start, Node("braces", opening, tuple(parts)))
 
     # Statements
 
@@ -289,6 +311,15 @@ class Parser:
         return self._statement()
 
     def _statement(self) -> Node:
+        """Its labels are no part of it."""
+        while self._accept("case") or (
+            self._tokens[self._at].is_name and self._tokens[self._at + 1].text == ":"
+        ):
+            self._ternary()
+            self._expect(":")
+        return self._since(self._at, self._unlabelled())
+
+    def _unlabelled(self) -> Node:
         self._skip_attributes()
         token = self._tokens[self._at]
         if self._starts_type():
@@ -312,12 +343,8 @@ class Parser:
         elif token.text in ("return", "break", "continue", "goto"):
             self._take()
             node = Node("jump", token, (self._optional(";"),))
-        elif self._accept("case") or (token.is_name and self._tokens[self._at + 1].text == ":"):
-            self._ternary()
-            self._expect(":")
-            return self._statement()
         else:
-            node = self._optional(";")
+            node = Node("sequence", token, (self._optional(";"),))
         self._expect(";")
         return node
 
@@ -330,13 +357,12 @@ class Parser:
     def _for(self) -> Node:
         token = self._take()
         self._expect("(")
-        start, condition = self._statement(), self._optional(";")
+        first, start, condition = self._statement(), self._at, self._optional(";")
         self._expect(";")
         step = self._optional(")")
         self._expect(")")
-        return Node(
-            "block", token, (start, Node("loop", token, (condition, self._statement(), step)))
-        )
+        loop = self._since(start, Node("loop", token, (condition, self._statement(), step)))
+        return Node("block", token, (first, loop))
 
     def _condition(self) -> Node:
         self._expect("(")
@@ -350,32 +376,37 @@ class Parser:
         return Node("sequence", self._tokens[self._at]) if self._next == end else self._expression()
 
     def _expression(self) -> Node:
-        parts = [self._assignment()]
+        start, parts = self._at, [self._assignment()]
         while self._accept(","):
             parts.append(self._assignment())
-        return Node("sequence", parts[0].token, tuple(parts)) if parts[1:] else parts[0]
+        if len(parts) == 1:
+            return parts[0]
+        return self._since(start, Node("sequence", parts[0].token, tuple(parts)))
 
     def _assignment(self) -> Node:
-        node = self._ternary()
+        start, node = self._at, self._ternary()
         if self._next in _ASSIGNING:
-            return Node("assignment", self._take(), (node, self._assignment()))
-        return node
+            node = Node("assignment", self._take(), (node, self._assignment()))
+        return self._since(start, node)
 
     def _ternary(self) -> Node:
-        node = self._binary(1)
+        start, node = self._at, self._binary(1)
         if self._next != "?":
             return node
         token, chosen = self._take(), self._expression()
         self._expect(":")
-        return Node("choice", token, (node, chosen, self._ternary()))
+        return self._since(start, Node("choice", token, (node, chosen, self._ternary())))
 
     def _binary(self, lowest: int) -> Node:
-        node = self._unary()
+        start, node = self._at, self._unary()
         while (level := _PRECEDENCE.get(self._next, 0)) >= lowest:
-            node = Node("binary", self._take(), (node, self._binary(level + 1)))
+            node = self._since(start, Node("binary", self._take(), (node, self._binary(level + 1))))
         return node
 
     def _unary(self) -> Node:
+        return self._since(self._at, self._operand(self._at))
+
+    def _operand(self, start: int) -> Node:
         token = self._take()
         if token.text in ("++", "--"):
             return _increment(token, self._unary())
@@ -389,24 +420,21 @@ class Parser:
             type = self._declarator(self._specifiers())[1]
             self._expect(")")
             if self._next == "{":
-                return self._postfix(Node("cast", token, (self._value(),), type))
+                return self._postfix(start, Node("cast", token, (self._value(),), type))
             return Node("cast", token, (self._unary(),), type)
         if token.text == "(":
             node = self._block() if self._next == "{" else self._expression()
             self._expect(")")
-            return self._postfix(node)
+            return self._postfix(start, node)
         if not (token.is_name or re.match(r"\.?\d|\".|'.", token.text)):
             raise Unreadable(f"expected a value, not {token.text!r}", token)
         while token.text[0] == '"' == self._next[:1]:
             self._take()
-        return self._postfix(Node("name" if token.is_name else "literal", token))
+        return self._postfix(start, Node("name" if token.is_name else "literal", token))
 
-    def _postfix(self, node: Node) -> Node:
-        while self._next in ("[", ".", "->", "++", "--") or (self._next, node.kind) == (
-            "(",
-            "name",
-        ):
-            token = self._take()
+    def _postfix(self, start: int, node: Node) -> Node:
+        while self._next in _POSTFIXES or (self._next == "(" and node.kind == "name"):
+            node, token = self._since(start, node), self._take()
             if token.text == "[":
                 node = Node("element", token, (node, self._expression()))
                 self._expect("]")
@@ -419,7 +447,9 @@ class Parser:
             elif token.text in ("++", "--"):
                 node = _increment(token, node)
             else:
-                whole = node if token.text == "." else Node("element", token, (node,))
+                whole = (
+                    node if token.text == "." else Node("element", token, (node,), span=node.span)
+                )
                 node = Node("member", self._take(), (whole,))
         return node
 

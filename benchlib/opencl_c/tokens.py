@@ -33,6 +33,8 @@ class Token(NamedTuple):
     """White space comes before it."""
     made_by: frozenset[str] = frozenset()
     """The macros that it has come out of, and so does not call again."""
+    pragmas: tuple[str, ...] = ()
+    """Those that stand before it, without the `#pragma`."""
 
     @property
     def is_name(self) -> bool:

@@ -36,12 +36,21 @@ class Type(NamedTuple):
         return bool(_WIDE_INTEGER.fullmatch(self.name))
 
     @property
+    def floats(self) -> str:
+        """ "float" or "double" for a scalar or a vector of those, and else empty."""
+        return next((name for name in ("float", "double") if self.name.startswith(name)), "")
+
+    @property
     def is_constant(self) -> bool:
         return self.space == "constant" or self.name == "sampler_t"
 
     @property
     def holds_pointer(self) -> bool:
         return self.kind == "pointer" or any(part.holds_pointer for part in self._parts)
+
+    @property
+    def holds_double(self) -> bool:
+        return self.floats == "double" or any(part.holds_double for part in self._parts)
 
     @property
     def holds_union(self) -> bool:

@@ -7,7 +7,7 @@ from math import ceil, isfinite
 
 import attrs
 
-from benchlib.model.units import count, duration, share
+from benchlib.model.units import count, duration, share, times
 from benchlib.render.text import place
 from benchlib.tuning.checking import Checks
 from benchlib.tuning.launch import Choice, Launch
@@ -17,10 +17,6 @@ from benchlib.tuning.search import Findings, Gain
 from benchlib.tuning.trials import Baseline, Trial
 
 MOST = 0.9
-
-
-def times(ratio: float) -> str:
-    return f"{ratio:,.{0 if ratio >= 20 else 1 if ratio >= 2 else 2}f} times"
 
 
 def subject(launch: Launch, profile: Profile) -> str:

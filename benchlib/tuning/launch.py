@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from math import prod
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
@@ -24,6 +24,7 @@ from benchlib.peers import untrusted
 
 VERSION = 1
 LAUNCH, RESULT = "launch.json", "result.json"
+ORIGINS, EXPLANATION = "origins.json", "explain.json"
 KERNEL, ORIGINAL, BINARY = "kernel.cl", "original.cl", "program.bin"
 
 OTHERS = "other_launches"
@@ -48,6 +49,11 @@ class Choice:
     """Whether the source is `KERNEL` and not `ORIGINAL`."""
     padded: bool = optional(False)
     """Whether to time it as if the global size were rounded up to a multiple of the local one."""
+
+    @property
+    def build(self) -> Hashable:
+        """Equal for the choices that one kernel serves."""
+        return self.edited, self.padded, self.options
 
     @property
     def padded_size(self) -> Size:
@@ -171,6 +177,12 @@ def read_launch(folder: Path) -> Launch:
     for name in (ORIGINAL, KERNEL) if launch.has_source else (BINARY,):
         plain_file(folder, name)
     return launch
+
+
+def is_edited(folder: Path, launch: Launch) -> bool:
+    if attrs.evolve(launch.as_edited, edited=False) != launch.original:
+        return True
+    return launch.has_source and read_text(folder / KERNEL) != read_text(folder / ORIGINAL)
 
 
 def read_others(folder: Path) -> dict[Path, Launch]:

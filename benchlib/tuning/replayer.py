@@ -6,7 +6,7 @@ from contextlib import closing
 from math import inf
 from pathlib import Path
 from time import monotonic
-from typing import Any
+from typing import Any, TypeVar
 
 from benchlib.hardware.isolated import Failure, Isolated
 from benchlib.runtime.drivers import driver_settings
@@ -15,6 +15,7 @@ from benchlib.tuning.differences import Difference
 from benchlib.tuning.launch import Choice, read_launch, read_others
 from benchlib.tuning.trials import Baseline, Input, Trial
 
+_Self = TypeVar("_Self", bound="Replayer")
 _HOME = Path(__file__).parents[2]
 """`python -m` imports from the folder that it runs in, which must not be the launch's."""
 
@@ -33,6 +34,8 @@ def list_devices() -> list[str]:
 class Replayer:
     """Runs a folder's launches with any choice of sizes, options and source."""
 
+    WORKER = "benchlib.tuning.worker"
+
     def __init__(
         self, folder: Path, patience_s: float, tolerance: float = 0, device: str | None = None
     ) -> None:
@@ -47,7 +50,7 @@ class Replayer:
         self._patience_s, self._tolerance, self._device = patience_s, tolerance, device
         self._worker: Isolated | None = None
 
-    def __enter__(self) -> Replayer:
+    def __enter__(self: _Self) -> _Self:
         try:
             self.baseline = self.open(self.main)
         except BaseException:
@@ -64,33 +67,33 @@ class Replayer:
         if self._worker is None:
             settings = driver_settings() | {"PYOPENCL_BUILD_OPTIONS": ""}
             settings |= trust.environment(self.launch) if self._device is None else {}
-            self._worker = Isolated("benchlib.tuning.worker", _HOME, **settings)
-            self._ask("start", self.main.folder, self.launch, self._device, self._tolerance)
+            self._worker = Isolated(self.WORKER, _HOME, **settings)
+            self.ask("start", self.main.folder, self.launch, self._device, self._tolerance)
         # The original may not bear a scrambled input.
         slack_s = 10 * self.baseline.duration_ns / 1e9 if given.scrambling != "none" else 0
         began = monotonic()
-        baseline: Baseline = self._ask("open", given, self._patience_s + slack_s)
+        baseline: Baseline = self.ask("open", given, self._patience_s + slack_s)
         self.opening_s = monotonic() - began
         return baseline
 
     def trial(self, choice: Choice, slow_ns: float = inf, *, thorough: bool = False) -> Trial:
         """One that takes longer than `slow_ns` is run only once."""
         try:
-            trial: Trial = self._ask("trial", choice, slow_ns, thorough)
+            trial: Trial = self.ask("trial", choice, slow_ns, thorough)
         except Failure as failure:
             return Trial(choice, inf, None, str(failure))
         return trial
 
     def check(self, choice: Choice) -> Difference | None:
-        difference: Difference | None = self._ask("check", choice)
+        difference: Difference | None = self.ask("check", choice)
         return difference
 
     def has_new_scalars(self) -> bool:
         """Whether the edit that was tried is given any."""
-        return bool(self._ask("has_new_scalars"))
+        return bool(self.ask("has_new_scalars"))
 
     def race(self, choices: list[Choice], seconds: float) -> list[list[int]]:
-        durations: list[list[int]] = self._ask("race", choices, seconds)
+        durations: list[list[int]] = self.ask("race", choices, seconds)
         return durations
 
     def stop(self) -> None:
@@ -99,7 +102,7 @@ class Replayer:
             self._worker.close()
             self._worker = None
 
-    def _ask(self, method: str, *arguments: object) -> Any:
+    def ask(self, method: str, *arguments: object) -> Any:
         if self._worker is None:
             self.open(self.input)
         assert self._worker

@@ -26,6 +26,8 @@ class Input(NamedTuple):
     launch: Launch
     is_main: bool
     scrambling: Scrambling = "none"
+    reference: Choice | None = None
+    """What trials are compared with, if not the original."""
 
 
 class Baseline(NamedTuple):

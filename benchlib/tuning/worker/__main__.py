@@ -38,7 +38,8 @@ class Worker:
 
     def open(self, given: Input, patience_s: float) -> Baseline:
         """Loads an input, and runs the original on it."""
-        self._original, self._is_odd = given.launch.original, given.scrambling != "none"
+        self._original = given.reference or given.launch.original
+        self._is_odd = given.scrambling != "none"
         vars(self).pop("_loaded", None)  # There may be no room for two.
         self._loaded = loaded = Loaded(self._device, self._sources, given.launch)
         scrambled = [m for m in loaded.memories if _is_scrambled(m, given.scrambling)]

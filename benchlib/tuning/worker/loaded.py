@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from itertools import product
 from math import prod
@@ -87,7 +87,7 @@ class Loaded:
         """The new buffers of an edit."""
         self.has_new_scalars = False
         self._captured = [self._argument(argument) for argument in launch.arguments]
-        self._kernels: dict[tuple[bool, bool, str], tuple[Any, list[Any]]] = {}
+        self._kernels: dict[Hashable, tuple[Any, list[Any]]] = {}
         self._name_memories()
 
     def _argument(self, argument: Argument) -> Any:
@@ -110,8 +110,20 @@ class Loaded:
 
     # ---- Kernels
 
+    def bound(self, choice: Choice) -> tuple[Any, list[Any]]:
+        """The kernel and its arguments."""
+        return self._kernel(choice), self._kernels[choice.build][1]
+
+    def is_bound(self, choice: Choice) -> bool:
+        return choice.build in self._kernels
+
+    def bind(self, choice: Choice, kernel: Any, arguments: list[Any]) -> None:
+        for index, argument in enumerate(arguments):
+            kernel.set_arg(index, argument)
+        self._kernels[choice.build] = kernel, arguments  # A kernel does not keep its buffers alive.
+
     def _kernel(self, choice: Choice) -> Any:
-        if (key := (choice.edited, choice.padded, choice.options)) not in self._kernels:
+        if not self.is_bound(choice):
             program, name = self._device.build(*self._sources.for_build(choice)), self._launch.name
             if name not in program.get_info(cl.program_info.KERNEL_NAMES).split(";"):
                 raise BenchlibError(f"the source has no kernel called {name}")
@@ -126,10 +138,8 @@ class Loaded:
             if kernel.num_args != len(arguments):
                 counts = f"{kernel.num_args} arguments, and the launch has {len(arguments)}"
                 raise BenchlibError(f"{name} takes {counts}")
-            for index, argument in enumerate(arguments):
-                kernel.set_arg(index, argument)
-            self._kernels[key] = kernel, arguments  # A kernel does not keep its buffers alive.
-        return self._kernels[key][0]
+            self.bind(choice, kernel, arguments)
+        return self._kernels[choice.build][0]
 
     def _name_memories(self) -> None:
         """Each goes by its first parameter that may write to it, or else that reads it."""

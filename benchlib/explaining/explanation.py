@@ -1,0 +1,161 @@
+"""Explains a launch: traces it, looks for suspects, and prices them."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import NamedTuple
+
+from benchlib.explaining import limit
+from benchlib.explaining.anatomy import Anatomy
+from benchlib.explaining.case import Case
+from benchlib.explaining.findings import (
+    accumulates_in_memory,
+    at_the_limit,
+    contended_atomics,
+    costly_math,
+    divergence,
+    idle_work_items,
+    image_reads,
+    needless_barrier,
+    out_of_bounds,
+    race,
+    rereads,
+    scattered_access,
+    spills,
+    strided_access,
+    too_few_work_items,
+)
+from benchlib.explaining.lines import Line, lines_of
+from benchlib.explaining.pricing import Prices
+from benchlib.explaining.sample import Sample
+from benchlib.explaining.setting import Setting
+from benchlib.explaining.suspect import Finding
+from benchlib.explaining.trace import Trace
+from benchlib.explaining.tracing import Layout, traced
+from benchlib.hardware.isolated import Failure
+from benchlib.opencl_c.kernel import Kernel
+from benchlib.opencl_c.preprocessor import reading
+from benchlib.opencl_c.tokens import Unreadable
+from benchlib.tuning.differences import ROUNDING, Difference
+from benchlib.tuning.launch import Launch, is_edited
+from benchlib.tuning.replayer import Replayer
+from benchlib.tuning.trials import Baseline
+
+PATIENCE_S = 10
+LEAST_MOVED_BYTES = 1 << 20
+"""The time of fewer is a launch's latency, and no limit of memory."""
+
+_SUSPECTING = (
+    strided_access,
+    scattered_access,
+    rereads,
+    accumulates_in_memory,
+    contended_atomics,
+    idle_work_items,
+    divergence,
+    too_few_work_items,
+    costly_math,
+    needless_barrier,
+    image_reads,
+    spills,
+)
+
+
+class Explanation(NamedTuple):
+    launch: Launch
+    setting: Setting
+    baseline: Baseline
+    duration_ns: float
+    moved_bytes: int
+    """That it must move at least. If it was not traced, all its buffers."""
+    limit_ns: float | None
+    """What moving only those takes."""
+    lines: list[Line]
+    findings: list[Finding]
+    refusal: str | None = None
+    """Why it was not traced."""
+    traced_difference: Difference | None = None
+    """Of the traced results, from rounding or a race."""
+
+
+class Refusal(Exception):
+    """A kernel cannot be traced, or its trace cannot be trusted."""
+
+
+class Examiner(Replayer):
+    WORKER = "benchlib.explaining.worker"
+
+    def __init__(self, folder: Path, edited: bool) -> None:
+        super().__init__(folder, PATIENCE_S)
+        if edited and is_edited(folder, self.launch):
+            self.main = self.input = self.main._replace(reference=self.launch.as_edited)
+
+    def setting(self) -> Setting:
+        setting: Setting = self.ask("setting", self.launch.global_offset)
+        return setting
+
+
+def explain(folder: Path, *, edited: bool = True) -> Explanation:
+    """It raises `Failure` if the kernel itself cannot run."""
+    with Examiner(folder, edited) as replayer:
+        setting = replayer.setting()
+        try:
+            case, difference = trace(replayer, setting)
+            faults = [*out_of_bounds.find(case), *race.find(case)]
+            if difference and difference.relative > ROUNDING and not faults:
+                raise Refusal(f"its results change when it is traced: {difference}")
+        except Refusal as refusal:
+            return _untraced(replayer, setting, str(refusal))
+        suspects = [each for kind in _SUSPECTING for each in kind.suspect(case)]
+        moved = limit.footprint(case)
+        prices = Prices(replayer, setting.choice, limit.mover(moved, setting), suspects)
+
+    findings = [*faults, *prices.findings(suspects)]
+    has_limit = moved.size >= LEAST_MOVED_BYTES and not case.busy("image")
+    if limit_ns := prices.mover_ns if has_limit else None:
+        if near := list(at_the_limit.find(case, limit_ns / prices.original_ns)):
+            findings = [*faults, *near]
+    figures = prices.original_ns, moved.size, limit_ns, lines_of(case), findings
+    return Explanation(replayer.launch, setting, replayer.baseline, *figures, None, difference)
+
+
+def trace(replayer: Replayer, setting: Setting) -> tuple[Case, Difference | None]:
+    if not setting.source:
+        raise Refusal("OpenCL was given only a binary")
+    try:
+        tokens = reading(setting.source, setting.options, lambda c: replayer.ask("judge", c))
+        anatomy, sample = Anatomy(Kernel(tokens, replayer.launch.name)), Sample(setting)
+        layout = Layout(anatomy, sample)
+        choice = traced(anatomy, setting, sample, layout)
+        scratch, difference = replayer.ask("trace", choice, replayer.baseline.duration_ns)
+    except Unreadable as error:
+        raise Refusal(f"its source cannot be followed: {error}") from None
+    except RecursionError:
+        raise Refusal("its source is nested too deeply to be followed") from None
+    except Failure as failure:
+        lines = str(failure).splitlines()
+        cause = next(
+            (line.partition("error: ")[2] for line in lines if "error: " in line), lines[0]
+        )
+        raise Refusal(f"its traced form fails on this driver: {cause}") from None
+    found = Trace(anatomy, setting, sample, layout, scratch)
+    for misfit in found.misfits():
+        raise Refusal(f"the counts of its traced form do not fit each other: {misfit}")
+    return Case(anatomy, setting, found), difference
+
+
+def _untraced(replayer: Replayer, setting: Setting, refusal: str) -> Explanation:
+    """What can be said from outside."""
+    baseline, moved = replayer.baseline, limit.all_buffers(setting)
+    prices = Prices(replayer, setting.choice, limit.mover(moved, setting), [])
+    findings = []
+    if baseline.overrun:
+        findings.append(
+            Finding(out_of_bounds.KIND, [], f"The kernel is wrong: {baseline.overrun}.")
+        )
+    if too_few_work_items.is_small(setting):
+        text = f"The launch is too small for the device's {setting.compute_units} compute units."
+        findings.append(Finding(too_few_work_items.KIND, [], text))
+    limit_ns = prices.mover_ns if moved.size >= LEAST_MOVED_BYTES else None
+    figures = prices.original_ns, moved.size, limit_ns, list[Line](), findings
+    return Explanation(replayer.launch, setting, baseline, *figures, refusal)

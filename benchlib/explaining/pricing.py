@@ -1,0 +1,68 @@
+"""Times suspects' experiments in turns with the kernel, and keeps the suspects that cost something."""
+
+from __future__ import annotations
+
+from statistics import median
+from typing import NamedTuple
+
+from benchlib.explaining.suspect import Experiment, Finding, Suspect
+from benchlib.model.units import duration, times
+from benchlib.tuning.launch import Choice
+from benchlib.tuning.replayer import Replayer
+from benchlib.tuning.trials import speedup
+
+RACE_S = 1.0
+
+
+class Prices:
+    def __init__(
+        self, replayer: Replayer, original: Choice, mover: Choice, suspects: list[Suspect]
+    ) -> None:
+        """No fix can be faster than `mover`."""
+        experiments = [each for suspect in suspects for each in suspect.experiments]
+        self._disagreeing = set[Choice]()
+        sound = [original]
+        for experiment in Experiment(mover), *experiments:
+            trial = replayer.trial(experiment.choice, thorough=True)
+            if experiment.must_agree and trial.difference:
+                self._disagreeing.add(experiment.choice)
+            elif not trial.failure:
+                sound.append(experiment.choice)
+        self._durations = dict(zip(sound, replayer.race(sound, RACE_S), strict=True))
+        self._original = self._durations[original]
+        self.original_ns = median(self._original)
+        self.mover_ns = median(self._durations[mover]) if mover in sound else None
+
+    def findings(self, suspects: list[Suspect]) -> list[Finding]:
+        """The costliest first, with one of each kind. Those without a price come last."""
+        priced = [each for each in map(self._priced, suspects) if each]
+        best: dict[str, Finding] = {}
+        for each in sorted(priced, key=lambda each: -each.gain):
+            best.setdefault(each.finding.kind, each.finding)
+        return list(best.values())
+
+    def _priced(self, suspect: Suspect) -> _Priced | None:
+        if any(each.choice in self._disagreeing for each in suspect.experiments):
+            return None
+        timed = [each for each in suspect.experiments if each.choice in self._durations]
+        best = max(timed, key=self._gain, default=None)
+        gain = self._gain(best) if best else self.original_ns / (self.mover_ns or 1)
+        if gain < suspect.least_speedup:
+            return None
+        rank, figure, price = 1.0, None, ""
+        if best and not best.is_mixed:
+            rank, figure = gain, None if best.is_partial(gain) else round(gain, 3)
+            bound, cost = "up to" if figure else "at least", self.original_ns * (1 - 1 / gain)
+            price = f" That costs {bound} {duration(cost)} ({times(gain)} as fast without it)."
+        text = f"{suspect.evidence}.{price} {suspect.change}."
+        return _Priced(rank, Finding(suspect.kind, [*dict.fromkeys(suspect.lines)], text, figure))
+
+    def _gain(self, experiment: Experiment) -> float:
+        pairs = zip(self._original, self._durations[experiment.choice], strict=True)
+        fixed = [max(experiment.fixed_ns(*pair), self.mover_ns or 1) for pair in pairs]
+        return speedup(self._original, list(map(round, fixed)))
+
+
+class _Priced(NamedTuple):
+    gain: float
+    finding: Finding
