@@ -9,7 +9,7 @@ from operator import attrgetter
 from typing import Protocol
 
 from benchlib.analysis import limits
-from benchlib.analysis.advisor.grouping import by_line, grouped
+from benchlib.analysis.advisor.grouping import by_line
 from benchlib.analysis.advisor.stalls import Stall, stalls
 from benchlib.analysis.advisor.topic import Cost
 from benchlib.analysis.critical_path import graph
@@ -22,6 +22,7 @@ from benchlib.model.effects import Effects
 from benchlib.model.kinds import COPY_HOST_PTR, DOWNLOAD, UPLOAD, name_in_source
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.source import Source, whole_line
+from benchlib.model.sums import grouped
 from benchlib.model.timeline import Command, ObjectCall, ObjectKind, Wait
 
 # A cost is material if it passes both a share of the run and a floor.

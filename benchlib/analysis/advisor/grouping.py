@@ -9,7 +9,6 @@ from typing import TypeVar
 from benchlib.model.account import Operation
 from benchlib.model.process import Build
 from benchlib.model.source import Source
-from benchlib.model.sums import grouped as grouped
 from benchlib.model.timeline import Command, ObjectCall, Wait
 
 Call = Command | Wait | ObjectCall

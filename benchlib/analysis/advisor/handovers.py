@@ -8,8 +8,8 @@ from collections.abc import Callable, Collection
 from itertools import accumulate, pairwise
 
 from benchlib.analysis.advisor.case import Case, Upload
-from benchlib.analysis.advisor.grouping import grouped
 from benchlib.analysis.advisor.savings import call_ns
+from benchlib.model.sums import grouped
 from benchlib.model.timeline import Command
 
 FASTEST_READING = 64

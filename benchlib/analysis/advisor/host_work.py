@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from benchlib.analysis.advisor import startup, words
 from benchlib.analysis.advisor.case import Case
-from benchlib.analysis.advisor.grouping import grouped
 from benchlib.model.calls import Line
 from benchlib.model.source import Source
+from benchlib.model.sums import grouped
 
 MOST = 3
 

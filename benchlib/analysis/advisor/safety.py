@@ -9,8 +9,9 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from benchlib.analysis.advisor.case import Case
-from benchlib.analysis.advisor.grouping import Call, grouped
+from benchlib.analysis.advisor.grouping import Call
 from benchlib.analysis.dataflow.flow import Loss
+from benchlib.model.sums import grouped
 from benchlib.model.timeline import Command, ObjectCall, Wait
 
 NOT_EXPOSED = "the host reads no buffer directly (USE_HOST_PTR, SVM)"

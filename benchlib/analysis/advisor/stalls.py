@@ -6,9 +6,9 @@ from bisect import bisect_left
 from operator import attrgetter
 from typing import NamedTuple
 
-from benchlib.analysis.advisor.grouping import grouped
 from benchlib.model.kinds import DEVICE_COPY
 from benchlib.model.source import Source, whole_line
+from benchlib.model.sums import grouped
 from benchlib.model.timeline import Command, Timeline, Wait
 
 

@@ -8,9 +8,10 @@ from operator import attrgetter
 
 from benchlib.analysis.advisor import safety, savings, topic, words
 from benchlib.analysis.advisor.case import Case
-from benchlib.analysis.advisor.grouping import by_line, grouped, lines_of
+from benchlib.analysis.advisor.grouping import by_line, lines_of
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
 from benchlib.model.kinds import COPY_HOST_PTR, NO_HOST_WRITES
+from benchlib.model.sums import grouped
 from benchlib.model.timeline import ObjectCall
 
 PRECEDENCE = Precedence.SIDE_EFFECT

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from benchlib.analysis.advisor import savings, topic, words
 from benchlib.analysis.advisor.case import Case
-from benchlib.analysis.advisor.grouping import grouped
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
 from benchlib.model.source import whole_line
+from benchlib.model.sums import grouped
 
 PRECEDENCE = Precedence.NEEDLESS
 LEAST_SOURCES = 3

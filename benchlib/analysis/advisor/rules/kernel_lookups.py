@@ -10,9 +10,10 @@ from operator import attrgetter
 
 from benchlib.analysis.advisor import safety, savings, topic, words
 from benchlib.analysis.advisor.case import Case
-from benchlib.analysis.advisor.grouping import are_on_several_threads, grouped
+from benchlib.analysis.advisor.grouping import are_on_several_threads
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
 from benchlib.analysis.critical_path.replay import Replay
+from benchlib.model.sums import grouped
 from benchlib.model.timeline import Command, ObjectCall
 from benchlib.model.units import duration
 

@@ -10,9 +10,9 @@ from math import prod
 
 from benchlib.analysis.advisor import safety, savings, topic
 from benchlib.analysis.advisor.case import Case
-from benchlib.analysis.advisor.grouping import grouped
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
 from benchlib.analysis.critical_path.replay import Replay
+from benchlib.model.sums import grouped
 from benchlib.model.timeline import Command
 
 PRECEDENCE = Precedence.RESTRUCTURE

@@ -9,9 +9,10 @@ import attrs
 
 from benchlib.analysis.advisor import safety, savings, topic, words
 from benchlib.analysis.advisor.case import Case
-from benchlib.analysis.advisor.grouping import are_on_several_threads, by_line, grouped, lines_of
+from benchlib.analysis.advisor.grouping import are_on_several_threads, by_line, lines_of
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
 from benchlib.model.advice import Evidence
+from benchlib.model.sums import grouped
 from benchlib.model.units import count
 
 PRECEDENCE = Precedence.SIDE_EFFECT

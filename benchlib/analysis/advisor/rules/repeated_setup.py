@@ -10,9 +10,10 @@ import attrs
 
 from benchlib.analysis.advisor import safety, savings, topic, words
 from benchlib.analysis.advisor.case import Case
-from benchlib.analysis.advisor.grouping import grouped, lines_of
+from benchlib.analysis.advisor.grouping import lines_of
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
 from benchlib.model.source import whole_line
+from benchlib.model.sums import grouped
 from benchlib.model.timeline import ObjectCall
 from benchlib.model.units import count
 

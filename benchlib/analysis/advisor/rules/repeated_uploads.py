@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 from benchlib.analysis.advisor import safety, savings, topic, words
 from benchlib.analysis.advisor.case import Case, Upload
-from benchlib.analysis.advisor.grouping import by_line, grouped
+from benchlib.analysis.advisor.grouping import by_line
 from benchlib.analysis.advisor.handovers import buffer_of, checked, has_new_buffer, were_ready
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
 from benchlib.model.kinds import UPLOAD
+from benchlib.model.sums import grouped
 from benchlib.model.timeline import Command
 
 PRECEDENCE = Precedence.NEEDLESS

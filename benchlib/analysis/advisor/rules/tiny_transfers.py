@@ -7,9 +7,10 @@ from operator import attrgetter
 
 from benchlib.analysis.advisor import savings, topic, words
 from benchlib.analysis.advisor.case import MANY, Case
-from benchlib.analysis.advisor.grouping import by_line, grouped
+from benchlib.analysis.advisor.grouping import by_line
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
 from benchlib.model.kinds import DOWNLOAD, UPLOAD
+from benchlib.model.sums import grouped
 from benchlib.model.timeline import Command
 from benchlib.model.units import duration
 

@@ -8,9 +8,9 @@ from math import prod
 
 from benchlib.analysis.advisor import savings, topic, words
 from benchlib.analysis.advisor.case import Case
-from benchlib.analysis.advisor.grouping import grouped
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
 from benchlib.model.account import Operation, Variant
+from benchlib.model.sums import grouped
 
 PRECEDENCE = Precedence.FASTER
 LEAST_ITEMS = 16_384
