@@ -135,8 +135,6 @@ class Device(World):
 
     def svm(self, array):
         """The argument for kernels, and the host's array."""
-        if not self._free_svm:  # The device has none.
-            return cl.Buffer(self.context, FLAGS.COPY_HOST_PTR, hostbuf=array), array
         memory = self._free_svm.pop()[: len(array)]
         memory[:] = array
         return cl.SVM(memory), memory

@@ -24,18 +24,18 @@ CONDITIONS = "i == 0", "i == 3", "i == 5", "i > 0", "i % 2", "i % 3 == 1"
 MAX_REPAIRS = 12
 
 
-def generate(seed, is_steady=False):
-    """The program, and its simulation."""
+def generate(seed, is_steady, has_svm):
+    """The program, and its simulation. `has_svm`: the device has fine-grained SVM."""
     dice = random.Random(seed)
     while True:
-        generator = _Generator(dice)
+        generator = _Generator(dice, has_svm)
         if found := generator.without_races(generator.program(is_steady)):
             return found
 
 
 class _Generator:
-    def __init__(self, dice):
-        self.dice, self.keys = dice, count(1)
+    def __init__(self, dice, has_svm):
+        self.dice, self.has_svm, self.keys = dice, has_svm, count(1)
 
     def chance(self, probability):
         return self.dice.random() < probability
@@ -150,8 +150,9 @@ class _Generator:
                 found.append(other(f"{name}.get_sub_region({origin}, 64)", f"{name}_part"))
         found += (other(f"{x}[:8]", f"{x}_part") for x in ("h1", "g1") if f"{x}_part" in names)
         found += [other("image(array(1, N))", "i1")] * ("i1" in names)
-        shared = other(f"svm(array({self.dice.getrandbits(30)}, N))", "d1, e1")
-        found += [shared] * bool({"d1", "e1"} & names)
+        array = f"array({self.dice.getrandbits(30)}, N)"
+        shared, apart = [other(f"svm({array})", "d1, e1")], [other(array, "e1"), make("d1", "e1")]
+        found += (shared if self.has_svm else apart) * bool({"d1", "e1"} & names)
         return self.keyed(*found)
 
     def without_races(self, program):

@@ -62,7 +62,10 @@ def mapped(buffer, flag):
 
 
 def _with_shared_memory(pick, buffer, later):
-    """d1 is fine-grained SVM, and e1 the array through which the host reaches it."""
+    """d1 is fine-grained SVM, and e1 the array through which the host reaches it.
+
+    On a device without that, they are a plain buffer and a separate array.
+    """
     steps = [
         *(launch(pick("add", "blend"), *pair) for pair in [(buffer, "d1"), ("d1", buffer)]),
         launch("bump", "d1"),

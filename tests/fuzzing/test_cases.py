@@ -8,6 +8,7 @@ import pytest
 from benchlib.analysis.dataflow.flow import Flow, Loss
 from benchlib.intercept import sources
 from tests.fuzzing import device
+from tests.fuzzing.generator import generate
 from tests.fuzzing.noise import mapped
 from tests.fuzzing.simulation import simulate
 from tests.fuzzing.steps import (
@@ -96,6 +97,14 @@ def test_a_race_is_noticed_without_luck(tried, monkeypatch):
     monkeypatch.setattr(Flow, "loss_without", lambda *_: Loss.NOTHING)
     tally, _ = tried(BUMP, finish("q0"), *on("q1", ADD), finish("q1"))
     assert "the edit makes a race" in tally.failures[0]
+
+
+@pytest.mark.parametrize("seed", [197, 262])
+def test_a_device_without_fine_grained_svm_gets_programs_without_it(seed):
+    assert "svm(" in generate(seed, True, has_svm=True)[0].text
+    tally = Tally()
+    try_program(*generate(seed, True, has_svm=False), tally)
+    assert tally.edits["early waits", "wait later", True] and not tally.failures
 
 
 # ---- Swaps

@@ -66,7 +66,7 @@ class Tally:
 
 
 def try_seed(seed, tally, is_steady):
-    program, simulated = generate(seed, is_steady)
+    program, simulated = generate(seed, is_steady, bool(device.shared().svm))
     try_program(program, simulated, tally, seed)
 
 
