@@ -150,6 +150,16 @@ def test_stencils_unrelated_launches_and_steps_of_one_kernel_are_not_to_be_fused
     assert chain(**why).advice("fusable launches") is None
 
 
+@pytest.mark.parametrize("names", ["mul add add", "add mul add", "add add mul"])
+def test_a_kernel_twice_in_a_line_whose_columns_are_unknown(names):
+    program = Program()
+    for _ in range(10):
+        for source, name in enumerate(names.split()):
+            program.launch(3, name, 2, (source + 1, (source + 1) % 3 + 1), "RW")
+    program.download(4, 0)
+    assert program.advice("fusable launches").finding.count == 30
+
+
 def in_a_row(number=20, access="U", ms=0.5):
     program = Program()
     for _ in range(number):

@@ -12,13 +12,14 @@ from benchlib.analysis.advisor import safety, savings, topic, words
 from benchlib.analysis.advisor.case import Case
 from benchlib.analysis.advisor.grouping import are_on_several_threads
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
-from benchlib.model.source import whole_line
+from benchlib.model.source import Source, whole_line
 from benchlib.model.sums import grouped
 from benchlib.model.timeline import Command
 
 PRECEDENCE = Precedence.FEWER
 LEAST_REPEATS = 5
 MAX_LINKS = 32
+Place = tuple[str, Source | None]
 _place_of = attrgetter("name", "source")
 
 
@@ -27,12 +28,13 @@ def suggest(case: Case) -> Iterator[Suggestion]:
     places = Counter(_place_of(launch) for name in names for launch in case.by_name[name])
     if sum(count >= LEAST_REPEATS for count in places.values()) < 2:
         return
-    linked = (_linked(case, chain) for chain in _chains(case, names) if len(chain) > 1)
+    most = _times_in_a_pass(places)
+    linked = (_linked(case, chain) for chain in _chains(case, most) if len(chain) > 1)
     for links, chains in grouped(filter(None, linked), lambda c: tuple(map(_place_of, c))).items():
         # The edit reaches every launch of these lines. A cut can go through one chain before these.
         before = takewhile(partial(is_not, chains[0][0]), case.commands if case.is_cut else ())
         cut = set(map(_place_of, before))
-        is_every = all(places[link] <= len(chains) + (link in cut) for link in links)
+        is_every = all(places[p] <= links.count(p) * (len(chains) + (p in cut)) for p in links)
         if len(chains) >= LEAST_REPEATS and is_every and (change := _change(case, chains)):
             yield _suggestion(case, chains, change)
 
@@ -61,21 +63,31 @@ def _may_fuse(case: Case, launch: Command) -> bool:
     return bool(effects and all(use.element_bytes for use in effects.uses if use.writes))
 
 
-def _chains(case: Case, names: set[str]) -> Iterator[list[Command]]:
+def _times_in_a_pass(places: Counter[Place]) -> dict[Place, int]:
+    """Of each, by its source's rarest kernel.
+
+    Without columns, as in Python 3.10, both sums of `x * a + b + c` have one place.
+    """
+    passes = {source: count for (_, source), count in places.most_common()}
+    return {place: round(count / passes[place[1]]) for place, count in places.items()}
+
+
+def _chains(case: Case, most: dict[Place, int]) -> Iterator[list[Command]]:
     """One ends at its thread's next other command, or where a loop repeats."""
     working = (c for c in case.commands if c.name != "migrate")  # A pool migrates new buffers.
     for commands in grouped(working, attrgetter("track.thread")).values():
         chain: list[Command] = []
         for command in commands:
-            if chain and not (command.name in names and _continues(case, chain, command)):
+            times = most.get(_place_of(command), 0)
+            if chain and not _continues(case, chain, command, times):
                 yield chain
                 chain = []
-            chain += [command] if command.name in names else []
+            chain += [command] if times else []
         yield chain
 
 
-def _continues(case: Case, chain: list[Command], launch: Command) -> bool:
-    is_new = len(chain) < MAX_LINKS and _place_of(launch) not in map(_place_of, chain)
+def _continues(case: Case, chain: list[Command], launch: Command, times: int) -> bool:
+    is_new = len(chain) < MAX_LINKS and [*map(_place_of, chain)].count(_place_of(launch)) < times
     return is_new and case.flow.can_fuse([*chain, launch])
 
 
