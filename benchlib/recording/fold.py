@@ -125,12 +125,14 @@ def _whose(records: Records) -> Activity | None:
 
 
 def _split_off_invalid(records: Records) -> list[Records]:
-    """The records, with those whose stamps cannot be true split off as `invalid_stamps`."""
+    """The records, with those whose stamps cannot be true split off."""
     site = records.site
     if not site.type or site.outcome != "timed" or not records.sums.false_stamps:
         return [records]
     parts = dict(records.split_by([r.queued > 0 and 0 < r.start <= r.end for r in records]))
-    parts[False].site = site._replace(outcome="invalid_stamps")
+    # A pool migrates each new buffer. With nothing to move, that only orders, as a marker does.
+    is_sync = site.name == "migrate"
+    parts[False].site = site._replace(outcome="sync" if is_sync else "invalid_stamps")
     return list(parts.values())
 
 

@@ -140,7 +140,7 @@ def commands(
 def _command_columns(rows: Rows) -> Columns:
     stamps: Columns = {name: rows[column] for name, column in _STAMPS.items()}
     return {
-        **rows.unless(lambda g: g.site.kind == "sync", stamps),
+        **rows.unless(lambda g: g.site.outcome == "sync", stamps),
         **rows.unless(lambda g: g.site.adopted, _call(rows, "called_ns", "returned_ns")),
         "name": rows.each(lambda g: g.name),
         "kind": rows.each(lambda g: g.site.kind),

@@ -110,7 +110,7 @@ class Operations:
         if site.outcome == "timed":
             self._add_timed(operation, group)
             more = SiteTotals(count, count, count, sums.device_ns, sums.nbytes)
-        elif site.outcome == "pending" or site.kind == "sync":
+        elif site.outcome in ("pending", "sync"):
             more = SiteTotals(count)
         else:
             more = SiteTotals(count, count, nbytes=sums.nbytes)

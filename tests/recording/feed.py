@@ -29,6 +29,11 @@ def launch(on, stamps, name="k", *, called=None, after=(), who=None, **more):
     return record.id
 
 
+def migrate(on, stamps, called):
+    site = Site(caller(), "memory", "migrate", "MIGRATE_MEM_OBJECTS", queue=on)
+    writer.write(site, Record(writer.new_id(), called, called + 1, -1, 0, *stamps))
+
+
 def wait(start, end, on=None, who=None):
     site = Site(who or caller(), "wait", "finish", queue=on, blocking=True)
     writer.write(site, Record(writer.new_id(), start, end))

@@ -34,6 +34,15 @@ def test_stamps_that_lie_are_counted_and_not_summed(stamps):
     assert snap.devices[0].busy_ns == 5
 
 
+def test_a_migration_without_stamps_leaves_no_command_missing():
+    queue = feed.queue()
+    feed.migrate(queue, (0, 0, 0, 0), called=1)
+    feed.migrate(queue, (100, 101, 102, 107), called=100)
+    snap = benchlib.snapshot()
+    assert (snap.coverage.sync, snap.coverage.missing, snap[""].device_ns) == (1, 0, 5)
+    assert [(each.name, each.start_ns) for each in snap.timeline.markers] == [("migrate", None)]
+
+
 def test_stamps_from_1970_keep_every_nanosecond(tmp_path):
     feed.launch(feed.queue(), (EPOCH, EPOCH + 1, EPOCH + 3, EPOCH + 10), called=1)
     benchlib.save(tmp_path / "run.json")
