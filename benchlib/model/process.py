@@ -77,6 +77,10 @@ class Process:
     """The memory that it touched for the first time, at one page for each page fault."""
     queued_ns: int = optional(0)
     """The longest that one of its threads was seen to wait for a core, in all."""
+    cpu_ns: int | None = optional(None)
+    """The CPU time of all its threads, with those of a driver for CPUs."""
+    cores: int | None = optional(None)
+    """How many it may run on."""
 
 
 @attrs.frozen

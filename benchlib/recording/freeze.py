@@ -231,8 +231,9 @@ def _process(recording: Recording, reading: Reading, is_checkpoint: bool) -> Pro
     if version := getattr(sys.modules.get("pyopencl"), "VERSION_TEXT", None):
         versions["pyopencl"] = version
     seconds, microseconds = divmod(int(recording.date * 1e6), 1_000_000)
-    used = usage.now(not is_checkpoint).since(recording.usage_before)
-    system_ns, faulted_bytes, queued_ns = used if reading.tree.real_time else (0, None, 0)
+    used = usage.now(0 if is_checkpoint else usage.ALL_THREADS).since(recording.usage_before)
+    is_real = reading.tree.real_time
+    cpu_ns, system_ns, faulted_bytes, queued_ns = used if is_real else (None, 0, None, 0)
     return Process(
         recording.id,
         host=platform.node(),
@@ -251,6 +252,8 @@ def _process(recording: Recording, reading: Reading, is_checkpoint: bool) -> Pro
         system_ns=system_ns,
         faulted_bytes=faulted_bytes,
         queued_ns=queued_ns,
+        cpu_ns=cpu_ns,
+        cores=usage.cores() if is_real else None,
         installed_gpu=None if is_checkpoint else installed_gpu(),
         name=lineage.process_name(),
         parent_pid=lineage.parent_pid(),

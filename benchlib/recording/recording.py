@@ -38,7 +38,7 @@ class Recording:
         self.id = os.urandom(16).hex()
         self.options = options
         self.date = time.time()
-        self.usage_before = usage.now()
+        self.usage_before = usage.now(usage.FEW_THREADS)
         self.stretches_off = 0
         self.peak_bytes = Recording.live_bytes
         self.activity: Activity | None = None

@@ -1,6 +1,7 @@
 /* What watching a process from inside needs, and Python cannot do. */
 #include "cpython.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <semaphore.h>
 #include <signal.h>
@@ -155,10 +156,43 @@ static PyObject *release_signals(PyObject *self, PyObject *unused) {
     Py_RETURN_NONE;
 }
 
+/* ---- Waiting for a core ---- */
+
+static PyObject *queued_ns(const char *thread) {
+    char path[32 + NAME_MAX];
+    long long ns = 0;
+    snprintf(path, sizeof path, "/proc/self/task/%s/schedstat", thread);
+    FILE *figures = fopen(path, "re");
+    if (figures && fscanf(figures, "%*s %lld", &ns) != 1) ns = 0;
+    if (figures) fclose(figures);
+    return PyLong_FromLongLong(ns);
+}
+
+static int is_thread(const struct dirent *entry) { return entry->d_name[0] != '.'; }
+
+/* By thread: of at most so many, evenly spread from the main one on, and None for the others.
+ * Python would let go of the GIL several times for each, and a busy thread then keeps it for 5 ms. */
+static PyObject *queued_by_thread(PyObject *self, PyObject *arguments) {
+    int most;
+    if (!PyArg_ParseTuple(arguments, "i", &most)) return NULL;
+    struct dirent **threads = NULL;
+    int count = scandir("/proc/self/task", &threads, is_thread, NULL);
+    PyObject *found = PyDict_New();
+    for (int i = 0, step = (count - 1) / Py_MAX(most, 1) + 1; i < count; free(threads[i++])) {
+        if (found == NULL) continue;
+        PyObject *ns = i % step ? Py_NewRef(Py_None) : queued_ns(threads[i]->d_name);
+        if (!ns || PyDict_SetItemString(found, threads[i]->d_name, ns)) Py_CLEAR(found);
+        Py_XDECREF(ns);
+    }
+    free(threads);
+    return found;
+}
+
 static PyMethodDef functions[] = {
     {"catch_again", catch_again, METH_O, NULL},
     {"catch_signals", catch_signals, METH_VARARGS, NULL},
     {"postpone_collection", postpone_collection, METH_NOARGS, NULL},
+    {"queued_by_thread", queued_by_thread, METH_VARARGS, NULL},
     {"release_signals", release_signals, METH_NOARGS, NULL},
     {"resume_collection", resume_collection, METH_NOARGS, NULL},
     {"write_file", write_file, METH_VARARGS, NULL},

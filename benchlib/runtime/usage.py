@@ -3,33 +3,54 @@
 from __future__ import annotations
 
 import os
+import sys
 from contextlib import suppress
 from io import FileIO
 from typing import NamedTuple
 
+from benchlib.runtime import compiled
+from benchlib.runtime.originals import time
+
+if sys.platform == "linux":
+    import resource
+
+FEW_THREADS, ALL_THREADS = 16, 1 << 30
+"""Each costs a file to read. The threads of a pool wait about alike, so a few speak for all."""
+
+_watch = compiled.load("benchlib.runtime._watch")
+
 
 class Usage(NamedTuple):
-    """As in a `Process`, but since its start, and with `queued_ns` by thread."""
+    """As in a `Process`, but since its start."""
 
+    cpu_ns: int
     system_ns: int
     faulted_bytes: int | None
-    queued_ns: dict[str, int]
+    queued_ns: dict[str, int | None]
+    """By thread. None for those that were not read."""
 
-    def since(self, before: Usage) -> tuple[int, int | None, int]:
+    def since(self, before: Usage) -> tuple[int, int, int | None, int]:
         faulted = self.faulted_bytes and max(self.faulted_bytes - (before.faulted_bytes or 0), 0)
-        queued = (ns - before.queued_ns.get(thread, 0) for thread, ns in self.queued_ns.items())
-        return max(self.system_ns - before.system_ns, 0), faulted, max([0, *queued])
+        pairs = ((ns, before.queued_ns.get(thread, 0)) for thread, ns in self.queued_ns.items())
+        queued = max([0, *(ns - was for ns, was in pairs if ns and was is not None)])
+        cpu, system = max(self.cpu_ns - before.cpu_ns, 0), max(self.system_ns - before.system_ns, 0)
+        return cpu, system, faulted, queued
 
 
-def now(with_files: bool = True) -> Usage:
-    """A checkpoint must open no file, which the program might close and get the number of."""
-    faulted_bytes, threads = None, []
-    if with_files:
-        with suppress(OSError, LookupError, ValueError), FileIO("/proc/self/stat") as figures:
-            faults = int(figures.read(1000).rpartition(b")")[2].split()[7])
-            faulted_bytes = faults * os.sysconf("SC_PAGE_SIZE")
-            threads = os.listdir("/proc/self/task")
-    return Usage(round(os.times().system * 1e9), faulted_bytes, {t: queued_ns(t) for t in threads})
+def now(most_threads: int) -> Usage:
+    """With 0 it opens no file, as a checkpoint must not: the program might close that number."""
+    faulted_bytes, queued = None, dict[str, int | None]()
+    if sys.platform == "linux":
+        faulted_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_minflt * resource.getpagesize()
+        if most_threads:
+            main = str(os.getpid())
+            queued = _watch.queued_by_thread(most_threads) if _watch else {main: queued_ns(main)}
+    return Usage(time.process_time_ns(), round(os.times().system * 1e9), faulted_bytes, queued)
+
+
+def cores() -> int | None:
+    """How many it may run on."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
 
 
 def queued_ns(native_id: object) -> int:

@@ -1,16 +1,32 @@
 import mmap
+import os
 import sys
+import threading
 
 import pytest
 
 import benchlib
+from benchlib.runtime import usage
 from benchlib.runtime.usage import Usage
-from tests.support import python
+from tests.support import needs_layer, python
 
 
 def test_the_thread_that_waited_longest_since_the_reset_counts():
-    before = Usage(5, None, {"1": 900, "ended": 7})
-    assert Usage(8, None, {"1": 910, "new": 30}).since(before) == (3, None, 30)
+    before = Usage(10, 5, None, {"1": 900, "ended": 7, "unread": None})
+    assert Usage(16, 8, None, {"1": 910, "new": 30, "unread": 99}).since(before) == (6, 3, None, 30)
+
+
+@needs_layer
+def test_a_reset_reads_few_of_many_threads():
+    end = threading.Event()
+    threads = [threading.Thread(target=end.wait) for _ in range(100)]
+    for thread in threads:
+        thread.start()
+    few, every = (usage.now(most).queued_ns for most in (usage.FEW_THREADS, usage.ALL_THREADS))
+    end.set()
+    read = {thread for thread, ns in few.items() if ns is not None}
+    assert str(os.getpid()) in read and usage.FEW_THREADS / 2 <= len(read) <= usage.FEW_THREADS
+    assert all(every[str(thread.native_id)] >= 0 for thread in threads)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells")
