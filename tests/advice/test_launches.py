@@ -6,7 +6,7 @@ import pytest
 from benchlib.analysis import advice
 from benchlib.model.device import Queue
 from benchlib.model.source import LibraryLine
-from tests.advice.simulated import MB, Program, at, comes_true
+from tests.advice.simulated import LATENCY, MB, Program, at, comes_true
 from tests.support import MS
 
 INVOKER = LibraryLine("pyopencl", "enqueue_knl_k", "<generated: 'pyopencl invoker for 'k'-1'>", 7)
@@ -59,6 +59,35 @@ def test_a_wait_after_every_launch():
     assert steps(**short).advice("early waits") is None
     assert steps(**short, fetch=True).advice("blocking launches") is None
     assert steps(**short | {"kernel": 2}).advice("blocking launches") is None
+
+
+@pytest.mark.parametrize(
+    ("process", "gain_ms"),
+    [
+        ({"cores": 16, "cpu_ns": (16 * 60 + 40) * MS}, 37.5),
+        ({"cores": 2, "cpu_ns": 100 * MS}, 40),
+        ({"cores": 2, "cpu_ns": (2 * 60 + 40) * MS}, 20),
+        pytest.param({"cores": 2, "cpu_ns": 200 * MS}, 0, id="the host's work uses both cores"),
+        ({"cores": 1, "cpu_ns": 100 * MS}, 0),
+        ({"cores": 16, "cpu_ns": 100 * MS, "queued_ns": 50 * MS}, 0),
+    ],
+    ids=str,
+)
+def test_host_work_overlaps_with_a_cpu_device_only_on_free_cores(process, gain_ms):
+    found = steps(gpu=False, **process).advice("early waits")
+    assert (found.gain_ns if found else 0) == pytest.approx(gain_ms * MS, rel=0.03)
+    assert steps(**process).advice("early waits").gain_ns > 39 * MS
+
+
+def test_on_full_cores_waiting_once_saves_only_the_wakings():
+    def advised(ms, **process):
+        return steps(work=ms, kernel=ms, number=500, gpu=False, **process).kinds()
+
+    assert "early waits" in advised(0.5, cores=4, cpu_ns=500 * MS)
+    assert not {"early waits", "blocking launches"} & {*advised(0.5, cores=1, cpu_ns=510 * MS)}
+    full = steps(work=0.2, kernel=0.2, number=500, gpu=False, cores=1, cpu_ns=210 * MS)
+    gain_ns = full.advice("blocking launches").gain_ns
+    assert gain_ns == pytest.approx(2 * 500 * LATENCY * MS, rel=0.02)
 
 
 def grid(size, local, **program):

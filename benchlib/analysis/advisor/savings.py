@@ -34,6 +34,8 @@ class Saving:
     """In elapsed time, where the rule can tell it without a replay."""
     kept_share: float = 1
     """Of the cost, the part whose calls the timeline has kept."""
+    most_gain_ns: float = math.inf
+    """A limit that a replay does not know of."""
 
 
 def call_ns(command: Command) -> int:

@@ -21,6 +21,11 @@ class Stall(NamedTuple):
     launches: int
     """Since the wait before."""
 
+    @property
+    def overlap_ns(self) -> int:
+        """How much of that work could be done while the awaited commands run."""
+        return min(self.work_ns, sum(blame.wait_ns for blame in self.wait.blames))
+
 
 def stalls(timeline: Timeline, commands: list[Command]) -> dict[Source | None, list[Stall]]:
     """By line. `commands` are in the order of calling."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from benchlib.analysis.advisor import safety, savings, topic
+from benchlib.analysis.advisor import cores, safety, savings, topic
 from benchlib.analysis.advisor.case import MANY, Case
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
 from benchlib.analysis.dataflow.flow import Loss
@@ -36,11 +36,13 @@ def suggest(case: Case) -> Iterator[Suggestion]:
         edit = f"order the commands that share buffers by wait_for=, and {edit}"
         change = safety.provided(case, edit, safety.NOT_EXPOSED * (not case.flow.knows_all_buffers))
     if change:
+        cost_ns = sum(map(savings.own_ns, waits))
+        most_ns = cores.most_gain_ns(case, frequent, are_dropped=True)
         yield Suggestion(
             about,
             f"The program waits {len(waits):,} times for {launches:,} launches{about.at}, and "
             "fetches nothing",
             change,
-            savings.Saving(sum(map(savings.own_ns, waits)), lambda r: r.remove_waits(waits)),
+            savings.Saving(cost_ns, lambda r: r.remove_waits(waits), most_gain_ns=most_ns),
             predicted=case.on_gpu,
         )

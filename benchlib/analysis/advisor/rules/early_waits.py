@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
-from benchlib.analysis.advisor import safety, savings, topic
+from benchlib.analysis.advisor import cores, safety, savings, topic
 from benchlib.analysis.advisor.case import Case
 from benchlib.analysis.advisor.grouping import are_on_several_threads
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
@@ -22,19 +22,20 @@ LEAST_OVERLAP = 1
 def suggest(case: Case) -> Iterator[Suggestion]:
     for line, own in case.stalls.items():
         waits = [stall.wait for stall in own]
-        overlap_ns = sum(min(s.work_ns, sum(b.wait_ns for b in s.wait.blames)) for s in own)
+        overlap_ns = sum(stall.overlap_ns for stall in own)
         if overlap_ns <= LEAST_OVERLAP * sum(map(savings.own_ns, waits)):
             continue  # It is rather the waiting itself that costs.
         if not (case.matters(overlap_ns) and (change := _change(case, case.waits_at([line])))):
             continue
         about, work = topic.of_calls(waits), duration(sum(s.work_ns for s in own) / len(own))
+        most_ns = cores.most_gain_ns(case, own, are_dropped=False)
         yield Suggestion(
             about,
             f"{'finish()' if waits[0].call == 'finish' else 'The wait'}{about.at} fetches nothing, "
             f"and the device then idles through {work} of host work"
             + (f", {len(own):,} times" if own[1:] else ""),
             change,
-            savings.Saving(overlap_ns, partial(_postpone, own)),
+            savings.Saving(overlap_ns, partial(_postpone, own), most_gain_ns=most_ns),
             # A CPU device would compete with that work for its cores, and so might other threads.
             predicted=case.on_gpu and case.has_one_thread,
         )
