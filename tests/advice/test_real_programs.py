@@ -1,5 +1,6 @@
 """The layer's evidence, on real OpenCL. Counts are checked here, and gains by the benchmark."""
 
+import contextlib
 import gc
 import itertools
 
@@ -184,4 +185,42 @@ def test_contexts_that_are_older_than_the_recording_share_nothing(context, data)
     for each in [context, second] * STEPS:
         with cl.CommandQueue(each) as own:
             cl.enqueue_copy(own, buffers[each], data[0][:16])
-    assert changes("repeated_setup") == ["Make the queue once for each context, and pass them on"]
+    (change,) = changes("repeated_setup")
+    assert "the queue once for each context, and pass them on" in change
+
+
+@pytest.mark.parametrize("needs", ["nothing", "with", "user event"])
+def test_what_one_queue_in_place_of_many_would_lose(context, queue, data, needs):
+    cl.enqueue_marker(queue).wait()  # An earlier test's user event is noted on the next command.
+    benchlib.reset()
+    for _ in range(STEPS):
+        first, second = [cl.CommandQueue(context) for _ in range(2)]
+        gates = [cl.UserEvent(context)] if needs == "user event" else []
+        held = cl.enqueue_copy(first, *data, wait_for=gates, is_blocking=False)
+        cl.enqueue_copy(second, np.empty(1), data[1])  # Behind `held` it would never end.
+        for gate in gates:
+            gate.set_status(cl.command_execution_status.COMPLETE)
+        with first if needs == "with" else contextlib.nullcontext():
+            held.wait()
+    (change,) = changes("repeated_setup")
+    assert change.startswith("If no command waits for a user event") == (needs == "user event")
+    assert ("with a finish()" in change) == (needs == "with")
+
+
+@pytest.mark.parametrize("asks", [False, True])
+def test_the_waits_that_an_array_makes_by_itself_are_no_mistake(queue, asks):
+    x = cl_array.zeros(queue, 1000, np.float32)
+    for _ in range(600):
+        x += 1
+        if asks:
+            x.finish()
+    assert bool(changes("blocking_launches") + changes("early_waits")) == asks
+
+
+def test_baked_constants_keep_their_types_and_their_contexts(context, queue):
+    for each in context, cl.Context(context.devices):
+        own, buffer = cl.CommandQueue(each), cl.Buffer(each, cl.mem_flags.READ_WRITE, 4)
+        for number in "3", "2.5f", "7":  # As floats, 1 / 3 and 1 / 7 would no longer be 0.
+            kernel(each, f"(global float *a) {{ *a = 1 / {number}; }}")(own, (1,), None, buffer)
+    (change,) = changes("baked_constants")
+    assert "of the types that they have" in change and change.endswith("for each context")

@@ -50,6 +50,7 @@ _EQUALITIES = {
 _OF_THE_PROGRAM = {
     "the last bits of floating-point results may change": lambda program: True,
     "no other thread or process reads that memory": lambda program: True,
+    "no command waits for a user event": lambda program: True,
     "no unrecorded command was still running": lambda program: "paused" not in program.text,
     "the unrecorded calls were like these": lambda program: "paused" not in program.text,
     "the calls before the cut were like these": lambda program: program.is_regular,

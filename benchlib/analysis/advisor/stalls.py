@@ -39,11 +39,19 @@ def stalls(timeline: Timeline, commands: list[Command]) -> dict[Source | None, l
         for at, wait in enumerate(waits):
             before, seen = seen, bisect_left(called, wait.end_ns)
             following, awaited = bisect_left(calls, wait.end_ns), own[before:seen]
-            if awaited and following < len(calls) and all(map(_is_on_the_device, awaited)):
+            is_stall = awaited and following < len(calls) and not _is_pyopencls_own(wait)
+            if is_stall and all(map(_is_on_the_device, awaited)):
                 # Of two waits in a row, the host work follows the second.
                 until_ns = min([calls[following], *(w.start_ns for w in waits[at + 1 : at + 2])])
                 found.append(Stall(wait, max(until_ns - wait.end_ns, 0), len(awaited)))
     return grouped(found, lambda stall: whole_line(stall.wait.source))
+
+
+def _is_pyopencls_own(wait: Wait) -> bool:
+    """An `Array` waits for its oldest events once it has a dozen. No user can take that out."""
+    if not (wait.call == "wait" and wait.within and wait.within.library == "pyopencl"):
+        return False
+    return not wait.within.function.endswith("finish")
 
 
 def _is_on_the_device(command: Command) -> bool:

@@ -15,7 +15,7 @@ from tests.fuzzing.simulation import simulate
 from tests.fuzzing.steps import copy
 
 _LATER = "( after the first time)?"
-_FEWER = r"(\. Download only what the host reads)?"
+_FEWER = r"(\. Download only what this or another process reads)?"
 _BUT_FOR = "(, but for the .* time)?"
 _FLAGS = "(, and make both READ_WRITE)?"
 

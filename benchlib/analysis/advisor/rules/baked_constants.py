@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from benchlib.analysis.advisor import savings, topic, words
+from benchlib.analysis.advisor import safety, savings, topic, words
 from benchlib.analysis.advisor.case import Case
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
 from benchlib.model.source import whole_line
@@ -26,8 +26,9 @@ def suggest(case: Case) -> Iterator[Suggestion]:
             about,
             f"{words.who(line)} builds {about.subject} from {sources:,} sources that differ only "
             f"in their numbers{about.inside}",
-            "If they size no array or group and reach no header's #if, pass those values as "
-            "arguments, and build it once",
+            f"If they size no array or group and reach no header's #if, and {safety.LAST_BITS}, "
+            "pass those values as arguments of the types that they have, and build it "
+            f"once{safety.for_each_context(case)}",
             savings.without(case, builds),
             predicted=True,
         )

@@ -39,12 +39,24 @@ def suggest(case: Case) -> Iterator[Suggestion]:
     forced = f", which makes for {count(len(builds), 'more build')}" if builds else ""
     shared = "kernels" if len({call.track.thread for call in made}) == 1 else "programs"
     once = "once" if contexts else f"once{safety.for_each_context(case)}"
+    edit = f"the {words.listed([*numbers, *[shared] * bool(builds)])} {once}, and pass them on"
     yield Suggestion(
         attrs.evolve(about, lines=[*lines_of(contexts), *about.lines, *lines_of(builds)]),
         f"{things} are made for the same device{about.at}{forced}",
-        f"Make the {words.listed([*numbers, *[shared] * bool(builds)])} {once}, and pass them on",
+        _change(case, edit),
         savings.without(case, [*made, *builds, *kernels, *_outliving(case, contexts)]),
     )
+
+
+def _change(case: Case, edit: str) -> str:
+    """A queue's `with` block ends in a wait. And on a queue that is shared, a command that waits
+    for a user event holds back all later ones, which the setting of that event may wait for."""
+    callers = (wait.within.function for wait in case.bare_waits if wait.within)
+    if any(function.endswith("command_queue_exit") for function in callers):
+        edit += ", with a finish() where a queue's `with` block ended"
+    if any(call.after_unseen for call in (*case.commands, *case.timeline.markers)):
+        return f"If no command waits for a user event, make {edit}"
+    return f"Make {edit}"
 
 
 def _outliving(case: Case, contexts: list[ObjectCall]) -> Iterator[ObjectCall]:

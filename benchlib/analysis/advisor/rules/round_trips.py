@@ -68,7 +68,7 @@ def _suggestions(case: Case, own: list[Upload], trips: list[_Trip]) -> Iterator[
     # Where the host had time to read the downloads, only the uploads are taken to be needless.
     still_waits = ".wait()" in edit
     needless = fetched if were_unread(BRISK_READING) and not still_waits else []
-    edit += ". Download only what the host reads" * bool(needless)
+    edit += ". Download only what this or another process reads" * bool(needless)
     # On a CPU, a copy is no faster than an upload.
     if not (gone := [*needless, *back] if case.on_gpu or _COPY not in edit else needless):
         return
