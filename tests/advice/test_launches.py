@@ -69,6 +69,7 @@ def test_a_wait_after_every_launch():
         ({"cores": 2, "cpu_ns": (2 * 60 + 40) * MS}, 20),
         pytest.param({"cores": 2, "cpu_ns": 200 * MS}, 0, id="the host's work uses both cores"),
         ({"cores": 1, "cpu_ns": 100 * MS}, 0),
+        ({"cores": 16, "cpu_ns": 100 * MS, "queued_ns": 10 * MS}, 30),
         ({"cores": 16, "cpu_ns": 100 * MS, "queued_ns": 50 * MS}, 0),
     ],
     ids=str,
@@ -88,6 +89,16 @@ def test_on_full_cores_waiting_once_saves_only_the_wakings():
     full = steps(work=0.2, kernel=0.2, number=500, gpu=False, cores=1, cpu_ns=210 * MS)
     gain_ns = full.advice("blocking launches").gain_ns
     assert gain_ns == pytest.approx(2 * 500 * LATENCY * MS, rel=0.02)
+
+
+@pytest.mark.parametrize(("queued_ms", "gain_ms"), [(0, 115), (150, 20)])
+def test_a_wait_in_which_another_program_had_the_core_is_no_gain(queued_ms, gain_ms):
+    program = Program(gpu=False, queued_ns=queued_ms * MS, sources=("layer",))
+    for step in range(500):
+        program.launch(3, "k", 0.01)
+        program.finish(4, unexplained=4.2 * (step % 20 == 1))
+    program.download(5, 0)
+    assert program.advice("blocking launches").gain_ns == pytest.approx(gain_ms * MS, rel=0.05)
 
 
 def grid(size, local, **program):

@@ -149,7 +149,7 @@ def _priced(case: Case, kind: str, suggestion: Suggestion, is_mistake: bool) -> 
         if not is_mistake and gain_ns >= floor_ns:
             half_gain_ns = replay.half_gain_ns(gain_ns)
     is_predicted = suggestion.predicted and before_ns and doubt_ns <= TOLERANCE * gain_ns
-    gain_ns = round(min(gain_ns, before_ns or elapsed_ns or gain_ns, saving.most_gain_ns))
+    gain_ns = min(saving.limited(gain_ns), before_ns or elapsed_ns or gain_ns)
     # Where some commands went unseen, unexplained waiting may have been for those, and stay.
     if gain_ns - (doubt_ns if doubt_ns and not _saw_all(case.snapshot) else 0) < floor_ns:
         return None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import attrs
 
@@ -34,8 +34,8 @@ class Saving:
     """In elapsed time, where the rule can tell it without a replay."""
     kept_share: float = 1
     """Of the cost, the part whose calls the timeline has kept."""
-    most_gain_ns: float = math.inf
-    """A limit that a replay does not know of."""
+    limited: Callable[[int], int] = int
+    """Takes off the gain what a limit forbids that no replay knows of."""
 
 
 def call_ns(command: Command) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 
 from benchlib.analysis.advisor import cores, safety, savings, topic
 from benchlib.analysis.advisor.case import MANY, Case
@@ -37,12 +38,12 @@ def suggest(case: Case) -> Iterator[Suggestion]:
         change = safety.provided(case, edit, safety.NOT_EXPOSED * (not case.flow.knows_all_buffers))
     if change:
         cost_ns = sum(map(savings.own_ns, waits))
-        most_ns = cores.most_gain_ns(case, frequent, are_dropped=True)
+        limited = partial(cores.gain_on_free_cores, case, frequent, True)
         yield Suggestion(
             about,
             f"The program waits {len(waits):,} times for {launches:,} launches{about.at}, and "
             "fetches nothing",
             change,
-            savings.Saving(cost_ns, lambda r: r.remove_waits(waits), most_gain_ns=most_ns),
+            savings.Saving(cost_ns, lambda r: r.remove_waits(waits), limited=limited),
             predicted=case.on_gpu,
         )

@@ -28,14 +28,14 @@ def suggest(case: Case) -> Iterator[Suggestion]:
         if not (case.matters(overlap_ns) and (change := _change(case, case.waits_at([line])))):
             continue
         about, work = topic.of_calls(waits), duration(sum(s.work_ns for s in own) / len(own))
-        most_ns = cores.most_gain_ns(case, own, are_dropped=False)
+        limited = partial(cores.gain_on_free_cores, case, own, False)
         yield Suggestion(
             about,
             f"{'finish()' if waits[0].call == 'finish' else 'The wait'}{about.at} fetches nothing, "
             f"and the device then idles through {work} of host work"
             + (f", {len(own):,} times" if own[1:] else ""),
             change,
-            savings.Saving(overlap_ns, partial(_postpone, own), most_gain_ns=most_ns),
+            savings.Saving(overlap_ns, partial(_postpone, own), limited=limited),
             # A CPU device would compete with that work for its cores, and so might other threads.
             predicted=case.on_gpu and case.has_one_thread,
         )
