@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import attrs
 
-from benchlib.opencl_c.ingredients import PLACES, SHARED, Ingredients
+from benchlib.opencl_c.ingredients import PLACES, SHARED, WITH_SECOND_RESULT, Ingredients
 from benchlib.opencl_c.kernel import Kernel
 from benchlib.opencl_c.syntax import Node
 from benchlib.opencl_c.tokens import Unreadable
@@ -15,7 +15,6 @@ from benchlib.opencl_c.tokens import Unreadable
 ATOMIC = r"atom(ic)?_(?!work_item_fence)\w+"
 
 _VECTOR = re.compile(r"v(?P<verb>load|store)(?P<aligned>a?)(_half)?(?P<length>\d*)(_rt\w)?")
-_WITH_SECOND_RESULT = ("sincos", "fract", "modf", "frexp", "remquo", "lgamma_r")
 _NOT_FOLLOWED = r"async_work_group\w+|enqueue_\w+|\w+_pipe\w*|_*asm_*|\w+_block_(read|write)\w*"
 
 
@@ -103,7 +102,7 @@ def _of_builtins(kernel: Kernel, ingredients: Ingredients) -> Iterator[Access]:
             operand, length = call.parts[-1], int(match["length"] or 1)
             length += length == 3 and bool(match["aligned"])
             loads, stores = match["verb"] == "load", match["verb"] == "store"
-        elif name in _WITH_SECOND_RESULT:
+        elif name in WITH_SECOND_RESULT:
             operand, loads, stores = call.parts[-1], False, True
         elif re.fullmatch(ATOMIC, name):
             loads, stores = not re.search("store|init", name), "load" not in name

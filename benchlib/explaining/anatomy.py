@@ -7,7 +7,7 @@ from functools import cached_property
 from benchlib.explaining.accesses import Access, find_accesses
 from benchlib.explaining.setting import Setting
 from benchlib.explaining.stretches import Stretches
-from benchlib.opencl_c.ingredients import Ingredients
+from benchlib.opencl_c.ingredients import PLACES, Ingredients
 from benchlib.opencl_c.kernel import Kernel, is_loop
 from benchlib.opencl_c.syntax import Node, constant
 
@@ -63,6 +63,32 @@ class Anatomy:
                 loop = next(filter(is_loop, above))
                 deciders.update(n for n in above[: above.index(loop)] if n.kind == "choice")
         return set().union(*(self.ingredients.of(each.parts[0]) for each in deciders))
+
+    def is_steady(self, value: Node) -> bool:
+        """Whether there is a loop round it, and nothing in that loop changes it."""
+        kernel, ingredients = self.kernel, self.ingredients
+        if (loop := kernel.loop_round(value)) is None:
+            return False
+        inside, changed = kernel.reached_from(loop), set[Node]()
+        for node in inside:
+            if node.kind in ("assignment", "address"):
+                changed |= ingredients.holding(node.parts[0])
+        changed.update(
+            s for a in self.accesses if a.stores and a.node in inside for s in a.storages
+        )
+        given = {each: [each] for each in inside if each.kind == "variable"}
+        for routine in (each for each in kernel.routines if each.body in inside):
+            for at, parameter in enumerate(routine.parameters):
+                given[parameter] = [call.parts[at] for call in routine.calls]
+
+        todo = [value]
+        while todo:
+            for node in kernel.reached_from(todo.pop()):
+                touched = ingredients.holding(node) if node.kind in PLACES else set()
+                if changed & (touched | ingredients.pointed_to(node)):
+                    return False
+                todo += given.pop(kernel.declarations.get(node, value), ())
+        return True
 
     def name_of_axis(self, axis: int) -> str:
         """The first variable that is set from a work item's place on that axis."""

@@ -29,7 +29,7 @@ from benchlib.explaining.lines import Line, lines_of
 from benchlib.explaining.pricing import Prices
 from benchlib.explaining.sample import Sample
 from benchlib.explaining.setting import Setting
-from benchlib.explaining.suspect import Finding
+from benchlib.explaining.suspect import Finding, Suspect
 from benchlib.explaining.trace import Trace
 from benchlib.explaining.tracing import Layout, traced
 from benchlib.hardware.isolated import Failure
@@ -106,7 +106,7 @@ def explain(folder: Path, *, edited: bool = True) -> Explanation:
                 raise Refusal(f"its results change when it is traced: {difference}")
         except Refusal as refusal:
             return _untraced(replayer, setting, str(refusal))
-        suspects = [each for kind in _SUSPECTING for each in kind.suspect(case)]
+        suspects = suspects_of(case)
         moved = limit.footprint(case)
         prices = Prices(replayer, setting.choice, limit.mover(moved, setting), suspects)
 
@@ -142,6 +142,10 @@ def trace(replayer: Replayer, setting: Setting) -> tuple[Case, Difference | None
     for misfit in found.misfits():
         raise Refusal(f"the counts of its traced form do not fit each other: {misfit}")
     return Case(anatomy, setting, found), difference
+
+
+def suspects_of(case: Case) -> list[Suspect]:
+    return [each for kind in _SUSPECTING for each in kind.suspect(case)]
 
 
 def _untraced(replayer: Replayer, setting: Setting, refusal: str) -> Explanation:

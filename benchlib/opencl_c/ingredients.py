@@ -18,7 +18,10 @@ from benchlib.opencl_c.types import Type
 
 SHARED = ("global", "local")
 PLACES = ("name", "element", "member")
+WITH_SECOND_RESULT = ("sincos", "fract", "modf", "frexp", "remquo", "lgamma_r")
 
+_STORING = re.compile("|".join([r"vstore\w*", *WITH_SECOND_RESULT]))
+"""They store what comes of their first argument through their last."""
 _IMPURE = re.compile(r"get_\w*id|vload\w*|atom(ic)?_\w+|read_image\w+|(work|sub)_group_\w+")
 
 
@@ -55,7 +58,7 @@ class Ingredients:
                 yield self._kernel.routine_of(node).body, node.parts[0]
             elif node.kind == "cast":
                 _check_spaces(node.type, node.parts[0])
-            elif node.kind == "call" and node.token.text.startswith("vstore"):
+            elif node.kind == "call" and _STORING.fullmatch(node.token.text):
                 yield Node("element", node.token, node.parts[-1:]), node.parts[0]
             for routine in self._kernel.callees.get(node, ()):
                 yield from zip(routine.parameters, node.parts, strict=True)

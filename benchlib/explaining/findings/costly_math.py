@@ -123,7 +123,7 @@ def _unchanging(case: Case, code: Instrumented) -> Iterator[_Part]:
     calls = _busiest_first(case, kernel.builtin_calls(f"(?!sincos)({COSTLY_FUNCTIONS})"))
     variable = {call: ingredients.of(call) for call in calls if ingredients.of(call)}
     uniform = [call for call in variable if all(n.kind == "argument" for n in variable[call])]
-    steady = [call for call in variable if call not in uniform and _is_steady(case, call)]
+    steady = [call for call in variable if call not in uniform and case.anatomy.is_steady(call)]
     for call in *uniform, *steady:
         code.change(call, lambda text: f"((__typeof__({text}))(0.75f + bl->zero))")
     if steady:
@@ -132,16 +132,3 @@ def _unchanging(case: Case, code: Instrumented) -> Iterator[_Part]:
     if uniform:
         evidence = f"{listed(map(kernel.quoted, uniform))} gives the same in every work item"
         yield _Part(uniform, evidence, "Compute that on the host, and pass it as an argument")
-
-
-def _is_steady(case: Case, call: Node) -> bool:
-    """Whether nothing in the loop round it changes its arguments."""
-    if (loop := case.kernel.loop_round(call)) is None:
-        return False
-    inside, ingredients = case.kernel.reached_from(loop), case.anatomy.ingredients.of(call)
-    stored = {
-        s for each in case.accesses if each.stores and each.node in inside for s in each.storages
-    }
-    loads = (access for access in case.accesses if access.node in ingredients)
-    is_assigned = any(node.kind == "assignment" for node in ingredients & inside)
-    return not is_assigned and not any(stored.intersection(load.storages) for load in loads)

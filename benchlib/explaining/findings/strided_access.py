@@ -116,6 +116,7 @@ def _between_neighbours(case: Case, found: list[Access]) -> str:
 def _for_neighbours(case: Case, access: Access) -> str:
     pattern, group, name = case.pattern(access), case.setting.group, case.anatomy.name_of_axis
     short = [d for d, stride in enumerate(pattern.by_axis) if _is_short(case, access, stride)]
+    short = short or [axis for axis, stride in enumerate(pattern.by_axis) if axis and stride == 0]
     if short == [0] and group[0] < 16:
         return f"Make the groups at least 32 wide on axis 0, where they now have {group[0]}"
     if short and short[0]:

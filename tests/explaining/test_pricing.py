@@ -1,0 +1,65 @@
+"""How experiments' times become findings, on a device whose times are made up."""
+
+from benchlib.explaining.pricing import Prices
+from benchlib.explaining.suspect import Experiment, Suspect
+from benchlib.tuning.differences import Difference
+from benchlib.tuning.launch import Choice
+from benchlib.tuning.trials import Trial
+
+MS = 1_000_000
+
+
+def taking(ms, outcome=""):
+    return Choice(outcome, (round(ms * MS),), None)
+
+
+class Device:
+    def trial(self, choice, thorough):
+        difference = Difference(1, "wrong") if choice.options == "differs" else None
+        return Trial(choice, 1, difference, "it crashed" if choice.options == "crashes" else None)
+
+    def race(self, choices, seconds):
+        return [[choice.global_size[0]] * 10 for choice in choices]
+
+
+def priced(limit_ms=1, **experiments):
+    suspects = [Suspect(kind, [1], "Seen", "Change it", each) for kind, each in experiments.items()]
+    findings = Prices(Device(), taking(10), taking(limit_ms), suspects).findings(suspects)
+    return {finding.kind: finding for finding in findings}
+
+
+def test_findings_go_by_their_price_and_one_that_costs_nothing_is_dropped():
+    found = priced(
+        unpriced=[],
+        small=[Experiment(taking(8))],
+        free=[Experiment(taking(9.5))],
+        large=[Experiment(taking(9)), Experiment(taking(2))],
+    )
+    assert {kind: each.speedup for kind, each in found.items()} == {
+        "large": 5,
+        "small": 1.25,
+        "unpriced": None,
+    }
+    assert list(found) == ["large", "small", "unpriced"]
+    assert (
+        found["large"].text
+        == "Seen. That costs up to 8.0 ms (5.0 times as fast without it). Change it."
+    )
+
+
+def test_nothing_gains_more_than_the_limit_of_memory_allows():
+    assert priced(limit_ms=5, one=[Experiment(taking(0.1))])["one"].speedup == 2
+    assert not priced(limit_ms=9.5, one=[Experiment(taking(0.1))], unpriced=[])
+
+
+def test_an_experiment_that_cannot_be_trusted_gives_no_figure():
+    found = priced(
+        crashed=[Experiment(taking(2, "crashes"))],
+        wrong=[Experiment(taking(2, "differs"), must_agree=True)],
+        mixed=[Experiment(taking(3), is_mixed=True)],
+        cleared=[Experiment(taking(9.9), is_mixed=True)],
+        partial=[Experiment(taking(5), is_partial=lambda _: True)],
+    )
+    assert list(found) == ["partial", "crashed", "mixed"]
+    assert not any(each.speedup for each in found.values())
+    assert "at least 5.0 ms" in found["partial"].text
