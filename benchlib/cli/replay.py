@@ -20,8 +20,9 @@ from benchlib.model.units import duration, times
 from benchlib.render.text import emit, visible
 from benchlib.tuning.answer import faults
 from benchlib.tuning.checking import Checks, check
-from benchlib.tuning.launch import Choice, Launch, Size, read_new_arguments
+from benchlib.tuning.launch import Choice, Launch, Size
 from benchlib.tuning.replayer import Replayer, list_devices
+from benchlib.tuning.sizes import divides
 from benchlib.tuning.trials import Baseline, speedup
 
 PATIENCE_S = 10
@@ -75,15 +76,15 @@ def execute(arguments: argparse.Namespace) -> int:
 
 def _replay(replayer: Replayer, choice: Choice, device: str | None) -> int | None:
     launch, whose = replayer.launch, "the original"
-    declared = read_new_arguments(replayer.main.folder)
     try:
         with replayer:
             whose = "as it now is"
             if (trial := replayer.trial(choice, thorough=True)).failure:
                 raise Failure(trial.failure)
             old, new = replayer.race([launch.original, choice], RACE_S)
-            right = [choice] if trial.agrees else []
-            fits = partial(_fits, launch, bool(declared), replayer.has_new_scalars())
+            difference = trial.difference or replayer.check(choice, RACE_S / 3)
+            right = [] if difference else [choice]
+            fits = partial(_fits, launch, replayer.has_new_scalars())
             checks = check(replayer, right, monotonic() + CHECKING_S, fits)
     except Failure as failure:
         where = f" on {device}" if device else ""
@@ -94,7 +95,7 @@ def _replay(replayer: Replayer, choice: Choice, device: str | None) -> int | Non
     ratio, baseline = speedup(old, new), replayer.baseline
     pace = f"{times(ratio)} as fast" if ratio > 1 else f"{times(1 / ratio)} as slow"
     where = f" on {device}, {baseline.device}" if device else ""
-    wrong = f": {trial.difference}" if trial.difference else checks.objections.get(choice)
+    wrong = f": {difference}" if difference else checks.objections.get(choice)
     if wrong:
         verdict = f"The results do not agree{wrong}."
     elif baseline.is_erratic:
@@ -115,11 +116,13 @@ def _replay(replayer: Replayer, choice: Choice, device: str | None) -> int | Non
     return DISAGREE if verdict else AGREE
 
 
-def _fits(main: Launch, has_new_arguments: bool, has_new_scalars: bool, other: Launch) -> bool:
-    """New memory may be sized for the launch, and a new scalar derived from its others."""
+def _fits(main: Launch, has_new_scalars: bool, other: Launch) -> bool:
+    """New memory may be too small for a larger launch, and a new scalar derived from others."""
     if has_new_scalars and other.arguments != main.arguments:
         return False
-    return not has_new_arguments or other.original == main.original
+    old, new = main.original, other.original
+    is_no_larger = all(map(int.__le__, new.global_size, old.global_size))
+    return not main.new_arguments or (is_no_larger and new.local_size == old.local_size)
 
 
 def _caveats(replayer: Replayer, checks: Checks, choice: Choice) -> Iterator[str]:
@@ -148,7 +151,7 @@ def _choice(launch: Launch, arguments: argparse.Namespace) -> Choice:
         raise BenchlibError("--options needs the source, and the program gave OpenCL only a binary")
     whole, local = choice.global_size, choice.local_size if given is None else given or None
     is_new = (whole, local) != (launch.original.global_size, launch.original.local_size)
-    if local and is_new and (len(local) != len(whole) or any(map(int.__mod__, whole, local))):
+    if is_new and not divides(local, whole):
         raise BenchlibError(f"the local size {local} does not divide the global size {whole}")
     options = f"{choice.options} {arguments.options}".strip()
     return attrs.evolve(choice, options=options, local_size=local)

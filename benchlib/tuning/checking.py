@@ -16,10 +16,13 @@ import attrs
 from benchlib.hardware.isolated import Failure
 from benchlib.tuning.launch import Choice, Launch
 from benchlib.tuning.replayer import Replayer, is_unfit
-from benchlib.tuning.trials import Baseline, Input
+from benchlib.tuning.sizes import divides
+from benchlib.tuning.trials import Baseline, Input, speedup
 
 LEAST_OTHERS = 3
 """So many other launches are checked, however little time is left."""
+REPEAT_S, RACE_S = 0.01, 0.02
+"""For so long a choice is run again on each input, and timed at another size."""
 
 
 @attrs.define
@@ -28,6 +31,8 @@ class Checks:
     """For each choice that was wrong, how. It follows "The results do not agree"."""
     passed: dict[Choice, list[Launch]] = attrs.Factory(dict)
     """The launches on which each was right."""
+    speedups: dict[Choice, list[tuple[Launch, float]]] = attrs.Factory(dict)
+    """Of each, in one launch of each other size."""
     saw_effect: bool = False
     is_faithful: bool = False
     """On some input, the original gave the results that it gave in the program."""
@@ -40,6 +45,8 @@ def check(
     choices: Iterable[Choice],
     deadline: float,
     fits: Callable[[Launch], bool] = lambda _: True,
+    *,
+    timed: bool = False,
 ) -> Checks:
     """The choices were right on the input that is open. Only other launches that fit count."""
     main, usual = replayer.launch, replayer.baseline
@@ -57,7 +64,12 @@ def check(
             if (fitted := _fitted(choice, main, launch)) is None:
                 continue
             try:
-                wrong: object = replayer.check(fitted)
+                wrong: object = replayer.check(fitted, REPEAT_S)
+                known = [main, *(each for each, _ in checks.speedups.setdefault(choice, []))]
+                is_new = all(launch.original != each.original for each in known)
+                if timed and is_new and not wrong and monotonic() < deadline:
+                    ratio = speedup(*replayer.race([launch.original, fitted], RACE_S))
+                    checks.speedups[choice].append((launch, ratio))
             except Failure as failure:
                 wrong = "the driver refuses its sizes" if is_unfit(str(failure)) else failure
             if wrong:
@@ -102,8 +114,7 @@ def _fitted(choice: Choice, main: Launch, other: Launch) -> Choice | None:
         return attrs.evolve(fitted, local_size=new.local_size)
     if len(new.global_size) != len(old.global_size):
         return None
-    divides = not any(map(int.__mod__, new.global_size, local or ()))
-    return fitted if divides or choice.padded else None
+    return fitted if divides(local, new.global_size) or choice.padded else None
 
 
 def _where(given: Input, main: Launch) -> str:

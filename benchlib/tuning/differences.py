@@ -6,13 +6,14 @@ import re
 import struct
 from typing import NamedTuple
 
+from benchlib.opencl_c.types import Type, builtin
+
 ROUNDING = 1e-4
 """A relative difference below this may come from the order of floating-point operations."""
 FLOATS = ("d", "f", "e")
 
 _CODES = {"double": "d", "float": "f", "half": "e", "ulong": "Q", "long": "q", "uint": "I"}
 _CODES |= {"int": "i", "ushort": "H", "short": "h", "uchar": "B", "char": "b"}
-_TYPE = re.compile(rf"c?({'|'.join(_CODES)})\d*(_t)?")
 
 
 class Difference(NamedTuple):
@@ -34,23 +35,17 @@ def of_element(name: str, code: str, got: bytes, expected: bytes, relative: floa
     return Difference(relative, f"{name} is {new} instead of {old}{size}")
 
 
-def element_code(type_name: str, source: str) -> str | None:
-    """The `struct` code of the numbers in a type, through typedefs and structs of one kind."""
-    names = {type_name}
-    for _ in range(5):
-        bare = {re.sub(r"unsigned\s+", "u", name).strip("* ") for name in names}
-        known = {name: found[1] for name in bare if (found := _TYPE.fullmatch(name))}
-        if bare == known.keys():
-            codes = {_CODES[each] for each in known.values()}
-            return codes.pop() if len(codes) == 1 else None
-        names = {*known}.union(*(_parts(name, source) for name in bare - known.keys()))
-    return None
+def element_code(type: Type | str | None) -> str | None:
+    """The `struct` code of the numbers in a type, or in what it points to, if they have only one.
 
-
-def _parts(name: str, source: str) -> list[str]:
-    """The types that this one is defined by, or else itself."""
-    tag = re.escape(name.removeprefix("struct "))
-    aliases = re.findall(rf"\btypedef\s+([\w ]+?)\s+{tag}\s*;", source)
-    structs = rf"\bstruct\s+{tag}\s*\{{([^{{}}]*)\}}|\bstruct\s*\w*\s*\{{([^{{}}]*)\}}\s*{tag}\s*;"
-    bodies = re.sub(r"//.*|/\*.*?\*/", "", "".join(map("".join, re.findall(structs, source))))
-    return [*aliases, *re.findall(r"((?:unsigned\s+)?\w+)[^;]*;", bodies)] or [name]
+    A name is one that a driver gives, which tells only of the types that are built in.
+    """
+    if isinstance(type, str):
+        name = re.sub(r"unsigned\s+", "u", type).strip("* ")
+        type = builtin(re.sub(r"c(float|double)_t", r"\1", name))  # pyopencl's complex numbers.
+    if type is None or type.kind == "number":
+        return type and _CODES.get(type.name.rstrip("0123456789"))
+    parts = [type.of] if type.of else (type.members or {}).values()
+    # A struct may point to its own kind.
+    codes = {None if part.kind == "pointer" else element_code(part) for part in parts}
+    return codes.pop() if len(codes) == 1 else None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -27,6 +28,8 @@ os.read(0, 1)
 os.rename(sys.argv[1], gone := sys.argv[1] + "_")  # So that the program can add nothing more.
 shutil.rmtree(gone)
 """
+_claimed: dict[Path, int] = {}
+"""The folders that this process is filling, each with the descriptor that locks it."""
 
 
 @contextmanager
@@ -54,11 +57,31 @@ def in_the_way(folder: Path) -> Path | None:
     return next(changed, folder / _WRITTEN if is_foreign else None)
 
 
+def claim(folder: Path) -> bool:
+    """Takes a folder until its result is added, unless another `tune` has it or it holds work."""
+    import fcntl  # Only where there is a layer.
+
+    if in_the_way(folder):
+        return False
+    if folder not in _claimed:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(descriptor)
+            return False
+        except OSError:  # Its file system has no locks.
+            pass
+        _claimed[folder] = descriptor
+    return True
+
+
 def free_folder(parent: Path, name: str) -> Path:
-    """A folder for this kernel's launch that holds no work of the user's."""
+    """Claims a folder for this kernel's launch."""
     stem = name[:100]  # tinygrad's names can be longer than a file's.
     folders = (parent / (f"{stem}-{n}" if n > 1 else stem) for n in count(1))
-    return next(folder for folder in folders if not (folder.is_symlink() or in_the_way(folder)))
+    return next(folder for folder in folders if not folder.is_symlink() and claim(folder))
 
 
 def install(staged: list[Path], folder: Path) -> None:
@@ -82,6 +105,8 @@ def add_result(folder: Path, result: dict[str, object]) -> None:
     launch.write_json(folder / RESULT, result)
     written = json.loads((folder / _WRITTEN).read_bytes())
     _note_written(folder, written | {RESULT: _stamps(folder)[RESULT]})
+    if folder in _claimed:
+        os.close(_claimed.pop(folder))
 
 
 def _note_written(folder: Path, stamps: dict[str, str]) -> None:

@@ -12,7 +12,7 @@ import re
 from collections.abc import Hashable, Iterator, Mapping
 from math import prod
 from pathlib import Path
-from typing import Any, BinaryIO, Literal
+from typing import BinaryIO, Literal
 
 import attrs
 
@@ -30,7 +30,6 @@ KERNEL, ORIGINAL, BINARY = "kernel.cl", "original.cl", "program.bin"
 OTHERS = "other_launches"
 """It has numbered folders without sources, to check a change on. The most telling comes first."""
 NEW_ARGUMENTS = "new_arguments"
-"""A key of `LAUNCH`, for the parameters that only `KERNEL` has."""
 CHUNK_BYTES = 4 << 20
 """A buffer goes to and from its file in such pieces, so that the host needs little memory."""
 
@@ -119,6 +118,8 @@ class Launch:
     """Which of the platform's devices of that name it ran on."""
     environment: FrozenDict[str, str] = optional(FrozenDict())
     """The drivers' settings that the program changed by itself. An empty one is unset."""
+    new_arguments: FrozenDict[str, str] = optional(FrozenDict())
+    """The user's, for the parameters that only `KERNEL` has. Each is the text of its JSON."""
 
     @property
     def as_edited(self) -> Choice:
@@ -192,20 +193,15 @@ def read_others(folder: Path) -> dict[Path, Launch]:
     return {other: _read_without_source(other) for other in others}
 
 
-def read_new_arguments(folder: Path) -> dict[str, Any]:
-    text = read_text(plain_file(folder, LAUNCH))
-    with untrusted.reading(folder / LAUNCH):
-        document = {NEW_ARGUMENTS: {}} | untrusted.parse_json(text)
-        return untrusted.member(document, NEW_ARGUMENTS, untrusted.object_of(lambda given: given))
-
-
 def _read_without_source(folder: Path) -> Launch:
     text = read_text(plain_file(folder, LAUNCH))
     with untrusted.reading(folder / LAUNCH):
         document = untrusted.parse_json(text)
         if (version := untrusted.member(document, "version", lambda given: given)) != VERSION:
             raise FormatError(f"it has format {version!r}, and this benchlib reads {VERSION}")
-        launch: Launch = from_json(Launch, document)
+        document = {NEW_ARGUMENTS: {}} | document
+        given = untrusted.member(document, NEW_ARGUMENTS, untrusted.object_of(json.dumps))
+        launch: Launch = from_json(Launch, document | {NEW_ARGUMENTS: given})
         for fault in _faults(launch):
             raise FormatError(fault)
 

@@ -15,6 +15,8 @@ from benchlib.tuning.differences import Difference
 from benchlib.tuning.launch import Choice, read_launch, read_others
 from benchlib.tuning.trials import Baseline, Input, Trial
 
+LEAST_LIMIT_S = 1
+
 _Self = TypeVar("_Self", bound="Replayer")
 _HOME = Path(__file__).parents[2]
 """`python -m` imports from the folder that it runs in, which must not be the launch's."""
@@ -49,6 +51,7 @@ class Replayer:
         ]
         self._patience_s, self._tolerance, self._device = patience_s, tolerance, device
         self._worker: Isolated | None = None
+        self._restart_s = 0.0
 
     def __enter__(self: _Self) -> _Self:
         try:
@@ -63,8 +66,8 @@ class Replayer:
 
     def open(self, given: Input) -> Baseline:
         """Later trials start from this input."""
-        self.input = given
-        if self._worker is None:
+        self.input, is_new, started = given, self._worker is None, monotonic()
+        if is_new:
             settings = driver_settings() | {"PYOPENCL_BUILD_OPTIONS": ""}
             settings |= trust.environment(self.launch) if self._device is None else {}
             self._worker = Isolated(self.WORKER, _HOME, **settings)
@@ -74,18 +77,27 @@ class Replayer:
         began = monotonic()
         baseline: Baseline = self.ask("open", given, self._patience_s + slack_s)
         self.opening_s = monotonic() - began
+        if is_new:
+            self._restart_s = monotonic() - started
         return baseline
 
     def trial(self, choice: Choice, slow_ns: float = inf, *, thorough: bool = False) -> Trial:
-        """One that takes longer than `slow_ns` is run only once."""
+        """One that takes longer than `slow_ns` is run only once, and is stopped when it has taken
+        as much more as a new process would."""
+        limit_s = slow_ns / 1e9 + max(self._restart_s, LEAST_LIMIT_S)
+        limit_s = limit_s if limit_s < slow_ns / 1e9 + self._patience_s else inf
         try:
-            trial: Trial = self.ask("trial", choice, slow_ns, thorough)
+            trial: Trial = self.ask("trial", choice, slow_ns, thorough, limit_s)
         except Failure as failure:
-            return Trial(choice, inf, None, str(failure))
+            is_cut = limit_s < inf and str(failure).startswith("it hung")
+            return Trial(
+                choice, inf, None, "it was too slow, and stopped" if is_cut else str(failure)
+            )
         return trial
 
-    def check(self, choice: Choice) -> Difference | None:
-        difference: Difference | None = self.ask("check", choice)
+    def check(self, choice: Choice, seconds: float = 0) -> Difference | None:
+        """Runs it once, or again and again for so long, since a race shows only now and then."""
+        difference: Difference | None = self.ask("check", choice, seconds)
         return difference
 
     def has_new_scalars(self) -> bool:

@@ -72,8 +72,7 @@ class Search:
         """A local size must divide `common`, or else it needs padding."""
         self._replayer, self._common, self._on_trial = replayer, common, on_trial
         self._original, self._limits = replayer.launch.original, replayer.baseline.limits
-        self._began, self._deadline = monotonic(), deadline
-        self._seconds = max(deadline - self._began, 0)
+        self._deadline, self._seconds = deadline, max(deadline - monotonic(), 0)
         self._trials_s = 0.0
         self._found = Findings()
 

@@ -25,6 +25,11 @@ class Limits(NamedTuple):
     """The functions that it calls whose answers change if the global size is padded."""
 
 
+def divides(local: Size | None, whole: Size) -> bool:
+    """Whether a launch of this global size can have that local size."""
+    return not local or (len(local) == len(whole) and not any(map(int.__mod__, whole, local)))
+
+
 def dividing(original: Choice, common: Size, limits: Limits) -> list[Size]:
     """The other local sizes that divide `common`, and so all the global sizes of its line."""
     sides = [
@@ -40,7 +45,7 @@ def needing_padding(original: Choice, common: Size, limits: Limits) -> list[Size
         [1 << n for n in range(longest.bit_length()) if items % (1 << n) <= items // 8]
         for items, longest in zip(original.global_size, _longest(original, limits), strict=False)
     ]
-    return [size for size in _groups(sides, limits) if any(map(int.__mod__, common, size))]
+    return [size for size in _groups(sides, limits) if not divides(size, common)]
 
 
 def _longest(original: Choice, limits: Limits) -> Size:

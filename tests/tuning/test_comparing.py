@@ -95,6 +95,20 @@ def test_scrambling_changes_every_element_but_not_by_much(device, loaded, code):
     assert ((gaps > 0) & (gaps <= np.maximum(abs(values) / 2, 3))).all()
 
 
+@pytest.mark.parametrize("code", "bHiq")
+@pytest.mark.parametrize(("low", "high"), [(0, 2), (0, 4), (1, 9), (5, 100)])
+def test_scrambled_integers_stay_valid_indices_and_equal_ones_come_apart(
+    device, loaded, code, low, high
+):
+    values = np.tile(np.arange(low, high + 1), 50).astype(code)
+    memory, scrambled = loaded(values, code), np.empty_like(values)
+    memory.scramble_input()
+    memory.restore(with_guards=True)
+    cl.enqueue_copy(device.queue, scrambled, memory.argument(0, values.nbytes))
+    assert ((scrambled != values) & (low <= scrambled) & (scrambled <= high)).all()
+    assert all(len({*scrambled[values == each]}) > 1 for each in values)
+
+
 @pytest.mark.parametrize(("step", "is_erratic"), [(1e-7, False), (0.1, True)])
 def test_an_original_that_varies_is_allowed_ten_times_its_rounding(
     context, monkeypatch, tmp_path, step, is_erratic

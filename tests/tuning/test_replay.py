@@ -4,11 +4,12 @@ import json
 import os
 import re
 import shutil
+from array import array
 from pathlib import Path
 
 import pytest
 
-from benchlib.tuning.launch import Choice
+from benchlib.tuning.launch import Choice, read_launch
 from benchlib.tuning.replayer import Replayer
 from tests.support import HUNG_S, needs_layer
 
@@ -105,6 +106,20 @@ def test_new_memory_does_not_keep_an_edit_from_other_launches(captured, replay):
     assert "cells[5] is 70 instead of 69" in replay(folder)[1]
 
 
+def test_nor_from_smaller_launches(captured, replay, tmp_path):
+    folder = captured("sized")
+    if read_launch(folder).global_size == (24,):  # It happened to take longer.
+        other = folder / "other_launches/001"
+        spare = shutil.copytree(other, tmp_path / "spare")
+        for file in [folder / "launch.json", *folder.glob("*.bin")]:
+            file.replace(other / file.name)
+        shutil.copytree(spare, folder, dirs_exist_ok=True)
+    body = "(global int *a, local int *unused) { a[get_global_id(0)] = get_global_size(0) / 64; }"
+    edit(folder / "kernel.cl", "(global int *a) { a[get_global_id(0)] = 1; }", body)
+    edit_launch(folder, new_arguments={"unused": 4})
+    assert "do not agree in launch 1 of global size (24,): a[0] is 0" in replay(folder)[1]
+
+
 def test_a_skipped_copy_between_equal_outputs_is_caught(released, replay):
     copy = "kernel void scale(global int *a, global int *b, int n) { a[1] = n; b[0] = a[0]; }"
     (released / "original.cl").write_text(copy)
@@ -146,6 +161,41 @@ def test_an_edit_that_does_not_build_gets_the_compilers_words(twice, replay):
     status, said = replay(twice)
     assert status == 2
     assert re.search(r"does not build:\n(?s:.*)nowhere", said)
+
+
+def test_an_empty_edit_and_a_huge_tile_are_told_so(released, replay):
+    edit(released / "kernel.cl", "int shift", "int shift, local int *tile")
+    edit_launch(released, new_arguments={"tile": 1 << 30})
+    assert re.search(r"needs 1,073,741,8\d\d bytes of local memory, and the", replay(released)[1])
+    (released / "kernel.cl").write_text("\n")
+    assert replay(released) == (
+        2,
+        "benchlib: scale, as it now is, cannot run: kernel.cl is empty\n",
+    )
+
+
+def test_an_edit_may_count_on_an_output_holding_indices(released, replay):
+    head = "kernel void scale(global const int *in, global int *out, int n)"
+    head += "{ int i = get_global_id(0);"
+    for name, body in {
+        "original.cl": "out[i] = out[i] < 5 ? in[out[i]] + 1 : 0; }",
+        "kernel.cl": "out[i] = in[out[i]] + 1; }",
+    }.items():
+        (released / name).write_text(head + body)
+    (released / "memory1.before.bin").write_bytes(array("i", [0, 1, 2, 3, 4, 4, 4, 4]))
+    assert replay(released)[0] == 0
+
+
+def test_a_slow_trial_is_stopped_long_before_it_counts_as_hung(twice, context):
+    if not context.devices[0].type & 2:
+        pytest.skip("a GPU may not survive this")
+    slow = "if (get_local_size(0) == 4) for (;;) atomic_inc(out);"
+    edit(twice / "original.cl", "    out[get", f"{slow} out[get")
+    edit(twice / "launch.json", '"local_size": null', '"local_size": [8]')
+    with Replayer(twice, 10 * HUNG_S) as replayer:
+        options = replayer.launch.original.options
+        slow, fine = (replayer.trial(Choice(options, (64,), (size,)), 1) for size in (4, 2))
+    assert (slow.failure, fine.agrees) == ("it was too slow, and stopped", True)
 
 
 def test_a_crash_or_a_hang_costs_only_its_trial(twice, context):

@@ -1,21 +1,40 @@
+import shutil
+from pathlib import Path
+
 import pytest
 
 from benchlib.model.errors import FormatError
 from benchlib.tuning.differences import element_code
 from benchlib.tuning.includes import inline, split_options
+from benchlib.tuning.launch import read_launch
+from benchlib.tuning.worker.loaded import Sources
 
 
-def test_an_elements_type_is_known_only_beyond_doubt():
-    source = "typedef double wide; typedef wide real; typedef float either; typedef half either;"
-    names = "float4*", "unsigned int*", "cfloat_t*", "real*", "either*", "struct S*", ""
-    assert [element_code(name, source) for name in names] == [*"fIfd", None, None, None]
+def test_a_drivers_name_gives_a_type_only_if_it_is_built_in():
+    names = "float4*", "unsigned int*", "cfloat_t*", "real*", "struct S*", "void*", ""
+    assert [element_code(name) for name in names] == [*"fIf", None, None, None, None]
 
 
-def test_a_struct_has_a_type_if_all_its_members_have_it():
-    source = """typedef float real; typedef struct { real x, y; /* A; b */ float4 v[2]; } Body;
-    struct Pair { float x; int n; }; struct Both { unsigned int a; uint b; };"""
-    names = "Body*", "struct Pair*", "struct Both*"
-    assert [element_code(name, source) for name in names] == ["f", None, "I"]
+def test_a_parameter_has_a_type_if_all_its_numbers_have_it_however_the_source_is_read(tmp_path):
+    folder = shutil.copytree(Path(__file__).with_name("version1"), tmp_path / "scale")
+    (folder / "original.cl").write_text("""
+#if FACTOR == 3
+typedef float real;
+#else
+typedef double real;
+#endif
+#ifdef cl_khr_fp64
+typedef double widest;
+#else
+typedef float widest;
+#endif
+typedef struct { real x, y; /* A; b */ struct In { float4 v[2]; } inner; } Body;
+struct Pair { float x; int n; };
+kernel void scale(global Body *a, global struct Pair *b, global widest *c, real d) {}
+""")
+    sources = Sources(folder, launch := read_launch(folder))
+    found = [sources.elements(launch.original, at) for at in range(4)]
+    assert found == [{"f"}, {None}, {"d", "f"}, {"f"}]
 
 
 def test_headers_are_put_in_place_but_not_in_comments(tmp_path):

@@ -44,9 +44,7 @@ class Worker:
         self._loaded = loaded = Loaded(self._device, self._sources, given.launch)
         scrambled = [m for m in loaded.memories if _is_scrambled(m, given.scrambling)]
         for index, memory in enumerate(loaded.memories):
-            if self._is_odd:
-                memory.fill_guards(odd=True)
-            memory.load_input(given.folder / data_file(index, "before"))
+            memory.load_input(given.folder / data_file(index, "before"), self._is_odd)
             if memory in scrambled:
                 memory.scramble_input()
             memory.restore(with_guards=True)
@@ -98,9 +96,9 @@ class Worker:
     def _is_rounding(self, difference: Difference) -> bool:
         return difference.relative <= max(ROUNDING, self._tolerance)
 
-    def trial(self, choice: Choice, slow_ns: float, thorough: bool) -> Trial:
+    def trial(self, choice: Choice, slow_ns: float, thorough: bool, limit_s: float = inf) -> Trial:
         """Checks and times a choice. One with wrong results is timed only if `thorough`."""
-        durations = [self._run(choice)]
+        durations = [self._run(choice, limit_s)]
         if (differs := self._judge()) and not thorough:
             return Trial(choice, inf, differs)
         deadline = monotonic() + TRIAL_S
@@ -108,9 +106,13 @@ class Worker:
             durations.append(self._run(choice))
         return Trial(choice, median_low(durations), differs)
 
-    def check(self, choice: Choice) -> Difference | None:
-        self._run(choice)
-        return self._judge()
+    def check(self, choice: Choice, seconds: float = 0) -> Difference | None:
+        deadline = monotonic() + seconds
+        for _ in range(MAX_ROUNDS):
+            self._run(choice)
+            if (found := self._judge()) or monotonic() > deadline:
+                break
+        return found
 
     def has_new_scalars(self) -> bool:
         return self._loaded.has_new_scalars
@@ -133,7 +135,7 @@ class Worker:
                 durations[at].append(self._run(choices[at]))
         return durations
 
-    def _run(self, choice: Choice) -> int:
+    def _run(self, choice: Choice, limit_s: float = inf) -> int:
         """Only what was changed is restored, so that caches are as warm as in a loop."""
         scratch = self._loaded.scratch.values()
         for memory in *self._loaded.memories, *scratch:
@@ -141,7 +143,7 @@ class Worker:
                 memory.restore(with_guards=memory in self._spoiled)
         if self._is_odd:
             self._device.soil_local_memory()
-        duration_ns = self._loaded.run(choice, self._patience_s)
+        duration_ns = self._loaded.run(choice, self._patience_s, limit_s)
         for memory in self._loaded.memories:
             memory.fetch_result()
         return duration_ns

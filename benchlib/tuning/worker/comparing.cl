@@ -50,16 +50,41 @@ kernel void measure(global const uchar *got, global const uchar *expected, globa
         atomic_min(found + 1, (uint)get_global_id(0));
 }
 
+long integer(ulong bits, uint width, uint is_signed)
+{
+    uint unused = 64 - 8 * width;
+    return is_signed ? (long)(bits << unused) >> unused : (long)bits;
+}
+
+/* Widens `range` to the least and the greatest integer, as far as an `int` holds them. */
+kernel void find_range(global const uchar *memory, global int *range, ulong first, ulong count,
+                       uint width, uint is_signed)
+{
+    if (get_global_id(0) >= count) return;
+    ulong bits = bits_at(memory, first + get_global_id(0), width);
+    int value = convert_int_sat(integer(bits, width, is_signed));
+    if (value < range[0]) atomic_min(range, value);
+    if (value > range[1]) atomic_max(range + 1, value);
+}
+
 /* Gives each element another value of about the same size, which a kernel is likely to bear. The
- * bits from `shift` up are flipped in one of so many `ways`, so that equal values come apart. */
-kernel void scramble(global uchar *memory, ulong first, ulong count, uint width, uint seed,
-                     uint ways, uint shift, ulong for_zero)
+ * bits from `shift` up are flipped in one of so many `ways`, so that equal values come apart. An
+ * integer stays in `range`, if that leaves it two other values. */
+kernel void scramble(global uchar *memory, global const int *range, ulong first, ulong count,
+                     uint width, uint is_signed, uint seed, uint ways, uint shift, ulong for_zero)
 {
     size_t i = first + get_global_id(0);
     if (get_global_id(0) >= count) return;
-    ulong way = 1 + (seed + ((uint)get_global_id(0) * 2654435761u >> 16)) % ways;
+    uint dice = seed + ((uint)get_global_id(0) * 2654435761u >> 16);
+    long way = 1 + dice % ways, low = range[0], high = range[1], span = high - low;
     ulong bits = bits_at(memory, i, width);
-    bits = (bits ? bits : for_zero) ^ way << shift;
+    long old = integer(bits, width, is_signed);
+    bits = (bits ? bits : for_zero) ^ (ulong)way << shift;
+    long flipped = integer(bits, width, is_signed);
+    if (span >= 2 && low <= old && old <= high) {
+        if (span < 6) bits = low + (old - low + 1 + dice % min(span, 3l)) % (span + 1);
+        else if (flipped < low || flipped > high) bits = flipped < low ? old + way : old - way;
+    }
     for (uint at = 0; at < width; at++) memory[i * width + at] = bits >> 8 * at;
 }
 

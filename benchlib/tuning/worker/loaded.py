@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import product
-from math import prod
+from math import inf, prod
 from pathlib import Path
+from time import sleep
 from typing import Any
 
 import pyopencl as cl
@@ -17,11 +19,13 @@ from benchlib.model.effects import Effects, Use
 from benchlib.model.errors import BenchlibError
 from benchlib.opencl_c.effects import Program
 from benchlib.opencl_c.preprocessor import readings
+from benchlib.opencl_c.syntax import Parser
+from benchlib.opencl_c.tokens import Unreadable
 from benchlib.tuning import includes
 from benchlib.tuning import launch as files
 from benchlib.tuning.differences import element_code
 from benchlib.tuning.launch import Argument, Choice, Launch, Size
-from benchlib.tuning.sizes import Limits
+from benchlib.tuning.sizes import Limits, divides
 from benchlib.tuning.worker import new_arguments
 from benchlib.tuning.worker.device import Device
 from benchlib.tuning.worker.memory import Memory, Parameter
@@ -41,8 +45,10 @@ class Sources:
 
     def __init__(self, folder: Path, launch: Launch) -> None:
         self._folder, self.original, self._edited = folder, "", ""
-        self._has_source = launch.has_source
-        self.declared = files.read_new_arguments(folder)
+        self._has_source, self._name = launch.has_source, launch.name
+        self._wholes: dict[tuple[bool, str], tuple[str, str]] = {}
+        self._types: dict[tuple[str, str], list[list[str | None]]] = {}
+        self.declared = launch.new_arguments
         self.effects: Effects | None = None
         if launch.has_source:
             self.original = files.read_text(folder / files.ORIGINAL)
@@ -69,9 +75,23 @@ class Sources:
         return source, f"{options} -cl-kernel-arg-info"
 
     def _whole(self, choice: Choice) -> tuple[str, str]:
-        options, folders = includes.split_options(choice.options)
-        folders += [self._folder, Path(cl.__path__[0], "cl")]
-        return includes.inline(self.text(choice), options, folders, confined=True), options
+        if (key := (choice.edited, choice.options)) not in self._wholes:
+            options, folders = includes.split_options(choice.options)
+            folders += [self._folder, Path(cl.__path__[0], "cl")]
+            whole = includes.inline(self.text(choice), options, folders, confined=True)
+            self._wholes[key] = whole, options
+        return self._wholes[key]
+
+    def elements(self, choice: Choice, at: int) -> set[str | None]:
+        """The type of the numbers in a parameter, in each way that a driver may read the source."""
+        if (whole := self._whole(choice)) not in self._types:
+            self._types[whole] = []
+            with suppress(Unreadable, RecursionError):
+                parsed = [Parser(tokens).program() for tokens in readings(*whole)]
+                kernels = filter(None, (each.functions.get(self._name) for each in parsed))
+                parameters = ((each.type.members or {}).values() for each in kernels)
+                self._types[whole] = [list(map(element_code, types)) for types in parameters]
+        return {codes[at] for codes in self._types[whole] if at < len(codes)}
 
 
 class Loaded:
@@ -88,6 +108,8 @@ class Loaded:
         self.has_new_scalars = False
         self._captured = [self._argument(argument) for argument in launch.arguments]
         self._kernels: dict[Hashable, tuple[Any, list[Any]]] = {}
+        self._local_bytes = 0
+        """What the original takes."""
         self._name_memories()
 
     def _argument(self, argument: Argument) -> Any:
@@ -101,6 +123,8 @@ class Loaded:
         return self.memories[argument.memory].argument(argument.offset, argument.size)
 
     def _scratch(self, name: str, size: int) -> Any:
+        if name in self.scratch:  # For the same edit with other options.
+            return self.scratch[name].argument(0, size)
         number = len(self.memories) + len(self.scratch)
         memory = self.scratch[name] = Memory(self._device, size, None, number, has_room=True)
         memory.parameter = Parameter(name, None)
@@ -124,22 +148,39 @@ class Loaded:
 
     def _kernel(self, choice: Choice) -> Any:
         if not self.is_bound(choice):
-            program, name = self._device.build(*self._sources.for_build(choice)), self._launch.name
+            name = self._launch.name
+            if self._launch.has_source and not self._sources.text(choice).strip():
+                raise BenchlibError(f"{files.KERNEL if choice.edited else files.ORIGINAL} is empty")
+            program = self._device.build(*self._sources.for_build(choice))
             if name not in program.get_info(cl.program_info.KERNEL_NAMES).split(";"):
                 raise BenchlibError(f"the source has no kernel called {name}")
             kernel, arguments = cl.Kernel(program, name), self._captured
             if choice.edited:
-                original = self._kernel(self._launch.original)
-                old = new_arguments.signature(original, self._sources.original)
-                new = new_arguments.signature(kernel, self._sources.text(choice))
+                old = self._signature(self._kernel(self._launch.original), self._launch.original)
+                new = self._signature(kernel, choice)
                 declared = self._sources.declared
                 arguments = new_arguments.bind(new, old, arguments, declared, self._scratch)
                 self.has_new_scalars = any(p.space == "private" for p in new if p.name in declared)
             if kernel.num_args != len(arguments):
                 counts = f"{kernel.num_args} arguments, and the launch has {len(arguments)}"
                 raise BenchlibError(f"{name} takes {counts}")
+            self._check_local_memory(kernel, arguments, choice)
             self.bind(choice, kernel, arguments)
         return self._kernels[choice.build][0]
+
+    def _signature(self, kernel: Any, choice: Choice) -> list[new_arguments.Declaration]:
+        return new_arguments.signature(kernel, partial(self._sources.elements, choice))
+
+    def _check_local_memory(self, kernel: Any, arguments: list[Any], choice: Choice) -> None:
+        """With too much, a driver gives a bare error code, or crashes."""
+        device, key = self._device.handle, cl.kernel_work_group_info.LOCAL_MEM_SIZE
+        given = sum(each.size for each in arguments if isinstance(each, cl.LocalMemory))
+        needed = given + kernel.get_work_group_info(key, device)
+        if choice == self._launch.original:
+            self._local_bytes = needed
+        if needed > max(device.local_mem_size + _OWN_LOCAL_BYTES, self._local_bytes):
+            room = f"the device has {device.local_mem_size:,}"
+            raise BenchlibError(f"it needs {needed:,} bytes of local memory, and {room}")
 
     def _name_memories(self) -> None:
         """Each goes by its first parameter that may write to it, or else that reads it."""
@@ -148,23 +189,23 @@ class Loaded:
         }
         uses = self._sources.effects.uses if self._sources.effects else ()
         uses = uses if len(uses) == len(given) else (Use(),) * len(given)
-        described = {at: self._describe(at, use) for at, use in zip(given, uses, strict=True)}
+        declared = self._signature(self._kernel(self._launch.original), self._launch.original)
+        described = {
+            at: self._describe(given[at], declared[at], use)
+            for at, use in zip(given, uses, strict=True)
+        }
         for index, memory in enumerate(self.memories):
             if found := [described[at] for at in given if given[at].memory == index]:
                 first = max(found, key=lambda parameter: parameter.writes)
                 memory.parameter = first._replace(reads=any(each.reads for each in found))
 
-    def _describe(self, at: int, use: Use) -> Parameter:
-        kernel, info = self._kernel(self._launch.original), cl.kernel_arg_info
-        name, code, is_const = f"argument {at + 1}", None, False
-        with suppress(cl.Error):  # A binary may not know.
-            name = kernel.get_arg_info(at, info.NAME).removesuffix("__base")
-            code = element_code(kernel.get_arg_info(at, info.TYPE_NAME), self._sources.original)
-            qualifiers = kernel.get_arg_info(at, info.TYPE_QUALIFIER)
-            is_const = bool(qualifiers & cl.kernel_arg_type_qualifier.CONST)
-        if image := self._launch.memories[self._launch.arguments[at].memory].image:
-            code = _IMAGE_CODES.get(image.channel_type)
-        return Parameter(name, code, use.reads, use.writes and not is_const)
+    def _describe(
+        self, argument: Argument, declared: new_arguments.Declaration, use: Use
+    ) -> Parameter:
+        image = self._launch.memories[argument.memory].image
+        code = _IMAGE_CODES.get(image.channel_type) if image else declared.element
+        name = declared.name.removesuffix("__base")
+        return Parameter(name, code, use.reads, use.writes and not declared.is_const)
 
     def limits(self) -> Limits:
         kernel, info = self._kernel(self._launch.original), cl.kernel_work_group_info
@@ -180,21 +221,36 @@ class Loaded:
             effects.by_size if effects else tuple(sorted({*_SIZES.findall(source)})),
         )
 
-    def run(self, choice: Choice, patience_s: float) -> int:
-        """Launches the kernel once, and returns its device time in ns."""
-        kernel, timed = self._kernel(choice), []
-        offset = self._launch.global_offset
-        self._device.queue.finish()
-        with watchdog(patience_s):
-            for start, size, local in _parts(choice):
-                moved = tuple(map(sum, zip(start, offset or (0, 0, 0), strict=False)))
+    def run(self, choice: Choice, patience_s: float, limit_s: float = inf) -> int:
+        """Launches the kernel once, and returns its device time in ns.
+
+        `limit_s` does not count the time in which a CPU's driver compiles for a new local size.
+        """
+        kernel, timed, queue = self._kernel(choice), [], self._device.queue
+        offset, is_cpu = self._launch.global_offset, self._device.handle.type & cl.device_type.CPU
+        queue.finish()
+        for start, size, local in _parts(choice):
+            moved = tuple(map(sum, zip(start, offset or (0, 0, 0), strict=False)))
+            with watchdog(patience_s if is_cpu else min(patience_s, limit_s)):
                 event = cl.enqueue_nd_range_kernel(
-                    self._device.queue, kernel, size, local, moved if any(moved) else None
+                    queue, kernel, size, local, moved if any(moved) else None
                 )
-                event.wait()
-                timed.append((event.profile.end - event.profile.start, prod(size)))
+                if is_cpu and limit_s < inf:
+                    _wait_for_start(event, queue)
+                else:
+                    event.wait()
+            if event.command_execution_status:
+                with watchdog(min(patience_s, limit_s)):
+                    event.wait()
+            timed.append((event.profile.end - event.profile.start, prod(size)))
         duration_ns, items = timed[0]
         return max(duration_ns * prod(choice.padded_size) // items, 1)
+
+
+def _wait_for_start(event: Any, queue: Any) -> None:
+    queue.flush()
+    while event.command_execution_status > cl.command_execution_status.RUNNING:
+        sleep(0.001)
 
 
 def _parts(choice: Choice) -> Iterator[tuple[Size, Size, Size | None]]:
@@ -208,4 +264,4 @@ def _parts(choice: Choice) -> Iterator[tuple[Size, Size, Size | None]]:
     for part in product(*cuts):
         start, size = zip(*part, strict=True)
         if all(size):
-            yield start, size, (1,) * len(whole) if any(map(int.__mod__, size, local)) else local
+            yield start, size, local if divides(local, size) else (1,) * len(whole)

@@ -25,6 +25,8 @@ LEAST_GUARD_BYTES, MOST_GUARD_BYTES = 1 << 20, 8 << 20
 _cl: Any = cl._cl
 _SCRAMBLING = {"d": (15, 47, 0x3FE6 << 48), "f": (15, 18, 0x3F30 << 16), "e": (15, 5, 0x3980)}
 """As `scramble` in comparing.cl takes it."""
+_BY_THE_HOST = "1d array"
+"""NVIDIA refuses to copy a buffer to such an image, with the region that the standard asks for."""
 _USUAL_GUARD = (0x40A541C3,)
 """About 5 as a float and as two halves, and 2,700 as a double."""
 _ODD_GUARD = 0xC0A5C1C3, 0x3A251A43, 0x51257143, 0x7FF87F43
@@ -55,7 +57,6 @@ class Memory:
         self._input = self._expected = self._allocate(self._copies_flags)
         self._found = cl.Buffer(device.context, 0, 8)
         self._number = number
-        self.fill_guards(odd=False)
         self._image = image and _make_image(device.context, image, size)
 
     def _allocate(self, flags: int) -> cl.Buffer:
@@ -66,15 +67,12 @@ class Memory:
 
     # ---- Contents
 
-    def fill_guards(self, odd: bool) -> None:
-        """Before the input is loaded. Each memory has its own, or a copy between two would pass."""
-        words = _ODD_GUARD if odd else _USUAL_GUARD
+    def load_input(self, file: Path | None, odd_guards: bool = False) -> None:
+        """Without a file, zeros. Each memory's guards differ, or a copy between two would pass."""
+        words = _ODD_GUARD if odd_guards else _USUAL_GUARD
         own = 0x10001 * (self._number % 8) + self._number // 8
         pattern = b"".join(2 * _uint(word + own) for word in words)  # Twice, for a double.
         cl.enqueue_fill_buffer(self._queue, self._input, pattern, 0, self._length)
-
-    def load_input(self, file: Path | None) -> None:
-        """Without a file, zeros."""
         if file is None:
             cl.enqueue_fill_buffer(self._queue, self._input, b"\0", self._start, self.size)
         else:
@@ -90,21 +88,34 @@ class Memory:
                 cl.enqueue_copy(self._queue, target, stream.read(CHUNK_BYTES), dst_offset=at)
 
     def scramble_input(self) -> None:
+        """Integers stay between the least and the greatest that there are, as indices must."""
         code = self._code or ("B" if self.size % 4 else "I")
         width, (ways, shift, for_zero) = struct.calcsize(code), _SCRAMBLING.get(code, (3, 0, 0))
-        place = _ulong(self._start // width), _ulong(count := self.size // width)
-        how = *map(_uint, (width, self._number, ways, shift)), _ulong(for_zero)
-        self._device.run_ours("scramble", count, self._input, *place, *how)
+        place = _ulong(self._start // width), _ulong(count := self.size // width), _uint(width)
+        where = self._input, self._found, *place, _uint(code.islower())
+        cl.enqueue_copy(self._queue, self._found, struct.pack("2i", 2**31 - 1, -(2**31)))
+        if self._code and code not in FLOATS:
+            self._device.run_ours("find_range", count, *where)
+        how = *map(_uint, (self._number, ways, shift)), _ulong(for_zero)
+        self._device.run_ours("scramble", count, *where, *how)
 
     def restore(self, with_guards: bool) -> None:
         start, size = (0, self._length) if with_guards else (self._start, self.size)
         self._copy(self._work, self._input, start, size)
-        if self._shape:
+        if self._shape and self._shape.type == _BY_THE_HOST:
+            pixels = bytearray(self.size)
+            cl.enqueue_copy(self._queue, pixels, self._input, src_offset=self._start)
+            _cl._enqueue_write_image(self._queue, self._image, (0,), self._shape.shape, pixels)
+        elif self._shape:
             where = self._start, (0,), self._shape.shape
             _cl._enqueue_copy_buffer_to_image(self._queue, self._input, self._image, *where)
 
     def fetch_result(self) -> None:
-        if self._shape:
+        if self._shape and self._shape.type == _BY_THE_HOST:
+            pixels = bytearray(self.size)
+            _cl._enqueue_read_image(self._queue, self._image, (0,), self._shape.shape, pixels)
+            cl.enqueue_copy(self._queue, self._work, pixels, dst_offset=self._start)
+        elif self._shape:
             where = (0,), self._shape.shape, self._start
             _cl._enqueue_copy_image_to_buffer(self._queue, self._image, self._work, *where)
 
