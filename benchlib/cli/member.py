@@ -7,6 +7,7 @@ import json
 import os
 import re
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from importlib.machinery import PathFinder
 from os import replace
@@ -47,10 +48,11 @@ def join() -> None:
     if has_gil():
         if orders.package:
             claim(orders.package)
+        finish_tap = None
         if notes := os.environ.get(TAP):
             from benchlib.tuning.tap import listener
 
-            listener.start(notes)
+            finish_tap = listener.start(notes)
         matched: set[str] = set()
         if orders.bill:
             from benchlib.cli import billing
@@ -58,7 +60,7 @@ def join() -> None:
             matched = billing.start(orders.bill, orders.name)
         texts.keep(os.path.join(os.getcwd(), sys.argv[0]))
         ending.benchmark.reset(**orders.recording)  # That loads what recording needs.
-        ending.add(_Member(family, matched, is_helper))
+        ending.add(_Member(family, matched, is_helper, finish_tap))
         for folder in {orders.folder, os.path.dirname(os.path.abspath(sys.argv[0]))}:
             _forget_shadowed(folder)
         ending.benchmark.reset()
@@ -67,8 +69,14 @@ def join() -> None:
 
 
 class _Member:
-    def __init__(self, family: Family, matched: set[str], is_helper: bool) -> None:
-        self._family, self._matched = family, matched
+    def __init__(
+        self,
+        family: Family,
+        matched: set[str],
+        is_helper: bool,
+        finish_tap: Callable[[Snapshot], Snapshot] | None,
+    ) -> None:
+        self._family, self._matched, self._finish_tap = family, matched, finish_tap
         self.forked()
         self._is_helper = is_helper
 
@@ -90,6 +98,7 @@ class _Member:
     def keep_whole(self, snapshot: Snapshot) -> None:
         if self._is_helper:
             return
+        snapshot = self._finish_tap(snapshot) if self._finish_tap else snapshot
         recording = ending.benchmark._recording
         notes = {
             "printed": recording.was_printed(with_workers(snapshot, recording)),

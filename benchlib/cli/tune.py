@@ -31,7 +31,6 @@ from benchlib.tuning.outcome import Outcome, to_check
 from benchlib.tuning.profile import Profile
 from benchlib.tuning.replayer import Replayer
 from benchlib.tuning.search import Gain, Search
-from benchlib.tuning.tap.keeping import LEAST_SHARE, MAX_TUNED
 from benchlib.tuning.trials import Trial
 
 DEFAULT_FOLDER = "tuning"
@@ -79,14 +78,14 @@ def execute(arguments: argparse.Namespace) -> int:
                 if status != 2:  # `benchlib run` has said why it could not start.
                     tell("nothing was tuned, since the program left no profile")
                 return status or 2
-            profile, filled = Profile(load_merged(capture.saved_runs())), []
+            profile, filled = capture.profile(load_merged(capture.saved_runs())), []
             for name in _chosen(profile, arguments.kernel):
                 try:
                     staged = capture.launches(name, profile)
                 except BenchlibError as refusal:
                     tell(visible(str(refusal)))
                     continue
-                is_free = is_exact and not folders.in_the_way(output)  # The program writes too.
+                is_free = is_exact and folders.claim(output)  # The program writes too.
                 filled.append(output if is_free else folders.free_folder(output, name))
                 folders.install(staged, filled[-1])
         deadline = monotonic() + limit_s
@@ -112,9 +111,7 @@ def _chosen(profile: Profile, name: str | None) -> list[str]:
         if name not in profile.kernels:
             raise unknown("kernel", name, profile.kernels)
         return [name]
-    costliest, *others = profile.kernels.values()
-    least_ns = LEAST_SHARE * sum(kernel.device_ns for kernel in profile.kernels.values())
-    return [costliest.name, *(k.name for k in others[: MAX_TUNED - 1] if k.device_ns >= least_ns)]
+    return profile.costliest()
 
 
 def _tune(folder: Path, profile: Profile, share_s: float, limit_s: float, searches: int) -> None:
@@ -135,13 +132,13 @@ def _tune(folder: Path, profile: Profile, share_s: float, limit_s: float, search
             if not replayer.baseline.has_effect:  # Or a trial that does nothing would pass.
                 replayer.open(replayer.main._replace(scrambling="outputs"))
             checking_s = min(replayer.opening_s * (1 + len(replayer.others)), share_s / 5)
-            common = profile.common_size(launch)
+            common = profile.facts(launch).common_size
             found = Search(replayer, common, deadline - checking_s, show_progress).run()
-            checks = check(replayer, to_check(found), deadline)
+            checks = check(replayer, to_check(found), deadline, timed=True)
         answer = Answer(launch, replayer.baseline, found, checks, profile)
         lines, result = answer.sentences(limit_s, searches), as_json(answer.outcome, found.trials)
     except Failure as failure:
-        lines = f"{subject(launch, profile)} cannot be tuned: {failure}".splitlines()
+        lines = f"{subject(profile.facts(launch))} cannot be tuned: {failure}".splitlines()
         result = as_json(Outcome(Gain(launch.original, 1), None, None, []), [])
     finally:
         _progress("")

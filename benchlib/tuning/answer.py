@@ -12,16 +12,15 @@ from benchlib.render.text import place
 from benchlib.tuning.checking import Checks
 from benchlib.tuning.launch import Choice, Launch
 from benchlib.tuning.outcome import Outcome, decide
-from benchlib.tuning.profile import Profile
+from benchlib.tuning.profile import Facts, Profile
 from benchlib.tuning.search import Findings, Gain
 from benchlib.tuning.trials import Baseline, Trial
 
 MOST = 0.9
 
 
-def subject(launch: Launch, profile: Profile) -> str:
-    line = profile.line(launch)
-    return f"{profile.name_of(launch)} at {place(line)}" if line else profile.name_of(launch)
+def subject(facts: Facts) -> str:
+    return f"{facts.name} at {place(facts.line)}" if facts.line else facts.name
 
 
 def faults(baseline: Baseline) -> Iterator[str]:
@@ -37,8 +36,8 @@ class Answer:
         self, launch: Launch, baseline: Baseline, found: Findings, checks: Checks, profile: Profile
     ) -> None:
         self._launch, self._baseline, self._profile = launch, baseline, profile
-        self._found, self._checks = found, checks
-        self.outcome = decide(launch, baseline, found, checks, profile)
+        self._found, self._checks, self._facts = found, checks, profile.facts(launch)
+        self.outcome = decide(launch, baseline, found, checks, self._facts)
 
     def sentences(self, seconds: float, searches: int) -> list[str]:
         """The answer, and then the notes on it. `seconds` is what all searches were given."""
@@ -48,7 +47,7 @@ class Answer:
             gains.append(f"{why}.")
         untried = self._untried(seconds, searches)
         first, *others = *gains, *faults(self._baseline), *self._caveats(), *untried
-        lead = subject(self._launch, self._profile)
+        lead = subject(self._facts)
         return [f"{lead}: {first}", *(each[0].upper() + each[1:] for each in others)]
 
     def _gains(self) -> Iterator[tuple[str, Gain]]:
@@ -69,12 +68,18 @@ class Answer:
         for gain, objection in doubtful:
             yield f"{faster(gain)}, but {objection}." + f"{guard}." * gain.choice.padded, gain
 
+    def _timed(self, gain: Gain) -> list[tuple[Facts, float]]:
+        """Each size that the change reaches and was timed at, with its speed-up there."""
+        timed = self._checks.speedups.get(gain.choice, [])
+        others = [(self._profile.facts(launch), ratio) for launch, ratio in timed]
+        return [(self._facts, gain.speedup), *(o for o in others if o[0].line == self._facts.line)]
+
     def _worth(self, gain: Gain) -> str:
-        launch, profile = self._launch, self._profile
-        now, then = profile.run_ns(launch, 1), profile.run_ns(launch, gain.speedup)
+        own_ns = sum(facts.device_ns for facts, _ in self._timed(gain))
+        new_ns = sum(facts.device_ns / ratio for facts, ratio in self._timed(gain))
+        now, then = (self._profile.run_ns(self._facts.name, ns) for ns in (0, own_ns - new_ns))
         if now is None or then is None:
-            own_ns = profile.device_ns(launch)
-            return f"These launches: {duration(own_ns)} → about {duration(own_ns / gain.speedup)}."
+            return f"These launches: {duration(own_ns)} → about {duration(new_ns)}."
         return f"The run: {duration(now)} → about {duration(then)}."
 
     def _why_no_gain(self) -> str | None:
@@ -98,22 +103,24 @@ class Answer:
         return f"{size} is already the best of the {found.sizes_tried} sizes that work"
 
     def _caveats(self) -> Iterator[str]:
-        launch, profile, limits = self._launch, self._profile, self._baseline.limits
-        own_ns, kernel = profile.device_ns(launch), profile.kernel(launch)
+        launch, facts, limits = self._launch, self._facts, self._baseline.limits
+        best, padded, smaller, _ = self.outcome
+        own_ns, kernel = sum(each.device_ns for each, _ in self._timed(best)), facts.kernel
         if own_ns < MOST * kernel.device_ns:
-            like = f"launches with global size {launch.global_size} of this build"
+            more = len(self._timed(best)) - 1
+            sizes = f"{launch.global_size}" + f" and {count(more, 'other')}" * bool(more)
+            like = f"launches with global size {sizes} of this build"
             part = share(own_ns, kernel.device_ns)
             yield f"this is about {like}, which take {part} of the kernel's time."
-        if profile.is_idle(launch):
-            own, mean = duration(launch.duration_ns), duration(profile.mean_ns(launch))
+        if facts.is_idle:
+            own, mean = duration(launch.duration_ns), duration(facts.mean_ns)
             yield f"the captured launch is not typical: it took {own}, and their mean is {mean}."
-        best, padded, smaller, _ = self.outcome
         if best.choice.local_size not in (launch.local_size, None):
             yield f"each global size of that line must stay a multiple of {best.choice.local_size}."
         if (gain := best if best.speedup > 1 else padded or smaller) is None:
             return
-        builds = ["other builds"] if profile.has_other_builds(launch) else []
-        others = profile.shares_its_line(launch) or builds
+        builds = ["other builds"] if facts.has_other_builds else []
+        others = facts.shares_its_line or builds
         if others and attrs.evolve(gain.choice, options=launch.options) != launch.original:
             yield f"change the sizes for this kernel alone: that line also launches {others[0]}."
         if noise := self._baseline.noise:

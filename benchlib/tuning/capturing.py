@@ -12,8 +12,9 @@ from pathlib import Path
 
 from benchlib.model.errors import BenchlibError, FormatError
 from benchlib.model.kinds import name_in_source
+from benchlib.model.snapshot import Snapshot
 from benchlib.runtime.drivers import driver_settings
-from benchlib.tuning import trust
+from benchlib.tuning import skipped, trust
 from benchlib.tuning.launch import Launch, read_launch
 from benchlib.tuning.profile import Profile
 from benchlib.tuning.tap import listener
@@ -52,14 +53,20 @@ class Capture:
         """The saved run of each of the program's processes."""
         return sorted(map(str, self._notes.glob("run*.json")))
 
+    def profile(self, snapshot: Snapshot) -> Profile:
+        """Of the saved runs, merged."""
+        return Profile(snapshot, skipped.read(self._notes))
+
     def launches(self, name: str, profile: Profile) -> list[Path]:
         """The launch that stands for most of a kernel's time, and others to check a change on."""
         staged: dict[Path, Launch] = {}
         for folder in self._staging.glob("*"):
             with suppress(FormatError):  # The program ended while this one was being saved.
-                if profile.name_of(launch := read_launch(folder)) == name:
+                launch = read_launch(folder)
+                if profile.name_of(launch.name, launch.program) == name:
                     staged[folder] = launch
-        cost = {folder: profile.device_ns(launch) for folder, launch in staged.items()}
+        facts = {folder: profile.facts(launch) for folder, launch in staged.items()}
+        cost = {folder: each.device_ns for folder, each in facts.items()}
         refusal = self._refusal(name_in_source(name))
         if not staged or (refusal and 10 * max(cost.values()) < profile.kernels[name].device_ns):
             why = refusal or f"none of its launches was kept. Try --kernel {name}"
@@ -70,7 +77,7 @@ class Capture:
         def merit(folder: Path) -> tuple[object, ...]:
             """A first launch may be a warm-up, so it is taken only if it alone does the work."""
             launch = staged[folder]
-            flaws = profile.is_idle(launch), launch.on_zeros, launch.is_first
+            flaws = facts[folder].is_idle, launch.on_zeros, launch.is_first
             weight_ns = launch.number * (launch.duration_ns or 0)
             return cost[folder], [not flaw for flaw in flaws], weight_ns
 
@@ -87,6 +94,7 @@ class Capture:
 
     def _refusal(self, name: str) -> str | None:
         with suppress(OSError, ValueError):
-            notes = (self._notes / listener.REFUSALS).read_bytes().splitlines()
-            return dict(map(json.loads, notes)).get(name)
+            lines = (self._notes / listener.REFUSALS).read_bytes().splitlines()
+            notes: dict[str | None, str] = dict(map(json.loads, lines))
+            return notes.get(name) or notes.get(None)
         return None

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from benchlib.tuning.checking import Checks
 from benchlib.tuning.launch import Choice, Launch
-from benchlib.tuning.profile import Profile
+from benchlib.tuning.profile import Facts
 from benchlib.tuning.search import Findings, Gain
 from benchlib.tuning.trials import Baseline
 
@@ -33,7 +33,7 @@ def to_check(found: Findings) -> list[Choice]:
 
 
 def decide(
-    launch: Launch, baseline: Baseline, found: Findings, checks: Checks, profile: Profile
+    launch: Launch, baseline: Baseline, found: Findings, checks: Checks, facts: Facts
 ) -> Outcome:
     def objection(gain: Gain) -> str | None:
         if gain.difference:
@@ -51,11 +51,11 @@ def decide(
             )
         if gain.choice.options == launch.options:
             return None
-        if profile.has_other_builds(launch):
+        if facts.has_other_builds:
             return "may change the results of the kernel's other builds, which were not checked"
         if not any(each.is_first for each in checks.passed[gain.choice]):
             return "may round differently in the kernel's first launch, which was not checked"
-        if others := profile.siblings(launch):
+        if others := facts.siblings:
             return (
                 f"may change the results of the program's other kernels, such as {others[0]}. "
                 f"Build {launch.name} in a program of its own with that option"

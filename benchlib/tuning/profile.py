@@ -4,106 +4,162 @@ from __future__ import annotations
 
 import warnings
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import cached_property
 from math import gcd, inf
+from typing import NamedTuple
+
+import attrs
 
 from benchlib.analysis.operations import operations
 from benchlib.analysis.speedups import what_if
 from benchlib.model.account import Operation, Variant
+from benchlib.model.distribution import Distribution
 from benchlib.model.errors import BenchlibError, BenchlibWarning
 from benchlib.model.kinds import name_in_source
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.source import Source, whole_line
 from benchlib.tuning.launch import Launch, Size
+from benchlib.tuning.skipped import Skipped
+from benchlib.tuning.tap.keeping import LEAST_SHARE, MAX_TUNED
 from benchlib.tuning.tap.listener import ACCOUNT
 
 IDLE_SHARE = 0.25
 """Of the mean duration. A launch that took less is not typical."""
 
 
+class Facts(NamedTuple):
+    """What the run says of one captured launch."""
+
+    name: str
+    """What the run calls its kernel, which may have namesakes."""
+    kernel: Operation
+    line: Source | None
+    device_ns: int
+    """Like the next, of all launches of that program's kernel at those sizes."""
+    mean_ns: float
+    is_idle: bool
+    common_size: Size
+    """For each axis, the largest side that divides all global sizes of its line."""
+    siblings: list[str]
+    """The other kernels of its program that the run launched."""
+    shares_its_line: list[str]
+    """The other kernels that are launched there."""
+    has_other_builds: bool
+
+
+class _Site(NamedTuple):
+    line: Source | None
+    global_size: Size | None
+    local_size: Size | None
+
+
 class Profile:
-    def __init__(self, snapshot: Snapshot) -> None:
-        self._snapshot = snapshot
-        costliest = sorted(operations(snapshot), key=lambda op: -op.device_ns)
-        self.kernels: Mapping[str, Operation] = {o.name: o for o in costliest if o.kind == "kernel"}
+    def __init__(self, snapshot: Snapshot, skipped: Iterable[Skipped] | None = None) -> None:
+        """`skipped` is None if all calls were recorded."""
+        self._snapshot, self._has_all_calls = snapshot, skipped is None
+        kernels = self.kernels = {o.name: o for o in operations(snapshot) if o.kind == "kernel"}
+        for each in skipped or ():
+            if (name := self.name_of(each.name, each.program)) in kernels:
+                kernels[name] = _with_skipped(kernels[name], each)
+        self.kernels = dict(sorted(kernels.items(), key=lambda item: -item[1].device_ns))
         """The costliest first."""
 
-    def name_of(self, launch: Launch) -> str:
-        """What the run calls its kernel, which may have namesakes."""
+    def costliest(self) -> list[str]:
+        """The kernels that are tuned unasked."""
+        least_ns = LEAST_SHARE * sum(kernel.device_ns for kernel in self.kernels.values())
+        first = list(self.kernels.values())[:MAX_TUNED]
+        return [each.name for each in first if each is first[0] or each.device_ns >= least_ns]
+
+    def name_of(self, function: str, program: str | None) -> str:
+        """What the run calls a kernel, which may have namesakes."""
         for name, kernel in self.kernels.items():
-            programs = (variant.program for variant in kernel.variants)
-            if name_in_source(name) == launch.name and launch.program in programs:
+            if name_in_source(name) == function and program in _programs(kernel):
                 return name
-        return launch.name
+        return function
 
-    def kernel(self, launch: Launch) -> Operation:
-        return self.kernels[self.name_of(launch)]
+    def facts(self, launch: Launch) -> Facts:
+        name = self.name_of(launch.name, launch.program)
+        kernel, sites = self.kernels[name], self._sites.get(name, {})
+        alike = [variant for variant in kernel.variants if _is_like(variant, launch)]
+        device_ns = sum(variant.device_ns for variant in alike)
+        mean_ns = device_ns / max(sum(variant.count for variant in alike), 1)
+        own = [site for site in sites if site[1:] == (launch.global_size, launch.local_size)]
+        line = max(own, key=sites.__getitem__).line if own else whole_line(kernel.source)
+        others = {each: op for each, op in self.kernels.items() if each != name}
+        return Facts(
+            name,
+            kernel,
+            line,
+            device_ns,
+            mean_ns,
+            is_idle=(launch.duration_ns or 0) < IDLE_SHARE * mean_ns,
+            common_size=self._common_size(kernel, line, launch.global_size),
+            siblings=[n for n, op in others.items() if _programs(op) & {launch.program, None}],
+            shares_its_line=sorted(
+                each for each, op in others.items() if line in map(whole_line, op.sources)
+            ),
+            has_other_builds=bool(_programs(kernel) - {launch.program, None}),
+        )
 
-    def _alike(self, launch: Launch) -> list[Variant]:
-        key = launch.program, launch.global_size, launch.local_size
-        variants = self.kernel(launch).variants
-        return [
-            each for each in variants if (each.program, each.global_size, each.local_size) == key
-        ]
+    def _common_size(self, kernel: Operation, line: Source | None, whole: Size) -> Size:
+        """Without the whole timeline, all the kernel's sizes count. An unknown one leaves 1."""
+        sizes = {site.global_size for site in self._sites.get(kernel.name, ()) if site.line == line}
+        if self._in_timeline[kernel.name] < kernel.count:
+            sizes = {variant.global_size for variant in kernel.variants}
+        known = [size or (1,) * len(whole) for size in sizes if len(size or whole) == len(whole)]
+        return tuple(gcd(*sides) for sides in zip(whole, *known, strict=True))
 
-    def device_ns(self, launch: Launch) -> int:
-        """The device time of all launches of that program's kernel at those sizes."""
-        return sum(variant.device_ns for variant in self._alike(launch))
+    @cached_property
+    def _in_timeline(self) -> Counter[str]:
+        return Counter(command.name for command in self._snapshot.timeline.commands)
 
-    def mean_ns(self, launch: Launch) -> float:
-        return self.device_ns(launch) / max(sum(each.count for each in self._alike(launch)), 1)
+    @cached_property
+    def _sites(self) -> Mapping[str, Mapping[_Site, int]]:
+        """The timeline's device time, by kernel."""
+        found = {name: Counter[_Site]() for name in self.kernels}
+        for each in self._snapshot.timeline.commands:
+            if each.kind == "kernel" and each.name in found:
+                site = _Site(whole_line(each.source), each.global_size, each.local_size)
+                found[each.name][site] += each.duration_ns
+        return found
 
-    def is_idle(self, launch: Launch) -> bool:
-        return (launch.duration_ns or 0) < IDLE_SHARE * self.mean_ns(launch)
+    def run_ns(self, name: str, saved_ns: float) -> int | None:
+        """The run's time without the capturing, if a kernel saved so much device time.
 
-    def line(self, launch: Launch) -> Source | None:
-        lines = Counter[Source | None]()
-        key = self.name_of(launch), launch.global_size, launch.local_size
-        for command in self._snapshot.timeline.commands:
-            if (command.name, command.global_size, command.local_size) == key:
-                lines[whole_line(command.source)] += command.duration_ns
-        return lines.most_common(1)[0][0] if lines else self.kernel(launch).source
-
-    def common_size(self, launch: Launch) -> Size:
-        """For each axis, the largest side that divides all global sizes of the launch's line.
-
-        Without the whole timeline, that is all those of the kernel. Any that is unknown leaves 1.
+        None if the timeline cannot tell.
         """
-        name, line, axes = self.name_of(launch), self.line(launch), len(launch.global_size)
-        commands = [each for each in self._snapshot.timeline.commands if each.name == name]
-        sizes = {each.global_size for each in commands if whole_line(each.source) == line}
-        if len(commands) < self.kernel(launch).count:
-            sizes = {variant.global_size for variant in self.kernel(launch).variants}
-        known = [size or (1,) * axes for size in sizes if len(size or launch.global_size) == axes]
-        return tuple(gcd(*sides) for sides in zip(launch.global_size, *known, strict=True))
+        whole_ns = self.kernels[name].device_ns
+        faster = {name: whole_ns / (whole_ns - saved_ns) if saved_ns else 1}
+        with warnings.catch_warnings(), suppress(BenchlibError, BenchlibWarning):
+            warnings.simplefilter("error", BenchlibWarning)
+            return what_if(self._snapshot, faster, {ACCOUNT: inf}) if self._has_all_calls else None
+        return None
 
-    def siblings(self, launch: Launch) -> list[str]:
-        """The other kernels of its program that the run launched."""
-        return [
-            name
-            for name, kernel in self.kernels.items()
-            if name != self.name_of(launch)
-            and any(each.program in (launch.program, None) for each in kernel.variants)
-        ]
 
-    def has_other_builds(self, launch: Launch) -> bool:
-        return any(v.program not in (launch.program, None) for v in self.kernel(launch).variants)
+def _programs(kernel: Operation) -> set[str | None]:
+    return {variant.program for variant in kernel.variants}
 
-    def shares_its_line(self, launch: Launch) -> list[str]:
-        """The other kernels that are launched there."""
-        line, commands = self.line(launch), self._snapshot.timeline.commands
-        seen = {c.name for c in commands if c.kind == "kernel" and whole_line(c.source) == line}
-        seen |= {name for name, op in self.kernels.items() if whole_line(op.source) == line}
-        return sorted(seen - {self.name_of(launch)})
 
-    def run_ns(self, launch: Launch, speedup: float) -> int | None:
-        """The run's time without the capturing. None if its timeline cannot tell."""
-        whole_ns = self.kernel(launch).device_ns
-        saved_ns = self.device_ns(launch) * (1 - 1 / speedup)
-        faster = {self.name_of(launch): whole_ns / (whole_ns - saved_ns) if saved_ns else 1}
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("error", BenchlibWarning)
-                return what_if(self._snapshot, faster, {ACCOUNT: inf})
-        except (BenchlibError, BenchlibWarning):
-            return None
+def _is_like(variant: Variant, other: Launch | Skipped) -> bool:
+    sizes = other.global_size, other.local_size
+    return variant.program == other.program and (variant.global_size, variant.local_size) == sizes
+
+
+def _with_skipped(kernel: Operation, skipped: Skipped) -> Operation:
+    """Only its counts and totals are then right."""
+
+    def more(old: Distribution) -> Distribution:
+        return Distribution(old.count + skipped.launches, old.total_ns + skipped.device_ns)
+
+    alike = next((each for each in kernel.variants if _is_like(each, skipped)), None)
+    return attrs.evolve(
+        kernel,
+        coverage=attrs.evolve(kernel.coverage, timed=kernel.coverage.timed + skipped.launches),
+        durations=more(kernel.durations),
+        variants=tuple(
+            attrs.evolve(each, durations=more(each.durations)) if each is alike else each
+            for each in kernel.variants
+        ),
+    )

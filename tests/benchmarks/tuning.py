@@ -7,10 +7,13 @@ python -m tests.benchmarks.tuning costs [MB…]        what capturing, a trial a
 """
 
 import argparse
+import compileall
 import json
 import re
 import tempfile
 import time
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
@@ -19,8 +22,8 @@ from benchlib.cli import tune as tune_command
 from benchlib.cli.inputs import load_merged
 from benchlib.tuning import folders
 from benchlib.tuning.capturing import Capture
-from benchlib.tuning.profile import Profile
 from benchlib.tuning.replayer import Replayer
+from benchlib.tuning.tap.listener import ACCOUNT
 from examples.device import create_context
 from tests.benchmarks import slow_kernels
 from tests.support import REPOSITORY, cli, python
@@ -122,9 +125,11 @@ def workloads(options):
 
 
 PIPELINE = """
-import sys, time, numpy as np, pyopencl as cl
+import sys, time
+started = time.monotonic()
+import numpy as np, pyopencl as cl
 context = cl.create_some_context(interactive=False)
-queue, size, seconds = cl.CommandQueue(context), int(sys.argv[1]) * 500_000 >> 12 << 12, 4
+queue, size, seconds = cl.CommandQueue(context), int(float(sys.argv[1]) * 500_000) >> 12 << 12, 4
 source = "kernel void k%d(global const float *a, global float *b) { int i = get_global_id(0); %s }"
 bodies = ["b[i] = a[i] + 1;"] * 5 + ["b[i] = sin(a[i]) * cos(a[i]);"]
 kernels = cl.Program(context, "".join(source % each for each in enumerate(bodies))).build()
@@ -138,24 +143,33 @@ while steps < int(sys.argv[2]) if sys.argv[2:] else steps < 2 or time.monotonic(
     queue.finish()
     steps += 1
 print(steps, file=sys.stderr)
+if sys.argv[3:]:
+    with open(sys.argv[3], "w") as file:
+        print(started, began, time.monotonic(), file=file)
 """
 """Six kernels in a loop of four seconds, or of so many steps, on two buffers."""
+STAGES = "to its first line", "setting up", "the loop", "after its last line"
 
 
 def costs(options):
+    compileall.compile_dir(REPOSITORY / "benchlib", quiet=1)  # As installing it does.
     for megabytes in options.names or ("2", "200", "2000"):
         program = ["-c", PIPELINE, megabytes, python("-c", PIPELINE, megabytes).stderr.split()[-1]]
         ratios = []
         for _ in range(options.repeats):
             with tempfile.TemporaryDirectory() as notes, tempfile.TemporaryDirectory() as staging:
                 capture = Capture(Path(notes), Path(staging))
-                plain_s, captured_s = seconds(python, *program), seconds(capture.run, program, None)
-                profile = Profile(load_merged(capture.saved_runs()))
-                tuned = [capture.launches(n, profile) for n in tune_command._chosen(profile, None)]
-                stats = [file.stat() for each in tuned for f in each for file in f.iterdir()]
-                kept = sum({stat.st_ino: stat.st_size for stat in stats}.values())
+                plain = stages(lambda words: python(*words), program, notes)
+                captured = stages(partial(capture.run, only=None), program, notes)
+                profile = capture.profile(snapshot := load_merged(capture.saved_runs()))
+                tuned = [capture.launches(n, profile) for n in profile.costliest()]
+                kept = size_of(file for each in tuned for f in each for file in f.iterdir())
                 writing_s = seconds(write, Path(notes, "plain")) * kept / WRITTEN_BYTES
-                ratios.append((captured_s - writing_s) / plain_s)
+                ratios.append((sum(captured) - writing_s) / sum(plain))
+                explain(plain, captured, snapshot, profile)
+                left = size_of(Path(staging).glob("*/*"))
+                print(f"  {left / 1e6:,.0f} MB are in files, and {kept / 1e6:,.0f} MB are kept.")
+                print(f"  To write those takes {writing_s:.2f} s.\n")
                 if len(ratios) == options.repeats:
                     folders.install(tuned[0], Path(notes, "launch"))
                     trial_and_search(Path(notes, "launch"), profile, options.seconds)
@@ -163,6 +177,26 @@ def costs(options):
         print(
             f"=> {megabytes} MB: less writing what is kept, capturing takes {spread} times as long"
         )
+
+
+def stages(run, program, folder):
+    """The seconds of each of the `STAGES`, which make up all the time of `run`."""
+    file, began = Path(folder, "moments"), time.monotonic()
+    run([*program, str(file)])
+    ended = time.monotonic()
+    return [b - a for a, b in pairwise([began, *map(float, file.read_text().split()), ended])]
+
+
+def explain(plain, captured, snapshot, profile):
+    for stage, bare_s, captured_s in zip(STAGES, plain, captured, strict=True):
+        print(f"  {stage:20} {bare_s:6.2f} s bare, {captured_s:6.2f} s with capturing")
+    tap, launches = snapshot[ACCOUNT], sum(kernel.count for kernel in profile.kernels.values())
+    print(f"  {tap.calls:,} calls of the tap took {tap.total_ns / 1e9:.2f} s, with its waits.")
+    print(f"  {snapshot.coverage.total:,} commands were recorded, for {launches:,} launches.")
+
+
+def size_of(files):
+    return sum({stat.st_ino: stat.st_size for stat in map(Path.stat, files)}.values())
 
 
 def trial_and_search(folder, profile, limit_s):

@@ -8,7 +8,6 @@ from benchlib.cli import main
 from benchlib.cli.inputs import load_merged
 from benchlib.tuning import folders
 from benchlib.tuning.capturing import Capture
-from benchlib.tuning.profile import Profile
 from tests.support import HUNG_S, REPOSITORY
 
 PATIENT = """
@@ -30,7 +29,7 @@ def program_run(context, tmp_path_factory):
     capture, program = Capture(notes, staging), REPOSITORY / "tests/tuning/program.py"
     assert capture.run(["-c", PATIENT, str(program), str(headers)], None) == 0
     shutil.rmtree(headers)
-    return capture, Profile(load_merged(capture.saved_runs()))
+    return capture, capture.profile(load_merged(capture.saved_runs()))
 
 
 @pytest.fixture

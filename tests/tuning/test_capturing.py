@@ -18,7 +18,7 @@ from benchlib.tuning.launch import read_launch, read_others
 from benchlib.tuning.replayer import Replayer
 from benchlib.tuning.tap.arguments import Uncapturable
 from benchlib.tuning.tap.launches import check_room
-from tests.support import HUNG_S, needs_layer, until
+from tests.support import HUNG_S, needs_layer, python, until
 
 pytestmark = [needs_layer, pytest.mark.device]
 
@@ -66,9 +66,9 @@ def test_a_late_launch_is_kept_if_a_scalar_changes_there(captured):
 def test_the_run_tells_what_a_change_must_suit(captured, program_run):
     launch, (_, profile) = read_launch(captured("sized")), program_run
     assert launch.global_size in [(24,), (64,)]
-    assert (profile.shares_its_line(launch), profile.has_other_builds(launch)) == ([], False)
-    assert profile.common_size(launch) == (8,)
-    assert {"twice", "shift", "sized"} - {*profile.siblings(launch)} == {"sized"}
+    facts = profile.facts(launch)
+    assert (facts.shares_its_line, facts.has_other_builds, facts.common_size) == ([], False, (8,))
+    assert {"twice", "shift", "sized"} - {*facts.siblings} == {"sized"}
 
 
 def test_a_refusal_names_its_cause(captured, context):
@@ -111,6 +111,15 @@ def test_a_file_that_the_user_wrote_is_never_replaced(twice, capsys, name):
     assert folders.free_folder(twice.parent, "twice").name == "twice-2"
     assert main(["tune", "--kernel", "twice", "-o", str(twice), "program.py"]) == 2
     assert f"would replace {twice / name}" in capsys.readouterr().err
+
+
+def test_a_folder_is_not_taken_while_another_tune_searches_in_it(twice):
+    other = "import sys, pathlib; from benchlib.tuning.folders import free_folder as free\n"
+    other += "print(free(pathlib.Path(sys.argv[1]), 'twice').name)"
+    assert folders.claim(twice)
+    assert python("-c", other, twice.parent).stdout == "twice-2\n"
+    folders.add_result(twice, {})
+    assert python("-c", other, twice.parent).stdout == "twice\n"
 
 
 def test_an_edit_during_the_search_is_the_users_too(twice):

@@ -13,6 +13,7 @@ from benchlib.tuning.checking import Checks
 from benchlib.tuning.differences import Difference
 from benchlib.tuning.launch import Choice, Launch
 from benchlib.tuning.outcome import to_check
+from benchlib.tuning.profile import Facts
 from benchlib.tuning.sizes import Limits, dividing, likeliest
 from benchlib.tuning.trials import Baseline, Trial, speedup
 
@@ -60,17 +61,11 @@ def search(monkeypatch):
         checks.objections = dict.fromkeys(
             filter(facts.get("fails", lambda _: False), checks.passed), " later: x"
         )
-        profile = SimpleNamespace(
-            name_of=lambda _: "k",
-            line=lambda _: None,
-            kernel=lambda _: SimpleNamespace(device_ns=9, count=9),
-            device_ns=lambda _: 9,
-            run_ns=lambda *_: 9,
-            shares_its_line=lambda _: facts.get("mates", []),
-            has_other_builds=lambda _: facts.get("builds", False),
-            is_idle=lambda _: False,
-            siblings=lambda _: facts.get("siblings", []),
-        )
+        mates, siblings = facts.get("mates", []), facts.get("siblings", [])
+        kernel, builds = SimpleNamespace(device_ns=900, count=9), facts.get("builds", False)
+        known = Facts("k", kernel, None, 300, 1, False, common, siblings, mates, builds)
+        checks.speedups = {c: [(launch, r) for r in facts.get("more", [])] for c in checks.passed}
+        profile = SimpleNamespace(facts=lambda _: known, run_ns=lambda _, saved_ns: 1000 - saved_ns)
         answer = Answer(launch, baseline, found, checks, profile)
         said = " ".join(answer.sentences(seconds, 1))
         figures = attrs.asdict(found, recurse=False) | answer.outcome._asdict()
@@ -181,6 +176,15 @@ def test_a_local_size_is_for_no_other_kernel_of_its_line(search):
     assert "alone" not in search((64,), None, larger_is_faster).said
     said = search((64,), None, larger_is_faster, mates=["tiny"]).said
     assert "for this kernel alone: that line also launches tiny" in said
+
+
+def test_a_prediction_counts_each_size_that_was_timed_with_its_own_gain(search):
+    def cost(choice):
+        return 1 if choice.local_size == (8,) else 3
+
+    assert "→ about 800 ns. This is about launches" in search((64,), None, cost).said
+    said = search((64,), None, cost, more=[2, 0.75]).said
+    assert ("→ about 750 ns." in said, "This is about" in said) == (True, False)
 
 
 def test_padding_needs_the_old_global_size_to_be_passed_in(search):

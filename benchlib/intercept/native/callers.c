@@ -332,7 +332,7 @@ static Node *begin_in(i64 account, i64 type) {
 
 /* A node for the call that this thread is making, or NULL if that is not to be recorded. */
 static Node *begin(i64 type) {
-    if (!settings.attached || (tap_listener && is_in_listener)) return NULL;
+    if (!settings.attached || (tap_listener && (is_in_listener || is_skipped))) return NULL;
     notice_libraries_now_and_then();
     i64 account = current_account();
     if (current && !current->name_is_noted && holds_gil()) note_name(current);

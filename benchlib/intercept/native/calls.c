@@ -24,6 +24,7 @@ static struct {
 static const Driver *_Atomic probed_driver; /* For the handles that Python passes in. */
 static PyObject *_Atomic tap_listener;      /* Set only under `benchlib tune`. */
 static _Thread_local bool is_in_listener;   /* Its calls are not the program's. */
+static _Thread_local bool is_skipped;       /* The tap leaves this call out of the recording. */
 
 static void start_other_loaders(void); /* In loaders.c, which needs the hooks that call it. */
 

@@ -164,7 +164,12 @@ static PyObject *start_tap(PyObject *self, PyObject *listener) {
     Py_RETURN_NONE;
 }
 
-/* The fields of `Tapped` in tuning/arguments.py, for each argument of a kernel. */
+/* Of this kind of launch, since the tap last showed one. */
+static PyObject *skipped_launches(PyObject *self, PyObject *kind) {
+    return PyLong_FromSize_t(table_get_locked(&skipped, PyLong_AsSize_t(kind)));
+}
+
+/* The fields of `Tapped` in tuning/tap/arguments.py, for each argument of a kernel. */
 static PyObject *tapped_arguments(PyObject *self, PyObject *handle) {
     PyObject *list = PyList_New(0);
     word address = PyLong_AsSize_t(handle);
@@ -261,6 +266,7 @@ static PyMethodDef functions[] = {
     {"peek", peek, METH_NOARGS, NULL},
     {"queue_label", queue_label, METH_O, NULL},
     {"remember_layers", remember_layers, METH_NOARGS, NULL},
+    {"skipped_launches", skipped_launches, METH_O, NULL},
     {"sort_intervals", sort_intervals, METH_O, NULL},
     {"start_other_loaders", start_loaders, METH_NOARGS, NULL},
     {"start_tap", start_tap, METH_O, NULL},

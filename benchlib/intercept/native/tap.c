@@ -4,18 +4,54 @@
  * Launches are counted all the time, on any thread. Only the rare events take the GIL.
  */
 
-enum { PROGRAM_BINARIES = 0x1166, MAX_COUNTED = 1 << 20, ALL_SHOWN = 64 };
+enum { PROGRAM_BINARIES = 0x1166, MAX_COUNTED = 1 << 20, ALL_SHOWN = 64, TOLD_BYTES = 64 << 20 };
 
-static Table launches = {.limit = MAX_COUNTED}; /* Of each kernel at each pair of sizes. */
+/* ---- Skipping. To record and save a command takes longer than a tiny launch does. So once a
+ * program has enqueued too many for its time, only short stretches of calls are recorded. ---- */
 
-/* Returns how many launches of this one's kind there have been. Under `lock`. */
-static word count_launch(Label *kernel, const word *a, size_t size) {
-    u64 key = mix_bytes(kernel->hash, (void *)a[4], a[4] ? size : 0);
-    key = mix_bytes(key, (void *)a[5], a[5] ? size : 0);
-    word count = table_get(&launches, key) + 1;
-    table_set(&launches, key, count);
-    return count;
+enum { ALL_RECORDED = 5000, RECORDED_EVERY_NS = 250000, STRETCH = 64, SKIPPED_NS = 100000000 };
+
+static atomic_bool is_skipping, program_reads_stamps;
+static int recording_now;    /* So many recorded commands are being enqueued. */
+static Table without_stamps; /* The queues whose profiling we have switched off, or tried to. */
+
+/* Under `lock`, for each command. */
+static bool skips_command(void) {
+    static i64 began_ns, recorded, skip_until_ns;
+    i64 now = now_ns();
+    if (!began_ns) began_ns = now;
+    i64 allowed = skip_until_ns ? STRETCH : ALL_RECORDED + (now - began_ns) / RECORDED_EVERY_NS;
+    if (now >= skip_until_ns && ++recorded > allowed)
+        recorded = 0, skip_until_ns = now + SKIPPED_NS;
+    return is_skipping = now < skip_until_ns;
 }
+
+/* Under `lock`. Profiling makes a tiny launch half as long again on NVIDIA, so a queue goes without
+ * while it is skipped. Returns the queue if its earlier commands' stamps must be read first. */
+static Queue *suit_profiling(const Driver *driver, word handle) {
+    bool is_off = table_get(&without_stamps, handle), off = is_skipped && !program_reads_stamps;
+    if (is_off == off || table_get(&decisions, handle) != ADDED || (off && recording_now))
+        return NULL;
+    Queue *queue = (Queue *)table_get(&queues, handle);
+    if (off && queue && queue->pending.count) return (Queue *)hold(&queue->label);
+    switch_profiling(driver, handle, !off);
+    table_set(&without_stamps, handle, off);
+    return NULL;
+}
+
+/* ---- Which launches are shown ---- */
+
+/* For each kernel at each pair of sizes: all launches, and those skipped since one was shown. */
+static Table launches = {.limit = MAX_COUNTED}, skipped = {.limit = MAX_COUNTED};
+
+typedef struct {
+    Label *code; /* NULL unless it is shown. */
+    u64 kind;
+    word program, count, skipped;
+    bool is_unusual;
+} Shown;
+
+static size_t bytes_of_size(const word *a) { return Py_MIN((uint32_t)a[2], 3) * sizeof(size_t); }
 
 /* The first launches are all shown, and then four in each doubling of their count. Returns how many
  * this one stands for, or 0 if it is not one of those. */
@@ -37,6 +73,23 @@ static bool is_unusual(Object *kernel) {
     code->was_launched = true;
     return found;
 }
+
+/* Under `lock`. The first to be recorded after skipped ones is shown, as a sample of them. */
+static Shown count_launch(Call *call, bool skips) {
+    const word *a = call->arguments;
+    Object *kernel = kernel_at(call->driver, a[1]);
+    if (kernel == NULL) return (Shown){0};
+    u64 kind = mix_bytes(kernel->code->hash, (void *)a[4], a[4] ? bytes_of_size(a) : 0);
+    kind = mix_bytes(kind, (void *)a[5], a[5] ? bytes_of_size(a) : 0);
+    word count = table_get(&launches, kind) + 1, before = table_get(&skipped, kind);
+    bool unusual = is_unusual(kernel), shown = unusual || stands_for(count) || (before && !skips);
+    table_set(&launches, kind, count);
+    table_set(&skipped, kind, skips && !shown ? before + 1 : 0);
+    Label *code = shown ? hold(kernel->code) : NULL;
+    return (Shown){code, kind, kernel->program, count, before, unusual};
+}
+
+/* ---- Telling the listener ---- */
 
 static int raise_again(void *error) {
     PyErr_SetObject((PyObject *)Py_TYPE(error), error);
@@ -64,28 +117,47 @@ static void tell(const char *format, ...) {
     PyGILState_Release(state);
 }
 
-static word tap_launch(Call *call) {
+static word show_launch(Call *call, Shown shown) {
     word *a = call->arguments, our_event = 0;
-    size_t size = Py_MIN((uint32_t)a[2], 3) * sizeof(size_t);
-    pthread_mutex_lock(&lock);
-    Object *kernel = kernel_at(call->driver, a[1]);
-    word count = kernel ? count_launch(kernel->code, a, size) : 0;
-    bool unusual = kernel && is_unusual(kernel), shown = unusual || (count && stands_for(count));
-    Label *code = shown ? hold(kernel->code) : NULL;
-    word program = shown ? kernel->program : 0;
-    pthread_mutex_unlock(&lock);
-    if (!shown) return enqueue(call);
-
-    tell("s(kkky#kkiiy#y#y#y#)", "before_launch", a[0], a[1], program, code->text, code->size,
-         count, stands_for(count), unusual, awaited_user_events > 0, a[3], size, a[4], size, a[5],
-         size, a[7], (uint32_t)a[6] * sizeof(word));
+    size_t size = bytes_of_size(a);
+    tell("s(kkky#kkkkiiy#y#y#y#)", "before_launch", a[0], a[1], shown.program, shown.code->text,
+         shown.code->size, shown.kind, shown.count, stands_for(shown.count), shown.skipped,
+         shown.is_unusual, awaited_user_events > 0, a[3], size, a[4], size, a[5], size, a[7],
+         (uint32_t)a[6] * sizeof(word));
     if (!a[8]) a[8] = (word)&our_event;
     word result = enqueue(call);
     tell("sk", "after_launch", INT(result) == CL_SUCCESS ? *(word *)a[8] : 0);
     if (our_event) ON_HANDLE(call->driver, clReleaseEvent, our_event);
+    return result;
+}
 
+/* The listener may hold memory that the program needs. A driver allocates at a buffer's first
+ * command, so it is told then. No Python may run in a memory pool, which also migrates. */
+static atomic_ullong untold_bytes;
+
+static void tell_of_allocations(Call *call) {
+    if (untold_bytes < TOLD_BYTES || call->spec->slot == SLOT_clEnqueueMigrateMemObjects) return;
+    untold_bytes = 0;
+    tell("s", "note_allocations");
+}
+
+static word tap_command(Call *call) {
+    static atomic_bool has_skipped;
+    tell_of_allocations(call);
     pthread_mutex_lock(&lock);
-    drop(code);
+    bool skips = skips_command(), is_launch = call->spec->slot == SLOT_clEnqueueNDRangeKernel;
+    Shown shown = is_launch ? count_launch(call, skips) : (Shown){0};
+    is_skipped = skips &= !shown.code;
+    Queue *unread = suit_profiling(call->driver, call->arguments[0]);
+    recording_now += !skips;
+    pthread_mutex_unlock(&lock);
+    if (unread) bookkeep(unread, false);
+    if (skips && !has_skipped && !atomic_exchange(&has_skipped, true)) tell("s", "note_skipping");
+    if (skips) return enqueue(call);
+
+    word result = shown.code ? show_launch(call, shown) : enqueue(call);
+    pthread_mutex_lock(&lock);
+    recording_now--, drop(shown.code);
     pthread_mutex_unlock(&lock);
     return result;
 }
@@ -102,8 +174,12 @@ static word tap(Call *call) {
     int slot = call->spec->slot;
     word *a = call->arguments;
     if (settings.closed || is_in_listener) return call->spec->hook(call);
-    if (slot == SLOT_clEnqueueNDRangeKernel) return tap_launch(call);
+    if (call->spec->hook == enqueue) return tap_command(call);
+    if (call->spec->hook == create_memory) /* An image's size is not known here. */
+        untold_bytes += call->spec->size ? a[call->spec->size] : TOLD_BYTES;
+    if (slot == SLOT_clGetEventProfilingInfo) program_reads_stamps = true;
 
+    is_skipped = is_skipping && call->spec->hook != build;
     word result = call->spec->hook(call);
     bool succeeded = INT(result) == CL_SUCCESS;
     if (slot == SLOT_clBuildProgram && succeeded) tell_of_build(call);

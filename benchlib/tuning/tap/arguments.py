@@ -47,6 +47,36 @@ class View(NamedTuple):
     image: Image | None = None
 
 
+class Piece(NamedTuple):
+    """A range of a span that lies in one view. An image is one piece."""
+
+    view: View
+    offset: int
+    """In the view."""
+    at: int
+    """In the span."""
+    size: int
+
+    def copy(self, queue: Any, buffer: Any, to: int) -> Any:
+        """Returns the event."""
+        memory, image = self.view.memory, self.view.image
+        if image:
+            return _cl._enqueue_copy_image_to_buffer(queue, memory, buffer, (0,), image.shape, to)
+        return _cl._enqueue_copy_buffer(queue, memory, buffer, self.size, self.offset, to)
+
+    def download(self, queue: Any, target: bytearray) -> None:
+        """`enqueue_copy` takes only some types of image, so for those this calls what it would."""
+        memory, image = self.view.memory, self.view.image
+        if memory.flags & (cl.mem_flags.HOST_WRITE_ONLY | cl.mem_flags.HOST_NO_ACCESS):
+            readable = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, self.size)
+            self.copy(queue, readable, 0).wait()
+            cl.enqueue_copy(queue, target, readable)
+        elif image:
+            _cl._enqueue_read_image(queue, memory, (0,), image.shape, target)
+        else:
+            cl.enqueue_copy(queue, target, memory, src_offset=self.offset)
+
+
 class Span(list[View]):
     """Views that overlap. Only these bytes are captured of a buffer that may be far larger."""
 
@@ -54,16 +84,21 @@ class Span(list[View]):
     def size(self) -> int:
         return max(view.end for view in self) - self[0].start
 
-    def chunks(self, queue: Any) -> Iterator[bytearray]:
-        """Its contents. Each chunk overwrites the one before."""
-        chunk, at = bytearray(), self[0].start
+    def pieces(self, most_bytes: int) -> Iterator[Piece]:
+        at = self[0].start
         for view in self:
             while at < view.end:
-                size = view.end if view.image else min(view.end - at, CHUNK_BYTES)
-                chunk = chunk if len(chunk) == size else bytearray(size)
-                _download(queue, view, at - view.start, chunk)
-                yield chunk
-                at += len(chunk)
+                size = view.end if view.image else min(view.end - at, most_bytes)
+                yield Piece(view, at - view.start, at - self[0].start, size)
+                at += size
+
+    def chunks(self, queue: Any) -> Iterator[bytearray]:
+        """Its contents. Each chunk overwrites the one before."""
+        chunk = bytearray()
+        for piece in self.pieces(CHUNK_BYTES):
+            chunk = chunk if len(chunk) == piece.size else bytearray(piece.size)
+            piece.download(queue, chunk)
+            yield chunk
 
 
 def describe(tapped: Sequence[Tapped]) -> tuple[tuple[Argument, ...], list[Span]]:
@@ -112,19 +147,3 @@ def _view(handle: int, number: int) -> View:
     shape = tuple(getattr(memory, axis) for axis in axes)
     image = Image(name, shape, memory.format.channel_order, memory.format.channel_data_type)
     return View(handle, 0, prod(shape) * memory.element_size, memory, image)
-
-
-def _download(queue: Any, view: View, offset: int, target: bytearray) -> None:
-    """`enqueue_copy` takes only some types of image, so for those this calls what it would."""
-    memory, image = view.memory, view.image
-    if memory.flags & (cl.mem_flags.HOST_WRITE_ONLY | cl.mem_flags.HOST_NO_ACCESS):
-        copy = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, len(target))
-        if image:
-            _cl._enqueue_copy_image_to_buffer(queue, memory, copy, (0,), image.shape, 0).wait()
-        else:
-            cl.enqueue_copy(queue, copy, memory, byte_count=len(target), src_offset=offset).wait()
-        memory, image, offset = copy, None, 0
-    if image:
-        _cl._enqueue_read_image(queue, memory, (0,), image.shape, target)
-    else:
-        cl.enqueue_copy(queue, target, memory, src_offset=offset)

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from heapq import nlargest
 from operator import attrgetter
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import attrs
 
@@ -21,7 +21,7 @@ LEAST_SHARE = 0.1
 MAX_KERNELS, MAX_SIZES = 8, 3
 MAX_SPARES, MAX_SPARE_BYTES, MAX_UNUSUAL = 128, 64_000_000, 2
 """Of each kernel. So many unusual launches may be of any size."""
-EXTRA_SHARE, LEAST_EXTRA_NS = 0.3, 1_000_000_000
+EXTRA_SHARE, LEAST_EXTRA_NS = 0.2, 1_000_000_000
 """What capturing may take, beyond the launches that will be tuned: of the program's own time."""
 
 _total_ns = attrgetter("total_ns")
@@ -76,21 +76,38 @@ class Variant:
     """The numbers of the latest launches that were timed, and captured."""
     nbytes: int = 0
     total_ns: int = 0
+    latest_ns: int = 0
+    skipped: int = 0
+    skipped_ns: int = 0
+    kind: int = 0
+    """As native/tap.c knows it."""
 
-    def add_time(self, ns: int) -> None:
-        self.total_ns += ns
-        self.kernel.total_ns += ns
+    def add_time(self, ns: int, stands_for: int = 1, skipped: int = 0) -> None:
+        """Of a launch. Those skipped before it count as short as it, or as the one before them."""
+        self.total_ns += ns * stands_for
+        self.kernel.total_ns += ns * stands_for
+        self.skipped += skipped
+        self.skipped_ns += skipped * min(ns, self.latest_ns or ns)
+        self.latest_ns = ns
 
 
 class Keeping:
     def __init__(self) -> None:
-        self._kernels: dict[object, Kernel] = {}
-        self._variants: dict[object, Variant] = {}
+        self.kernels: dict[Any, Kernel] = {}
+        self.variants: dict[tuple[Any, Any], Variant] = {}
         self._kept: set[Kernel] = set()
 
     def variant(self, kernel: object, sizes: object) -> Variant:
-        of_kernel = self._kernels.setdefault(kernel, Kernel())
-        return self._variants.setdefault((kernel, sizes), Variant(of_kernel))
+        if (found := self.variants.get((kernel, sizes))) is None:
+            found = self.variants[kernel, sizes] = Variant(
+                self.kernels.setdefault(kernel, Kernel())
+            )
+        return found
+
+    @property
+    def has_free_place(self) -> bool:
+        """For another kernel."""
+        return len(self._kept) < MAX_KERNELS
 
     def wants(self, variant: Variant, is_unusual: bool, spent_ns: int, own_ns: int) -> bool:
         """Whether to capture its next launch. The times are those of capturing and the program."""
@@ -114,7 +131,7 @@ class Keeping:
         return spent_ns <= extra_ns / 2 and kernel.has_room_for(variant.nbytes)
 
     def _leaders(self) -> list[Kernel]:
-        costliest = nlargest(MAX_TUNED, list(self._kernels.values()), _total_ns)
+        costliest = nlargest(MAX_TUNED, list(self.kernels.values()), _total_ns)
         least_ns = max(LEAST_SHARE * sum(map(_total_ns, costliest)), 1)
         return [kernel for kernel in costliest if kernel.total_ns >= least_ns]
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import json
+import os
 import shutil
 import tempfile
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,17 +17,24 @@ import pyopencl as cl
 
 from benchlib.intercept.layer import read_kernel
 from benchlib.model.frozen import FrozenDict
+from benchlib.model.snapshot import Snapshot
+from benchlib.model.timeline import Timeline
 from benchlib.model.units import scaled
 from benchlib.runtime.drivers import driver_settings
 from benchlib.runtime.originals import get_ident, now_ns
 from benchlib.tuning import launch as files
+from benchlib.tuning import skipped
 from benchlib.tuning.launch import Choice, Launch, Memory, Size
 from benchlib.tuning.tap.arguments import Span, Tapped, Uncapturable, describe
-from benchlib.tuning.tap.contents import Contents, holds
+from benchlib.tuning.tap.contents import Contents
+from benchlib.tuning.tap.digests import Digest, digest_of, prepare
 from benchlib.tuning.tap.keeping import Captured, Keeping, Variant
+from benchlib.tuning.tap.listener import REFUSALS
 from benchlib.tuning.tap.programs import Programs
 
 MAX_BYTES = 4_000_000_000
+NOTE_EVERY_NS = 1_000_000_000
+"""For the count of skipped launches, in case the program crashes."""
 
 
 class Call(NamedTuple):
@@ -36,10 +44,14 @@ class Call(NamedTuple):
     kernel: int
     program: int
     label: bytes
+    kind: int
+    """A key for this kernel at these sizes."""
     launches: int
-    """Of this kernel at these sizes, so far."""
+    """Of that kind, so far."""
     stands_for: int
     """How many launches, if it is among those that are shown regularly. Else 0."""
+    skipped: int
+    """How many of its kind went unrecorded, since one was shown."""
     is_unusual: bool
     """One of its scalars has changed for the first time."""
     awaits_user_event: bool
@@ -57,6 +69,7 @@ class Begun(NamedTuple):
     launch: Launch
     queue: Any
     spans: list[Span]
+    digests: list[Digest]
     spent_ns: int
     """What capturing had taken before it."""
 
@@ -68,18 +81,22 @@ class Seen:
     variant: Variant
     stands_for: int
     """So many launches."""
+    skipped: int
     begun: Begun | None = None
     event: Any = None
 
 
 class Tap:
     def __init__(
-        self, native: Any, only: str | None, staging: Path, refusals: Path, settings: dict[str, str]
+        self, native: Any, only: str | None, staging: Path, notes: Path, settings: dict[str, str]
     ) -> None:
         """`settings` are the drivers', as the program was given them."""
-        self._native, self._only, self._staging, self._refusals = native, only, staging, refusals
-        self._settings = settings
-        self._programs, self._keeping, self._contents = Programs(), Keeping(), Contents()
+        self._native, self._only, self._staging, self._notes = native, only, staging, notes
+        self._settings, self._pid, self._id = settings, os.getpid(), os.urandom(8).hex()
+        self._programs, self._keeping = Programs(), Keeping()
+        self._contents = Contents(self._live_bytes, may_hold=only is None)
+        self._noted_ns: int | None = None
+        """When the skipped launches were last noted, if any call was skipped."""
         self._launching: dict[int, Seen] = {}
         """By thread."""
         self._untimed: deque[Seen] = deque(maxlen=1_000)
@@ -98,13 +115,55 @@ class Tap:
         self._spent_ns += self._entered_ns - before
         return self._spent_ns
 
-    def _wait_for_program(self, queue: Any, events: Iterable[Any] = ()) -> None:
-        """The time of the program's own commands is not spent on capturing."""
+    @contextmanager
+    def _uncounted(self) -> Iterator[None]:
+        """For time that says nothing of what a capture costs, such as the program's commands."""
         self._spent_so_far_ns()
-        for event in events:
-            event.wait()
-        queue.finish()
+        yield
         self._entered_ns = now_ns()
+
+    def _live_bytes(self) -> int:
+        return sum(nbytes for _, nbytes, _ in self._native.live_buffers())
+
+    def note_allocations(self) -> None:
+        with self._refusing(None):
+            self._contents.make_room()
+
+    def note_skipping(self) -> None:
+        self._noted_ns = now_ns()
+        with suppress(OSError):
+            skipped.write(self._notes, self._id, self._skipped())
+
+    def _skipped(self) -> Iterator[skipped.Skipped]:
+        for ((name, program), (whole, local)), variant in list(self._keeping.variants.items()):
+            latest = self._native.skipped_launches(variant.kind)
+            if launches := variant.skipped + latest:
+                device_ns = variant.skipped_ns + latest * variant.latest_ns
+                yield skipped.Skipped(name, _digest(program), whole, local, launches, device_ns)
+
+    def finish(self, snapshot: Snapshot) -> Snapshot:
+        """As the process ends. Of what is still on a device, it saves what will be tuned."""
+        if os.getpid() != self._pid:  # A forked child cannot use its parent's OpenCL.
+            return snapshot
+        if self._noted_ns is not None:
+            while self._untimed:
+                self._note_time(self._untimed.popleft())
+            self.note_skipping()
+            # With its gaps, the timeline is not worth the time that saving it takes.
+            snapshot = attrs.evolve(snapshot, timeline=Timeline())
+        if self._contents.is_holding:
+            from benchlib.tuning.profile import Profile
+
+            profile = Profile(snapshot, self._skipped())
+            wanted = {
+                captured.folder
+                for (name, program), kernel in self._keeping.kernels.items()
+                if profile.name_of(name, _digest(program)) in profile.costliest()
+                for captured in (*kernel.captures, *kernel.spares)
+            }
+            with self._refusing(None):
+                self._contents.write_held(wanted.__contains__)
+        return snapshot
 
     def before_launch(self, fields: tuple[Any, ...]) -> None:
         call = Call(*fields)
@@ -113,13 +172,20 @@ class Tap:
         if self._only not in (None, name) or whole is None or 0 in whole:
             return
         variant = self._keeping.variant((name, known_as.digest or call.program), (whole, local))
-        variant.launches += call.stands_for
+        variant.launches, variant.kind = variant.launches + call.stands_for, call.kind
+        unseen = variant.launches - variant.seen_at
         # If a program is built again and again, every launch is shown. Thin those out likewise.
-        if variant.launches - variant.seen_at < variant.seen_at // 10 - 6 and not call.is_unusual:
+        is_regular = call.stands_for and unseen >= variant.seen_at // 10 - 6
+        if not (is_regular or call.is_unusual or call.skipped):
             return
-        seen = self._launching[get_ident()] = Seen(variant, variant.launches - variant.seen_at)
+        self._read_times()
+        if self._noted_ns is not None and now_ns() - self._noted_ns > NOTE_EVERY_NS:
+            self.note_skipping()
+        seen = self._launching[get_ident()] = Seen(variant, unseen, call.skipped)
         is_first, variant.kernel.is_new = variant.kernel.is_new, False
         variant.seen_at = variant.launches
+        if not (is_regular or call.is_unusual):
+            return
 
         with self._refusing(name):
             queue = cl.CommandQueue.from_int_ptr(call.queue)
@@ -127,11 +193,14 @@ class Tap:
             if call.awaits_user_event or any(map(_is_unset_user_event, awaited)):
                 raise Uncapturable("a user event was unset at its launch, so waiting could hang")
             if variant.launches > 1 and not variant.total_ns:
-                self._wait_for_program(queue)
-            self._read_times()
+                with self._uncounted():
+                    queue.finish()
+                self._read_times()
             spent_ns = self._spent_so_far_ns()
             own_ns = now_ns() - self._started_ns - spent_ns
-            if not self._keeping.wants(variant, call.is_unusual, spent_ns, own_ns):
+            # A kernel may be launched only once, and turn out to be the costliest.
+            is_cheap = is_first and self._keeping.has_free_place and self._contents.is_quick
+            if not (is_cheap or self._keeping.wants(variant, call.is_unusual, spent_ns, own_ns)):
                 return
             if (built := self._programs.built.get(call.program)) is None:
                 raise Uncapturable("benchlib did not see its program being built")
@@ -139,7 +208,11 @@ class Tap:
             arguments, spans = describe(list(tapped))
             variant.tried_at, variant.nbytes = variant.launches, sum(span.size for span in spans)
             check_room(variant.nbytes, self._staging)
-            self._wait_for_program(queue, awaited)
+            with self._uncounted():
+                prepare(spans, queue)
+                for event in awaited:
+                    event.wait()
+                queue.finish()
             twins = [d for d in queue.device.platform.get_devices() if d.name == queue.device.name]
             launch = Launch(
                 name,
@@ -162,12 +235,12 @@ class Tap:
             )
             with _deleted_on_error(Path(tempfile.mkdtemp(dir=self._staging))) as folder:
                 built.save(folder, queue.device.int_ptr)
-                zeros = [
-                    self._contents.save(folder / files.data_file(index, "before"), span, queue)
-                    for index, span in enumerate(spans)
-                ]
-                launch = attrs.evolve(launch, on_zeros=all(zeros))
-                seen.begun = Begun(folder, launch, queue, spans, spent_ns)
+                digests = [digest_of(span, queue) for span in spans]
+                for index, (digest, span) in enumerate(zip(digests, spans, strict=True)):
+                    path = folder / files.data_file(index, "before")
+                    self._contents.save(path, digest, span, queue)
+                launch = attrs.evolve(launch, on_zeros=all(each.is_zero for each in digests))
+                seen.begun = Begun(folder, launch, queue, spans, digests, spent_ns)
 
     def after_launch(self, event: int) -> None:
         """The event is 0 if the launch was refused."""
@@ -181,12 +254,15 @@ class Tap:
                 self._finish_capture(seen, seen.begun)
         else:
             shutil.rmtree(seen.begun.folder, ignore_errors=True)
+        if seen.begun:
+            self._contents.forget_deleted()
 
     def _finish_capture(self, seen: Seen, begun: Begun) -> None:
-        folder, launch, queue, spans, spent_ns = begun
-        self._wait_for_program(queue)
+        folder, launch, queue, spans, digests, spent_ns = begun
+        with self._uncounted():
+            queue.finish()
         duration_ns = _duration_ns(seen.event)
-        seen.variant.add_time(duration_ns * seen.stands_for)
+        seen.variant.add_time(duration_ns, seen.stands_for, seen.skipped)
         captured = Captured(
             folder, duration_ns * launch.number, launch.on_zeros, seen.variant.nbytes
         )
@@ -195,8 +271,8 @@ class Tap:
             return
         memories = []
         for index, span in enumerate(spans):
-            if changed := not holds(folder / files.data_file(index, "before"), span, queue):
-                self._contents.save(folder / files.data_file(index, "after"), span, queue)
+            if changed := (digest := digest_of(span, queue)) != digests[index]:
+                self._contents.save(folder / files.data_file(index, "after"), digest, span, queue)
             memories.append(Memory(span.size, changed, span[0].image))
         launch = attrs.evolve(launch, memories=tuple(memories), duration_ns=duration_ns)
         files.write_launch(folder, launch)
@@ -205,17 +281,22 @@ class Tap:
 
     def _read_times(self) -> None:
         while self._untimed and self._untimed[0].event.command_execution_status <= 0:
-            with suppress(cl.Error, IndexError):  # It has failed, or another thread took it.
-                seen = self._untimed.popleft()
-                seen.variant.add_time(_duration_ns(seen.event) * seen.stands_for)
+            with suppress(IndexError):  # Another thread took it.
+                self._note_time(self._untimed.popleft())
+
+    def _note_time(self, seen: Seen) -> None:
+        duration_ns = seen.variant.latest_ns
+        with suppress(cl.Error):  # It has failed or not ended, or its queue's profiling is off.
+            duration_ns = _duration_ns(seen.event)
+        seen.variant.add_time(duration_ns, seen.stands_for, seen.skipped)
 
     def _own_settings(self) -> FrozenDict[str, str]:
         now = dict.fromkeys(self._settings, "") | driver_settings()
         return FrozenDict(now.items() - self._settings.items())
 
     @contextmanager
-    def _refusing(self, name: str) -> Iterator[None]:
-        """Leaves `benchlib tune` a note of why a kernel was not captured."""
+    def _refusing(self, name: str | None) -> Iterator[None]:
+        """Leaves `benchlib tune` a note of why a kernel was not captured. None stands for any."""
         try:
             yield
         except (Uncapturable, cl.Error, MemoryError, OSError) as error:
@@ -224,7 +305,7 @@ class Tap:
                 if error.errno is None:  # The program's own, from a signal's handler.
                     raise
                 why = f"its buffers could not be saved ({error.strerror})"
-            with suppress(OSError), open(self._refusals, "a", encoding="ascii") as file:
+            with suppress(OSError), open(self._notes / REFUSALS, "a", encoding="ascii") as file:
                 file.write(json.dumps([name, why]) + "\n")
 
 
@@ -247,6 +328,11 @@ def _deleted_on_error(folder: Path) -> Iterator[Path]:
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         raise
+
+
+def _digest(program: str | int) -> str | None:
+    """A program that has none goes by its handle."""
+    return program if isinstance(program, str) else None
 
 
 def _is_unset_user_event(event: Any) -> bool:

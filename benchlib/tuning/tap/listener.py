@@ -4,33 +4,41 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from benchlib.accounts.block import bill_to
+from benchlib.model.snapshot import Snapshot
 from benchlib.runtime import compiled
 from benchlib.runtime.faults import absorb
+
+if TYPE_CHECKING:
+    from benchlib.tuning.tap.launches import Tap
 
 ACCOUNT = "benchlib tune"
 """Holds the time that capturing takes, so that a prediction can leave it out."""
 ORDERS, REFUSALS = "orders", "refusals"
 
 
-def start(notes: str) -> None:
-    """Starts capturing, by the orders that `benchlib tune` has left in the folder `notes`."""
+def start(notes: str) -> Callable[[Snapshot], Snapshot] | None:
+    """Starts capturing, by the orders that `benchlib tune` has left in the folder `notes`.
+
+    Returns what to call with the run, as the process ends, and which gives the run to save.
+    """
     native = compiled.load("benchlib.intercept._layer")
     if not native or not os.path.isdir(notes):  # A child of the program may outlive `tune`.
-        return
+        return None
     only, staging, settings = json.loads(Path(notes, ORDERS).read_bytes())
 
     @cache
-    def tap() -> Any:
+    def tap() -> Tap:
         from benchlib.tuning.tap.launches import (
             Tap,  # The program gets to import pyopencl and numpy first.
         )
 
-        return Tap(native, only, Path(staging), Path(notes, REFUSALS), settings)
+        return Tap(native, only, Path(staging), Path(notes), settings)
 
     def listen(event: str, *details: object) -> None:
         try:
@@ -39,4 +47,12 @@ def start(notes: str) -> None:
         except Exception as error:
             absorb(error)
 
+    def finish(snapshot: Snapshot) -> Snapshot:
+        try:
+            return tap().finish(snapshot) if tap.cache_info().currsize else snapshot
+        except Exception as error:
+            absorb(error)
+            return snapshot
+
     native.start_tap(listen)
+    return finish
