@@ -20,6 +20,7 @@ _COMMANDS = {
     "merge": "combine the runs of several processes",
     "diff": "compare two runs",
     "what-if": "predict a run's time if some of it were faster",
+    "explain": "bill a program's costliest kernels to their lines, and say why they are slow",
     "tune": "make a program's costliest kernels faster, by experiment",
     "replay": "time an edited kernel against the launch that tune captured",
     "devices": "list the OpenCL devices, and try each one out",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -37,7 +38,7 @@ from benchlib.opencl_c.kernel import Kernel
 from benchlib.opencl_c.preprocessor import reading
 from benchlib.opencl_c.tokens import Unreadable
 from benchlib.tuning.differences import ROUNDING, Difference
-from benchlib.tuning.launch import Launch, is_edited
+from benchlib.tuning.launch import KERNEL, Launch, is_edited
 from benchlib.tuning.replayer import Replayer
 from benchlib.tuning.trials import Baseline
 
@@ -110,11 +111,10 @@ def explain(folder: Path, *, edited: bool = True) -> Explanation:
         moved = limit.footprint(case)
         prices = Prices(replayer, setting.choice, limit.mover(moved, setting), suspects)
 
-    findings = [*faults, *prices.findings(suspects)]
     has_limit = moved.size >= LEAST_MOVED_BYTES and not case.busy("image")
-    if limit_ns := prices.mover_ns if has_limit else None:
-        if near := list(at_the_limit.find(case, limit_ns / prices.original_ns)):
-            findings = [*faults, *near]
+    limit_ns = prices.mover_ns if has_limit else None
+    near = list(at_the_limit.find(case, (limit_ns or 0) / prices.original_ns))
+    findings = [*faults, *(near or prices.findings(suspects))]
     figures = prices.original_ns, moved.size, limit_ns, lines_of(case), findings
     return Explanation(replayer.launch, setting, replayer.baseline, *figures, None, difference)
 
@@ -123,7 +123,7 @@ def trace(replayer: Replayer, setting: Setting) -> tuple[Case, Difference | None
     if not setting.source:
         raise Refusal("OpenCL was given only a binary")
     try:
-        tokens = reading(setting.source, setting.options, lambda c: replayer.ask("judge", c))
+        tokens = reading(setting.source, KERNEL, setting.options, partial(replayer.ask, "judge"))
         anatomy, sample = Anatomy(Kernel(tokens, replayer.launch.name)), Sample(setting)
         layout = Layout(anatomy, sample)
         choice = traced(anatomy, setting, sample, layout)

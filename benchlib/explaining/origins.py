@@ -45,7 +45,7 @@ class _Origins:
 
 
 def note(folder: Path, files: Iterable[str]) -> None:
-    """Writes down where the folder's source came from. Of files that match alike, the first wins."""
+    """Writes down where the folder's source came from. Of equal files, the first wins."""
     if (folder / ORIGINAL).exists():
         wanted = _keys(launch.read_text(folder / ORIGINAL))
         found = [list(_blocks(wanted, file)) for file in files]

@@ -1,4 +1,4 @@
-"""Times suspects' experiments in turns with the kernel, and keeps the suspects that cost something."""
+"""Times suspects' experiments in turns with the kernel, and keeps those that cost something."""
 
 from __future__ import annotations
 

@@ -14,7 +14,8 @@ from benchlib.model.units import duration, scaled, share
 from benchlib.render.text import pad, place, visible, width, wrap
 
 MOST_LINES, LEAST_SHARE = 8, 0.03
-"""A line without a finding is shown if it has this share of the bytes or of the work."""
+"""A line without a finding is shown if it has this share of the bytes, or four times that
+of the work."""
 CELLS = 100
 
 
@@ -50,16 +51,18 @@ def _limit(found: Explanation) -> Iterator[str]:
     size, limit = scaled(found.moved_bytes, "B"), duration(found.limit_ns)
     rate = scaled(found.moved_bytes / found.limit_ns * 1e9, "B/s")
     if found.refusal:
-        yield f"Its buffers hold {size}. Only to read them takes {limit} here ({rate})."
+        yield f"Its buffers hold {size}. Reading them once takes {limit} ({rate})."
     else:
         near = share(min(found.limit_ns, found.duration_ns), found.duration_ns)
-        yield f"Only to move its {size} takes {limit} here ({rate}): it runs at {near} of that limit."
+        yield f"It runs at {near} of the memory's limit: moving its {size} takes {limit} ({rate})."
 
 
 def _caveats(found: Explanation) -> Iterator[str]:
     baseline = found.baseline
     if not baseline.is_own_device:
         yield f"This ran on {baseline.device}. It was captured on {found.launch.device}."
+    elif found.setting.choice.edited and baseline.from_program and not baseline.is_erratic:
+        yield f"The edit changes the results. In the program, {baseline.from_program}."
     if found.refusal:
         yield f"It is not billed to its lines, since {found.refusal}."
     if baseline.is_erratic:
@@ -92,7 +95,7 @@ def _shown(found: Explanation) -> list[Line]:
     operations = sum(line.operations for line in found.lines) or 1
     named = {line for finding in found.findings for line in finding.lines[:2]}
     weights = {
-        line: max(moved(line) / all_bytes, line.operations / operations) + (line.line in named)
+        line: max(moved(line) / all_bytes, line.operations / operations / 4) + (line.line in named)
         for line in found.lines
     }
     chosen = [line for line in found.lines if weights[line] >= LEAST_SHARE or line.stored_bytes]

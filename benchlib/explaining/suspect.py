@@ -9,7 +9,7 @@ from benchlib.tuning.launch import Choice
 
 
 class Experiment(NamedTuple):
-    """A launch that is rid of one cost. Its results are mostly nonsense, and only its time counts."""
+    """A launch that is rid of one cost. Its results may be nonsense: only its time counts."""
 
     choice: Choice
     fixed_ns: Callable[[float, float], float] = lambda original_ns, own_ns: own_ns

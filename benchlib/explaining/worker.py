@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from math import inf
 from typing import Any
 
 import pyopencl as cl
@@ -77,10 +78,10 @@ class Examining(Worker):
         cl.enqueue_copy(self._device.queue, scratch, self._loaded.bound(traced)[1][0])
         return bytes(scratch), self._judge()
 
-    def _run(self, choice: Choice) -> int:
+    def _run(self, choice: Choice, limit_s: float = inf) -> int:
         if isinstance(choice, Rewritten) and not self._loaded.is_bound(choice):
             self._bind(choice)
-        return super()._run(choice)
+        return super()._run(choice, limit_s)
 
     def _bind(self, choice: Rewritten) -> None:
         given = self._loaded.bound(self._original)[1]

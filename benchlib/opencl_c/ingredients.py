@@ -22,7 +22,7 @@ WITH_SECOND_RESULT = ("sincos", "fract", "modf", "frexp", "remquo", "lgamma_r")
 
 _STORING = re.compile("|".join([r"vstore\w*", *WITH_SECOND_RESULT]))
 """They store what comes of their first argument through their last."""
-_IMPURE = re.compile(r"get_\w*id|vload\w*|atom(ic)?_\w+|read_image\w+|(work|sub)_group_\w+")
+_IMPURE = re.compile(r"get_\w*(id|size)|vload\w*|atom(ic)?_\w+|read_image\w+|(work|sub)_group_\w+")
 
 
 class Ingredients:
@@ -66,7 +66,7 @@ class Ingredients:
     def _store(self, target: Node, value: Node) -> None:
         found = self.of(value)
         for storage in self.holding(target) if target.kind in PLACES else [self.storage(target)]:
-            if storage.type.space != "global":
+            if storage.type.space == "local" or storage not in self.parameters:
                 self._contents[storage] |= found
 
     def holding(self, place: Node) -> set[Node]:

@@ -74,7 +74,9 @@ def readings(
     raise Unreadable("too much of it depends on the driver's own macros")
 
 
-def reading(source: str, options: str, ask: Callable[[list[str]], list[bool]]) -> list[Token]:
+def reading(
+    source: str, file: str, options: str, ask: Callable[[list[str]], list[bool]]
+) -> list[Token]:
     """The one that a driver compiles. `ask` has it judge conditions, as they stand after `#if`."""
     answers: dict[str, bool] = {}
     for _ in range(MAX_READINGS):
@@ -82,7 +84,7 @@ def reading(source: str, options: str, ask: Callable[[list[str]], list[bool]]) -
         with suppress(_Stopped):
             attempt.of(source)
         if not (unknown := [each for each in attempt.guesses if each not in answers]):
-            return _Reading(options, "", set(), answers).of(source)
+            return _Reading(options, "", set(), answers).of(source, file)
         answers.update(zip(unknown, ask(unknown), strict=True))
     raise Unreadable("too much of it depends on the driver's own macros")
 
@@ -101,8 +103,8 @@ class _Reading:
         self._pragmas: list[tuple[int, str]] = []
         self._apply(options)
 
-    def of(self, source: str) -> list[Token]:
-        self._follow(source, "")
+    def of(self, source: str, file: str = "") -> list[Token]:
+        self._follow(source, file)
         for at, pragma in self._pragmas:
             if at < len(self._done):
                 self._done[at] = self._done[at]._replace(pragmas=(*self._done[at].pragmas, pragma))

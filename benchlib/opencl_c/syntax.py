@@ -192,7 +192,7 @@ class Parser:
                 self._skip_brackets()
             return NUMBER
         known = self._types.get(tag)
-        if known is None or (self._next == "{" and known.members):
+        if known is None or (self._next == "{" and (known.members or tag == f"{keyword} ")):
             known = self._types[tag] = Type(keyword, members={})
         members, noted = known.members, self._noted.copy()
         assert members is not None

@@ -17,7 +17,7 @@ from benchlib.runtime.drivers import driver_settings
 from benchlib.tuning import skipped, trust
 from benchlib.tuning.launch import Launch, read_launch
 from benchlib.tuning.profile import Profile
-from benchlib.tuning.tap import listener
+from benchlib.tuning.tap import files, listener
 
 MAX_OTHERS = 200
 
@@ -52,6 +52,10 @@ class Capture:
     def saved_runs(self) -> list[str]:
         """The saved run of each of the program's processes."""
         return sorted(map(str, self._notes.glob("run*.json")))
+
+    def files(self) -> list[str]:
+        """That its kernels may have come from."""
+        return files.read(self._notes)
 
     def profile(self, snapshot: Snapshot) -> Profile:
         """Of the saved runs, merged."""

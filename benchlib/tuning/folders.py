@@ -14,9 +14,19 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
+from benchlib.model.errors import BenchlibError, FormatError
 from benchlib.runtime import scratch
 from benchlib.tuning import launch
-from benchlib.tuning.launch import BINARY, KERNEL, LAUNCH, ORIGINAL, OTHERS, RESULT
+from benchlib.tuning.launch import (
+    BINARY,
+    EXPLANATION,
+    KERNEL,
+    LAUNCH,
+    ORIGINAL,
+    ORIGINS,
+    OTHERS,
+    RESULT,
+)
 
 _WRITTEN = "written.json"
 """The size and the date of each file, as `tune` left it."""
@@ -49,9 +59,7 @@ def in_the_way(folder: Path) -> Path | None:
         return folder
     if not folder.is_dir():
         return folder if folder.exists() else None
-    written = {}
-    with suppress(OSError, ValueError, TypeError):
-        written = dict(json.loads((folder / _WRITTEN).read_bytes()))
+    written = _written(folder)
     changed = (folder / name for name, now in _stamps(folder).items() if written.get(name) != now)
     is_foreign = not written and (folder / _WRITTEN).exists()
     return next(changed, folder / _WRITTEN if is_foreign else None)
@@ -101,12 +109,34 @@ def install(staged: list[Path], folder: Path) -> None:
 
 
 def add_result(folder: Path, result: dict[str, object]) -> None:
+    _add(folder, RESULT, result)
+
+
+def add_explanation(folder: Path, explanation: dict[str, object]) -> None:
+    """It replaces an earlier one, and no other file of that name."""
+    if os.path.lexists(file := folder / EXPLANATION):
+        keys = None
+        with suppress(FormatError, ValueError, AttributeError):
+            keys = json.loads(launch.read_text(launch.plain_file(folder, EXPLANATION))).keys()
+        if not keys or not {"kernel", "lines", "findings"} <= keys:
+            raise BenchlibError(f"{file} is yours, so it was not replaced")
+        file.unlink()
+    _add(folder, EXPLANATION, explanation)
+
+
+def _add(folder: Path, name: str, document: dict[str, object]) -> None:
     """The user may have begun to edit meanwhile."""
-    launch.write_json(folder / RESULT, result)
-    written = json.loads((folder / _WRITTEN).read_bytes())
-    _note_written(folder, written | {RESULT: _stamps(folder)[RESULT]})
+    launch.write_json(folder / name, document)
+    if written := _written(folder):
+        _note_written(folder, written | {name: _stamps(folder)[name]})
     if folder in _claimed:
         os.close(_claimed.pop(folder))
+
+
+def _written(folder: Path) -> dict[str, str]:
+    with suppress(OSError, ValueError, TypeError):
+        return dict(json.loads((folder / _WRITTEN).read_bytes()))
+    return {}
 
 
 def _note_written(folder: Path, stamps: dict[str, str]) -> None:
@@ -119,7 +149,9 @@ def _stamps(folder: Path) -> dict[str, str]:
     others = [folder / OTHERS, *folder.glob(_NUMBERED)]
     found = [each for each in others if each.is_symlink() or each.is_file()]
     for file in *folder.iterdir(), *folder.glob(f"{_NUMBERED}/*"):
-        if file.name in (*_SOURCES, LAUNCH, RESULT) or _DATA.fullmatch(file.name):
+        if file.name in (*_SOURCES, LAUNCH, ORIGINS, RESULT, EXPLANATION) or _DATA.fullmatch(
+            file.name
+        ):
             found.append(file)
     stats = {file.relative_to(folder).as_posix(): file.lstat() for file in sorted(found)}
     return {name: f"{stat.st_size} {stat.st_mtime_ns}" for name, stat in stats.items()}

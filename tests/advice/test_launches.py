@@ -134,7 +134,8 @@ def test_good_work_groups_leave_a_kernel_to_be_tuned():
     for program in grid((MB,), (16,)), grid((MB,), (4,), gpu=False), grid((MB,), None):
         assert program.kinds() == ["kernel"]
     assert program.advice("kernel").text == (
-        "k at app.py:3 takes 256.0 ms in 1 launch. Try `benchlib tune --kernel k PROGRAM`: "
+        "k at app.py:3 takes 256.0 ms in 1 launch. "
+        "See why with `benchlib explain --kernel k PROGRAM`: "
         "256.0 ms → 128.0 ms at twice the speed, at best 20.0 µs."
     )
 

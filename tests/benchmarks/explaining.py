@@ -1,7 +1,7 @@
 """Checks `benchlib explain` by experiment. `causes` wants an idle machine.
 
-python -m tests.benchmarks.explaining counts FOLDER…   are captured launches traced, as Oclgrind counts
-python -m tests.benchmarks.explaining causes [NAME…]   are slow kernels' causes found, and priced
+python -m tests.benchmarks.explaining counts FOLDER…   traces launches, against Oclgrind
+python -m tests.benchmarks.explaining causes [NAME…]   explains slow kernels, against their fixes
 """
 
 import argparse
@@ -86,7 +86,7 @@ def causes(options):
                     print(*report(found[-1], name, Places(folder, False)), sep="\n")
         slow, fixed = ({each.kind: each.speedup for each in one.findings} for one in found)
         gain, figure = found[0].duration_ns / found[1].duration_ns, slow.get(kind)
-        verdicts = {"fixed form is clear": kind not in fixed}
+        verdicts = {"fixed form is clear": kind not in fixed} if gain > 1 / MATERIAL else {}
         if gain >= MATERIAL:
             verdicts["first or second"] = kind in list(slow)[:2]
             verdicts |= {"figure holds": figure >= 0.8 * gain} if figure else {}

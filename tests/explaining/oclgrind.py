@@ -28,18 +28,22 @@ struct Counter : Plugin {
     std::map<size_t, size_t> bytes[2];  // Loaded and stored, by buffer. Local memory has 0.
     Counter(const Context *context) : Plugin(context) {}
     void add(int side, M memory, size_t at, size_t size) {
-        if (memory->getAddressSpace() == AddrSpaceLocal) bytes[side][0] += size;
-        if (memory->getAddressSpace() == AddrSpaceGlobal) bytes[side][memory->extractBuffer(at)] += size;
+        unsigned space = memory->getAddressSpace();
+        if (space == AddrSpaceLocal) bytes[side][0] += size;
+        if (space == AddrSpaceGlobal) bytes[side][memory->extractBuffer(at)] += size;
     }
     void memoryLoad(M m, W, size_t at, size_t size) override { add(0, m, at, size); }
-    void memoryStore(M m, W, size_t at, size_t size, const uint8_t *) override { add(1, m, at, size); }
+    void memoryStore(M m, W, size_t at, size_t size, const uint8_t *) override {
+        add(1, m, at, size);
+    }
     void memoryAtomicLoad(M m, W, AtomicOp, size_t at, size_t size) override {
         add(0, m, at, size);  // An exchange that fails has tried to store.
         add(1, m, at, size);
     }
     void kernelEnd(const KernelInvocation *) override {
         for (int side : {0, 1})
-            for (auto each : bytes[side]) printf("moved %d %zu %zu\n", side, each.first, each.second);
+            for (auto each : bytes[side])
+                printf("moved %d %zu %zu\n", side, each.first, each.second);
         fflush(stdout);
     }
     bool isThreadSafe() const override { return false; }

@@ -10,8 +10,9 @@ from tests.support import unavailable
 
 TANGLED = """
 #define AT(p, i) p[(i) % N]
-#if defined(cl_khr_global_int32_base_atomics) && __OPENCL_VERSION__ >= 110
-typedef struct { float2 place; int hits[2]; } Body;
+#undef cl_khr_fp64
+#if defined(cl_khr_global_int32_base_atomics) && !defined(cl_khr_fp64) && CL_VERSION_1_1
+typedef struct { float2 place; struct { int hits[2]; } inner; } Body;
 #else
 #error the driver's macros were guessed
 #endif
@@ -43,7 +44,7 @@ kernel void k(global const float *a, global const float *b, global Body *bodies,
         if (j == i % 7) continue;
         switch (j) {
         case 0: sum += vload4(j, b).y;
-        case 1: body->hits[j]++; break;
+        case 1: body->inner.hits[j]++; break;
         default: sum += body->place.x;
         }
     }
@@ -99,15 +100,16 @@ def test_each_line_has_its_own_figures_for_all_groups(traced):
 
 
 def test_the_drivers_own_local_size_is_used_and_an_image_counts_by_pixels(traced):
-    source = """kernel void k(read_only image2d_t image, global int *out) {
+    source = """float red(read_only image2d_t from, int2 at) { return read_imagef(from, at).x; }
+    kernel void k(read_only image2d_t image, global int *out) {
         int x = get_global_id(0), y = get_global_id(1);
         out[y * 48 + x] = get_local_size(0) + 100 * get_local_size(1)
-            + read_imagef(image, (int2)(x, y)).x;
+            + red(image, (int2)(x, y));
     }"""
     image = "image", np.ones((6, 48, 4), "f")
     case = traced(source, (48, 6), None, image, np.zeros(288, "i"))
     assert case.difference is None
-    assert lines_of(case)[-1].loaded_bytes == 288 * 16
+    assert lines_of(case)[0].loaded_bytes == 288 * 16
 
 
 @pytest.mark.parametrize(

@@ -111,7 +111,7 @@ BRANCHES = """kernel void k(global float *out) {
             "divergence",
         ),
         (
-            "for (int j = 0; j < 8; j++) if ((i / 32 + j) % 2) x = sin(x); else x = cos(x); out[i] = x;",
+            "for (int j = 0; j < 8; j++) if ((i / 32 + j) % 2) x = sin(x); out[i] = x;",
             None,
         ),
     ],
@@ -157,21 +157,21 @@ def test_only_a_barrier_in_a_loop_without_stores_is_needless(suspected):
 
 
 def test_costly_math_and_its_look_alikes(suspected):
-    source = """kernel void k(global float *out, read_only image2d_t image, float power, float angle) {
+    source = """kernel void k(global float *out, image2d_t image, float power, float angle) {
         int i = get_global_id(0);
         float x = read_imagef(image, (int2)(i % 4, 0)).x, y = x;
         x = 0.5 * x + M_PI;
         x += pow(x, 2.0f) + pow(y, power);
         x += cos(angle);
         for (int j = 0; j < 4; j++) {
-            x += exp(y);
-            x += exp(x) + log(j + 1.0f) + pow(x, 0.3f) + (float)(1.0 / 3.0) + sqrt(2.0f);
+            x += exp(y) + x / 3;
+            x += exp(x) + log(j + 1.0f) + pow(x, 0.3f) + x / 4 + sqrt(2.0f);
         }
         out[i] = x;
     }"""
     image = "image", np.ones((4, 4), "f")
     gpu, cpu = suspected(source, (1_024,), (64,), floats(), image, np.float32(3), np.float32(1))
     (math,) = gpu.values()
-    assert sorted(math.lines) == [4, 4, 5, 5, 6, 8]
+    assert sorted(math.lines) == [4, 4, 5, 5, 6, 8, 8]
     assert "write 0.5f and M_PI_F." in math.change
     assert ("image reads", 3) in cpu

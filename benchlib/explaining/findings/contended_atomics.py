@@ -33,7 +33,7 @@ def suspect(case: Case) -> Iterator[Suspect]:
 
 
 def _without(case: Case, found: list[Access]) -> Iterator[Experiment]:
-    """An exchange seems to succeed at once. A loop that takes its work from a counter would hang."""
+    """An exchange seems to succeed at once. A loop that a counter feeds would hang."""
     counters = (access for access in found if "xchg" not in access.node.token.text)
     if any(access.node in case.anatomy.in_loop_conditions for access in counters):
         return

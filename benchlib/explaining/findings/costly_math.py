@@ -1,4 +1,4 @@
-"""Doubles among floats, `pow` with a small whole exponent, and functions of unchanging values."""
+"""Doubles among floats, `pow` and `/` where products would do, and functions of steady values."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import struct
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
+from math import frexp
 from typing import NamedTuple
 
 from benchlib.explaining.case import Case
@@ -29,7 +30,7 @@ class _Part(NamedTuple):
 def suspect(case: Case) -> Iterator[Suspect]:
     """Each part also takes its cost out of `code`."""
     code = case.rewrite()
-    parts = [*_doubles(case, code), *_powers(case, code), *_unchanging(case, code)]
+    parts = [p for find in (_doubles, _powers, _divisions, _unchanging) for p in find(case, code)]
     parts.sort(key=lambda part: -case.trace.runs(part.nodes[0]))
     if parts:
         yield Suspect(
@@ -53,19 +54,15 @@ def _doubles(case: Case, code: Instrumented) -> Iterator[_Part]:
     ):
         return
     doubles = [node for node in kernel.nodes if node.type.floats == "double"]
-    working = [
-        node
-        for node in doubles
-        if node.kind in ("binary", "call")
-        and any(each in kernel.declarations for each in node.walk())
-    ]
+    working = [node for node in doubles if node.kind in ("binary", "call") and _varies(case, node)]
     if not (working := _busiest_first(case, working)):
         return
     literals = []
     for node in (each for each in doubles if each.kind in ("literal", "name")):
         variable = kernel.declarations.get(node)
         if variable is None:
-            literals += [node.token.text] * bool(case.trace.runs(node))
+            is_costly = not {*working}.isdisjoint(kernel.ancestors(node))
+            literals += [node.token.text] * is_costly
         if variable is None or variable in kernel.main.parameters:
             code.surround(node, "((float)", ")")
     signature = range(kernel.main.function.span.start, kernel.main.body.span.start)
@@ -96,8 +93,32 @@ def _powers(case: Case, code: Instrumented) -> Iterator[_Part]:
 
 def _as_product(code: Instrumented, call: Node, exponent: int, text: str) -> str:
     name, base = f"bl_base{call.span.start}", code.text(call.parts[0])
-    product = " * ".join([name] * abs(exponent))
+    product = _product(name, abs(exponent))
     return f"({{ __typeof__({text}) {name} = {base}; {'1 / ' * (exponent < 0)}({product}); }})"
+
+
+def _product(base: str, exponent: int) -> str:
+    """By squaring."""
+    if exponent == 1:
+        return base
+    half = _product(base, exponent // 2)
+    return f"({half} * {half}{f' * {base}' * (exponent % 2)})"
+
+
+def _divisions(case: Case, code: Instrumented) -> Iterator[_Part]:
+    """A compiler multiplies instead only by a power of two, where that is exact."""
+    quotients = [n for n in case.kernel.nodes if n.token.text == "/" and n.type.floats and n.parts]
+    divisors = {node: _number(case, node.parts[1]) for node in quotients if _varies(case, node)}
+    inexact = [node for node, n in divisors.items() if n and abs(frexp(n)[0]) != 0.5]
+    if found := _busiest_first(case, [node for node in inexact if case.kernel.loop_round(node)]):
+        for node in found:
+            code.surround(node.parts[1], "1.0f * (1.0f / (", "))")
+        evidence = f"{case.kernel.quoted(found[0])} divides by a constant"
+        yield _Part(found, evidence, "Multiply by its reciprocal, if the last bit may change")
+
+
+def _varies(case: Case, node: Node) -> bool:
+    return any(each in case.kernel.declarations for each in node.walk())
 
 
 def _number(case: Case, node: Node) -> float | None:

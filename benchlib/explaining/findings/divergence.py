@@ -1,4 +1,4 @@
-"""Neighbouring work items take other branches or other numbers of turns, and wait for each other."""
+"""Neighbouring work items take other branches or numbers of turns, and wait for each other."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def suspect(case: Case) -> Iterator[Suspect]:
 
 
 def in_step(case: Case) -> Experiment:
-    """All of a warp act as one of them, chosen by chance. So no lane waits, and the work is equal."""
+    """All of a warp act as one of them, chosen by chance. So none waits, for equal work."""
     code, group = case.rewrite(), case.setting.group
     lane = f"(uint)(bl->item / {WARP}) * 2654435761u >> 27"
     code.at_start.append(

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+import attrs
+
 from benchlib.explaining.case import Case
-from benchlib.explaining.findings import accumulates_in_memory, strided_access
+from benchlib.explaining.findings import accumulates_in_memory
+from benchlib.explaining.findings.strided_access import LEAST_WASTE
 from benchlib.explaining.redirecting import redirected
-from benchlib.explaining.suspect import Suspect, listed
+from benchlib.explaining.suspect import Experiment, Suspect, listed
 
 KIND = "rereads"
 LEAST_REUSE, LEAST_LOADS = 4, 8
@@ -22,20 +25,37 @@ def suspect(case: Case) -> Iterator[Suspect]:
     found = [access for access in loads if case.reuse(access) >= LEAST_REUSE]
     if sum(map(case.repeats, found)) < LEAST_LOADS:
         return
-    outputs = "let each work item compute several outputs from the values that it has loaded"
-    names = listed(access.names for access in found)
-    tile = f"Load a tile of {names} into local memory once for each group, or"
-    # A wasteful load is dearer for that reason, which the experiment would remove as well.
-    is_mixed = case.setting.is_gpu and any(
-        case.pattern(access).waste >= strided_access.LEAST_WASTE for access in found
+    # A wasteful load is costly for that reason, which the experiment would remove as well.
+    if case.setting.is_gpu and any(case.pattern(access).waste >= LEAST_WASTE for access in found):
+        return
+    outputs = "each work item compute several outputs from the values that it has loaded"
+    experiments = redirected(case, found)
+    if case.setting.is_gpu:
+        names = listed(access.names for access in found)
+        change = f"Load a tile of {names} into local memory once for each group, or let {outputs}"
+    else:
+        change = f"Let {outputs}. Its sums then need not wait for each other, either"
+        experiments = [
+            each._replace(is_partial=_always) for each in [*experiments, _reordered(case)]
+        ]
+    yield Suspect(
+        KIND,
+        [access.line for access in found],
+        f"A group loads each value of {listed(map(case.quoted, found))} about "
+        f"{case.reuse(found[0]):,.0f} times",
+        change,
+        experiments,
+        LEAST_SPEEDUP,
     )
-    if not is_mixed:
-        yield Suspect(
-            KIND,
-            [access.line for access in found],
-            f"A group loads each value of {listed(map(case.quoted, found))} about "
-            f"{case.reuse(found[0]):,.0f} times",
-            f"{tile} {outputs}" if case.setting.is_gpu else outputs.capitalize(),
-            redirected(case, found),
-            LEAST_SPEEDUP,
-        )
+
+
+def _reordered(case: Case) -> Experiment:
+    """On a CPU the loads hide behind one long sum, unless the compiler may split that."""
+    choice = case.setting.choice
+    return Experiment(
+        attrs.evolve(choice, options=f"{choice.options} -cl-unsafe-math-optimizations")
+    )
+
+
+def _always(_: float) -> bool:
+    return True

@@ -61,6 +61,8 @@ def _on_a_cpu(case: Case) -> Iterator[Suspect]:
             f"Store {first.names} transposed, or order the loops so that the innermost one "
             "goes from one element to the next"
         )
+        if _takes_turns(case, first):
+            change = "Give each work item consecutive elements, or launch one for each element"
         experiments = redirected(case, found, _along_a_row)
         yield Suspect(KIND, [a.line for a in found], evidence, change, experiments)
 
@@ -75,6 +77,13 @@ def _on_a_cpu(case: Case) -> Iterator[Suspect]:
 
 def _loops(case: Case, access: Access) -> bool:
     return case.repeats(access) >= LEAST_TURNS and bool(case.kernel.loop_round(access.node))
+
+
+def _takes_turns(case: Case, access: Access) -> bool:
+    """Whether its loop steps by the number of work items, as is usual for a GPU."""
+    steps = (each for each in case.anatomy.address_of(access) if each.kind == "assignment")
+    sizes = {*case.kernel.builtin_calls("get_(global|local)_size")}
+    return any(sizes & case.anatomy.ingredients.of(step.parts[1]) for step in steps)
 
 
 def _is_short(case: Case, access: Access, stride: int | None) -> bool:

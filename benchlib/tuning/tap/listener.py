@@ -13,6 +13,7 @@ from benchlib.accounts.block import bill_to
 from benchlib.model.snapshot import Snapshot
 from benchlib.runtime import compiled
 from benchlib.runtime.faults import absorb
+from benchlib.tuning.tap.files import Files
 
 if TYPE_CHECKING:
     from benchlib.tuning.tap.launches import Tap
@@ -31,6 +32,7 @@ def start(notes: str) -> Callable[[Snapshot], Snapshot] | None:
     if not native or not os.path.isdir(notes):  # A child of the program may outlive `tune`.
         return None
     only, staging, settings = json.loads(Path(notes, ORDERS).read_bytes())
+    files = Files(Path(notes))
 
     @cache
     def tap() -> Tap:
@@ -44,6 +46,8 @@ def start(notes: str) -> Callable[[Snapshot], Snapshot] | None:
         try:
             with bill_to(ACCOUNT):
                 tap().handle(event, *details)
+                if event == "note_build":
+                    files.note_build()
         except Exception as error:
             absorb(error)
 

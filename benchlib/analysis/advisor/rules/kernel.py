@@ -30,7 +30,7 @@ def suggest(case: Case) -> Iterator[Suggestion]:
                 attrs.evolve(about, lines=[*by_time, *callers]),
                 f"{op.name}{words.at(*by_time)}{about.inside}{called} takes "
                 f"{duration(op.device_ns)} in {count(op.coverage.timed, 'launch')}",
-                f"Try `benchlib tune --kernel {shlex.quote(op.name)} {_program(case)}`",
+                f"See why with `benchlib explain --kernel {shlex.quote(op.name)} {_program(case)}`",
                 savings.faster(launches, op.device_ns),
             )
 

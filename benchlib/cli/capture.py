@@ -1,0 +1,103 @@
+"""The first half of `tune` and `explain`: runs a program, and fills a folder for each kernel."""
+
+from __future__ import annotations
+
+import argparse
+import shutil
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from benchlib.analysis.speedups import unknown
+from benchlib.api import get_benchmark
+from benchlib.cli import program
+from benchlib.cli.inputs import load_merged
+from benchlib.explaining import origins
+from benchlib.model.errors import BenchlibError
+from benchlib.render.text import visible
+from benchlib.runtime import compiled
+from benchlib.runtime.faults import tell
+from benchlib.tuning import folders
+from benchlib.tuning.capturing import Capture
+from benchlib.tuning.profile import Profile
+
+DEFAULT_FOLDER = "tuning"
+
+
+class Captured(NamedTuple):
+    status: int
+    """The program's if that failed, and 2 if no kernel could be captured."""
+    launches: dict[Path, Profile]
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--kernel", metavar="NAME", help="this one, and not the costliest")
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="FOLDER",
+        help=f"with --kernel, the launch's folder; else it gets one for each kernel "
+        f"(default: {DEFAULT_FOLDER}/NAME)",
+    )
+    program.configure(parser)
+
+
+def capture(arguments: argparse.Namespace) -> Captured:
+    flag, words = program.chosen(arguments)
+    output = Path(arguments.output or DEFAULT_FOLDER)
+    is_exact = bool(arguments.kernel and arguments.output)
+    if is_exact and (file := folders.in_the_way(output)):
+        raise BenchlibError(f"this would replace {file}, which is yours. Choose another with -o.")
+    if not get_benchmark().enabled:
+        raise BenchlibError("BENCHLIB is off, so no kernel can be captured")
+    if compiled.load("benchlib.intercept._layer") is None:
+        raise BenchlibError(
+            "capturing a kernel takes benchlib's layer, which is built only when "
+            "benchlib is installed on 64-bit Linux with a C compiler"
+        )
+
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # To clear up.
+    is_new = not output.exists()
+    output.mkdir(parents=True, exist_ok=True)
+    try:
+        with folders.temporary() as notes, folders.temporary(output) as staging:
+            run = Capture(notes, staging)
+            status = run.run([flag, *words], arguments.kernel)
+            status = 128 - status if status < 0 else status
+            if not run.saved_runs():
+                if status != 2:  # `benchlib run` has said why it could not start.
+                    tell("no kernel was captured, since the program left no profile")
+                return Captured(status or 2, {})
+            profile, filled = run.profile(load_merged(run.saved_runs())), {}
+            for name in _chosen(profile, arguments.kernel):
+                try:
+                    staged = run.launches(name, profile)
+                except BenchlibError as refusal:
+                    tell(visible(str(refusal)))
+                    continue
+                is_free = is_exact and folders.claim(output)  # The program writes too.
+                folder = output if is_free else folders.free_folder(output, name)
+                origins.note(staged[0], run.files())
+                folders.install(staged, folder)
+                filled[folder] = profile
+            return Captured(status or (0 if filled else 2), filled)
+    finally:
+        if is_new:
+            with suppress(OSError):  # It is not empty.
+                output.rmdir()
+
+
+def _chosen(profile: Profile, name: str | None) -> list[str]:
+    if not profile.kernels:
+        raise BenchlibError("no kernel was captured, since the program launched none")
+    if name is not None and name not in profile.kernels:
+        raise unknown("kernel", name, profile.kernels)
+    return [name] if name else profile.costliest()
+
+
+def show_progress(text: str) -> None:
+    if sys.stderr.isatty():
+        sys.stderr.write(f"\r{visible(text)[: shutil.get_terminal_size().columns - 1]}\x1b[K")
+        sys.stderr.flush()

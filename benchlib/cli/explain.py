@@ -1,0 +1,94 @@
+"""`benchlib explain`: bills a captured launch to its kernel's lines, and says why it is slow."""
+
+from __future__ import annotations
+
+import argparse
+import shlex
+import signal
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from benchlib.cli import capture, program
+from benchlib.explaining import report
+from benchlib.explaining.explanation import Explanation, explain
+from benchlib.explaining.origins import Places
+from benchlib.hardware.isolated import Failure
+from benchlib.model.errors import BenchlibError
+from benchlib.render.text import emit, visible
+from benchlib.runtime.faults import tell
+from benchlib.tuning import folders
+from benchlib.tuning.answer import subject
+from benchlib.tuning.launch import KERNEL, LAUNCH, read_launch
+
+CANNOT_RUN = 2
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    capture.configure(parser)
+    parser.usage = f"{parser.usage}\n       %(prog)s FOLDER"
+    parser.epilog = f"FOLDER is a launch that was captured before. Its {KERNEL} may be edited."
+
+
+def execute(arguments: argparse.Namespace) -> int:
+    try:
+        if folder := _given_folder(arguments):
+            return _print(folder, read_launch(folder).name)
+        status, launches = capture.capture(arguments)
+        for folder, profile in launches.items():
+            emit("", sys.stdout)
+            status = _print(folder, subject(profile.facts(read_launch(folder)))) or status
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    return status
+
+
+def _given_folder(arguments: argparse.Namespace) -> Path | None:
+    """Python can run a folder too, if that has a `__main__.py`."""
+    flag, (first, *others) = program.chosen(arguments)
+    path = Path(first)
+    folder = path.parent if path.name in (KERNEL, LAUNCH) else path
+    if flag != "--" or not folder.is_dir() or (path / "__main__.py").exists():
+        return None
+    if others or arguments.kernel or arguments.output:
+        raise BenchlibError(f"{folder} is a launch's folder, and takes no options or arguments")
+    return folder
+
+
+def _print(folder: Path, name: str) -> int:
+    if (found := _explain(folder, name)) is None:
+        return CANNOT_RUN
+    places = Places(folder, found.setting.choice.edited)
+    _emit(report.report(found, name, places))
+    if found.findings and found.launch.has_source:
+        commands = (f"benchlib {each} {shlex.quote(str(folder))}" for each in ("replay", "explain"))
+        _emit(["", f"To try a change, edit {folder / KERNEL} and run: {', or '.join(commands)}"])
+    folders.add_explanation(folder, report.as_json(found, places))
+    return 0
+
+
+def print_findings(folder: Path) -> None:
+    """Of the launch as it was captured."""
+    name = read_launch(folder).name
+    if found := _explain(folder, name, edited=False):
+        places, command = Places(folder, False), f"benchlib explain {shlex.quote(str(folder))}"
+        if found.findings:
+            _emit(
+                ["", f"Inside {name} (for more, run: {command}):", *report.findings(found, places)]
+            )
+        folders.add_explanation(folder, report.as_json(found, places))
+
+
+def _explain(folder: Path, name: str, edited: bool = True) -> Explanation | None:
+    capture.show_progress(f"Explaining {name}")
+    try:
+        return explain(folder, edited=edited)
+    except Failure as failure:
+        tell("\n".join(map(visible, f"{name} cannot run: {failure}".splitlines())))
+        return None
+    finally:
+        capture.show_progress("")
+
+
+def _emit(lines: Iterable[str]) -> None:
+    emit("\n".join(map(visible, lines)), sys.stdout)
