@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -26,6 +27,7 @@ from benchlib.explaining.findings import (
     strided_access,
     too_few_work_items,
 )
+from benchlib.explaining.functions import costly_functions
 from benchlib.explaining.lines import Line, lines_of
 from benchlib.explaining.pricing import Prices
 from benchlib.explaining.sample import Sample
@@ -71,12 +73,14 @@ class Explanation(NamedTuple):
     """That it must move at least. If it was not traced, all its buffers."""
     limit_ns: float | None
     """What moving only those takes."""
-    lines: list[Line]
     findings: list[Finding]
+    lines: Sequence[Line] = ()
+    functions: tuple[str, float] | None = None
+    """The costly ones that it calls, and their share of its time."""
+    traced_difference: Difference | None = None
+    """Of the traced results, from rounding or a fault."""
     refusal: str | None = None
     """Why it was not traced."""
-    traced_difference: Difference | None = None
-    """Of the traced results, from rounding or a race."""
 
 
 class Refusal(Exception):
@@ -108,15 +112,26 @@ def explain(folder: Path, *, edited: bool = True) -> Explanation:
         except Refusal as refusal:
             return _untraced(replayer, setting, str(refusal))
         suspects = suspects_of(case)
-        moved = limit.footprint(case)
-        prices = Prices(replayer, setting.choice, limit.mover(moved, setting), suspects)
+        moved, functions = limit.footprint(case), costly_functions(case)
+        experiments = [each for suspect in suspects for each in suspect.experiments]
+        experiments += [functions.experiment] if functions else []
+        prices = Prices(replayer, setting.choice, limit.mover(moved, setting), experiments)
 
     has_limit = moved.size >= LEAST_MOVED_BYTES and not case.busy("image")
     limit_ns = prices.mover_ns if has_limit else None
     near = list(at_the_limit.find(case, (limit_ns or 0) / prices.original_ns))
-    findings = [*faults, *(near or prices.findings(suspects))]
-    figures = prices.original_ns, moved.size, limit_ns, lines_of(case), findings
-    return Explanation(replayer.launch, setting, replayer.baseline, *figures, None, difference)
+    return Explanation(
+        replayer.launch,
+        setting,
+        replayer.baseline,
+        prices.original_ns,
+        moved.size,
+        limit_ns,
+        [*faults, *(near or prices.findings(suspects))],
+        lines_of(case),
+        functions and (functions.names, 1 - 1 / prices.gain(functions.experiment)),
+        difference,
+    )
 
 
 def trace(replayer: Replayer, setting: Setting) -> tuple[Case, Difference | None]:
@@ -161,5 +176,5 @@ def _untraced(replayer: Replayer, setting: Setting, refusal: str) -> Explanation
         text = f"The launch is too small for the device's {setting.compute_units} compute units."
         findings.append(Finding(too_few_work_items.KIND, [], text))
     limit_ns = prices.mover_ns if moved.size >= LEAST_MOVED_BYTES else None
-    figures = prices.original_ns, moved.size, limit_ns, list[Line](), findings
-    return Explanation(replayer.launch, setting, baseline, *figures, refusal)
+    figures = prices.original_ns, moved.size, limit_ns, findings
+    return Explanation(replayer.launch, setting, baseline, *figures, refusal=refusal)

@@ -2,36 +2,46 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from statistics import median
 from typing import NamedTuple
 
 from benchlib.explaining.suspect import Experiment, Finding, Suspect
+from benchlib.hardware.isolated import Failure
 from benchlib.model.units import duration, times
 from benchlib.tuning.launch import Choice
 from benchlib.tuning.replayer import Replayer
 from benchlib.tuning.trials import speedup
 
 RACE_S = 1.0
+STEADY_NS = 300_000_000
+"""A launch that takes so long is timed well enough by one run."""
+LOST = 1.5
+"""An experiment that takes so many times as long as the kernel is not run again."""
 
 
 class Prices:
     def __init__(
-        self, replayer: Replayer, original: Choice, mover: Choice, suspects: list[Suspect]
+        self, replayer: Replayer, original: Choice, mover: Choice, experiments: list[Experiment]
     ) -> None:
         """No fix can be faster than `mover`."""
-        experiments = [each for suspect in suspects for each in suspect.experiments]
-        self._disagreeing = set[Choice]()
-        sound = [original]
+        usual_ns, self._disagreeing = replayer.baseline.duration_ns, set[Choice]()
+        once = {original: usual_ns}
         for experiment in Experiment(mover), *experiments:
             trial = replayer.trial(experiment.choice, thorough=True)
             if experiment.must_agree and trial.difference:
                 self._disagreeing.add(experiment.choice)
             elif not trial.failure:
-                sound.append(experiment.choice)
-        self._durations = dict(zip(sound, replayer.race(sound, RACE_S), strict=True))
-        self._original = self._durations[original]
+                once[experiment.choice] = round(trial.duration_ns)
+        raced = {original: [usual_ns]}
+        if usual_ns < STEADY_NS:
+            rivals = [each for each in once if once[each] < LOST * usual_ns or each is mover]
+            with suppress(Failure):  # An experiment may crash only now and then.
+                raced = dict(zip(rivals, replayer.race(rivals, RACE_S), strict=True))
+        self._original = raced[original]
+        self._durations = {each: [ns] * len(self._original) for each, ns in once.items()} | raced
         self.original_ns = median(self._original)
-        self.mover_ns = median(self._durations[mover]) if mover in sound else None
+        self.mover_ns = median(self._durations[mover]) if mover in once else None
 
     def findings(self, suspects: list[Suspect]) -> list[Finding]:
         """The costliest first, with one of each kind. Those without a price come last."""
@@ -45,8 +55,8 @@ class Prices:
         if any(each.choice in self._disagreeing for each in suspect.experiments):
             return None
         timed = [each for each in suspect.experiments if each.choice in self._durations]
-        best = max(timed, key=self._gain, default=None)
-        gain = self._gain(best) if best else self.original_ns / (self.mover_ns or 1)
+        best = max(timed, key=self.gain, default=None)
+        gain = self.gain(best) if best else self.original_ns / (self.mover_ns or 1)
         if gain < suspect.least_speedup:
             return None
         rank, figure, price = 1.0, None, ""
@@ -57,7 +67,10 @@ class Prices:
         text = f"{suspect.evidence}.{price} {suspect.change}."
         return _Priced(rank, Finding(suspect.kind, [*dict.fromkeys(suspect.lines)], text, figure))
 
-    def _gain(self, experiment: Experiment) -> float:
+    def gain(self, experiment: Experiment) -> float:
+        """1 if it failed, or if the difference may be noise."""
+        if experiment.choice not in self._durations:
+            return 1
         pairs = zip(self._original, self._durations[experiment.choice], strict=True)
         fixed = [max(experiment.fixed_ns(*pair), self.mover_ns or 1) for pair in pairs]
         return speedup(self._original, list(map(round, fixed)))

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import attrs
 
+from benchlib.explaining import functions
 from benchlib.explaining.explanation import Explanation
 from benchlib.explaining.lines import Line
 from benchlib.explaining.origins import Places
@@ -27,7 +28,12 @@ def report(found: Explanation, subject: str, places: Places) -> Iterator[str]:
     )
     chosen = "" if setting.choice.local_size else ", as the driver chooses"
     lead = f"{subject} takes {duration(found.duration_ns)}, for {items} work items in groups of"
-    for sentence in f"{lead} {group}{chosen}.", *_limit(found), *_caveats(found):
+    for sentence in (
+        f"{lead} {group}{chosen}.",
+        *_limit(found),
+        *_functions(found),
+        *_caveats(found),
+    ):
         yield from wrap(visible(sentence), CELLS)
     if found.lines:
         yield ""
@@ -55,6 +61,12 @@ def _limit(found: Explanation) -> Iterator[str]:
     else:
         near = share(min(found.limit_ns, found.duration_ns), found.duration_ns)
         yield f"It runs at {near} of the memory's limit: moving its {size} takes {limit} ({rate})."
+
+
+def _functions(found: Explanation) -> Iterator[str]:
+    names, part = found.functions or ("", 0)
+    if part >= functions.LEAST_SHARE:
+        yield f"Its calls of {names} take up to {share(min(part, 0.99), 1)} of its time."
 
 
 def _caveats(found: Explanation) -> Iterator[str]:
@@ -104,7 +116,7 @@ def _shown(found: Explanation) -> list[Line]:
 
 
 def _cells(line: Line, found: Explanation, places: Places) -> dict[str, str]:
-    everyone = line.work_items == found.setting.items
+    everyone = line.work_items >= 0.995 * found.setting.items
     stride = "" if line.stride_bytes is None else f"{line.stride_bytes:,} B"
     return {
         "line": place(places.of(line.line)),

@@ -1,7 +1,7 @@
 """What each value of a kernel may be made of, and so where each pointer may point.
 
-An ingredient is a node: a read of shared memory, a call that asks for an id or touches memory, an
-assignment, a kernel's scalar parameter, or the `storage` that a pointer points into. A variable
+An ingredient is a node: a read of shared memory, a call of a builtin, an assignment,
+a kernel's scalar parameter, or the `storage` that a pointer points into. A variable
 holds at once all that is ever stored in it.
 """
 
@@ -22,7 +22,6 @@ WITH_SECOND_RESULT = ("sincos", "fract", "modf", "frexp", "remquo", "lgamma_r")
 
 _STORING = re.compile("|".join([r"vstore\w*", *WITH_SECOND_RESULT]))
 """They store what comes of their first argument through their last."""
-_IMPURE = re.compile(r"get_\w*(id|size)|vload\w*|atom(ic)?_\w+|read_image\w+|(work|sub)_group_\w+")
 
 
 class Ingredients:
@@ -97,7 +96,7 @@ class Ingredients:
         if node.kind == "assignment":
             return {node}.union(*map(self.of, node.parts[node.token.text == "=" :]))
         found = set().union(*map(self.of, node.parts))
-        if node.kind == "call" and _IMPURE.fullmatch(node.token.text):
+        if node.kind == "call":
             pointed = (self._contents[each] for each in found if each.kind == "storage")
             return _values(found).union([node], *pointed)
         return found

@@ -1,5 +1,7 @@
 """How experiments' times become findings, on a device whose times are made up."""
 
+from types import SimpleNamespace
+
 from benchlib.explaining.pricing import Prices
 from benchlib.explaining.suspect import Experiment, Suspect
 from benchlib.tuning.differences import Difference
@@ -14,9 +16,16 @@ def taking(ms, outcome=""):
 
 
 class Device:
+    baseline = SimpleNamespace(duration_ns=10 * MS)
+
     def trial(self, choice, thorough):
         difference = Difference(1, "wrong") if choice.options == "differs" else None
-        return Trial(choice, 1, difference, "it crashed" if choice.options == "crashes" else None)
+        return Trial(
+            choice,
+            choice.global_size[0],
+            difference,
+            "it crashed" if choice.options == "crashes" else None,
+        )
 
     def race(self, choices, seconds):
         return [[choice.global_size[0]] * 10 for choice in choices]
@@ -24,7 +33,8 @@ class Device:
 
 def priced(limit_ms=1, **experiments):
     suspects = [Suspect(kind, [1], "Seen", "Change it", each) for kind, each in experiments.items()]
-    findings = Prices(Device(), taking(10), taking(limit_ms), suspects).findings(suspects)
+    tried = [experiment for each in experiments.values() for experiment in each]
+    findings = Prices(Device(), taking(10), taking(limit_ms), tried).findings(suspects)
     return {finding.kind: finding for finding in findings}
 
 

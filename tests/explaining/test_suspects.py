@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from benchlib.explaining.explanation import suspects_of
+from benchlib.explaining.functions import costly_functions
 
 N = 256
 
@@ -175,3 +176,12 @@ def test_costly_math_and_its_look_alikes(suspected):
     assert sorted(math.lines) == [4, 4, 5, 5, 6, 8, 8]
     assert "write 0.5f and M_PI_F." in math.change
     assert ("image reads", 3) in cpu
+
+
+@pytest.mark.parametrize(("turns", "names"), [("4", "cos and exp"), ("exp(x)", None)])
+def test_costly_functions_are_timed_unless_they_steer(traced, turns, names):
+    body = f"x = exp(-x); for (int j = 0; j < {turns}; j++) out[i] += cos(x + j);"
+    case = traced(BRANCHES % body, (256,), (64,), floats())
+    functions = costly_functions(case)
+    assert (functions and functions.names) == names
+    assert not functions or not case.examiner.trial(functions.experiment.choice).failure

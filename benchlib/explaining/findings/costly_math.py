@@ -142,9 +142,10 @@ def _number(case: Case, node: Node) -> float | None:
 def _unchanging(case: Case, code: Instrumented) -> Iterator[_Part]:
     kernel, ingredients = case.kernel, case.anatomy.ingredients
     calls = _busiest_first(case, kernel.builtin_calls(f"(?!sincos)({COSTLY_FUNCTIONS})"))
-    variable = {call: ingredients.of(call) for call in calls if ingredients.of(call)}
-    uniform = [call for call in variable if all(n.kind == "argument" for n in variable[call])]
+    variable = {call: ingredients.of(call) for call in calls if _varies(case, call)}
+    uniform = [call for call in variable if all(map(_is_uniform, variable[call]))]
     steady = [call for call in variable if call not in uniform and case.anatomy.is_steady(call)]
+    uniform = [call for call in uniform if any(each.kind == "argument" for each in variable[call])]
     for call in *uniform, *steady:
         code.change(call, lambda text: f"((__typeof__({text}))(0.75f + bl->zero))")
     if steady:
@@ -153,3 +154,10 @@ def _unchanging(case: Case, code: Instrumented) -> Iterator[_Part]:
     if uniform:
         evidence = f"{listed(map(kernel.quoted, uniform))} gives the same in every work item"
         yield _Part(uniform, evidence, "Compute that on the host, and pass it as an argument")
+
+
+def _is_uniform(ingredient: Node) -> bool:
+    is_pure = not re.match(
+        r"get_\w*id|vload|atom|read_image|(work|sub)_group", ingredient.token.text
+    )
+    return ingredient.kind == "argument" or (ingredient.kind == "call" and is_pure)

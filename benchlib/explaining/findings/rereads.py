@@ -22,7 +22,10 @@ LEAST_SPEEDUP = 1.5
 def suspect(case: Case) -> Iterator[Suspect]:
     sums = accumulates_in_memory.accesses(case)
     loads = [each for each in case.busy("global") if not each.stores and each not in sums]
-    found = [access for access in loads if case.reuse(access) >= LEAST_REUSE]
+    steering = case.anatomy.in_addresses | case.anatomy.in_loop_conditions
+    found = [
+        each for each in loads if case.reuse(each) >= LEAST_REUSE and each.node not in steering
+    ]
     if sum(map(case.repeats, found)) < LEAST_LOADS:
         return
     # A wasteful load is costly for that reason, which the experiment would remove as well.
@@ -35,9 +38,8 @@ def suspect(case: Case) -> Iterator[Suspect]:
         change = f"Load a tile of {names} into local memory once for each group, or let {outputs}"
     else:
         change = f"Let {outputs}. Its sums then need not wait for each other, either"
-        experiments = [
-            each._replace(is_partial=_always) for each in [*experiments, _reordered(case)]
-        ]
+        experiments.append(_reordered(case))
+        experiments = [each._replace(is_partial=lambda _: True) for each in experiments]
     yield Suspect(
         KIND,
         [access.line for access in found],
@@ -55,7 +57,3 @@ def _reordered(case: Case) -> Experiment:
     return Experiment(
         attrs.evolve(choice, options=f"{choice.options} -cl-unsafe-math-optimizations")
     )
-
-
-def _always(_: float) -> bool:
-    return True
