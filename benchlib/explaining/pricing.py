@@ -13,7 +13,10 @@ from benchlib.tuning.launch import Choice
 from benchlib.tuning.replayer import Replayer
 from benchlib.tuning.trials import speedup
 
-RACE_S = 1.0
+RACE_S, ROUNDS = 1.0, 15
+"""A race ends after about the one or the other."""
+TURN_NS = 2_000_000
+"""What a run takes beyond its kernel."""
 STEADY_NS = 300_000_000
 """A launch that takes so long is timed well enough by one run."""
 LOST = 1.5
@@ -36,8 +39,9 @@ class Prices:
         raced = {original: [usual_ns]}
         if usual_ns < STEADY_NS:
             rivals = [each for each in once if once[each] < LOST * usual_ns or each is mover]
+            seconds = min(ROUNDS * sum(once[each] + TURN_NS for each in rivals) / 1e9, RACE_S)
             with suppress(Failure):  # An experiment may crash only now and then.
-                raced = dict(zip(rivals, replayer.race(rivals, RACE_S), strict=True))
+                raced = dict(zip(rivals, replayer.race(rivals, seconds), strict=True))
         self._original = raced[original]
         self._durations = {each: [ns] * len(self._original) for each, ns in once.items()} | raced
         self.original_ns = median(self._original)
