@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -148,10 +149,8 @@ def trace(replayer: Replayer, setting: Setting) -> tuple[Case, Difference | None
     except RecursionError:
         raise Refusal("its source is nested too deeply to be followed") from None
     except Failure as failure:
-        lines = str(failure).splitlines()
-        cause = next(
-            (line.partition("error: ")[2] for line in lines if "error: " in line), lines[0]
-        )
+        errors = re.findall(r"error: (.*)", str(failure))
+        cause = errors[0] if errors else " ".join(str(failure).split())
         raise Refusal(f"its traced form fails on this driver: {cause}") from None
     found = Trace(anatomy, setting, sample, layout, scratch)
     for misfit in found.misfits():

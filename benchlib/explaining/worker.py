@@ -16,10 +16,10 @@ from benchlib.tuning.worker.__main__ import Worker
 TRACING_SLOWDOWN = 100
 """A traced kernel is given so many times as long, before it counts as hung."""
 
-_GROUP_PROBE = """kernel void probe(global uint *sides) {
+_NOTING_THE_GROUP = """
     if (get_global_id(0) + get_global_id(1) + get_global_id(2) == 0)
-        for (uint axis = 0; axis < 3; axis++) sides[axis] = get_local_size(axis);
-}"""
+        for (uint axis = 0; axis < 3; axis++) bl_answers[axis] = get_local_size(axis);
+"""
 
 
 class Examining(Worker):
@@ -50,24 +50,26 @@ class Examining(Worker):
 
     def _chosen_group(self) -> Size:
         """No call of OpenCL's says which local size a driver takes."""
-        sides = memoryview(bytearray(12))
-        buffer, queue = cl.Buffer(self._device.context, 0, len(sides)), self._device.queue
-        (probe,) = self._device.build(_GROUP_PROBE, "").all_kernels()
-        probe.set_arg(0, buffer)
-        cl.enqueue_nd_range_kernel(queue, probe, self._original.global_size, None)
-        cl.enqueue_copy(queue, sides, buffer)
-        return tuple(sides.cast("I"))
+        return tuple(self._probe(_NOTING_THE_GROUP, 3, self._original.global_size))
 
     def judge(self, conditions: list[str]) -> list[bool]:
         """Whether each holds after an `#if`, for this driver and these options."""
         cases = (
-            f"#if {each}\n__kernel void bl_holds{at}(void) {{}}\n#endif\n"
+            f"\n#if {each}\nbl_answers[{at}] = 1;\n#else\nbl_answers[{at}] = 0;\n#endif\n"
             for at, each in enumerate(conditions)
         )
-        source = "".join([*cases, "__kernel void bl_always(void) {}"])
-        program = self._device.build(source, self._sources.for_build(self._original)[1])
-        names = program.get_info(cl.program_info.KERNEL_NAMES).split(";")
-        return [f"bl_holds{at}" in names for at in range(len(conditions))]
+        options = self._sources.for_build(self._original)[1]
+        return list(map(bool, self._probe("".join(cases), len(conditions), (1,), options)))
+
+    def _probe(self, body: str, count: int, items: Size, options: str = "") -> list[int]:
+        """Runs a kernel that writes so many answers."""
+        source = f"__kernel void bl_probe(__global uint *bl_answers) {{ {body} }}"
+        (probe,) = self._device.build(source, options).all_kernels()
+        answers = memoryview(bytearray(4 * count))
+        probe.set_arg(0, buffer := cl.Buffer(self._device.context, 0, len(answers)))
+        cl.enqueue_nd_range_kernel(self._device.queue, probe, items, None)
+        cl.enqueue_copy(self._device.queue, answers, buffer)
+        return answers.cast("I").tolist()
 
     def trace(self, traced: Rewritten, usual_ns: int) -> tuple[bytes, Difference | None]:
         """Its scratch buffer, and how its results differ from the kernel's own."""
