@@ -46,7 +46,8 @@ def lanes_of(trace: Trace, stretches: list[Stretch]) -> Lanes:
         waiting[cause_of(stretch)] += stretch.operations * (spent[stretch] - useful[stretch])
     whole = sum(stretch.operations * spent[stretch] for stretch in stretches)
     use = 1 - sum(waiting.values()) / (whole or 1)
-    causes = [each for each in waiting if each.decider and waiting[each] > 0.05 * whole]
+    least = 0.1 * max(waiting.values(), default=0)
+    causes = [each for each in waiting if each.decider and waiting[each] > least]
     causes.sort(key=waiting.__getitem__, reverse=True)
     is_alone = len(causes) == 1 and not causes[0].turn
     is_rare = is_alone and 2 * trace.totals[causes[0]].items <= trace.totals[stretches[0]].items

@@ -22,7 +22,7 @@ class Stretch:
     decider: Node | None = None
     """The branch or the loop that leads into it, or the statement before it that may jump."""
     outer: Stretch | None = None
-    """The one in which its decider stands. None for a function's first."""
+    """The one in which its decider stands, or else the first call of its function."""
     turn: Stretch | None = None
     """The first one in the body of the innermost loop round it."""
     operations: int = 0
@@ -42,7 +42,8 @@ class Stretches:
         self.sure: set[Node] = set()
         """The nodes that run exactly as often as their stretch."""
         for routine in kernel.routines:
-            self._visit(routine.body, self._begin(routine.body), is_sure=True)
+            self._visit(routine.body, first := self._begin(routine.body), is_sure=True)
+            first.outer = self.of[routine.calls[0]] if routine.calls else None
 
     def _begin(self, start: Node, decider: Node | None = None) -> Stretch:
         outer = self.of[decider] if decider else None

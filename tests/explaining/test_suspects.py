@@ -93,9 +93,9 @@ def test_a_gather_a_sum_in_memory_and_a_histogram(suspected):
         assert all(each.experiments for each in side.values())
 
 
-BRANCHES = """kernel void k(global float *out) {
-    int i = get_global_id(0);
-    float x = i;
+BRANCHES = """float f(float x) { return sin(x); } float g(float x) { return cos(x); }
+kernel void k(global float *out) {
+    int i = get_global_id(0); float x = i;
     %s
 }"""
 
@@ -105,7 +105,7 @@ BRANCHES = """kernel void k(global float *out) {
     [
         ("if (i % 8 == 0) out[i] = sin(x) * cos(x);", "idle work items"),
         ("if (i >= 512) return; out[i] = x;", "idle work items"),
-        ("if (i % 2) x = sin(x); else x = cos(x); out[i] = x;", "divergence"),
+        ("switch (i % 2) { case 0: x = f(x); break; default: x = g(x); } out[i] = x;", "divergence"),
         ("for (int j = 0; j < i % 32; j++) x = sin(x); out[i] = x;", "divergence"),
         (
             "for (int j = 0; j < 8; j++) if ((i + j) % 2) x = sin(x); else x = cos(x); out[i] = x;",

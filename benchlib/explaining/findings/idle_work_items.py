@@ -44,8 +44,7 @@ def suspect(case: Case) -> Iterator[Suspect]:
 def _narrowest(case: Case, stretch: Stretch) -> Stretch | None:
     """Of the stretches that lead to this one, that which the most work items skip."""
     skipped = {}
-    while stretch.outer or (calls := case.kernel.routine_of(stretch.start).calls):
-        outer = stretch.outer or case.anatomy.stretches.of[calls[0]]
+    while outer := stretch.outer:
         skipped[stretch] = case.totals[outer].items - case.totals[stretch].items
         stretch = outer
     return max(skipped, key=skipped.__getitem__, default=None)
