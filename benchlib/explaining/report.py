@@ -141,7 +141,9 @@ def as_json(found: Explanation, places: Places) -> dict[str, object]:
         "limit_ns": found.limit_ns and round(found.limit_ns),
         "refusal": found.refusal,
         "lines": [
-            attrs.asdict(line) | {"origin": str(places.of(line.line))} for line in found.lines
+            attrs.asdict(line, filter=attrs.filters.exclude("operations"))
+            | {"origin": str(places.of(line.line))}
+            for line in found.lines
         ],
         "findings": [finding._asdict() for finding in found.findings],
     }

@@ -105,7 +105,10 @@ kernel void k(global float *out) {
     [
         ("if (i % 8 == 0) out[i] = sin(x) * cos(x);", "idle work items"),
         ("if (i >= 512) return; out[i] = x;", "idle work items"),
-        ("switch (i % 2) { case 0: x = f(x); break; default: x = g(x); } out[i] = x;", "divergence"),
+        (
+            "switch (i % 2) { case 0: x = f(x); break; default: x = g(x); } out[i] = x;",
+            "divergence",
+        ),
         ("for (int j = 0; j < i % 32; j++) x = sin(x); out[i] = x;", "divergence"),
         (
             "for (int j = 0; j < 8; j++) if ((i + j) % 2) x = sin(x); else x = cos(x); out[i] = x;",
