@@ -1,4 +1,4 @@
-"""The places in a kernel's source that touch global memory, local memory or an image."""
+"""The places in a kernel's source that touch a buffer, local memory or an image."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class Access:
     operand: Node
     """The place that is moved as a whole, or the builtin's pointer or image."""
     space: str
-    """"global", "local" or "image"."""
+    """"global", "local", "image", or "constant" for such an argument."""
     loads: bool
     stores: bool
     storages: tuple[Node, ...]
@@ -62,6 +62,7 @@ def find_accesses(kernel: Kernel, ingredients: Ingredients) -> list[Access]:
         raise Unreadable(f"what {call.token.text} does to memory is not followed", call.token)
     found = [*_of_places(kernel, ingredients), *_of_builtins(kernel, ingredients)]
     known = {*ingredients.parameters}
+    found = [each for each in found if each.space != "constant" or known >= {*each.storages}]
     for access in found:
         lasting = [s for s in access.storages if s.type.space == "global" and s not in known]
         if lasting or not access.storages:

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterator
 from functools import cached_property
 
 from benchlib.explaining.accesses import Access, find_accesses
 from benchlib.explaining.setting import Setting
-from benchlib.explaining.stretches import Stretches
+from benchlib.explaining.stretches import Stretch, Stretches
 from benchlib.opencl_c.ingredients import PLACES, Ingredients
 from benchlib.opencl_c.kernel import Kernel, is_loop
 from benchlib.opencl_c.syntax import Node, constant
 
 BARRIER = r"((work|sub)_group_)?barrier"
+SYNCHRONISING = r"barrier|(work|sub)_group_\w+"
+
+_IDS = ("get_global_id", "get_local_id")
+_VARYING = re.compile(r"get_\w*id|vload|atom|read_image|(work|sub)_group")
 
 
 class Anatomy:
@@ -43,10 +49,23 @@ class Anatomy:
         found = (each for part in parts for each in self.ingredients.of(part))
         return {each for each in found if each.kind != "storage"}
 
-    @cached_property
-    def in_conditions(self) -> set[Node]:
-        deciders = (node for node in self.kernel.nodes if node.kind in ("choice", "loop"))
-        return set().union(*(self.ingredients.of(each.parts[0]) for each in deciders))
+    def deciders_of(self, node: Node) -> Iterator[Node]:
+        """The branches, loops and jumps that decide whether it runs, the nearest first."""
+        stretch: Stretch | None = self.stretches.of[node]
+        while stretch:
+            yield from [stretch.decider] if stretch.decider else ()
+            stretch = stretch.outer
+
+    def may_skip_a_barrier(self) -> bool:
+        barriers = self.kernel.builtin_calls(SYNCHRONISING)
+        return not all(is_loop(each) for call in barriers for each in self.deciders_of(call))
+
+    def is_uniform(self, value: Node) -> bool:
+        """Whether it is the same in all work items, and each time."""
+        return all(
+            each.kind == "argument" or (each.kind == "call" and not _VARYING.match(each.token.text))
+            for each in self.ingredients.of(value)
+        )
 
     @cached_property
     def in_addresses(self) -> set[Node]:
@@ -99,6 +118,3 @@ class Anatomy:
                     is_declared = node.kind == "variable"
                     return node.token.text if is_declared else self.kernel.quoted(node.parts[0])
         return f"get_global_id({axis})"
-
-
-_IDS = ("get_global_id", "get_local_id")

@@ -42,6 +42,7 @@ class Instrumented(Rewrite):
             "private bl_state *bl = &bl_own;",
         ]
         self.at_end: list[str] = []
+        self.words = list(map(_not_ours, self.words))
         self._pass_state()
         for storage in anatomy.storages:
             self._note_base(storage)
@@ -74,7 +75,8 @@ class Instrumented(Rewrite):
         return f"{self.base(storage)}_room"
 
     def _note_base(self, storage: Node) -> None:
-        base, name, pointer = self.base(storage), storage.token.text, f"{storage.type.space} char *"
+        base, name = self.base(storage), _not_ours(storage.token.text)
+        pointer = f"{storage.type.space} char *"
         field = base.removeprefix("bl->")
         self.fields.append(f"{pointer}{field}; ulong {field}_room;")
         if storage in self.anatomy.ingredients.parameters:
@@ -161,3 +163,7 @@ class Instrumented(Rewrite):
             ),
             scratch_bytes=scratch_bytes,
         )
+
+
+def _not_ours(word: str) -> str:
+    return f"users_{word}" if word == "bl" or word.startswith(("bl_", "BL_")) else word

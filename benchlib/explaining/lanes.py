@@ -7,7 +7,7 @@ from functools import reduce
 from operator import or_
 from typing import NamedTuple
 
-from benchlib.explaining.patterns import evenly
+from benchlib.explaining.patterns import some_of
 from benchlib.explaining.sample import Item
 from benchlib.explaining.stretches import Stretch
 from benchlib.explaining.trace import Trace
@@ -29,7 +29,7 @@ class Lanes(NamedTuple):
 
 def lanes_of(trace: Trace, stretches: list[Stretch]) -> Lanes:
     useful, spent = dict.fromkeys(stretches, 0.0), dict.fromkeys(stretches, 0.0)
-    for warp in evenly(trace.sample.warps, MOST_WARPS):
+    for warp in some_of(trace.sample.warps, MOST_WARPS):
         for stretch in (each for each in stretches if trace.totals[each].runs):
             mean, issued = _runs(trace, stretch, warp)
             useful[stretch] += mean

@@ -10,15 +10,17 @@ from typing import NamedTuple
 
 from benchlib.explaining.accesses import Access
 from benchlib.explaining.case import Case
-from benchlib.explaining.patterns import evenly
+from benchlib.explaining.patterns import some_of
 from benchlib.explaining.setting import Rewritten, Setting
 from benchlib.opencl_c.syntax import Node
+from benchlib.tuning.launch import Choice
 
-GROUP = 256
+GROUP, MANY_ACCESSES = 256, 20
 
 
 class Footprint(NamedTuple):
-    """In bytes, by the number of a buffer's argument. Each byte counts once."""
+    """In bytes, by the number of a buffer's argument. Each byte counts once, and a table that
+    all groups share may not count at all."""
 
     loaded: dict[int, int]
     stored: dict[int, int]
@@ -41,31 +43,40 @@ def footprint(case: Case) -> Footprint:
 
 
 def _touched(case: Case, accesses: list[Access]) -> dict[int, int]:
-    """No more than lies between the lowest and the highest address, or than the sample's share
-    of distinct addresses allows."""
+    """No more than lies between the lowest and the highest address, or than the sample allows."""
     trace, parameters = case.trace, case.anatomy.ingredients.parameters
-    items = [item for group in evenly(trace.sample.groups, 2) for item in group]
-    first = {trace.start_of(s, items[0]): s for s in case.anatomy.storages if s in parameters}
+    groups = some_of(trace.sample.groups, 8 if len(accesses) <= MANY_ACCESSES else 2)
+    anyone = groups[0][0]
+    first = {trace.start_of(s, anyone): s for s in case.anatomy.storages if s in parameters}
+    same = {s: first[trace.start_of(s, anyone)] for s in case.anatomy.storages if s in parameters}
     moved: dict[Node, float] = defaultdict(float)
-    seen: dict[Node, list[int]] = {}
-    extents: dict[Node, list[range]] = {}
+    halves: dict[Node, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
+    extents: dict[Node, list[range]] = defaultdict(list)
     for access in accesses:
         total, shares = case.totals[access], Counter[Node]()
-        for item in items:
-            if addresses := trace.addresses(access, item):
-                shares[storage := trace.locate(access, item, addresses[0])[0]] += 1
-                seen.setdefault(first[trace.start_of(storage, item)], []).extend(addresses)
-        for storage, count in (shares or {access.storages[0]: 1}).items():
+        for number, group in enumerate(groups):
+            for item in group:
+                if addresses := trace.addresses(access, item):
+                    shares[storage := same[trace.locate(access, item, addresses[0])[0]]] += 1
+                    halves[storage][number % 2].extend(addresses)
+        for storage, count in (shares or {same[access.storages[0]]: 1}).items():
             whole = range(case.anatomy.room(storage, case.setting))
-            storage = first[trace.start_of(storage, items[0])]  # One may be given twice.
             moved[storage] += total.bytes * count / (shares.total() or 1)
-            extents.setdefault(storage, []).append(whole if access.storages[1:] else total.extent)
-    found = {}
-    for storage, ranges in extents.items():
-        addresses, room = seen.get(storage, [0]), case.anatomy.room(storage, case.setting)
-        distinct = int(moved[storage] * len(set(addresses)) / len(addresses))
-        found[parameters.index(storage)] = min(distinct, _covered(ranges), room)
-    return found
+            extents[storage].append(whole if access.storages[1:] else total.extent)
+    return {
+        parameters.index(storage): min(
+            int(moved[storage] * _new_share(*halves[storage])),
+            _covered(ranges),
+            case.anatomy.room(storage, case.setting),
+        )
+        for storage, ranges in extents.items()
+    }
+
+
+def _new_share(known: list[int], more: list[int]) -> float:
+    """Of the touches of further groups, those that go to an address for the first time."""
+    known, more = (known, more) if more else ([], known)
+    return len({*more} - {*known}) / len(more) if more else 1
 
 
 def _covered(ranges: list[range]) -> int:
@@ -75,8 +86,13 @@ def _covered(ranges: list[range]) -> int:
     return covered
 
 
-def mover(moved: Footprint, setting: Setting) -> Rewritten:
-    type, size = ("uint4", 16) if setting.is_gpu else ("uint16", 64)
+def movers(moved: Footprint, setting: Setting) -> list[Choice]:
+    """PoCL is faster with the wide one, and Intel's runtime far slower."""
+    return [_mover(moved, length) for length in ([4] if setting.is_gpu else [4, 16])]
+
+
+def _mover(moved: Footprint, length: int) -> Rewritten:
+    type, size = f"uint{length}", 4 * length
     buffers = tuple(sorted({*moved.loaded, *moved.stored}))
     items = max([1, *(n // size for side in moved for n in side.values())])
     lines = [

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from operator import attrgetter
 
 import attrs
 
 from benchlib.explaining.accesses import Access
 from benchlib.explaining.case import Case
 from benchlib.explaining.stretches import operations_of
+from benchlib.explaining.trace import Total
+from benchlib.opencl_c.kernel import is_loop
 
 
 @attrs.frozen
@@ -32,30 +35,31 @@ class Line:
 
 def lines_of(case: Case) -> list[Line]:
     """Those that ran."""
-    totals, operations = dict[int, tuple[int, int]](), Counter[int]()
+    stretches, operations = case.anatomy.stretches, Counter[int]()
+    totals: dict[int, list[Total]] = defaultdict(list)
     accesses: dict[int, list[Access]] = defaultdict(list)
     for node in case.kernel.nodes:
-        total, line = case.totals[case.anatomy.stretches.of[node]], node.token.line
-        if total.runs and node.kind not in ("block", "sequence"):
-            totals[line] = max(totals.get(line, total[:2]), total[:2])
-            operations[line] += total.runs * operations_of(node)
+        total = case.totals[stretches.of[node.parts[1] if is_loop(node) else node]]
+        operations[node.token.line] += total.runs * operations_of(node)
+        if total.runs and node in stretches.sure and node.kind not in ("block", "sequence"):
+            totals[node.token.line].append(total)
     for access in case.accesses:
         accesses[access.line].append(access)
-    return [_line(case, n, *totals[n], operations[n], accesses[n]) for n in sorted(totals)]
+        totals[access.line].append(case.totals[access])
+    busiest = {line: max(totals[line], key=attrgetter("runs")) for line in sorted(totals)}
+    return [_line(case, n, total, operations[n], accesses[n]) for n, total in busiest.items()]
 
 
-def _line(
-    case: Case, line: int, runs: int, items: int, operations: int, accesses: list[Access]
-) -> Line:
+def _line(case: Case, line: int, total: Total, operations: int, accesses: list[Access]) -> Line:
     local = [access for access in accesses if access.space == "local"]
-    outer = [access for access in accesses if access.space != "local"]
+    outer = [access for access in accesses if access.space in ("global", "image")]
     buffers = [access for access in outer if access.space == "global"]
     patterns = list(map(case.pattern, buffers))
     reuse = max((case.reuse(access) for access in buffers if access.loads), default=None)
     return Line(
         line,
-        runs,
-        items,
+        total.runs,
+        total.items,
         operations,
         sum(map(case.loaded_bytes, outer)),
         sum(map(case.stored_bytes, outer)),

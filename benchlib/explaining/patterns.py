@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
+from random import Random
 from typing import NamedTuple, TypeVar
 
 from benchlib.explaining.accesses import Access
@@ -44,7 +45,7 @@ def pattern_of(trace: Trace, access: Access, most_warps: int) -> Pattern:
             addresses = [address for address in row if address is not None]
             requests += _requests(addresses, size, access.space)
             least += _requests(range(0, max(len(addresses) * size, 64), size), size, access.space)
-        for item, log in evenly([pair for pair in zip(warp, logs, strict=True) if pair[1]], 3):
+        for item, log in some_of([pair for pair in zip(warp, logs, strict=True) if pair[1]], 3):
             along += (b - a for a, b in pairwise(log))
             for axis, steps in enumerate(axes):
                 if other := sample.next_to(item, axis):
@@ -66,22 +67,24 @@ def reuse_of(trace: Trace, accesses: Sequence[Access]) -> float:
     return touches / distinct if distinct else 1
 
 
-def evenly(things: Sequence[_T], most: int) -> list[_T]:
-    taken = min(most, len(things))
-    return [things[(2 * at + 1) * len(things) // (2 * taken)] for at in range(taken)]
+def some_of(things: Sequence[_T], most: int) -> list[_T]:
+    """By chance, since even steps could fall in with a pattern of the kernel's."""
+    return Random(0).sample(things, min(most, len(things)))
 
 
 def _where_it_runs(
     trace: Trace, access: Access, sets: list[list[Item]], most: int
 ) -> list[list[Item]]:
-    return evenly([each for each in sets if any(trace.count(access, item) for item in each)], most)
+    shuffled = some_of(sets, len(sets))
+    running = (each for each in shuffled if any(trace.count(access, item) for item in each))
+    return list(islice(running, most))
 
 
 def _requests(addresses: Iterable[int], size: int, space: str) -> int:
     """The sectors that a warp needs, or the turns at its busiest bank."""
-    unit = SECTOR_BYTES if space == "global" else BANK_BYTES
+    unit = BANK_BYTES if space == "local" else SECTOR_BYTES
     pieces = {at for first in addresses for at in range(first // unit, -(-(first + size) // unit))}
-    return len(pieces) if space == "global" else max(Counter(at % WARP for at in pieces).values())
+    return len(pieces) if space != "local" else max(Counter(at % WARP for at in pieces).values())
 
 
 def _stride(steps: list[int]) -> int | None:

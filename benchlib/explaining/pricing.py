@@ -21,16 +21,22 @@ STEADY_NS = 300_000_000
 """A launch that takes so long is timed well enough by one run."""
 LOST = 1.5
 """An experiment that takes so many times as long as the kernel is not run again."""
+NO_LIMIT = 1.25
+"""A mover that takes so many times as long as the kernel does something else."""
 
 
 class Prices:
     def __init__(
-        self, replayer: Replayer, original: Choice, mover: Choice, experiments: list[Experiment]
+        self,
+        replayer: Replayer,
+        original: Choice,
+        movers: list[Choice],
+        experiments: list[Experiment],
     ) -> None:
-        """No fix can be faster than `mover`."""
+        """No fix can be faster than the fastest of the `movers`."""
         usual_ns, self._disagreeing = replayer.baseline.duration_ns, set[Choice]()
         once = {original: usual_ns}
-        for experiment in Experiment(mover), *experiments:
+        for experiment in *map(Experiment, movers), *experiments:
             trial = replayer.trial(experiment.choice, thorough=True)
             if experiment.must_agree and trial.difference:
                 self._disagreeing.add(experiment.choice)
@@ -38,14 +44,15 @@ class Prices:
                 once[experiment.choice] = round(trial.duration_ns)
         raced = {original: [usual_ns]}
         if usual_ns < STEADY_NS:
-            rivals = [each for each in once if once[each] < LOST * usual_ns or each is mover]
+            rivals = [each for each in once if once[each] < LOST * usual_ns or each in movers]
             seconds = min(ROUNDS * sum(once[each] + TURN_NS for each in rivals) / 1e9, RACE_S)
             with suppress(Failure):  # An experiment may crash only now and then.
                 raced = dict(zip(rivals, replayer.race(rivals, seconds), strict=True))
         self._original = raced[original]
         self._durations = {each: [ns] * len(self._original) for each, ns in once.items()} | raced
         self.original_ns = median(self._original)
-        self.mover_ns = median(self._durations[mover]) if mover in once else None
+        moving = (median(self._durations[mover]) for mover in movers if mover in once)
+        self.limit_ns = min((ns for ns in moving if ns < NO_LIMIT * self.original_ns), default=None)
 
     def findings(self, suspects: list[Suspect]) -> list[Finding]:
         """The costliest first, with one of each kind. Those without a price come last."""
@@ -60,7 +67,7 @@ class Prices:
             return None
         timed = [each for each in suspect.experiments if each.choice in self._durations]
         best = max(timed, key=self.gain, default=None)
-        gain = self.gain(best) if best else self.original_ns / (self.mover_ns or 1)
+        gain = self.gain(best) if best else self.original_ns / (self.limit_ns or 1)
         if gain < suspect.least_speedup:
             return None
         rank, figure, price = 1.0, None, ""
@@ -76,7 +83,7 @@ class Prices:
         if experiment.choice not in self._durations:
             return 1
         pairs = zip(self._original, self._durations[experiment.choice], strict=True)
-        fixed = [max(experiment.fixed_ns(*pair), self.mover_ns or 1) for pair in pairs]
+        fixed = [max(experiment.fixed_ns(*pair), self.limit_ns or 1) for pair in pairs]
         return speedup(self._original, list(map(round, fixed)))
 
 

@@ -19,6 +19,8 @@ Index = Callable[[Instrumented, Access, int], str]
 
 def own_element(code: Instrumented, access: Access, elements: int) -> str:
     """Neighbours' elements lie side by side, and each stays in the cache."""
+    if access.space == "constant":  # That is fast only where all read one address.
+        return "0"
     if access.space == "local":
         return f"BL_IN_GROUP & {mask(elements)}"
     return "bl->item" if code.setting.items <= elements else f"bl->item & {mask(elements)}"

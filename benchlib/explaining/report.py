@@ -27,7 +27,8 @@ def report(found: Explanation, subject: str, places: Places) -> Iterator[str]:
         "×".join(f"{n:,}" for n in s) for s in (setting.choice.global_size, setting.group)
     )
     chosen = "" if setting.choice.local_size else ", as the driver chooses"
-    lead = f"{subject} takes {duration(found.duration_ns)}, for {items} work items in groups of"
+    noun = "work items" if setting.items > 1 else "work item"
+    lead = f"{subject} takes {duration(found.duration_ns)}, for {items} {noun} in groups of"
     for sentence in (
         f"{lead} {group}{chosen}.",
         *_limit(found),
@@ -78,7 +79,7 @@ def _caveats(found: Explanation) -> Iterator[str]:
     if found.refusal:
         yield f"It is not billed to its lines, since {found.refusal}."
     if baseline.is_erratic:
-        yield f"Its results vary from one run to the next: {baseline.noise}."
+        yield f"It may have a race: from one run to the next, {baseline.noise}."
     elif found.traced_difference:
         yield f"The counts are from a run in which {found.traced_difference}."
 

@@ -30,6 +30,7 @@ class Setting(NamedTuple):
     """The local size, also where the driver chooses it."""
     offset: Size
     is_gpu: bool
+    is_pocl: bool
     compute_units: int
     private_bytes: int
     """Of a work item that the driver keeps in memory. Only a GPU's driver tells."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from math import prod
 from typing import NamedTuple
 
 from benchlib.explaining.accesses import Access
@@ -11,7 +10,7 @@ from benchlib.explaining.anatomy import Anatomy
 from benchlib.explaining.sample import Item, Sample, ids_of
 from benchlib.explaining.setting import Setting
 from benchlib.explaining.stretches import Stretch
-from benchlib.explaining.tracing import SLOTS, TOTAL_WORDS, Layout
+from benchlib.explaining.tracing import SLOTS, STRAY_WORDS, TOTAL_WORDS, Layout
 from benchlib.opencl_c.syntax import Node
 from benchlib.tuning.launch import Size
 
@@ -89,14 +88,10 @@ class Trace:
                 yield f"line {access.line} ran {expected:,} times, and its access {own:,} times"
 
     def strays(self, access: Access) -> Strays:
-        at, setting = self._layout.strays[access], self._setting
-        items, room, *pairs = self._words[at : at + 6].cast("B").cast("q")
-        examples = []
-        for number, offset in list(zip(pairs[::2], pairs[1::2], strict=True))[:items]:
-            group, local = divmod(number, prod(setting.group))
-            places = ids_of(group, setting.groups), setting.group, ids_of(local, setting.group)
-            examples.append((tuple(g * n + i for g, n, i in zip(*places, strict=True)), offset))
-        return Strays(items, room, sorted(examples))
+        at, whole = self._layout.strays[access], self._setting.choice.global_size
+        items, room, *noted = self._words[at : at + STRAY_WORDS].cast("B").cast("q")
+        pairs = list(zip(noted[::2], noted[1::2], strict=True))[:items]
+        return Strays(items, room, sorted((ids_of(item, whole), offset) for item, offset in pairs))
 
     # ---- The sample
 

@@ -26,6 +26,7 @@
     }
 BL_MEMORY(global)
 BL_MEMORY(local)
+BL_MEMORY(constant)
 BL_MEMORY(private)
 
 /* A sum of 64 bits, from atomics of 32. Most counts are 1, which takes only one of them. */

@@ -5,12 +5,13 @@ Each work item counts in private memory, and adds its counts to the totals as it
 
 from __future__ import annotations
 
+import re
 from itertools import count
 from math import prod
 from pathlib import Path
 
 from benchlib.explaining.accesses import Access
-from benchlib.explaining.anatomy import Anatomy
+from benchlib.explaining.anatomy import BARRIER, SYNCHRONISING, Anatomy
 from benchlib.explaining.instrumented import Instrumented
 from benchlib.explaining.sample import Sample
 from benchlib.explaining.setting import Rewritten, Setting
@@ -21,8 +22,6 @@ SLOTS = 64
 """Groups take turns at so many copies of the totals, or their atomics would queue up."""
 TOTAL_WORDS, STRAY_WORDS = 3, 6
 LEAST_DEPTH, MOST_DEPTH, LOG_BYTES = 4, 64, 32 << 20
-
-_SYNCHRONISING = r"barrier|(work|sub)_group_\w+"
 
 
 class Layout:
@@ -61,31 +60,36 @@ def traced(anatomy: Anatomy, setting: Setting, sample: Sample, layout: Layout) -
     code.types = "typedef struct { uint count, size; ulong low, high; } bl_access;"
     code.functions = Path(__file__).with_suffix(".cl").read_text("ascii")
     code.fields.append("global ulong *record; uint depth; ushort barriers;")
-    code.at_start.append(_finding_the_record(sample, layout))
+    code.at_start.append(_finding_the_record(sample, layout, setting.choice.global_size))
     slot = f"bl->scratch + BL_GROUP % {SLOTS} * {layout.slot_words}"
     code.at_end.append(f"global uint *bl_totals = (global uint *)({slot});")
     for access in anatomy.accesses:
         _follow(code, access, layout)
-    for call in anatomy.kernel.builtin_calls(_SYNCHRONISING):
-        code.surround(call, "(bl->barriers++,", ")")
+    for call in anatomy.kernel.builtin_calls(SYNCHRONISING):  # Its arguments come before it.
+        if re.fullmatch(BARRIER, call.token.text):
+            code.surround(call, "(", ", (void)bl->barriers++)")
+        else:
+            result = f"__typeof__({code.unchanged(call)}) bl_result ="
+            code.surround(call, f"({{ {result}", "; bl->barriers++; bl_result; })")
     for stretch in reversed(anatomy.stretches.all):  # Of two at one statement, the outer is first.
         _count(code, stretch, layout)
     notes = [f"bl->record[{at}] = (size_t){code.base(s)};" for s, at in layout.bases.items()]
     for counted, n in layout.counters.items():
         is_stretch = isinstance(counted, Stretch)
-        word = f"upsample(bl->turns{n}, bl->count{n})" if is_stretch else f"bl->access{n}.count"
+        word = f"(ulong)bl->turns{n} << 32 | bl->count{n}" if is_stretch else f"bl->access{n}.count"
         notes.append(f"bl->record[{n}] = {word};")
     code.at_end += ["if (bl->depth) {", *notes, "}"]
     return code.finished(fix_group=True, scratch_bytes=8 * layout.words)
 
 
-def _finding_the_record(sample: Sample, layout: Layout) -> str:
+def _finding_the_record(sample: Sample, layout: Layout, whole: Size) -> str:
     ids = [f"(get_global_id({d}) - get_global_offset({d}))" for d in range(len(sample.tile))]
     pairs = list(zip(ids, sample.tile, strict=True))
     tile = _linear([f"{id} / {side}" for id, side in pairs], sample.tiles)
     inner = _linear([f"{id} % {side}" for id, side in pairs], sample.tile)
     place = "".join(f"bl_tile == {each} ? {at} : " for at, each in enumerate(sample.chosen))
     return f"""
+        ulong bl_number = {_linear(ids, whole)};
         ulong bl_tile = {tile};
         long bl_place = {place}-1;
         bl->depth = bl_place < 0 ? 0 : {layout.depth};
@@ -148,5 +152,5 @@ def _follow(code: Instrumented, access: Access, layout: Layout) -> None:
     code.at_end.append(
         f"bl_add_access({total}, bl->scratch + {layout.strays[access]}, {own}.count, {own}.size, "
         f"{low} - {start}, {high} - {start}, {is_inside(low)}, {is_inside(high)}, "
-        f"{code.room(first)}, bl->item);"
+        f"{code.room(first)}, bl_number);"
     )

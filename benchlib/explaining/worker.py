@@ -11,6 +11,7 @@ from benchlib.explaining.setting import Given, Rewritten, Setting
 from benchlib.hardware.isolated import serve
 from benchlib.tuning.differences import Difference
 from benchlib.tuning.launch import Choice, Size
+from benchlib.tuning.trials import Baseline
 from benchlib.tuning.worker.__main__ import Worker
 
 TRACING_SLOWDOWN = 100
@@ -37,6 +38,7 @@ class Examining(Worker):
             choice.local_size or (required if any(required) else self._chosen_group())[:axes],
             offset or (0,) * axes,
             not device.type & cl.device_type.CPU,
+            "Portable" in device.platform.name,
             device.max_compute_units,
             kernel.get_work_group_info(info.PRIVATE_MEM_SIZE, device),
         )
@@ -71,10 +73,12 @@ class Examining(Worker):
         cl.enqueue_copy(self._device.queue, answers, buffer)
         return answers.cast("I").tolist()
 
-    def trace(self, traced: Rewritten, usual_ns: int) -> tuple[bytes, Difference | None]:
+    def trace(self, traced: Rewritten, baseline: Baseline) -> tuple[bytes, Difference | None]:
         """Its scratch buffer, and how its results differ from the kernel's own."""
         patience_s = self._patience_s
-        self._patience_s += TRACING_SLOWDOWN * usual_ns / 1e9 + 30  # PoCL compiles at the launch.
+        self._patience_s += (
+            TRACING_SLOWDOWN * baseline.duration_ns / 1e9 + 30
+        )  # PoCL compiles at the launch.
         self._run(traced)
         self._patience_s, scratch = patience_s, bytearray(traced.scratch_bytes)
         cl.enqueue_copy(self._device.queue, scratch, self._loaded.bound(traced)[1][0])

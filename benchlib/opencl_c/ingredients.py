@@ -1,8 +1,8 @@
 """What each value of a kernel may be made of, and so where each pointer may point.
 
-An ingredient is a node: a read of shared memory, a call of a builtin, an assignment,
-a kernel's scalar parameter, or the `storage` that a pointer points into. A variable
-holds at once all that is ever stored in it.
+An ingredient is a node: a read of shared memory, a call of a builtin, an assignment, an early
+return, a kernel's scalar parameter, or the `storage` that a pointer points into. A variable holds
+at once all that is ever stored in it.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from benchlib.opencl_c.syntax import Node
 from benchlib.opencl_c.tokens import Unreadable
 from benchlib.opencl_c.types import Type
 
-SHARED = ("global", "local")
+SHARED = ("global", "local", "constant")
 PLACES = ("name", "element", "member")
 WITH_SECOND_RESULT = ("sincos", "fract", "modf", "frexp", "remquo", "lgamma_r")
 
@@ -54,7 +54,8 @@ class Ingredients:
             elif node.kind == "assignment":
                 yield node.parts[0], node
             elif node.kind == "jump":
-                yield self._kernel.routine_of(node).body, node.parts[0]
+                body = self._kernel.routine_of(node).body
+                yield body, node.parts[0] if self._kernel.parents[node] is body else node
             elif node.kind == "cast":
                 _check_spaces(node.type, node.parts[0])
             elif node.kind == "call" and _STORING.fullmatch(node.token.text):
@@ -96,6 +97,8 @@ class Ingredients:
         if node.kind == "assignment":
             return {node}.union(*map(self.of, node.parts[node.token.text == "=" :]))
         found = set().union(*map(self.of, node.parts))
+        if node.kind == "jump":  # Whether it is reached decides the function's value.
+            return found | {node}
         if node.kind == "call":
             pointed = (self._contents[each] for each in found if each.kind == "storage")
             return _values(found).union([node], *pointed)

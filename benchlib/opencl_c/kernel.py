@@ -7,7 +7,7 @@ from collections import ChainMap, defaultdict
 from collections.abc import Iterator
 
 from benchlib.opencl_c import inference
-from benchlib.opencl_c.syntax import Function, Node, Parser
+from benchlib.opencl_c.syntax import Function, Node, Parser, constant
 from benchlib.opencl_c.tokens import Token, Unreadable, spelled
 
 QUOTED_CHARACTERS = 60
@@ -118,4 +118,5 @@ class Kernel:
 
 
 def is_loop(node: Node) -> bool:
-    return node.kind == "loop" and node.token.text != "switch"
+    """Not a `switch`, or the `do … while (0)` of a macro."""
+    return node.kind == "loop" and node.token.text != "switch" and constant(node.parts[0]) != 0

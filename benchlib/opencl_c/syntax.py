@@ -186,10 +186,9 @@ class Parser:
         plain = not self._skip_attributes()
         tag = f"{keyword} {'' if self._next == '{' else self._take().text}"
         if keyword == "enum":
-            if self._next == "{" and self._types.maps[1:]:
-                raise Unreadable("an enum in a function may hide variables", self._take())
-            if self._next == "{":
-                self._skip_brackets()
+            for name in self._skip_brackets() if self._next == "{" else ():
+                if self._types.maps[1:] and name.text in self._types:
+                    raise Unreadable("an enum in a function may hide a variable", name)
             return NUMBER
         known = self._types.get(tag)
         if known is None or (self._next == "{" and (known.members or tag == f"{keyword} ")):

@@ -119,7 +119,7 @@ def add_explanation(folder: Path, explanation: dict[str, object]) -> None:
         with suppress(FormatError, ValueError, AttributeError):
             keys = json.loads(launch.read_text(launch.plain_file(folder, EXPLANATION))).keys()
         if not keys or not {"kernel", "lines", "findings"} <= keys:
-            raise BenchlibError(f"{file} is yours, so it was not replaced")
+            raise BenchlibError(f"{file} is not as benchlib writes it. Move it, to get a new one")
         file.unlink()
     _add(folder, EXPLANATION, explanation)
 

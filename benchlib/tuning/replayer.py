@@ -51,7 +51,7 @@ class Replayer:
         ]
         self._patience_s, self._tolerance, self._device = patience_s, tolerance, device
         self._worker: Isolated | None = None
-        self._restart_s = 0.0
+        self._restart_s, self._settings = 0.0, dict[str, str]()
 
     def __enter__(self: _Self) -> _Self:
         try:
@@ -70,7 +70,7 @@ class Replayer:
         if is_new:
             settings = driver_settings() | {"PYOPENCL_BUILD_OPTIONS": ""}
             settings |= trust.environment(self.launch) if self._device is None else {}
-            self._worker = Isolated(self.WORKER, _HOME, **settings)
+            self._worker = Isolated(self.WORKER, _HOME, **settings | self._settings)
             self.ask("start", self.main.folder, self.launch, self._device, self._tolerance)
         # The original may not bear a scrambled input.
         slack_s = 10 * self.baseline.duration_ns / 1e9 if given.scrambling != "none" else 0
@@ -113,6 +113,11 @@ class Replayer:
         if self._worker:
             self._worker.close()
             self._worker = None
+
+    def restart(self, settings: dict[str, str]) -> None:
+        """Later trials run in a process with these variables."""
+        self.stop()
+        self._settings = settings
 
     def ask(self, method: str, *arguments: object) -> Any:
         if self._worker is None:

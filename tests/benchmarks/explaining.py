@@ -14,7 +14,8 @@ from pathlib import Path
 
 import pyopencl as cl
 
-from benchlib.explaining.explanation import Examiner, Refusal, explain, trace
+from benchlib.explaining.examiner import Examiner, Refusal
+from benchlib.explaining.explanation import explain
 from benchlib.explaining.origins import Places
 from benchlib.explaining.report import report
 from benchlib.hardware.isolated import Failure
@@ -40,7 +41,7 @@ def counts(options):
 def count(plugin, folder):
     try:
         with Examiner(folder, edited=False) as examiner:
-            case, difference = trace(examiner, examiner.setting())
+            case, difference = examiner.trace(examiner.setting())
     except (Refusal, Failure) as error:
         return [f"{'refused' if isinstance(error, Refusal) else 'cannot run'}: {error}"]
     said = ["equal results"]
@@ -87,7 +88,7 @@ def causes(options):
         slow, fixed = ({each.kind: each.speedup for each in one.findings} for one in found)
         gain, figure = found[0].duration_ns / found[1].duration_ns, slow.get(kind)
         verdicts = {"fixed form is clear": kind not in fixed} if gain > 1 / MATERIAL else {}
-        if gain >= MATERIAL:
+        if gain >= MATERIAL and not (is_gpu and kind == "image reads"):  # A CPU's kind.
             verdicts["first or second"] = kind in list(slow)[:2]
             verdicts |= {"figure holds": figure >= 0.8 * gain} if figure else {}
         score.update((what, holds) for what, holds in verdicts.items())

@@ -97,7 +97,7 @@ def test_an_edit_that_does_not_build_gives_the_compilers_error(folder):
 
 def test_a_file_of_the_users_is_not_replaced(folder):
     (folder / "explain.json").write_text('{"notes": "mine"}')
-    assert "is yours" in cli("explain", folder, status=2).stderr
+    assert "Move it" in cli("explain", folder, status=2).stderr
     assert document(folder) == {"notes": "mine"}
 
 

@@ -3,14 +3,14 @@ from itertools import count
 
 import pytest
 
-from benchlib.explaining.explanation import Examiner, trace
+from benchlib.explaining.examiner import Examiner
 from tests.explaining import launches
 from tests.support import HUNG_S
 
 
 @pytest.fixture(autouse=True)
 def patient(monkeypatch):
-    monkeypatch.setattr("benchlib.explaining.explanation.PATIENCE_S", HUNG_S)
+    monkeypatch.setattr("benchlib.explaining.examiner.PATIENCE_S", HUNG_S)
     monkeypatch.setattr("benchlib.explaining.pricing.RACE_S", 0)
 
 
@@ -33,7 +33,7 @@ def traced(launch):
 
         def run(*arguments, **more):
             examiner = stack.enter_context(Examiner(launch(*arguments, **more), edited=False))
-            case, difference = trace(examiner, examiner.setting())
+            case, difference = examiner.trace(examiner.setting())
             case.examiner, case.difference = examiner, difference
             return case
 

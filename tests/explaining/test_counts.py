@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from benchlib.explaining.explanation import Refusal
+from benchlib.explaining.examiner import Refusal
+from benchlib.explaining.limit import footprint
 from benchlib.explaining.lines import lines_of
 from tests.explaining import oclgrind
 from tests.support import unavailable
@@ -123,3 +124,39 @@ def test_what_cannot_be_followed_is_refused(traced, body, cause):
     source = f"kernel void k(global float *a) {{ local float t[4]; {body} }}"
     with pytest.raises(Refusal, match=cause):
         traced(source, (4,), (4,), floats(4))
+
+
+def test_a_return_before_barriers_leaves_the_counts_right(traced):
+    source = """kernel void k(global const float *a, global float *out, int upsample) {
+        local float bl[64];
+        enum { FIRST };
+        int lane = get_local_id(0);
+        if (get_group_id(0) * 64 >= upsample) return;
+        bl[lane] = a[get_global_id(0)];
+        barrier(CLK_LOCAL_MEM_FENCE);
+        for (int step = 32; step; step >>= 1) {
+            if (lane < step) bl[lane] += bl[lane + step];
+            barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        while (lane >= 0 &&
+               a[lane] < 0) lane--;
+        if (lane != FIRST) return;
+        out[get_group_id(0)] = bl[0];
+    }"""
+    case = traced(source, (4_096,), (64,), floats(4_096), floats(64), np.int32(4_096))
+    lines = {line.line: line for line in lines_of(case)}
+    assert (lines[15].runs, lines[15].stored_bytes) == (64, 256)
+    assert (lines[13].runs, lines[13].loaded_bytes) == (4_096, 4 * 4_096)
+
+
+def test_the_limit_counts_each_byte_once_and_not_what_lies_between(traced):
+    source = """kernel void k(global const float *table, global const float *in,
+                              global const float *again, global float *out) {
+        int i = get_global_id(0);
+        out[i] = table[get_local_id(0) * 1024] + in[i] + in[i ^ 1] + again[i];
+    }"""
+    twice = floats(65_536)
+    moved = footprint(
+        traced(source, (65_536,), (64,), floats(65_536), twice, twice, floats(65_536))
+    )
+    assert 2 * twice.nbytes <= moved.size <= 2 * twice.nbytes + 256

@@ -34,7 +34,9 @@ class Device:
 def priced(limit_ms=1, **experiments):
     suspects = [Suspect(kind, [1], "Seen", "Change it", each) for kind, each in experiments.items()]
     tried = [experiment for each in experiments.values() for experiment in each]
-    findings = Prices(Device(), taking(10), taking(limit_ms), tried).findings(suspects)
+    findings = Prices(Device(), taking(10), [taking(limit_ms), taking(20)], tried).findings(
+        suspects
+    )
     return {finding.kind: finding for finding in findings}
 
 
@@ -60,6 +62,7 @@ def test_findings_go_by_their_price_and_one_that_costs_nothing_is_dropped():
 def test_nothing_gains_more_than_the_limit_of_memory_allows():
     assert priced(limit_ms=5, one=[Experiment(taking(0.1))])["one"].speedup == 2
     assert not priced(limit_ms=9.5, one=[Experiment(taking(0.1))], unpriced=[])
+    assert priced(limit_ms=15, one=[Experiment(taking(1))])["one"].speedup == 10
 
 
 def test_an_experiment_that_cannot_be_trusted_gives_no_figure():

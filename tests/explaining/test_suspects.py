@@ -178,6 +178,7 @@ def test_costly_math_and_its_look_alikes(suspected):
     (math,) = gpu.values()
     assert sorted(math.lines) == [4, 4, 5, 5, 6, 8, 8]
     assert "write 0.5f and M_PI_F." in math.change
+    assert "by itself, where power is 3." in math.change
     assert ("image reads", 3) in cpu
 
 
@@ -188,3 +189,30 @@ def test_costly_functions_are_timed_unless_they_steer(traced, turns, names):
     functions = costly_functions(case)
     assert (functions and functions.names) == names
     assert not functions or not case.examiner.trial(functions.experiment.choice).failure
+
+
+def test_what_only_looks_steady_or_private_is_no_suspect(suspected):
+    source = """float weight(int i) { if (i / 64 % 2) return 1.5f; return 2.5f; }
+    kernel void k(global float *a, float p) {
+        int i = get_global_id(0);
+        for (int turn = 0; turn < 4; turn++) {
+            float x = a[i ^ 1];
+            do { barrier(CLK_GLOBAL_MEM_FENCE); a[i] = sin(x); } while (0);
+            barrier(CLK_GLOBAL_MEM_FENCE);
+        }
+        a[i] += erf(weight(i) * p);
+    }"""
+    assert suspected(source, (1_024,), (64,), floats(), np.float32(1)) == [{}, {}]
+
+
+def test_groups_that_load_the_same_values_reread_them(suspected):
+    source = """kernel void k(global const float *in, constant float *weights, global float *out) {
+        float sum = 0;
+        for (int j = 0; j < 16; j++)
+            sum += in[j * 256 + get_global_id(0)] * weights[j + get_global_id(1)];
+        out[get_global_id(1) * 256 + get_global_id(0)] = sum;
+    }"""
+    gpu, _ = suspected(source, (N, 8), (64, 1), floats(), floats(32), floats())
+    assert "The launch loads each value of in[" in gpu["rereads", 4].evidence
+    assert "about 8 times" in gpu["rereads", 4].evidence
+    assert "local memory" not in gpu["rereads", 4].change

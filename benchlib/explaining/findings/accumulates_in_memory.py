@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from benchlib.explaining.accesses import Access
+from benchlib.explaining.anatomy import SYNCHRONISING
 from benchlib.explaining.case import Case
 from benchlib.explaining.suspect import Experiment, Suspect, listed
 
@@ -24,16 +25,22 @@ def accesses(case: Case) -> list[Access]:
 
 
 def suspect(case: Case) -> Iterator[Suspect]:
-    if stores := [access for access in accesses(case) if access.stores]:
+    stores = [access for access in accesses(case) if access.stores]
+    if stores and not any(_is_read_meanwhile(case, access) for access in stores):
         yield Suspect(
             KIND,
             [access.line for access in stores],
-            f"Each work item stores to {listed(map(case.quoted, stores))} "
-            f"{case.repeats(stores[0]):,.0f} times, since the compiler cannot tell that no other "
-            "pointer reads it",
+            f"Turn after turn, a loop stores to the same {listed(map(case.quoted, stores))}. The "
+            "compiler cannot tell that no other pointer reads it",
             "Keep the value in a private variable, and store it once after the loop",
             list(_kept_private(case, accesses(case))),
         )
+
+
+def _is_read_meanwhile(case: Case, store: Access) -> bool:
+    """As other work items may, after a barrier in its loop."""
+    loop, barriers = case.kernel.loop_round(store.node), case.kernel.builtin_calls(SYNCHRONISING)
+    return loop is None or not case.kernel.reached_from(loop).isdisjoint(barriers)
 
 
 def _kept_private(case: Case, found: list[Access]) -> Iterator[Experiment]:

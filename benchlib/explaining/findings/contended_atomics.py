@@ -17,7 +17,7 @@ LEAST_REPEATS = 1.25
 
 def suspect(case: Case) -> Iterator[Suspect]:
     atomics = (each for each in case.accesses if each.is_atomic and each.space == "global")
-    repeats = {access: reuse_of(case.trace, [access]) for access in atomics}
+    repeats = {access: reuse_of(case.trace, [access]) for access in atomics if access.stores}
     if found := [access for access in repeats if repeats[access] >= LEAST_REPEATS]:
         first = found[0]
         yield Suspect(

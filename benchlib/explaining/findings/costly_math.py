@@ -88,7 +88,11 @@ def _powers(case: Case, code: Instrumented) -> Iterator[_Part]:
         for call in calls:
             code.change(call, partial(_as_product, code, call, whole[call]))
         evidence = f"{case.kernel.quoted(calls[0])} calls the general pow for a whole exponent"
-        yield _Part(calls, evidence, "Multiply the base by itself")
+        given = (call for call in calls if _has_argument(case, call.parts[1]))
+        proviso = listed([f"{case.kernel.quoted(c.parts[1])} is {whole[c]}" for c in given] or [""])
+        yield _Part(
+            calls, evidence, f"Multiply the base by itself{proviso and f', where {proviso}'}"
+        )
 
 
 def _as_product(code: Instrumented, call: Node, exponent: int, text: str) -> str:
@@ -140,24 +144,19 @@ def _number(case: Case, node: Node) -> float | None:
 
 
 def _unchanging(case: Case, code: Instrumented) -> Iterator[_Part]:
-    kernel, ingredients = case.kernel, case.anatomy.ingredients
+    kernel, anatomy = case.kernel, case.anatomy
     calls = _busiest_first(case, kernel.builtin_calls(f"(?!sincos)({COSTLY_FUNCTIONS})"))
-    variable = {call: ingredients.of(call) for call in calls if _varies(case, call)}
-    uniform = [call for call in variable if all(map(_is_uniform, variable[call]))]
-    steady = [call for call in variable if call not in uniform and case.anatomy.is_steady(call)]
-    uniform = [call for call in uniform if any(each.kind == "argument" for each in variable[call])]
+    steady = [call for call in calls if not anatomy.is_uniform(call) and anatomy.is_steady(call)]
+    uniform = [call for call in calls if anatomy.is_uniform(call) and _has_argument(case, call)]
     for call in *uniform, *steady:
         code.change(call, lambda text: f"((__typeof__({text}))(0.75f + bl->zero))")
     if steady:
-        evidence = f"{listed(map(kernel.quoted, steady))} gives the same on each turn of its loop"
+        evidence = f"Each turn of a loop computes the same {listed(map(kernel.quoted, steady))}"
         yield _Part(steady, evidence, "Compute that once, before the loop")
     if uniform:
-        evidence = f"{listed(map(kernel.quoted, uniform))} gives the same in every work item"
+        evidence = f"Each work item computes the same {listed(map(kernel.quoted, uniform))}"
         yield _Part(uniform, evidence, "Compute that on the host, and pass it as an argument")
 
 
-def _is_uniform(ingredient: Node) -> bool:
-    is_pure = not re.match(
-        r"get_\w*id|vload|atom|read_image|(work|sub)_group", ingredient.token.text
-    )
-    return ingredient.kind == "argument" or (ingredient.kind == "call" and is_pure)
+def _has_argument(case: Case, node: Node) -> bool:
+    return any(each.kind == "argument" for each in case.anatomy.ingredients.of(node))

@@ -71,7 +71,10 @@ def _races(case: Case, store: Event, other: Event) -> bool:
     if store.access.is_component and other.access.is_component:
         components = store.access.node.token.text, other.access.node.token.text
         return components[0] == components[1] != "["
-    return not (_is_flag(case, store.access, other.access) or _may_be_locked(case))
+    if store.access is other.access and _is_idempotent(case, store.access):
+        return False
+    is_locked = _may_be_locked(case, store.access) or _may_be_locked(case, other.access)
+    return not (is_locked or _is_flag(case, store.access, other.access))
 
 
 def _is_flag(case: Case, store: Access, other: Access) -> bool:
@@ -83,9 +86,23 @@ def _is_flag(case: Case, store: Access, other: Access) -> bool:
     return is_guarded and not case.anatomy.ingredients.of(store.assignment.parts[1])
 
 
-def _may_be_locked(case: Case) -> bool:
-    """Atomics that decide a branch or a loop can order work items, which a trace does not show."""
-    return any(a.is_atomic and a.node in case.anatomy.in_conditions for a in case.accesses)
+def _is_idempotent(case: Case, store: Access) -> bool:
+    """As a `vstore`, `|=` or `&=` of one value is, whose results a trace does not hold."""
+    if store.assignment:
+        operator, value = store.assignment.token.text, store.assignment.parts[1]
+        return operator in ("|=", "&=") and case.anatomy.is_uniform(value)
+    return case.anatomy.is_uniform(store.node.parts[0])
+
+
+def _may_be_locked(case: Case, access: Access) -> bool:
+    """Atomics can order work items, which a trace does not show: one may spin on them first, or
+    get to the access only by them."""
+    anatomy, atomics = case.anatomy, {each.node for each in case.accesses if each.is_atomic}
+    if access.space == "global" and atomics & anatomy.in_loop_conditions:
+        return True
+    inside = (node for decider in anatomy.deciders_of(access.node) for node in decider.walk())
+    conditions = (node.parts[0] for node in inside if node.kind in ("choice", "loop"))
+    return bool(atomics) and any(atomics & anatomy.ingredients.of(each) for each in conditions)
 
 
 def _finding(case: Case, store: Event, other: Event) -> Finding:

@@ -1,4 +1,4 @@
-"""A group loads the same global memory many times over."""
+"""A group, or the whole launch, loads the same global memory many times over."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import attrs
 
+from benchlib.explaining.accesses import Access
 from benchlib.explaining.case import Case
 from benchlib.explaining.findings import accumulates_in_memory
 from benchlib.explaining.findings.strided_access import LEAST_WASTE
@@ -20,35 +21,42 @@ LEAST_SPEEDUP = 1.5
 
 
 def suspect(case: Case) -> Iterator[Suspect]:
+    steering = case.anatomy.in_addresses | case.anatomy.in_loop_conditions
     sums = accumulates_in_memory.accesses(case)
     loads = [each for each in case.busy("global") if not each.stores and each not in sums]
-    steering = case.anatomy.in_addresses | case.anatomy.in_loop_conditions
-    found = [
-        each for each in loads if case.reuse(each) >= LEAST_REUSE and each.node not in steering
-    ]
+    found = [a for a in loads if _reuse(case, a) >= LEAST_REUSE and a.node not in steering]
     if sum(map(case.repeats, found)) < LEAST_LOADS:
         return
     # A wasteful load is costly for that reason, which the experiment would remove as well.
     if case.setting.is_gpu and any(case.pattern(access).waste >= LEAST_WASTE for access in found):
         return
     outputs = "each work item compute several outputs from the values that it has loaded"
-    experiments = redirected(case, found)
-    if case.setting.is_gpu:
-        names = listed(access.names for access in found)
-        change = f"Load a tile of {names} into local memory once for each group, or let {outputs}"
-    else:
-        change = f"Let {outputs}. Its sums then need not wait for each other, either"
+    tables = [access for access in case.busy("constant") if access.node not in steering]
+    experiments, change = redirected(case, found + tables), f"Let {outputs}"
+    is_shared = case.reuse(found[0]) >= LEAST_REUSE
+    if not case.setting.is_gpu:
+        change += ". Its sums then need not wait for each other, either"
         experiments.append(_reordered(case))
         experiments = [each._replace(is_partial=lambda _: True) for each in experiments]
+    elif is_shared:
+        names = listed(access.names for access in found)
+        change = f"Load a tile of {names} into local memory once for each group, or let {outputs}"
     yield Suspect(
         KIND,
         [access.line for access in found],
-        f"A group loads each value of {listed(map(case.quoted, found))} about "
-        f"{case.reuse(found[0]):,.0f} times",
+        f"{'A group' if is_shared else 'The launch'} loads each value of "
+        f"{listed(map(case.quoted, found))} about {_reuse(case, found[0]):,.0f} times",
         change,
         experiments,
         LEAST_SPEEDUP,
     )
+
+
+def _reuse(case: Case, load: Access) -> float:
+    """Within a group if that is much, and else at least so much in the whole launch."""
+    if case.reuse(load) >= LEAST_REUSE or load.storages[1:]:
+        return case.reuse(load)
+    return case.totals[load].bytes / max(len(case.totals[load].extent), 1)
 
 
 def _reordered(case: Case) -> Experiment:

@@ -142,7 +142,7 @@ def _for_neighbours(case: Case, access: Access) -> str:
         return f"Let axis 0 run over {name(short[0])}, and axis {short[0]} over {name(0)}"
     if access.node.kind == "member" and not access.is_component:
         return f"Give each member of {access.names} an array of its own"
-    change = f"Store {access.names} so that {name(0)} is its fastest index"
+    change = f"Store {access.names} in another order, with the elements of neighbours side by side"
     if _loops(case, access) and case.setting.is_gpu:
         return (
             f"{change}, or let neighbouring work items share the loop, and take turns at elements"

@@ -16,6 +16,8 @@ from benchlib.model.units import count
 KIND = "too few work items"
 ENOUGH_ITEMS, FULL_ITEMS, FULL_GROUPS = 512, 2_048, 32
 """For each compute unit of a GPU: what hides most latency, and the most that it can hold."""
+LATENCY_NS = 4_000
+"""Of any launch, which its copies share."""
 LEAST_TURNS, LEAST_SPEEDUP = 32, 1.5
 
 
@@ -79,6 +81,6 @@ def _many_at_once(case: Case) -> Experiment:
     has_more_to_gain = setting.is_gpu and (is_wasteful or prod(setting.group) < WARP)
     return Experiment(
         code.finished((first * copies, *others), fix_group=True),
-        lambda _, own_ns: own_ns / copies,
+        lambda _, own_ns: own_ns / copies + LATENCY_NS,
         is_partial=lambda speedup: has_more_to_gain or 2 * speedup > copies,
     )
