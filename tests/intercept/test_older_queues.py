@@ -52,8 +52,10 @@ static cl_int platform_info(cl_platform_id p, cl_uint key, size_t n, void *value
     if (m) *m = sizeof "NVIDIA CUDA";
     return 0;
 }
+/* A loader may call through its own copy of the driver's table, so the slot is filled here too. */
 #define HOOKS table.clCreateCommandQueue = create, table.clGetPlatformInfo = platform_info, \\
-    table.clCreateCommandQueueWithProperties = create_with, table.clGetCommandQueueInfo = queue_info
+    table.clCreateCommandQueueWithProperties = create_with, \\
+    table.clGetCommandQueueInfo = queue_info, table.clSetCommandQueueProperty = (void *)set_property
 """ + SECOND_LAYER[SECOND_LAYER.index("cl_int clGetLayerInfo") :].replace(
     "table.clFinish = finish", "HOOKS"
 )
