@@ -16,10 +16,10 @@ import attrs
 
 from benchlib.hardware.isolated import Failure
 from benchlib.model.errors import BenchlibError
-from benchlib.model.units import duration, times
+from benchlib.model.units import count, duration, times
 from benchlib.render.text import emit, visible
 from benchlib.tuning.answer import faults
-from benchlib.tuning.checking import Checks, check
+from benchlib.tuning.checking import Checks, build_name, check
 from benchlib.tuning.launch import Choice, Launch, Size
 from benchlib.tuning.replayer import Replayer, list_devices
 from benchlib.tuning.sizes import divides
@@ -109,7 +109,8 @@ def _replay(replayer: Replayer, choice: Choice, device: str | None) -> int | Non
         f"{'the same within the noise' if ratio == 1 else pace}.",
         verdict or "The results agree.",
         *faults(baseline),
-        *([] if verdict else _caveats(replayer, checks, choice)),
+        *([] if verdict else _caveats(replayer, checks)),
+        *(_coverage(launch, checks, choice) if not verdict or checks.only_scrambled else []),
         *_against_the_program(launch, baseline, named=bool(device)),
     ]
     emit("\n".join(map(visible, lines)), sys.stdout)
@@ -122,18 +123,36 @@ def _fits(main: Launch, has_new_scalars: bool, other: Launch) -> bool:
         return False
     old, new = main.original, other.original
     is_no_larger = all(map(int.__le__, new.global_size, old.global_size))
-    return not main.new_arguments or (is_no_larger and new.local_size == old.local_size)
+    is_alike = (new.local_size, new.options) == (old.local_size, old.options)
+    return not main.new_arguments or (is_no_larger and is_alike)
 
 
-def _caveats(replayer: Replayer, checks: Checks, choice: Choice) -> Iterator[str]:
+def _caveats(replayer: Replayer, checks: Checks) -> Iterator[str]:
     if noise := replayer.baseline.noise:
         yield f"That is, as well as two runs of the original, where {noise}."
     if checks.unscrambled:
         names = " or ".join(checks.unscrambled)
         yield f"A skipped write to {names} may go unnoticed: the original needs its values."
-    if replayer.others:
-        tried, captured = len(checks.passed[choice]), len(replayer.others) + 1
-        yield f"That was tried on {tried} of the {captured} launches that were captured."
+
+
+def _coverage(main: Launch, checks: Checks, choice: Choice) -> Iterator[str]:
+    """An older folder does not tell how many launches the run had."""
+    tried = len(passed := checks.passed[choice])
+    if tried < main.launches:
+        launches = f"{tried:,} of the kernel's {main.launches:,} launches"
+    elif main.launches:
+        launches = f"all {tried:,} of the kernel's launches" if tried > 1 else "its only launch"
+    else:
+        launches = count(tried, "launch")
+    if checks.only_scrambled:
+        yield f"On the program's own contents they were equal, in {launches}."
+    elif main.launches or tried > 1:
+        yield f"That was tried on {launches}."
+    programs = {launch.program for launch in passed}
+    untried = [options for key, options in main.other_builds.items() if key not in programs]
+    if names := list(dict.fromkeys(build_name(options, main) for options in untried)):
+        more = f"; and {len(names) - 3} more" * (len(names) > 3)
+        yield f"Not tried: {'; '.join(names[:3])}{more}."
 
 
 def _against_the_program(launch: Launch, baseline: Baseline, named: bool) -> Iterator[str]:

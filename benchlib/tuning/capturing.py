@@ -8,18 +8,22 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
+from math import prod
 from pathlib import Path
 
+import attrs
+
 from benchlib.model.errors import BenchlibError, FormatError
+from benchlib.model.frozen import FrozenDict
 from benchlib.model.kinds import name_in_source
 from benchlib.model.snapshot import Snapshot
 from benchlib.runtime.drivers import driver_settings
-from benchlib.tuning import skipped, trust
-from benchlib.tuning.launch import Launch, read_launch
+from benchlib.tuning import includes, skipped, trust
+from benchlib.tuning.launch import LAUNCH, ORIGINAL, Launch, read_launch, write_launch
 from benchlib.tuning.profile import Profile
 from benchlib.tuning.tap import files, listener
 
-MAX_OTHERS = 200
+MAX_OTHERS = 400
 
 _NO_BINARY_CACHES = {
     "PYOPENCL_NO_CACHE": "1",
@@ -85,16 +89,28 @@ class Capture:
             weight_ns = launch.number * (launch.duration_ns or 0)
             return cost[folder], [not flaw for flaw in flaws], weight_ns
 
-        main = staged.pop(folder := max(staged, key=merit))
-        trust.vouch_for(folder, main)
+        main, kernel = staged[folder := max(staged, key=merit)], profile.kernels[name]
+        builds = {v.program: includes.split_options(v.options or "")[0] for v in kernel.variants}
+        builds |= {launch.program: launch.options for launch in staged.values()}
+        other_builds = {key: builds[key] for key in builds if key and key != main.program}
+        main = attrs.evolve(main, launches=kernel.count, other_builds=FrozenDict(other_builds))
+        (folder / LAUNCH).unlink()
+        write_launch(folder, main)
 
-        def news(other: Path) -> tuple[object, ...]:
-            launch = staged[other]
-            is_resized = launch.global_size != main.global_size
-            return launch.is_first, launch.is_unusual, is_resized, launch.number
+        def has_same_source(other: Path) -> bool:
+            if not (main.has_source and staged[other].has_source):
+                return False
+            return (other / ORIGINAL).read_bytes() == (folder / ORIGINAL).read_bytes()
 
-        others = [other for other in staged if staged[other].program == main.program]
-        return [folder, *sorted(others, key=news, reverse=True)[:MAX_OTHERS]]
+        chosen = {main.program: folder}
+        for other, launch in staged.items():
+            if launch.program in other_builds.keys() - chosen.keys() and has_same_source(other):
+                chosen[launch.program] = other
+        for each in chosen.values():
+            trust.vouch_for(each, staged[each])
+        others = {each: launch for each, launch in staged.items() if launch.program in chosen}
+        order = [each for each in _most_telling_first(others) if each != folder]
+        return [folder, *order[:MAX_OTHERS]]
 
     def _refusal(self, name: str) -> str | None:
         with suppress(OSError, ValueError):
@@ -102,3 +118,22 @@ class Capture:
             notes: dict[str | None, str] = dict(map(json.loads, lines))
             return notes.get(name) or notes.get(None)
         return None
+
+
+def _most_telling_first(launches: dict[Path, Launch]) -> list[Path]:
+    """The extremes of each build, then one of each size, then the rest in ever finer steps."""
+    late_first = sorted(launches, key=lambda folder: -launches[folder].position)
+    steps = {folder: at & -at or len(launches) for at, folder in enumerate(late_first)}
+    spread = sorted(late_first, key=steps.__getitem__, reverse=True)
+    order = [folder for folder in spread if launches[folder].is_first]
+    order += [folder for folder in spread if launches[folder].is_unusual]
+    for program in dict.fromkeys(launches[folder].program for folder in late_first):
+        items = {
+            f: prod(launches[f].global_size) for f in late_first if launches[f].program == program
+        }
+        order += next(iter(items)), max(items, key=items.__getitem__)
+        order.append(min(items, key=items.__getitem__))
+    sized: dict[object, Path] = {}
+    for folder in spread:
+        sized.setdefault(launches[folder].original, folder)
+    return list(dict.fromkeys([*order, *sized.values(), *spread]))

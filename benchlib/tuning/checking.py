@@ -1,12 +1,13 @@
 """Checks changes on more than the input that they were timed on.
 
-An output may hold the right values before the launch, so that a kernel which skips it seems right.
-So the launch is run again with other values in the buffers that it may write. Then come the
-kernel's other captured launches.
+First come the kernel's other captured launches. And an output may hold the right values before the
+launch, so that a kernel which skips it seems right. So the launch is then run again with other
+values in the buffers that it may write.
 """
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from time import monotonic
@@ -24,11 +25,15 @@ LEAST_OTHERS = 3
 REPEAT_S, RACE_S = 0.01, 0.02
 """For so long a choice is run again on each input, and timed at another size."""
 
+_OPTION = re.compile(r"-[DU]\s+\S+|\S+")
+
 
 @attrs.define
 class Checks:
     objections: dict[Choice, str] = attrs.Factory(dict)
     """For each choice that was wrong, how. It follows "The results do not agree"."""
+    only_scrambled: set[Choice] = attrs.Factory(set)
+    """Those that were wrong, but not on any contents that the program had."""
     passed: dict[Choice, list[Launch]] = attrs.Factory(dict)
     """The launches on which each was right."""
     speedups: dict[Choice, list[tuple[Launch, float]]] = attrs.Factory(dict)
@@ -74,7 +79,9 @@ def check(
                 wrong = "the driver refuses its sizes" if is_unfit(str(failure)) else failure
             if wrong:
                 checks.objections[choice] = f"{_where(given, main)}: {wrong}"
-            elif launch is not main:
+                if given.scrambling != "none":
+                    checks.only_scrambled.add(choice)
+            elif launch is not main and not replayer.is_erratic():
                 checks.passed[choice].append(launch)
         if checks.passed.keys() == checks.objections.keys():
             break
@@ -84,27 +91,35 @@ def check(
 def _inputs(
     replayer: Replayer, others: list[Input], deadline: float
 ) -> Iterator[tuple[Input, Baseline]]:
-    """Opens each in turn. One on which the original itself goes wrong proves nothing."""
+    """Opens each in turn. Whether a race of the original's shows is luck, so such an input is not
+    left out: its other buffers are compared.
+    """
     main, usual = replayer.main, replayer.baseline
     if replayer.input != main:
         others = [main, *others]
+    deadline -= 2 * replayer.opening_s  # For the scrambled ones.
+    for done, given in enumerate(others):
+        if done >= LEAST_OTHERS and monotonic() > deadline:
+            break
+        with suppress(Failure):
+            yield given, replayer.open(given)
     for scrambling in "all", "floats", "outputs":
         with suppress(Failure):
             found = replayer.open(given := main._replace(scrambling=scrambling))
-            if found.is_erratic <= usual.is_erratic and bool(found.overrun) <= bool(usual.overrun):
+            if bool(found.overrun) <= bool(usual.overrun):
                 yield given, found
-                break
-    for done, given in enumerate(others):
-        if done >= LEAST_OTHERS and monotonic() > deadline:
-            return
-        with suppress(Failure):
-            if (found := replayer.open(given)).is_erratic <= usual.is_erratic:
-                yield given, found
+                if usual.is_erratic or not replayer.is_erratic():
+                    break
 
 
 def _fitted(choice: Choice, main: Launch, other: Launch) -> Choice | None:
     """The same change for another launch, if it applies there."""
     old, new = main.original, other.original
+    if new.options != old.options:
+        if not f"{choice.options} ".startswith(f"{old.options} ".lstrip()):
+            return None
+        added = choice.options.removeprefix(old.options).strip()
+        choice = attrs.evolve(choice, options=f"{new.options} {added}" if added else new.options)
     if (new.global_size, new.local_size) == (old.global_size, old.local_size):
         return choice
     if choice.global_size != old.global_size:
@@ -120,10 +135,25 @@ def _fitted(choice: Choice, main: Launch, other: Launch) -> Choice | None:
 def _where(given: Input, main: Launch) -> str:
     launch = given.launch
     if given.scrambling != "none":
-        return " if the kernel's outputs and local memory hold other values before it"
+        return (
+            ", though only on scrambled contents that the program never had. "
+            "If the kernel's outputs and local memory hold other values before it"
+        )
     if launch is main:
         return ""
+    is_other = launch.program in main.other_builds
+    built = f", in {build_name(launch.options, main)}" * is_other
     if launch.is_first:
-        return " in the kernel's first launch"
+        return f" in the kernel's first launch{built}"
     sized = f" of global size {launch.global_size}" * (launch.global_size != main.global_size)
-    return f" in launch {launch.number}{sized}"
+    return f" in launch {launch.number}{sized}{built}"
+
+
+def build_name(options: str, main: Launch) -> str:
+    """By how its options differ from the main launch's."""
+    own, usual = (_OPTION.findall(each) for each in (options, main.original.options))
+    if added := [word for word in own if word not in usual]:
+        return f"the build with {' '.join(added)}"
+    if missing := [word for word in usual if word not in own]:
+        return f"the build without {' '.join(missing)}"
+    return "a build of another source"

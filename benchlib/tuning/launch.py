@@ -113,6 +113,12 @@ class Launch:
     """One of its scalars had never changed before."""
     on_zeros: bool = optional(False)
     duration_ns: int | None = optional(None)
+    position: int = optional(0)
+    """Which of the kernel's launches at any size it was, in this build."""
+    launches: int = optional(0)
+    """How many the run had of this kernel. Like the next, only the main launch tells it."""
+    other_builds: FrozenDict[str, str] = optional(FrozenDict())
+    """The options of the kernel's other programs, by their digests."""
     platform: str | None = optional(None)
     twin: int = optional(0)
     """Which of the platform's devices of that name it ran on."""
@@ -126,9 +132,10 @@ class Launch:
         return Choice(self.options, self.global_size, self.local_size, edited=self.has_source)
 
     def with_program_of(self, main: Launch) -> Launch:
-        """One of the `OTHERS` is built as the launch above it is."""
-        original = Choice(main.original.options, self.global_size, self.local_size)
-        return attrs.evolve(self, name=main.name, original=original)
+        """One of the `OTHERS` has the source of the launch above it, and maybe other options."""
+        options = (self if self.program in main.other_builds else main).original.options
+        original = Choice(options, self.global_size, self.local_size)
+        return attrs.evolve(self, name=main.name, options=options, original=original)
 
 
 def data_file(memory: int, when: When) -> str:

@@ -84,7 +84,9 @@ class Profile:
         kernel, sites = self.kernels[name], self._sites.get(name, {})
         alike = [variant for variant in kernel.variants if _is_like(variant, launch)]
         device_ns = sum(variant.device_ns for variant in alike)
-        mean_ns = device_ns / max(sum(variant.count for variant in alike), 1)
+        if not alike:  # The run tells only so many sizes apart.
+            device_ns = (launch.duration_ns or 0) * launch.number
+        mean_ns = device_ns / (sum(variant.count for variant in alike) or launch.number)
         own = [site for site in sites if site[1:] == (launch.global_size, launch.local_size)]
         line = max(own, key=sites.__getitem__).line if own else whole_line(kernel.source)
         others = {each: op for each, op in self.kernels.items() if each != name}

@@ -49,6 +49,9 @@ class Replayer:
             Input(path.absolute(), launch.with_program_of(self.launch), is_main=False)
             for path, launch in read_others(folder).items()
         ]
+        for other in self.others:
+            if other.launch.program in self.launch.other_builds:
+                trust.check(other.folder, other.launch)
         self._patience_s, self._tolerance, self._device = patience_s, tolerance, device
         self._worker: Isolated | None = None
         self._restart_s, self._settings = 0.0, dict[str, str]()
@@ -99,6 +102,10 @@ class Replayer:
         """Runs it once, or again and again for so long, since a race shows only now and then."""
         difference: Difference | None = self.ask("check", choice, seconds)
         return difference
+
+    def is_erratic(self) -> bool:
+        """By all of the original's runs on the input that is open."""
+        return bool(self.ask("is_erratic"))
 
     def has_new_scalars(self) -> bool:
         """Whether the edit that was tried is given any."""

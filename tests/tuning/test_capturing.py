@@ -56,10 +56,10 @@ def test_an_unchanged_buffer_is_written_once(program_run):
     assert len({file.stat().st_ino for file in files}) == len(set(map(Path.read_bytes, files))) == 2
 
 
-def test_a_late_launch_is_kept_if_a_scalar_changes_there(captured):
+def test_a_late_launch_is_checked_early_if_a_scalar_changes_there(captured):
     folder = captured("shift")
     launches = [read_launch(folder), *read_others(folder).values()]
-    assert sorted(each.number for each in launches) == [*range(1, 65), 70]
+    assert sorted(each.number for each in launches) == [*range(1, 71)]
     assert [each.number for each in launches[:3] if each.is_unusual] == [70]
 
 

@@ -123,7 +123,7 @@ def test_they_are_written_at_once_if_the_program_needs_the_memory(run):
 def test_a_kernel_that_runs_once_is_captured_though_the_time_for_that_is_spent(run):
     program = f"""{START}
 from benchlib.tuning.tap import keeping
-keeping.LEAST_EXTRA_NS = keeping.EXTRA_SHARE = -1
+keeping.LEAST_EXTRA_NS, keeping.EXTRA_SHARE = 1, 0
 for kernel in cheap, costly:
     kernel(queue, (1,), None, zeros(64))
 """

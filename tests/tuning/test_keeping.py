@@ -1,28 +1,34 @@
 """Which launches are captured, in made-up runs on a made-up clock."""
 
+from itertools import pairwise
+
 import pytest
 
-from benchlib.tuning.tap.keeping import MAX_SPARE_BYTES, Captured, Keeping
+from benchlib.tuning.tap.keeping import MAX_SPARE_BYTES, STEP, Captured, Keeping
 from tests.support import MS
 
 LARGE = MAX_SPARE_BYTES + 1
 
 
 def play(tmp_path, launches, cost_ms, nbytes=LARGE):
-    """Each launch is a kernel's name and its ms. Returns what is kept, and capturing's share."""
+    """Each launch is a kernel's name, its ms, and maybe its size.
+
+    Returns what is kept, and capturing's ms.
+    """
     keeping, spent_ns, own_ns = Keeping(), 0, 0
-    for name, ms in launches:
-        variant = keeping.variant(name, ())
-        variant.launches += 1
+    for name, ms, *size in launches:
+        variant = keeping.count((name, None), (tuple(size), None), 1)
         is_wanted = keeping.wants(variant, False, spent_ns, own_ns)
         variant.add_time(ms * MS)
         own_ns += ms * MS
         if is_wanted:
-            variant.tried_at, variant.nbytes = variant.launches, nbytes
+            kernel = variant.kernel
+            variant.tried_at, kernel.tried_at = variant.launches, kernel.launches
+            kernel.nbytes = nbytes
             spent_ns += cost_ms * MS
-            (folder := tmp_path / f"{name}{variant.launches}").mkdir()
-            captured = Captured(folder, ms * variant.launches, False, nbytes, cost_ms * MS)
-            keeping.keep(variant, captured, variant.launches == 1, False)
+            (folder := tmp_path / f"{name}{kernel.launches}").mkdir()
+            weight = ms * variant.launches
+            keeping.keep(Captured(folder, variant, kernel.launches, weight, nbytes, cost_ms * MS))
     return {folder.name for folder in tmp_path.iterdir()}, spent_ns / MS
 
 
@@ -34,9 +40,29 @@ def test_a_late_launch_that_is_idle_does_not_replace_one_that_works(tmp_path):
     assert play(tmp_path, [("k", 100)] * 28 + [("k", 1)] * 12, 1)[0] == {"k1", "k16"}
 
 
-def test_small_launches_are_kept_up_to_a_limit(tmp_path):
-    kept, _ = play(tmp_path, [("k", 10)] * 100, 0, MAX_SPARE_BYTES // 10)
-    assert kept == {*(f"k{n}" for n in range(1, 12)), "k96"}
+def positions(kept):
+    return sorted(int(name[1:]) for name in kept)
+
+
+def test_every_launch_is_kept_while_time_and_room_allow(tmp_path):
+    assert positions(play(tmp_path, [("k", 1)] * 200, 1, 1_000)[0]) == [*range(1, 201)]
+
+
+def test_without_room_they_are_thinned_evenly(tmp_path):
+    kept = positions(play(tmp_path, [("k", 10)] * 100, 0, MAX_SPARE_BYTES // 10)[0])
+    assert len(kept) == 1 + 10 + 1
+    assert max(b - a for a, b in pairwise([*kept, 100])) <= 2 * 100 / 10
+
+
+@pytest.mark.parametrize("nbytes", [1_000, LARGE])
+def test_growing_launches_leave_time_for_the_large_ones(tmp_path, nbytes):
+    kept, _ = play(tmp_path, [("k", 1, size) for size in range(1, 81)], 20, nbytes)
+    assert positions(kept)[-1] >= 80 / STEP
+
+
+def test_the_largest_launch_is_kept_though_it_is_not_costly(tmp_path):
+    costly = [("k", 10, size) for size in (1, 2, 3)]
+    assert "k31" in play(tmp_path, [*costly * 10, ("k", 1, 999), *costly * 10], 1)[0]
 
 
 @pytest.mark.parametrize("cost_ms", [50, 400, 3_000])

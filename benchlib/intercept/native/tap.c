@@ -1,10 +1,10 @@
 /* Under `benchlib tune` alone, the tap stands before every hook, and shows tuning/tap/listener.py the
- * programs that are built and a few launches of each kernel.
+ * programs that are built and some launches of each kernel.
  *
  * Launches are counted all the time, on any thread. Only the rare events take the GIL.
  */
 
-enum { PROGRAM_BINARIES = 0x1166, MAX_COUNTED = 1 << 20, ALL_SHOWN = 64, TOLD_BYTES = 64 << 20 };
+enum { PROGRAM_BINARIES = 0x1166, MAX_COUNTED = 1 << 20, TOLD_BYTES = 64 << 20 };
 
 /* ---- Skipping. To record and save a command takes longer than a tiny launch does. So once a
  * program has enqueued too many for its time, only short stretches of calls are recorded. ---- */
@@ -41,23 +41,26 @@ static Queue *suit_profiling(const Driver *driver, word handle) {
 
 /* ---- Which launches are shown ---- */
 
-/* For each kernel at each pair of sizes: all launches, and those skipped since one was shown. */
-static Table launches = {.limit = MAX_COUNTED}, skipped = {.limit = MAX_COUNTED};
+enum { ALL_SHOWN = 64, MOST_SHOWN = 2048 };
+
+/* For each kernel at each pair of sizes: all launches, and since one was shown, all and the skipped. */
+static Table launches = {.limit = MAX_COUNTED}, unshown = {.limit = MAX_COUNTED},
+             skipped = {.limit = MAX_COUNTED};
+static atomic_bool listener_has_time; /* Its latest answer. */
 
 typedef struct {
     Label *code; /* NULL unless it is shown. */
     u64 kind;
-    word program, count, skipped;
+    word program, stands_for, skipped;
     bool is_unusual;
 } Shown;
 
 static size_t bytes_of_size(const word *a) { return Py_MIN((uint32_t)a[2], 3) * sizeof(size_t); }
 
-/* The first launches are all shown, and then four in each doubling of their count. Returns how many
- * this one stands for, or 0 if it is not one of those. */
-static word stands_for(word count) {
-    word step = count <= ALL_SHOWN ? 1 : (word)1 << (61 - __builtin_clzl(count - 1));
-    return count % step ? 0 : step;
+/* The first launches are all shown, and then four in each doubling of their count. */
+static bool is_regular(word count) {
+    if (count <= (listener_has_time && !is_skipping ? MOST_SHOWN : ALL_SHOWN)) return true;
+    return count % ((word)1 << (61 - __builtin_clzl(count - 1))) == 0;
 }
 
 /* Under `lock`. Whether a scalar changes for the first time, as for a loop's short last step. */
@@ -82,11 +85,13 @@ static Shown count_launch(Call *call, bool skips) {
     u64 kind = mix_bytes(kernel->code->hash, (void *)a[4], a[4] ? bytes_of_size(a) : 0);
     kind = mix_bytes(kind, (void *)a[5], a[5] ? bytes_of_size(a) : 0);
     word count = table_get(&launches, kind) + 1, before = table_get(&skipped, kind);
-    bool unusual = is_unusual(kernel), shown = unusual || stands_for(count) || (before && !skips);
+    bool unusual = is_unusual(kernel), shown = unusual || is_regular(count) || (before && !skips);
+    word stands_for = table_get(&unshown, kind) + 1;
     table_set(&launches, kind, count);
+    table_set(&unshown, kind, shown ? 0 : stands_for);
     table_set(&skipped, kind, skips && !shown ? before + 1 : 0);
     Label *code = shown ? hold(kernel->code) : NULL;
-    return (Shown){code, kind, kernel->program, count, before, unusual};
+    return (Shown){code, kind, kernel->program, stands_for, before, unusual};
 }
 
 /* ---- Telling the listener ---- */
@@ -106,7 +111,9 @@ static void tell(const char *format, ...) {
     va_list details;
     va_start(details, format);
     is_in_listener = true;
-    Py_XDECREF(PyObject_CallFunction(tap_listener, "N", Py_VaBuildValue(format, details)));
+    PyObject *answer = PyObject_CallFunction(tap_listener, "N", Py_VaBuildValue(format, details));
+    listener_has_time = answer == Py_True;
+    Py_XDECREF(answer);
     is_in_listener = false;
     va_end(details);
     PyErr_Fetch(&type, &error, &trace);
@@ -120,9 +127,9 @@ static void tell(const char *format, ...) {
 static word show_launch(Call *call, Shown shown) {
     word *a = call->arguments, our_event = 0;
     size_t size = bytes_of_size(a);
-    tell("s(kkky#kkkkiiy#y#y#y#)", "before_launch", a[0], a[1], shown.program, shown.code->text,
-         shown.code->size, shown.kind, shown.count, stands_for(shown.count), shown.skipped,
-         shown.is_unusual, awaited_user_events > 0, a[3], size, a[4], size, a[5], size, a[7],
+    tell("s(kkky#kkkiiy#y#y#y#)", "before_launch", a[0], a[1], shown.program, shown.code->text,
+         shown.code->size, shown.kind, shown.stands_for, shown.skipped, shown.is_unusual,
+         awaited_user_events > 0, a[3], size, a[4], size, a[5], size, a[7],
          (uint32_t)a[6] * sizeof(word));
     if (!a[8]) a[8] = (word)&our_event;
     word result = enqueue(call);

@@ -46,10 +46,8 @@ class Call(NamedTuple):
     label: bytes
     kind: int
     """A key for this kernel at these sizes."""
-    launches: int
-    """Of that kind, so far."""
     stands_for: int
-    """How many launches, if it is among those that are shown regularly. Else 0."""
+    """The launches of that kind since one was shown, with this one."""
     skipped: int
     """How many of its kind went unrecorded, since one was shown."""
     is_unusual: bool
@@ -103,12 +101,20 @@ class Tap:
         self._started_ns = self._entered_ns = now_ns()
         self._spent_ns = 0
 
-    def handle(self, event: str, *details: object) -> None:
-        """Calls the method that native/tap.c names."""
+    def handle(self, event: str, *details: object) -> bool:
+        """Calls the method that native/tap.c names. Returns whether to show every launch."""
         self._entered_ns = now_ns()
         with suppress(cl.Error):
             getattr(self if hasattr(self, event) else self._programs, event)(*details)
-        self._spent_so_far_ns()
+        return self._has_time_for_all()
+
+    def _has_time_for_all(self) -> bool:
+        return self._keeping.has_time_for_all(*self._times_ns())
+
+    def _times_ns(self) -> tuple[int, int]:
+        """Of capturing, and of the program itself."""
+        spent_ns = self._spent_so_far_ns()
+        return spent_ns, self._entered_ns - self._started_ns - spent_ns
 
     def _spent_so_far_ns(self) -> int:
         before, self._entered_ns = self._entered_ns, now_ns()
@@ -171,21 +177,19 @@ class Tap:
         whole, local = _words(call.global_size), _words(call.local_size)
         if self._only not in (None, name) or whole is None or 0 in whole:
             return
-        variant = self._keeping.variant((name, known_as.digest or call.program), (whole, local))
-        variant.launches, variant.kind = variant.launches + call.stands_for, call.kind
+        known = name, known_as.digest or call.program
+        variant = self._keeping.count(known, (whole, local), call.stands_for)
+        kernel, variant.kind = variant.kernel, call.kind
         unseen = variant.launches - variant.seen_at
         # If a program is built again and again, every launch is shown. Thin those out likewise.
-        is_regular = call.stands_for and unseen >= variant.seen_at // 10 - 6
+        is_regular = unseen >= variant.seen_at // 10 - 6 or self._has_time_for_all()
         if not (is_regular or call.is_unusual or call.skipped):
             return
         self._read_times()
         if self._noted_ns is not None and now_ns() - self._noted_ns > NOTE_EVERY_NS:
             self.note_skipping()
         seen = self._launching[get_ident()] = Seen(variant, unseen, call.skipped)
-        is_first, variant.kernel.is_new = variant.kernel.is_new, False
-        variant.seen_at = variant.launches
-        if not (is_regular or call.is_unusual):
-            return
+        variant.seen_at, is_first = variant.launches, kernel.launches == 1
 
         with self._refusing(name):
             queue = cl.CommandQueue.from_int_ptr(call.queue)
@@ -196,8 +200,7 @@ class Tap:
                 with self._uncounted():
                     queue.finish()
                 self._read_times()
-            spent_ns = self._spent_so_far_ns()
-            own_ns = now_ns() - self._started_ns - spent_ns
+            spent_ns, own_ns = self._times_ns()
             # A kernel may be launched only once, and turn out to be the costliest.
             is_cheap = is_first and self._keeping.has_free_place and self._contents.is_quick
             if not (is_cheap or self._keeping.wants(variant, call.is_unusual, spent_ns, own_ns)):
@@ -206,8 +209,9 @@ class Tap:
                 raise Uncapturable("benchlib did not see its program being built")
             tapped = map(Tapped._make, self._native.tapped_arguments(call.kernel))
             arguments, spans = describe(list(tapped))
-            variant.tried_at, variant.nbytes = variant.launches, sum(span.size for span in spans)
-            check_room(variant.nbytes, self._staging)
+            variant.tried_at, kernel.tried_at = variant.launches, kernel.launches
+            kernel.nbytes = sum(span.size for span in spans)
+            check_room(kernel.nbytes, self._staging)
             with self._uncounted():
                 prepare(spans, queue)
                 for event in awaited:
@@ -226,9 +230,10 @@ class Tap:
                 arguments,
                 (),
                 known_as.digest,
-                max(variant.launches, call.launches),
+                variant.launches,
                 is_first,
                 bool(call.is_unusual),
+                position=kernel.launches,
                 platform=queue.device.platform.name,
                 twin=twins.index(queue.device) if queue.device in twins else 0,
                 environment=self._own_settings(),
@@ -263,12 +268,7 @@ class Tap:
             queue.finish()
         duration_ns = _duration_ns(seen.event)
         seen.variant.add_time(duration_ns, seen.stands_for, seen.skipped)
-        captured = Captured(
-            folder, duration_ns * launch.number, launch.on_zeros, seen.variant.nbytes
-        )
-        if not self._keeping.would_keep(seen.variant, captured, launch.is_unusual):
-            shutil.rmtree(folder)
-            return
+        self._keeping.waited_ns += duration_ns
         memories = []
         for index, span in enumerate(spans):
             if changed := (digest := digest_of(span, queue)) != digests[index]:
@@ -276,8 +276,17 @@ class Tap:
             memories.append(Memory(span.size, changed, span[0].image))
         launch = attrs.evolve(launch, memories=tuple(memories), duration_ns=duration_ns)
         files.write_launch(folder, launch)
-        captured = captured._replace(cost_ns=self._spent_so_far_ns() - spent_ns)
-        self._keeping.keep(seen.variant, captured, launch.is_first, launch.is_unusual)
+        captured = Captured(
+            folder,
+            seen.variant,
+            launch.position,
+            weight_ns=duration_ns * launch.number,
+            nbytes=sum(memory.size for memory in memories),
+            cost_ns=self._spent_so_far_ns() - spent_ns,
+            on_zeros=launch.on_zeros,
+            is_unusual=launch.is_unusual,
+        )
+        self._keeping.keep(captured)
 
     def _read_times(self) -> None:
         while self._untimed and self._untimed[0].event.command_execution_status <= 0:

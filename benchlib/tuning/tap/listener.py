@@ -42,14 +42,16 @@ def start(notes: str) -> Callable[[Snapshot], Snapshot] | None:
 
         return Tap(native, only, Path(staging), Path(notes), settings)
 
-    def listen(event: str, *details: object) -> None:
+    def listen(event: str, *details: object) -> bool:
         try:
             with bill_to(ACCOUNT):
-                tap().handle(event, *details)
+                shows_all = tap().handle(event, *details)
                 if event == "note_build":
                     files.note_build()
+                return shows_all
         except Exception as error:
             absorb(error)
+            return False
 
     def finish(snapshot: Snapshot) -> Snapshot:
         try:

@@ -40,6 +40,7 @@ class Worker:
         """Loads an input, and runs the original on it."""
         self._original = given.reference or given.launch.original
         self._is_odd = given.scrambling != "none"
+        self._is_usual = given.is_main and not self._is_odd
         vars(self).pop("_loaded", None)  # There may be no room for two.
         self._loaded = loaded = Loaded(self._device, self._sources, given.launch)
         scrambled = [m for m in loaded.memories if _is_scrambled(m, given.scrambling)]
@@ -63,20 +64,25 @@ class Worker:
             )
         duration_ns = min(first_ns, self._repeat_original(MAX_RUNS, NOISE_S * given.is_main))
 
-        inside = [found for (_, is_guard), found in self._noise.items() if not is_guard]
         writable = (memory for memory in loaded.memories if memory.parameter.writes)
         return Baseline(
             self._device.handle.name.strip(),
             self._device.is_own,
             loaded.limits(),
             duration_ns,
-            noise=max(inside, default=None),
-            is_erratic=not all(map(self._is_rounding, inside)),
+            noise=max(self._inner_noise(), default=None),
+            is_erratic=self.is_erratic(),
             overrun=next((found for (_, is_guard), found in self._noise.items() if is_guard), None),
             from_program=self._worst(from_program),
             has_effect=any(memory.is_changed for memory in loaded.memories),
             unscrambled=tuple(m.parameter.name for m in writable if m not in scrambled),
         )
+
+    def _inner_noise(self) -> list[Difference]:
+        return [found for (_, is_guard), found in self._noise.items() if not is_guard]
+
+    def is_erratic(self) -> bool:
+        return not all(map(self._is_rounding, self._inner_noise()))
 
     def _repeat_original(self, runs: int, seconds: float) -> int:
         """Notes how its results vary. Returns its shortest duration."""
@@ -118,9 +124,13 @@ class Worker:
         return self._loaded.has_new_scalars
 
     def _judge(self) -> Difference | None:
-        """The order of atomic sums may vary only now and then, so a near miss takes more runs."""
+        """The order of atomic sums may vary only now and then, so a near miss takes more runs.
+
+        So does any miss on another input, on which the original may have a race.
+        """
         worst = self._worst(found := self._differences())
-        if worst and worst.relative <= ROUNDING and self._sources.may_have_atomics:
+        is_near = worst and worst.relative <= ROUNDING and self._sources.may_have_atomics
+        if is_near or (worst and not self._is_usual):
             self._repeat_original(MAX_DOUBTING_RUNS, DOUBTING_S)
         return self._worst(found)
 
