@@ -65,6 +65,16 @@ def test_the_largest_launch_is_kept_though_it_is_not_costly(tmp_path):
     assert "k31" in play(tmp_path, [*costly * 10, ("k", 1, 999), *costly * 10], 1)[0]
 
 
+def test_a_small_launch_with_an_unusual_scalar_is_kept_when_spare_ones_are_not(tmp_path):
+    keeping = Keeping()
+    for position in range(1, 7):
+        variant = keeping.count(("k", None), ((1,), None), 1)
+        assert keeping.wants(variant, True, 900 * MS, 0)
+        variant.tried_at = position
+        keeping.keep(Captured(tmp_path / str(position), variant, position, 1, 8, 0, False, True))
+    assert len(variant.kernel.captures) == 6
+
+
 @pytest.mark.parametrize("cost_ms", [50, 400, 3_000])
 def test_capturing_adds_half_the_run_beyond_the_launches_that_are_tuned(tmp_path, cost_ms):
     step = [(name, 30 if name == "g" else 1) for name in "abcdefghijk"]

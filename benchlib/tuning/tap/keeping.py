@@ -25,6 +25,8 @@ LEAST_SHARE = 0.1
 MAX_KERNELS, MAX_SIZES = 8, 3
 MAX_SPARES, MAX_SPARE_BYTES, MAX_UNUSUAL = 256, 64_000_000, 2
 """Of each kernel. So many unusual launches may be of any size."""
+SMALL_BYTES = 8_000_000
+"""Further unusual launches may be so large. There is at most one for each parameter."""
 EXTRA_SHARE, LEAST_EXTRA_NS = 0.2, 1_000_000_000
 """What capturing may take, beyond the launches that will be tuned: of the program's own time."""
 FOR_ALL, FOR_SPARES = 0.4, 0.8
@@ -79,9 +81,11 @@ class Kernel:
         if captured.position > 1:  # The first may be a warm-up.
             self._note_if_typical(captured)
         rivals = [*self.captures, captured]
+        unusual = [each for each in rivals if each.is_unusual]
         needed = {
             *(each for each in rivals if each.position == 1),
-            *[each for each in rivals if each.is_unusual][:MAX_UNUSUAL],
+            *unusual[:MAX_UNUSUAL],
+            *(each for each in unusual if each.nbytes <= SMALL_BYTES),
             *self.typical.values(),
         }
         needed.add(max(rivals, key=lambda each: (each.variant.items, each in needed)))
@@ -186,7 +190,8 @@ class Keeping:
         is_due &= not _is_out(variant, kernel.typical, MAX_SIZES)
         is_due &= variant.launches > 1 or kernel.sizes <= 2 * MAX_SIZES
         is_largest = all(variant.items >= STEP * each.variant.items for each in kernel.captures)
-        is_unusual &= sum(each.is_unusual for each in kernel.captures) < MAX_UNUSUAL
+        if kernel.nbytes > SMALL_BYTES:
+            is_unusual &= sum(each.is_unusual for each in kernel.captures) < MAX_UNUSUAL
         if is_due or is_largest or is_unusual:
             return spent <= 1
         is_late = is_tuned and kernel.launches >= STEP * kernel.tried_at

@@ -151,7 +151,7 @@ class Worker:
         for memory in *self._loaded.memories, *scratch:
             if memory.is_changed or memory in self._spoiled or memory in scratch:
                 memory.restore(with_guards=memory in self._spoiled)
-        if self._is_odd:
+        if self._is_odd or (not self._is_usual and self._sources.may_have_local_memory):
             self._device.soil_local_memory()
         duration_ns = self._loaded.run(choice, self._patience_s, limit_s)
         for memory in self._loaded.memories:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from itertools import product
 from math import inf, prod
 from pathlib import Path
@@ -59,6 +59,10 @@ class Sources:
     @property
     def may_have_atomics(self) -> bool:
         return not self.original or bool(re.search(r"\batom(ic)?_|\batom\.", self.original))
+
+    @cached_property
+    def may_have_local_memory(self) -> bool:
+        return bool(re.search(r"\b(__)?local\b", self.original + self._edited))
 
     def text(self, choice: Choice) -> str:
         return self._edited if choice.edited else self.original
