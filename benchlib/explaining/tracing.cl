@@ -1,5 +1,5 @@
-/* What a traced kernel calls. tracing.py says how its scratch buffer is laid out. */
-#define BL_INLINE __attribute__((always_inline))
+/* What a traced kernel calls. tracing.py says how its scratch buffer is laid out, and defines
+ * BL_INLINE. */
 
 #define BL_MEMORY(space)                                                                         \
     uint bl_hash_##space(const space uchar *bytes, uint size)                                    \
@@ -43,8 +43,9 @@ void bl_raise(global uint *most, uint value)
 }
 
 /* Offsets are from the start of the first storage that the access may touch. */
-void bl_add_access(global uint *total, global ulong *strays, uint count, uint size, ulong low,
-                   ulong high, int is_low_inside, int is_high_inside, ulong room, ulong item)
+BL_INLINE void bl_add_access(global uint *total, global ulong *strays, uint count, uint size,
+                             ulong low, ulong high, int is_low_inside, int is_high_inside,
+                             ulong room, ulong item)
 {
     if (!count) return;
     bl_add(total, count);

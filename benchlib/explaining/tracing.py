@@ -22,6 +22,8 @@ SLOTS = 64
 """Groups take turns at so many copies of the totals, or their atomics would queue up."""
 TOTAL_WORDS, STRAY_WORDS = 3, 6
 LEAST_DEPTH, MOST_DEPTH, LOG_BYTES = 4, 64, 32 << 20
+MOST_INLINED = 32
+"""Of accesses. Inlining makes a traced kernel faster to run, and slower to build."""
 
 
 class Layout:
@@ -58,7 +60,9 @@ class Layout:
 def traced(anatomy: Anatomy, setting: Setting, sample: Sample, layout: Layout) -> Rewritten:
     code = Instrumented(anatomy, setting, unrolls=False)
     code.types = "typedef struct { uint count, size; ulong low, high; } bl_access;"
-    code.functions = Path(__file__).with_suffix(".cl").read_text("ascii")
+    inlining = "always_inline" if len(anatomy.accesses) <= MOST_INLINED else "noinline"
+    code.functions = f"#define BL_INLINE __attribute__(({inlining}))\n"
+    code.functions += Path(__file__).with_suffix(".cl").read_text("ascii")
     code.fields.append("global ulong *record; uint depth; ushort barriers;")
     code.at_start.append(_finding_the_record(sample, layout, setting.choice.global_size))
     slot = f"bl->scratch + BL_GROUP % {SLOTS} * {layout.slot_words}"
