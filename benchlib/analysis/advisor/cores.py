@@ -8,6 +8,9 @@ from benchlib.analysis.advisor.case import Case
 from benchlib.analysis.advisor.savings import own_ns
 from benchlib.analysis.advisor.stalls import Stall
 
+USUAL_QUEUEING = 0.05
+"""The share of its time that a thread may wait for a core on an idle machine, as it wakes."""
+
 
 def gain_on_free_cores(case: Case, stalls: list[Stall], are_dropped: bool, gain_ns: int) -> int:
     """A replay's gain, less the part of it for which no core is free."""
@@ -16,6 +19,7 @@ def gain_on_free_cores(case: Case, stalls: list[Stall], are_dropped: bool, gain_
     start_ns = min(stall.wait.start_ns for stall in stalls)
     span_ns = max(stall.wait.end_ns + stall.work_ns for stall in stalls) - start_ns
     queued_ns = case.snapshot.processes[0].queued_ns * span_ns / (case.snapshot.elapsed_ns or 1)
+    queued_ns = max(queued_ns - USUAL_QUEUEING * span_ns, 0)
 
     # As far as threads already wait for a core, more work at once only makes them wait longer.
     overlap_ns = sum(stall.overlap_ns for stall in stalls)
