@@ -22,8 +22,9 @@ SLOTS = 64
 """Groups take turns at so many copies of the totals, or their atomics would queue up."""
 TOTAL_WORDS, STRAY_WORDS = 3, 6
 LEAST_DEPTH, MOST_DEPTH, LOG_BYTES = 4, 64, 32 << 20
-MOST_INLINED = 32
-"""Of accesses. Inlining makes a traced kernel faster to run, and slower to build."""
+MOST_INLINED, MOST_INLINED_AND_COPIED = 32, 10
+"""Of accesses. Inlining makes a traced kernel faster to run and slower to build, above all where
+PoCL copies the code between barriers."""
 
 
 class Layout:
@@ -60,7 +61,9 @@ class Layout:
 def traced(anatomy: Anatomy, setting: Setting, sample: Sample, layout: Layout) -> Rewritten:
     code = Instrumented(anatomy, setting, unrolls=False)
     code.types = "typedef struct { uint count, size; ulong low, high; } bl_access;"
-    inlining = "always_inline" if len(anatomy.accesses) <= MOST_INLINED else "noinline"
+    is_copied = setting.is_pocl and anatomy.kernel.builtin_calls(SYNCHRONISING)
+    most = MOST_INLINED_AND_COPIED if is_copied else MOST_INLINED
+    inlining = "always_inline" if len(anatomy.accesses) <= most else "noinline"
     code.functions = f"#define BL_INLINE __attribute__(({inlining}))\n"
     code.functions += Path(__file__).with_suffix(".cl").read_text("ascii")
     code.fields.append("global ulong *record; uint depth; ushort barriers;")
