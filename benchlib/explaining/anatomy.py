@@ -83,6 +83,10 @@ class Anatomy:
                 deciders.update(n for n in above[: above.index(loop)] if n.kind == "choice")
         return set().union(*(self.ingredients.of(each.parts[0]) for each in deciders))
 
+    @cached_property
+    def steering(self) -> set[Node]:
+        return self.in_addresses | self.in_loop_conditions
+
     def is_steady(self, value: Node) -> bool:
         """Whether there is a loop round it, and nothing in that loop changes it."""
         kernel, ingredients = self.kernel, self.ingredients

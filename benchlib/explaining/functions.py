@@ -31,8 +31,7 @@ def costly_functions(case: Case) -> Functions | None:
         if case.trace.runs(call) and not _OF_ANOTHER_TYPE.fullmatch(call.token.text)
     ]
     work = sum(operations_of(call) * case.trace.runs(call) for call in calls)
-    steering = case.anatomy.in_loop_conditions | case.anatomy.in_addresses
-    if work <= LEAST_SHARE * case.operations() or steering.intersection(calls):
+    if work <= LEAST_SHARE * case.operations() or case.anatomy.steering.intersection(calls):
         return None
     code = case.rewrite()
     for call in calls:

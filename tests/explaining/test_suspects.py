@@ -46,11 +46,11 @@ PRODUCT = """kernel void k(global const float *a, global const float *b, global 
 
 def test_a_matrix_product_with_its_axes_the_wrong_way(suspected):
     arguments = floats(), floats(), floats(), np.int32(N)
-    gpu, cpu = suspected(PRODUCT % ("i", "j"), (N, N), (32, 4), *arguments)
+    gpu, cpu = suspected(PRODUCT % ("i", "j"), (N, 64), (32, 4), *arguments)
     assert list(gpu) == [("strided access", 5)]
     strided = gpu["strided access", 5]
     assert "read a[i * n + k] 1,024 bytes apart, and fetch 8 times" in strided.evidence
-    assert strided.change == "Let axis 0 run over j, and axis 1 over i"
+    assert strided.change == "Let axis 0 run over j, and axis 1 over i, and swap their global sizes"
     assert "Store b transposed" in cpu["strided access", 6].change
 
 

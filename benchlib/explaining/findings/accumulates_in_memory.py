@@ -44,7 +44,7 @@ def _is_read_meanwhile(case: Case, store: Access) -> bool:
 
 
 def _kept_private(case: Case, found: list[Access]) -> Iterator[Experiment]:
-    steering = case.anatomy.in_addresses | case.anatomy.in_loop_conditions
+    steering = case.anatomy.steering
     if any(not each.operand.type.name or case.anatomy.steers(each, steering) for each in found):
         return
     code, numbers = case.rewrite(), dict[str, int]()

@@ -12,6 +12,8 @@ from benchlib.opencl_c.syntax import Node
 
 KIND = "needless barrier"
 
+_FULL = "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)"
+
 
 def suspect(case: Case) -> Iterator[Suspect]:
     barriers = list(filter(case.trace.runs, case.kernel.builtin_calls(BARRIER)))
@@ -24,7 +26,8 @@ def suspect(case: Case) -> Iterator[Suspect]:
         for event in events
         for storage in event.access.storages
     }
-    shared.update(s for access in case.accesses if access.is_atomic for s in access.storages)
+    for access in case.anatomy.accesses:  # These are there to be shared, whatever a sample shows.
+        shared.update(access.storages if access.is_atomic or access.space == "local" else ())
     if shared:
         barriers = [each for each in barriers if _guards_no_store(case, each, shared)]
         evidence = "Nothing in the loop round this barrier stores to memory that work items share"
@@ -44,9 +47,6 @@ def suspect(case: Case) -> Iterator[Suspect]:
         barriers.sort(key=case.trace.runs, reverse=True)
         experiment = Experiment(code.finished(), must_agree=True)
         yield Suspect(KIND, [each.token.line for each in barriers], evidence, change, [experiment])
-
-
-_FULL = "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)"
 
 
 def _guards_no_store(case: Case, barrier: Node, shared: set[Node]) -> bool:

@@ -21,7 +21,7 @@ LEAST_SPEEDUP = 1.5
 
 
 def suspect(case: Case) -> Iterator[Suspect]:
-    steering = case.anatomy.in_addresses | case.anatomy.in_loop_conditions
+    steering = case.anatomy.steering
     sums = accumulates_in_memory.accesses(case)
     loads = [each for each in case.busy("global") if not each.stores and each not in sums]
     found = [a for a in loads if _reuse(case, a) >= LEAST_REUSE and a.node not in steering]

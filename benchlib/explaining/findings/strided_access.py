@@ -123,23 +123,13 @@ def _between_neighbours(case: Case, found: list[Access]) -> str:
 
 
 def _for_neighbours(case: Case, access: Access) -> str:
-    pattern, group, name = case.pattern(access), case.setting.group, case.anatomy.name_of_axis
+    pattern, group = case.pattern(access), case.setting.group
     short = [d for d, stride in enumerate(pattern.by_axis) if _is_short(case, access, stride)]
     short = short or [axis for axis, stride in enumerate(pattern.by_axis) if axis and stride == 0]
     if short == [0] and group[0] < 16:
         return f"Make the groups at least 32 wide on axis 0, where they now have {group[0]}"
     if short and short[0]:
-        others = [
-            each for each in case.busy("global") if case.repeats(each) >= case.repeats(access)
-        ]
-        strides = [(each, case.pattern(each).by_axis) for each in others]
-        for other, by_axis in strides:
-            if _is_short(case, other, by_axis[0]) and abs(by_axis[short[0]] or 0) >= LINE_BYTES:
-                return (
-                    f"Swapping the axes would do the same to {case.quoted(other)}. So use groups "
-                    "that are about square, or pass the values through a tile in local memory"
-                )
-        return f"Let axis 0 run over {name(short[0])}, and axis {short[0]} over {name(0)}"
+        return _for_axes(case, access, short[0])
     if access.node.kind == "member" and not access.is_component:
         return f"Give each member of {access.names} an array of its own"
     change = f"Store {access.names} in another order, with the elements of neighbours side by side"
@@ -148,3 +138,18 @@ def _for_neighbours(case: Case, access: Access) -> str:
             f"{change}, or let neighbouring work items share the loop, and take turns at elements"
         )
     return change
+
+
+def _for_axes(case: Case, access: Access, axis: int) -> str:
+    """Along `axis`, the access has no stride to speak of."""
+    for other in case.busy("global"):
+        first, then = (case.pattern(other).by_axis[each] for each in (0, axis))
+        would_suffer = _is_short(case, other, first) and abs(then or 0) >= LINE_BYTES
+        if would_suffer and case.repeats(other) >= case.repeats(access):
+            return (
+                f"Swapping the axes would do the same to {case.quoted(other)}. So use groups "
+                "that are about square, or pass the values through a tile in local memory"
+            )
+    name, whole = case.anatomy.name_of_axis, case.setting.choice.global_size
+    sizes = ", and swap their global sizes" if whole[0] != whole[axis] else ""
+    return f"Let axis 0 run over {name(axis)}, and axis {axis} over {name(0)}{sizes}"
