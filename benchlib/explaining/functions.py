@@ -41,4 +41,5 @@ def costly_functions(case: Case) -> Functions | None:
 
 
 def _first_argument(code: Instrumented, call: Node, text: str) -> str:
-    return f"((__typeof__({text}))({code.text(call.parts[0])}))"
+    first, *others = map(code.text, call.parts)
+    return f"({''.join(f'(void)({each}), ' for each in others)}(__typeof__({text}))({first}))"

@@ -66,7 +66,8 @@ class Prices:
         if any(each.choice in self._disagreeing for each in suspect.experiments):
             return None
         timed = [each for each in suspect.experiments if each.choice in self._durations]
-        best = max(timed, key=self.gain, default=None)
+        clear = [e for e in timed if not e.is_mixed and self.gain(e) >= suspect.least_speedup]
+        best = max(clear or timed, key=self.gain, default=None)
         gain = self.gain(best) if best else self.original_ns / (self.limit_ns or 1)
         if gain < suspect.least_speedup:
             return None

@@ -53,7 +53,9 @@ def _is_most(case: Case, some: list[Access], accesses: list[Access]) -> bool:
 
 
 def _moved(address: str, size: int, keeps_work: bool, old: str) -> str:
-    return f"{address} + {size} * ((uint)(size_t)({old}) & bl->zero)" if keeps_work else address
+    if keeps_work:
+        return f"{address} + {size} * ((uint)(size_t)({old}) & bl->zero)"
+    return f"((void)({old}), {address})"  # It may count a loop's turns, as `a[i++]` does.
 
 
 def _would_lose_work(case: Case, access: Access) -> bool:
@@ -61,8 +63,6 @@ def _would_lose_work(case: Case, access: Access) -> bool:
     follows from a load out of its loop. Hiding the address from it takes time of its own."""
     ingredients = case.anatomy.address_of(access)
     if any(other.node in ingredients for other in case.accesses):
-        return True
-    if any(node.kind == "assignment" for node in access.node.walk()):  # As in `*p++`.
         return True
     if (loop := case.kernel.loop_round(access.node)) is None:
         return False

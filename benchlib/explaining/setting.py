@@ -57,4 +57,4 @@ class Rewritten(Choice):
 
     @property
     def build(self) -> Hashable:
-        return self.source
+        return self.source, self.options

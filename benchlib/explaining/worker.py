@@ -10,6 +10,7 @@ import pyopencl as cl
 from benchlib.explaining.setting import Given, Rewritten, Setting
 from benchlib.hardware.isolated import serve
 from benchlib.tuning.differences import Difference
+from benchlib.tuning.includes import split_options
 from benchlib.tuning.launch import Choice, Size
 from benchlib.tuning.trials import Baseline
 from benchlib.tuning.worker.__main__ import Worker
@@ -91,7 +92,7 @@ class Examining(Worker):
 
     def _bind(self, choice: Rewritten) -> None:
         given = self._loaded.bound(self._original)[1]
-        options = self._sources.for_build(self._original)[1] if choice.takes is None else ""
+        options = split_options(choice.options)[0]
         program = self._device.build(choice.source, f"{options} -w")
         scratch = cl.Buffer(self._device.context, 0, choice.scratch_bytes)
         cl.enqueue_fill_buffer(self._device.queue, scratch, bytes(8), 0, choice.scratch_bytes)

@@ -71,7 +71,10 @@ def test_an_experiment_that_cannot_be_trusted_gives_no_figure():
         wrong=[Experiment(taking(2, "differs"), must_agree=True)],
         mixed=[Experiment(taking(3), is_mixed=True)],
         cleared=[Experiment(taking(9.9), is_mixed=True)],
-        partial=[Experiment(taking(5), is_partial=lambda _: True)],
+        partial=[
+            Experiment(taking(5), is_partial=lambda _: True),
+            Experiment(taking(2), is_mixed=True),
+        ],
     )
     assert list(found) == ["partial", "crashed", "mixed"]
     assert not any(each.speedup for each in found.values())

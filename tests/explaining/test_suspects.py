@@ -138,7 +138,7 @@ def test_a_small_launch_with_a_private_array_and_barriers_that_order_nothing(sus
     gpu, cpu = suspected(source, (64,), (64,), floats(), floats(), units=4)
     assert list(gpu) == [("too few work items", 4), ("needless barrier", 6), ("spills", 2)]
     assert ("too few work items", 4) in cpu
-    assert ("spills", 2) not in cpu
+    assert cpu["spills", 2].experiments[0].is_mixed
 
 
 def test_only_a_barrier_in_a_loop_without_stores_is_needless(suspected):
@@ -208,8 +208,8 @@ def test_what_only_looks_steady_or_private_is_no_suspect(suspected):
 def test_groups_that_load_the_same_values_reread_them(suspected):
     source = """kernel void k(global const float *in, constant float *weights, global float *out) {
         float sum = 0;
-        for (int j = 0; j < 16; j++)
-            sum += in[j * 256 + get_global_id(0)] * weights[j + get_global_id(1)];
+        for (int j = 0; j < 16;)
+            sum += in[j++ * 256 + get_global_id(0)] * weights[get_global_id(1)];
         out[get_global_id(1) * 256 + get_global_id(0)] = sum;
     }"""
     gpu, _ = suspected(source, (N, 8), (64, 1), floats(), floats(32), floats())

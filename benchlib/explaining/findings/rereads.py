@@ -12,6 +12,7 @@ from benchlib.explaining.findings import accumulates_in_memory
 from benchlib.explaining.findings.strided_access import LEAST_WASTE
 from benchlib.explaining.redirecting import redirected
 from benchlib.explaining.suspect import Experiment, Suspect, listed
+from benchlib.tuning.launch import Choice
 
 KIND = "rereads"
 LEAST_REUSE, LEAST_LOADS = 4, 8
@@ -36,8 +37,9 @@ def suspect(case: Case) -> Iterator[Suspect]:
     is_shared = case.reuse(found[0]) >= LEAST_REUSE
     if not case.setting.is_gpu:
         change += ". Its sums then need not wait for each other, either"
-        experiments.append(_reordered(case))
-        experiments = [each._replace(is_partial=lambda _: True) for each in experiments]
+        both = [Experiment(_reordered(each.choice), is_mixed=True) for each in experiments]
+        apart = [*experiments, Experiment(_reordered(case.setting.choice))]
+        experiments = [*(each._replace(is_partial=lambda _: True) for each in apart), *both]
     elif is_shared:
         names = listed(access.names for access in found)
         change = f"Load a tile of {names} into local memory once for each group, or let {outputs}"
@@ -59,9 +61,6 @@ def _reuse(case: Case, load: Access) -> float:
     return case.totals[load].bytes / max(len(case.totals[load].extent), 1)
 
 
-def _reordered(case: Case) -> Experiment:
+def _reordered(choice: Choice) -> Choice:
     """On a CPU the loads hide behind one long sum, unless the compiler may split that."""
-    choice = case.setting.choice
-    return Experiment(
-        attrs.evolve(choice, options=f"{choice.options} -cl-unsafe-math-optimizations")
-    )
+    return attrs.evolve(choice, options=f"{choice.options} -cl-unsafe-math-optimizations")
