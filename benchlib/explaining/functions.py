@@ -6,10 +6,11 @@ import re
 from functools import partial
 from typing import NamedTuple
 
+from benchlib.analysis.advisor.words import listed
 from benchlib.explaining.case import Case
 from benchlib.explaining.instrumented import Instrumented
 from benchlib.explaining.stretches import COSTLY_FUNCTIONS, operations_of
-from benchlib.explaining.suspect import Experiment, listed
+from benchlib.explaining.suspect import Experiment
 from benchlib.opencl_c.syntax import Node
 
 LEAST_SHARE = 0.2

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 import attrs
 
+from benchlib.analysis.advisor.words import listed
 from benchlib.explaining import functions
 from benchlib.explaining.explanation import Explanation
 from benchlib.explaining.lines import Line
 from benchlib.explaining.origins import Places
-from benchlib.explaining.suspect import listed
 from benchlib.model.units import duration, scaled, share
 from benchlib.render.text import pad, place, visible, width, wrap
 
@@ -47,7 +47,7 @@ def report(found: Explanation, subject: str, places: Places) -> Iterator[str]:
 
 def findings(found: Explanation, places: Places) -> Iterator[str]:
     for number, finding in enumerate(found.findings, 1):
-        where = listed(place(places.of(line)) for line in finding.lines) if finding.lines else ""
+        where = listed(place(places.of(line)) for line in finding.lines)
         title = finding.kind.capitalize() + (where and f" at {where}")
         yield from wrap(visible(f"{number}. {title}. {finding.text}"), CELLS, "   ")
 

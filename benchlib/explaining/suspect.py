@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from benchlib.tuning.launch import Choice
@@ -39,11 +39,3 @@ class Finding(NamedTuple):
     text: str
     speedup: float | None = None
     """The most that a fix may gain, as measured."""
-
-
-def listed(words: Iterable[str], most: int = 3) -> str:
-    """Such as "a, b and 4 more". Each is named once."""
-    *first, last = distinct = list(dict.fromkeys(words))
-    if len(distinct) > most:
-        first, last = distinct[: most - 1], f"{len(distinct) - most + 1} more"
-    return f"{', '.join(first)} and {last}" if first else last

@@ -17,6 +17,8 @@ from benchlib.tuning.worker.__main__ import Worker
 
 TRACING_SLOWDOWN = 100
 """A traced kernel is given so many times as long, before it counts as hung."""
+COMPILING_S = 30
+"""PoCL compiles at the launch."""
 
 _NOTING_THE_GROUP = """
     if (get_global_id(0) + get_global_id(1) + get_global_id(2) == 0)
@@ -77,9 +79,7 @@ class Examining(Worker):
     def trace(self, traced: Rewritten, baseline: Baseline) -> tuple[bytes, Difference | None]:
         """Its scratch buffer, and how its results differ from the kernel's own."""
         patience_s = self._patience_s
-        self._patience_s += (
-            TRACING_SLOWDOWN * baseline.duration_ns / 1e9 + 30
-        )  # PoCL compiles at the launch.
+        self._patience_s += TRACING_SLOWDOWN * baseline.duration_ns / 1e9 + COMPILING_S
         self._run(traced)
         self._patience_s, scratch = patience_s, bytearray(traced.scratch_bytes)
         cl.enqueue_copy(self._device.queue, scratch, self._loaded.bound(traced)[1][0])

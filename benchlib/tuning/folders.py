@@ -31,6 +31,7 @@ from benchlib.tuning.launch import (
 _WRITTEN = "written.json"
 """The size and the date of each file, as `tune` left it."""
 _SOURCES = KERNEL, ORIGINAL, BINARY
+_NAMES = *_SOURCES, LAUNCH, ORIGINS, RESULT, EXPLANATION
 _NUMBERED = f"{OTHERS}/[0-9][0-9][0-9]"
 _DATA = re.compile(r"memory\d+\.(before|after)\.bin")
 _JANITOR = """import os, shutil, sys
@@ -149,9 +150,7 @@ def _stamps(folder: Path) -> dict[str, str]:
     others = [folder / OTHERS, *folder.glob(_NUMBERED)]
     found = [each for each in others if each.is_symlink() or each.is_file()]
     for file in *folder.iterdir(), *folder.glob(f"{_NUMBERED}/*"):
-        if file.name in (*_SOURCES, LAUNCH, ORIGINS, RESULT, EXPLANATION) or _DATA.fullmatch(
-            file.name
-        ):
+        if file.name in _NAMES or _DATA.fullmatch(file.name):
             found.append(file)
     stats = {file.relative_to(folder).as_posix(): file.lstat() for file in sorted(found)}
     return {name: f"{stat.st_size} {stat.st_mtime_ns}" for name, stat in stats.items()}

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from benchlib.analysis.advisor.words import listed
 from benchlib.explaining.accesses import Access
 from benchlib.explaining.anatomy import SYNCHRONISING
 from benchlib.explaining.case import Case
-from benchlib.explaining.suspect import Experiment, Suspect, listed
+from benchlib.explaining.suspect import Experiment, Suspect
 
 KIND = "accumulates in memory"
 LEAST_TURNS = 4
@@ -25,7 +26,8 @@ def accesses(case: Case) -> list[Access]:
 
 
 def suspect(case: Case) -> Iterator[Suspect]:
-    stores = [access for access in accesses(case) if access.stores]
+    found = accesses(case)
+    stores = [access for access in found if access.stores]
     if stores and not any(_is_read_meanwhile(case, access) for access in stores):
         yield Suspect(
             KIND,
@@ -33,7 +35,7 @@ def suspect(case: Case) -> Iterator[Suspect]:
             f"Turn after turn, a loop stores to the same {listed(map(case.quoted, stores))}. The "
             "compiler cannot tell that no other pointer reads it",
             "Keep the value in a private variable, and store it once after the loop",
-            list(_kept_private(case, accesses(case))),
+            list(_kept_private(case, found)),
         )
 
 

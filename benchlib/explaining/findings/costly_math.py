@@ -10,10 +10,11 @@ from functools import partial
 from math import frexp
 from typing import NamedTuple
 
+from benchlib.analysis.advisor.words import listed
 from benchlib.explaining.case import Case
 from benchlib.explaining.instrumented import Instrumented
 from benchlib.explaining.stretches import COSTLY_FUNCTIONS
-from benchlib.explaining.suspect import Experiment, Suspect, listed
+from benchlib.explaining.suspect import Experiment, Suspect
 from benchlib.opencl_c.syntax import Node
 
 KIND = "costly math"
@@ -89,7 +90,7 @@ def _powers(case: Case, code: Instrumented) -> Iterator[_Part]:
             code.change(call, partial(_as_product, code, call, whole[call]))
         evidence = f"{case.kernel.quoted(calls[0])} calls the general pow for a whole exponent"
         given = (call for call in calls if _has_argument(case, call.parts[1]))
-        proviso = listed([f"{case.kernel.quoted(c.parts[1])} is {whole[c]}" for c in given] or [""])
+        proviso = listed(f"{case.kernel.quoted(c.parts[1])} is {whole[c]}" for c in given)
         yield _Part(
             calls, evidence, f"Multiply the base by itself{proviso and f', where {proviso}'}"
         )

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
+from benchlib.analysis.advisor.words import listed
 from benchlib.explaining.accesses import Access
 from benchlib.explaining.case import Case
 from benchlib.explaining.instrumented import Instrumented
-from benchlib.explaining.suspect import Experiment, Suspect, listed
+from benchlib.explaining.suspect import Experiment, Suspect
 
 KIND = "image reads"
 SCRATCH_FLOATS = 1 << 14

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from benchlib.analysis.advisor.words import listed
 from benchlib.explaining.case import Case
 from benchlib.explaining.findings.strided_access import LEAST_WASTE, is_ordered
 from benchlib.explaining.redirecting import redirected
-from benchlib.explaining.suspect import Suspect, listed
+from benchlib.explaining.suspect import Suspect
 from benchlib.model.units import scaled
 
 KIND = "scattered access"

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
+from benchlib.analysis.advisor.words import listed
 from benchlib.explaining.case import Case
-from benchlib.explaining.suspect import Experiment, Suspect, listed
+from benchlib.explaining.suspect import Experiment, Suspect
 from benchlib.opencl_c.syntax import Node, constant
 
 KIND = "spills"
