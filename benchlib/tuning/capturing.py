@@ -18,7 +18,7 @@ from benchlib.model.frozen import FrozenDict
 from benchlib.model.kinds import name_in_source
 from benchlib.model.snapshot import Snapshot
 from benchlib.runtime.drivers import driver_settings
-from benchlib.tuning import includes, skipped, trust
+from benchlib.tuning import includes, skipped, trust, usage
 from benchlib.tuning.launch import LAUNCH, ORIGINAL, Launch, read_launch, write_launch
 from benchlib.tuning.profile import Profile
 from benchlib.tuning.tap import files, listener
@@ -63,7 +63,7 @@ class Capture:
 
     def profile(self, snapshot: Snapshot) -> Profile:
         """Of the saved runs, merged."""
-        return Profile(snapshot, skipped.read(self._notes))
+        return Profile(snapshot, skipped.read(self._notes), usage.read(self._notes))
 
     def launches(self, name: str, profile: Profile) -> list[Path]:
         """The launch that stands for most of a kernel's time, and others to check a change on."""

@@ -110,7 +110,7 @@ class Launch:
     is_first: bool = optional(False)
     """Of all the kernel's launches."""
     is_unusual: bool = optional(False)
-    """One of its scalars had never changed before."""
+    """It was the first to change some scalar, to pass a buffer twice, or to have an offset."""
     on_zeros: bool = optional(False)
     duration_ns: int | None = optional(None)
     position: int = optional(0)

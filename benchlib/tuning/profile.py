@@ -17,6 +17,7 @@ from benchlib.analysis.speedups import what_if
 from benchlib.model.account import Operation, Variant
 from benchlib.model.distribution import Distribution
 from benchlib.model.errors import BenchlibError, BenchlibWarning
+from benchlib.model.frozen import FrozenDict
 from benchlib.model.kinds import name_in_source
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.source import Source, whole_line
@@ -24,6 +25,7 @@ from benchlib.tuning.launch import Launch, Size
 from benchlib.tuning.skipped import Skipped
 from benchlib.tuning.tap.keeping import LEAST_SHARE, MAX_TUNED
 from benchlib.tuning.tap.listener import ACCOUNT
+from benchlib.tuning.usage import Usage
 
 IDLE_SHARE = 0.25
 """Of the mean duration. A launch that took less is not typical."""
@@ -56,8 +58,15 @@ class _Site(NamedTuple):
 
 
 class Profile:
-    def __init__(self, snapshot: Snapshot, skipped: Iterable[Skipped] | None = None) -> None:
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        skipped: Iterable[Skipped] | None = None,
+        usages: Mapping[str, Usage] = FrozenDict(),
+    ) -> None:
         """`skipped` is None if all calls were recorded."""
+        self.usages = usages
+        """By the name that a kernel has in its source."""
         self._snapshot, self._has_all_calls = snapshot, skipped is None
         kernels = self.kernels = {o.name: o for o in operations(snapshot) if o.kind == "kernel"}
         for each in skipped or ():

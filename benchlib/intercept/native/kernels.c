@@ -11,8 +11,8 @@ enum { LAST_BIT = 62 }; /* As in model/effects.py. */
 typedef struct {
     Label label;
     uint32_t parameter_count;
-    bool was_launched; /* Like `has_changed`, only the tap keeps it. */
-    struct Parameter { char takes; bool has_changed; u64 last_digest; } parameters[];
+    bool was_launched, had_offset; /* Only the tap keeps these, `has_changed` and `was_shared`. */
+    struct Parameter { char takes; bool has_changed, was_shared; u64 last_digest; } parameters[];
 } Code;
 
 static Table codes = {.limit = MAX_LABELS, .release = drop_word};

@@ -63,18 +63,30 @@ static bool is_regular(word count) {
     return count % ((word)1 << (61 - __builtin_clzl(count - 1))) == 0;
 }
 
-/* Under `lock`. Whether a scalar changes for the first time, as for a loop's short last step. */
-static bool is_unusual(Object *kernel) {
+static bool shares_memory(const Object *kernel, uint32_t at) {
+    const Argument *all = kernel->arguments;
+    for (uint32_t i = 0; all[at].number > 0 && i < kernel->argument_count; i++)
+        if (i != at && all[i].number == all[at].number) return true;
+    return all[at].kind && strcmp(all[at].kind, "svm") == 0;
+}
+
+static bool is_first_time(bool happens, bool *has_happened) {
+    return happens && !*has_happened && (*has_happened = true);
+}
+
+/* Under `lock`. Whether a scalar changes for the first time, as for a loop's short last step, or a
+ * buffer is first passed twice, or an offset first given. See tuning/usage.py. */
+static bool is_unusual(Object *kernel, bool has_offset) {
     Code *code = (Code *)kernel->code;
-    bool found = false;
-    for (uint32_t i = 0; code->was_launched && i < kernel->argument_count; i++) {
+    bool found = is_first_time(has_offset, &code->had_offset);
+    for (uint32_t i = 0; i < kernel->argument_count; i++) {
         struct Parameter *parameter = &code->parameters[i];
         Argument *argument = &kernel->arguments[i];
-        if (argument->number < NO_OBJECT && argument->digest != parameter->last_digest)
-            found |= !parameter->has_changed, parameter->has_changed = true;
+        bool differs = argument->number < NO_OBJECT && argument->digest != parameter->last_digest;
+        found |= is_first_time(differs && code->was_launched, &parameter->has_changed);
+        found |= is_first_time(shares_memory(kernel, i), &parameter->was_shared);
     }
-    code->was_launched = true;
-    return found;
+    return found && code->was_launched;
 }
 
 /* Under `lock`. The first to be recorded after skipped ones is shown, as a sample of them. */
@@ -85,7 +97,9 @@ static Shown count_launch(Call *call, bool skips) {
     u64 kind = mix_bytes(kernel->code->hash, (void *)a[4], a[4] ? bytes_of_size(a) : 0);
     kind = mix_bytes(kind, (void *)a[5], a[5] ? bytes_of_size(a) : 0);
     word count = table_get(&launches, kind) + 1, before = table_get(&skipped, kind);
-    bool unusual = is_unusual(kernel), shown = unusual || is_regular(count) || (before && !skips);
+    bool unusual = is_unusual(kernel, a[3]);
+    bool shown = is_first_time(true, &((Code *)kernel->code)->was_launched);
+    shown |= unusual || is_regular(count) || (before && !skips);
     word stands_for = table_get(&unshown, kind) + 1;
     table_set(&launches, kind, count);
     table_set(&unshown, kind, shown ? 0 : stands_for);

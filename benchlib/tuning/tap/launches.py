@@ -23,7 +23,7 @@ from benchlib.model.units import scaled
 from benchlib.runtime.drivers import driver_settings
 from benchlib.runtime.originals import get_ident, now_ns
 from benchlib.tuning import launch as files
-from benchlib.tuning import skipped
+from benchlib.tuning import skipped, usage
 from benchlib.tuning.launch import Choice, Launch, Memory, Size
 from benchlib.tuning.tap.arguments import Span, Tapped, Uncapturable, describe
 from benchlib.tuning.tap.contents import Contents
@@ -51,7 +51,7 @@ class Call(NamedTuple):
     skipped: int
     """How many of its kind went unrecorded, since one was shown."""
     is_unusual: bool
-    """One of its scalars has changed for the first time."""
+    """For the first time a scalar has changed, a buffer is passed twice, or it has an offset."""
     awaits_user_event: bool
     """Whether an earlier command does, on any queue."""
     offset: bytes | None
@@ -92,6 +92,7 @@ class Tap:
         self._native, self._only, self._staging, self._notes = native, only, staging, notes
         self._settings, self._pid, self._id = settings, os.getpid(), os.urandom(8).hex()
         self._programs, self._keeping = Programs(), Keeping()
+        self._usage = usage.Noted(notes)
         self._contents = Contents(self._live_bytes, may_hold=only is None)
         self._noted_ns: int | None = None
         """When the skipped launches were last noted, if any call was skipped."""
@@ -177,6 +178,8 @@ class Tap:
         whole, local = _words(call.global_size), _words(call.local_size)
         if self._only not in (None, name) or whole is None or 0 in whole:
             return
+        tapped = list(map(Tapped._make, self._native.tapped_arguments(call.kernel)))
+        self._usage.add(name, usage.of_launch(tapped, whole, local, bool(call.offset)))
         known = name, known_as.digest or call.program
         variant = self._keeping.count(known, (whole, local), call.stands_for)
         kernel, variant.kind = variant.kernel, call.kind
@@ -207,8 +210,7 @@ class Tap:
                 return
             if (built := self._programs.built.get(call.program)) is None:
                 raise Uncapturable("benchlib did not see its program being built")
-            tapped = map(Tapped._make, self._native.tapped_arguments(call.kernel))
-            arguments, spans = describe(list(tapped))
+            arguments, spans = describe(tapped)
             variant.tried_at, kernel.tried_at = variant.launches, kernel.launches
             kernel.nbytes = sum(span.size for span in spans)
             check_room(kernel.nbytes, self._staging)
