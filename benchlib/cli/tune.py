@@ -3,26 +3,30 @@
 from __future__ import annotations
 
 import argparse
+import re
 import shlex
 import signal
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from time import monotonic
 
 from benchlib.cli import capture, explain
+from benchlib.editing.patch import Patch
+from benchlib.editing.tuner import Tuned, tune
 from benchlib.hardware.isolated import Failure
 from benchlib.integrations.outputs import seconds
+from benchlib.model.errors import BenchlibError
 from benchlib.model.units import count, duration
 from benchlib.render.text import emit, visible
 from benchlib.tuning import folders
-from benchlib.tuning.answer import Answer, as_json, subject
-from benchlib.tuning.checking import check
-from benchlib.tuning.launch import KERNEL
-from benchlib.tuning.outcome import Outcome, to_check
+from benchlib.tuning.answer import subject
+from benchlib.tuning.bench import Gain
+from benchlib.tuning.launch import INEXACT, KERNEL, PATCH, TUNED, Choice, Launch, read_launch
+from benchlib.tuning.outcome import Outcome
+from benchlib.tuning.patched import Patched, reshaping_of
 from benchlib.tuning.profile import Profile
-from benchlib.tuning.replayer import Replayer
-from benchlib.tuning.search import Gain, Search
-from benchlib.tuning.trials import Trial
+from benchlib.tuning.result import as_json
 
 OVERTIME = 1.2
 """Taking this many times as long as was asked needs a reason."""
@@ -32,66 +36,112 @@ LITTLE_GAIN = 1.5
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seconds", default="60", help="how long to search, in all (default: 60)")
+    parser.add_argument(
+        "--param",
+        type=_parameter,
+        action="append",
+        default=[],
+        metavar="TILE=8,16,32",
+        help="also try these values of a -D or #define; repeatable",
+    )
     capture.configure(parser)
 
 
+def _parameter(text: str) -> tuple[str, list[str]]:
+    if not (found := re.fullmatch(r"([A-Za-z_]\w*)=([\w.+-]+(,[\w.+-]+)*)", "".join(text.split()))):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a macro with values, such as TILE=8,16")
+    return found[1], found[2].split(",")
+
+
 def execute(arguments: argparse.Namespace) -> int:
-    limit_s = seconds(arguments.seconds)
+    limit_s, asked = seconds(arguments.seconds), dict[str, list[str]]()
+    for name, values in arguments.param:
+        asked[name] = list(dict.fromkeys([*asked.get(name, ()), *values]))
     try:
         status, launches = capture.capture(arguments)
-        deadline, unimproved = monotonic() + limit_s, []
+        deadline, answers = monotonic() + limit_s, {}
         for done, (folder, profile) in enumerate(launches.items()):
             share_s = (deadline - monotonic()) / (len(launches) - done)
-            speedup = _tune(folder, profile, share_s, limit_s, len(launches))
-            unimproved += [folder] if speedup and speedup < LITTLE_GAIN else []
+            if tuned := _tune(folder, profile, asked, share_s, limit_s, len(launches)):
+                answers[folder] = tuned
         if (taken_s := monotonic() - deadline + limit_s) > OVERTIME * limit_s + 1:
             why = "loading, building, timing and checking even a few trials takes so long"
             emit(f"\nThis took {duration(taken_s * 1e9)}, since {why}.", sys.stdout)
-        for folder in unimproved:
-            explain.print_findings(folder)
+        for folder, (answer, _, _) in answers.items():
+            if (
+                max(answer.chosen.speedup, (answer.outcome.padded or answer.chosen).speedup)
+                < LITTLE_GAIN
+            ):
+                explain.print_findings(folder)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
+    if answers and (unknown := {*asked}.difference(*(each.macros for each in answers.values()))):
+        raise BenchlibError(f"--param names {min(unknown)}, which no tuned kernel has as a macro")
     return status
 
 
 def _tune(
-    folder: Path, profile: Profile, share_s: float, limit_s: float, searches: int
-) -> float | None:
-    """Searches for its share of the time, and prints the answer. Returns the gain, if it ran."""
-    deadline = monotonic() + share_s
-    replayer = Replayer(folder, patience_s=min(max(share_s / 5, 2), 10))
-    launch, speedup = replayer.launch, None
+    folder: Path,
+    profile: Profile,
+    asked: dict[str, list[str]],
+    share_s: float,
+    limit_s: float,
+    searches: int,
+) -> Tuned | None:
+    """Searches for its share of the time, and prints the answer."""
+    deadline, launch, tuned = monotonic() + share_s, read_launch(folder), None
+    facts, files = profile.facts(launch), dict[str, str]()
 
-    def show_progress(trials: list[Trial]) -> None:
-        left_s = max(deadline - monotonic(), 0)
-        capture.show_progress(
-            f"Tuning {launch.name}: {count(len(trials), 'trial')}, up to {left_s:.0f} s more"
-        )
+    def show_progress(trials: int) -> None:
+        left = f"up to {max(deadline - monotonic(), 0):.0f} s more"
+        capture.show_progress(f"Tuning {launch.name}: {count(trials, 'trial')}, {left}")
 
-    show_progress([])
+    show_progress(0)
     try:
-        with replayer:
-            if not replayer.baseline.is_own_device:
-                raise Failure(f"its device, {launch.device}, cannot be found outside the program.")
-            if not replayer.baseline.has_effect:  # Or a trial that does nothing would pass.
-                replayer.open(replayer.main._replace(scrambling="outputs"))
-            checking_s = min(replayer.opening_s * (1 + len(replayer.others)), share_s / 5)
-            common = profile.facts(launch).common_size
-            found = Search(replayer, common, deadline - checking_s, show_progress).run()
-            checks = check(replayer, to_check(found), deadline, timed=True)
-        answer = Answer(launch, replayer.baseline, found, checks, profile)
-        lines, result = answer.sentences(limit_s, searches), as_json(answer.outcome, found.trials)
-        speedup = (answer.outcome.padded or answer.outcome.best).speedup
+        answer, trials, _ = tuned = tune(folder, profile, asked, share_s, show_progress)
     except Failure as failure:
-        lines = f"{subject(profile.facts(launch))} cannot be tuned: {failure}".splitlines()
-        result = as_json(Outcome(Gain(launch.original, 1), None, None, []), [])
+        first, *notes = f"{subject(facts)} cannot be tuned: {failure}".splitlines()
+        difference, result = [], as_json(Outcome(Gain(launch.original, 1)), [])
+    else:
+        (first, *notes), outcome = answer.sentences(limit_s, searches), answer.outcome
+        patch, result = Patch(folder, launch, facts, answer.chosen.choice), as_json(outcome, trials)
+        difference = [line.rstrip("\r\n").expandtabs(4) for line in patch.lines(context=0)]
+        notes[:0] = _how_to_apply(patch, folder, launch, answer.chosen.choice)
+        if difference and patch.is_whole:
+            files[PATCH] = "".join(patch.lines(context=3))
+        inexact = outcome.doubtful_edit and outcome.doubtful_edit.gain
+        for name, gain in (TUNED, outcome.rewritten), (INEXACT, inexact):
+            if gain and isinstance(gain.choice, Patched):
+                files[name] = gain.choice.source
+        notes += [f"The edit that is in doubt is in {folder / INEXACT}."] * (INEXACT in files)
     finally:
         capture.show_progress("")
     command = f"benchlib replay {shlex.quote(str(folder))}"
     if launch.has_source:
-        lines.append(f"To try a change of your own, edit {folder / KERNEL} and run: {command}")
+        notes.append(f"To try a change of your own, edit {folder / KERNEL} and run: {command}")
     else:
-        lines.append(f"OpenCL was given only a binary, so only sizes can be tried: {command}")
-    emit("\n" + "\n  ".join(map(visible, lines)), sys.stdout)
-    folders.add_result(folder, result)
-    return speedup
+        notes.append(f"OpenCL was given only a binary, so only sizes can be tried: {command}")
+    lines = "", first, *(["", *difference, ""] if difference else ()), *(f"  {n}" for n in notes)
+    emit("\n".join(map(visible, lines)), sys.stdout)
+    folders.add_result(folder, result, files)
+    return tuned
+
+
+def _how_to_apply(patch: Patch, folder: Path, launch: Launch, choice: Choice) -> Iterator[str]:
+    if patch.is_whole and any(patch.lines(context=0)):
+        is_here, file = patch.root == Path.cwd(), folder / PATCH
+        words = ["-i", file] if is_here else ["-d", patch.root, "-i", file.absolute()]
+        yield f"To apply it: {shlex.join(['patch', '-p1', *map(str, words)])}"
+    if not isinstance(choice, Patched):
+        return
+    if not patch.has_source:
+        yield "The program makes this text, so change it there, for this kernel alone."
+    if not patch.has_sizes:
+        call = f"{launch.name}(queue, {choice.global_size}, {choice.local_size}, …)"
+        order = ", ".join(f"size[{axis}]" for axis in reshaping_of(choice).order)
+        yield (
+            f"Launch it as {call}."
+            + f" In all its launches, each size becomes ({order})." * bool(order)
+        )
+    if choice.options != launch.options:
+        yield f"Build it with the options {choice.options!r} instead of {launch.options!r}."

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 
-from benchlib.explaining.accesses import Access, find_accesses
 from benchlib.explaining.setting import Setting
 from benchlib.explaining.stretches import Stretch, Stretches
+from benchlib.opencl_c.accesses import Access, find_accesses
 from benchlib.opencl_c.ingredients import PLACES, Ingredients
 from benchlib.opencl_c.kernel import Kernel, is_loop
 from benchlib.opencl_c.syntax import Node, constant

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from benchlib.explaining.accesses import Access
 from benchlib.explaining.anatomy import Anatomy
 from benchlib.explaining.instrumented import Instrumented
 from benchlib.explaining.lanes import Lanes, lanes_of
 from benchlib.explaining.patterns import Pattern, pattern_of, reuse_of
 from benchlib.explaining.setting import Setting
 from benchlib.explaining.trace import Trace
+from benchlib.opencl_c.accesses import Access
 from benchlib.opencl_c.syntax import Node
 from benchlib.tuning.launch import Size
 

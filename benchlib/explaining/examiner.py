@@ -34,8 +34,8 @@ class Refusal(Exception):
 class Examiner(Replayer):
     WORKER = "benchlib.explaining.worker"
 
-    def __init__(self, folder: Path, edited: bool) -> None:
-        super().__init__(folder, PATIENCE_S)
+    def __init__(self, folder: Path, edited: bool, patience_s: float = PATIENCE_S) -> None:
+        super().__init__(folder, patience_s)
         if edited and is_edited(folder, self.launch):
             self.main = self.input = self.main._replace(reference=self.launch.as_edited)
 
@@ -61,7 +61,7 @@ class Examiner(Replayer):
             tokens = reading(setting.source, KERNEL, setting.options, partial(self.ask, "judge"))
             return Anatomy(Kernel(tokens, self.launch.name))
         except (Unreadable, Failure) as error:
-            raise Refusal(f"its source cannot be followed: {_cause(error)}") from None
+            raise Refusal(f"its source cannot be followed: {cause(error)}") from None
         except RecursionError:
             raise Refusal("its source is nested too deeply to be followed") from None
 
@@ -71,14 +71,14 @@ class Examiner(Replayer):
         try:
             answer: tuple[bytes, Difference | None] = self.ask("trace", choice, self.baseline)
         except Failure as failure:
-            raise Refusal(f"its traced form fails on this driver: {_cause(failure)}") from None
+            raise Refusal(f"its traced form fails on this driver: {cause(failure)}") from None
         finally:
             if is_risky:
                 self.restart({})
         return answer
 
 
-def _cause(error: Exception) -> str:
+def cause(error: Exception) -> str:
     """Of a compiler's log, the first error."""
     errors = re.findall(r"error: (.*)", str(error))
     return errors[0] if errors else " ".join(str(error).split())

@@ -9,9 +9,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from benchlib.explaining.accesses import Access
 from benchlib.explaining.anatomy import Anatomy
 from benchlib.explaining.setting import Rewritten, Setting
+from benchlib.opencl_c.accesses import Access
 from benchlib.opencl_c.preprocessor import flags
 from benchlib.opencl_c.rewrite import Change, Rewrite
 from benchlib.opencl_c.syntax import Node

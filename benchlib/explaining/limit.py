@@ -8,10 +8,10 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from benchlib.explaining.accesses import Access
 from benchlib.explaining.case import Case
 from benchlib.explaining.patterns import some_of
 from benchlib.explaining.setting import Rewritten, Setting
+from benchlib.opencl_c.accesses import Access
 from benchlib.opencl_c.syntax import Node
 from benchlib.tuning.launch import Choice
 

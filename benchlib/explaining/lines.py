@@ -7,10 +7,10 @@ from operator import attrgetter
 
 import attrs
 
-from benchlib.explaining.accesses import Access
 from benchlib.explaining.case import Case
 from benchlib.explaining.stretches import operations_of
 from benchlib.explaining.trace import Total
+from benchlib.opencl_c.accesses import Access
 from benchlib.opencl_c.kernel import is_loop
 
 

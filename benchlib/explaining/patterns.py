@@ -8,9 +8,9 @@ from itertools import islice, pairwise
 from random import Random
 from typing import NamedTuple, TypeVar
 
-from benchlib.explaining.accesses import Access
 from benchlib.explaining.sample import WARP, Item
 from benchlib.explaining.trace import Trace
+from benchlib.opencl_c.accesses import Access
 
 SECTOR_BYTES, BANK_BYTES = 32, 4
 """The pieces in which a GPU moves global memory, and in which it spreads local memory."""

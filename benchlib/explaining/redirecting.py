@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
-from benchlib.explaining.accesses import Access
 from benchlib.explaining.case import Case
 from benchlib.explaining.instrumented import Instrumented
 from benchlib.explaining.suspect import Experiment
+from benchlib.opencl_c.accesses import Access
 
 HEAVY_OPERATIONS = 16
 """For each access in a loop. With more, the loop's time is not that of its accesses."""

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from benchlib.explaining.accesses import Access
 from benchlib.explaining.anatomy import Anatomy
 from benchlib.explaining.sample import Item, Sample, ids_of
 from benchlib.explaining.setting import Setting
 from benchlib.explaining.stretches import Stretch
 from benchlib.explaining.tracing import SLOTS, STRAY_WORDS, TOTAL_WORDS, Layout
+from benchlib.opencl_c.accesses import Access
 from benchlib.opencl_c.syntax import Node
 from benchlib.tuning.launch import Size
 

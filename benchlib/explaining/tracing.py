@@ -10,12 +10,12 @@ from itertools import count
 from math import prod
 from pathlib import Path
 
-from benchlib.explaining.accesses import Access
 from benchlib.explaining.anatomy import BARRIER, SYNCHRONISING, Anatomy
 from benchlib.explaining.instrumented import Instrumented
 from benchlib.explaining.sample import Sample
 from benchlib.explaining.setting import Rewritten, Setting
 from benchlib.explaining.stretches import Stretch
+from benchlib.opencl_c.accesses import Access
 from benchlib.tuning.launch import Size
 
 SLOTS = 64

@@ -35,6 +35,9 @@ class Token(NamedTuple):
     """The macros that it has come out of, and so does not call again."""
     pragmas: tuple[str, ...] = ()
     """Those that stand before it, without the `#pragma`."""
+    offset: int = -1
+    """Where it is spelled in its file, if that has a name, and no continued lines or trigraphs.
+    For a macro's token, that is in the definition."""
 
     @property
     def is_name(self) -> bool:
@@ -54,7 +57,8 @@ def lines(text: str, file: str) -> Iterator[list[Token]]:
                 line = []
             number, spaced = number + word.count("\n"), True
         else:
-            line.append(Token(_DIGRAPHS.get(word, word), file, number, spaced))
+            at = match.start() if file else -1
+            line.append(Token(_DIGRAPHS.get(word, word), file, number, spaced, offset=at))
             spaced = False
 
 

@@ -1,22 +1,21 @@
-"""What a search found, in words and as result.json."""
+"""What a search found, in words."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from math import ceil, isfinite
+from math import ceil
+from operator import attrgetter
 
-import attrs
-
+from benchlib.analysis.advisor.words import listed
 from benchlib.model.units import count, duration, share, times
 from benchlib.render.text import place
-from benchlib.tuning.checking import Checks
-from benchlib.tuning.launch import Choice, Launch
-from benchlib.tuning.outcome import Outcome, decide
-from benchlib.tuning.profile import Facts, Profile
-from benchlib.tuning.search import Findings, Gain
-from benchlib.tuning.trials import Baseline, Trial
-
-MOST = 0.9
+from benchlib.tuning.bench import Gain
+from benchlib.tuning.launch import Choice
+from benchlib.tuning.outcome import Judge
+from benchlib.tuning.patched import Patched, not_among
+from benchlib.tuning.profile import MOST, Facts
+from benchlib.tuning.search import Findings
+from benchlib.tuning.trials import Baseline
 
 
 def subject(facts: Facts) -> str:
@@ -32,52 +31,60 @@ def faults(baseline: Baseline) -> Iterator[str]:
 
 
 class Answer:
-    def __init__(
-        self, launch: Launch, baseline: Baseline, found: Findings, checks: Checks, profile: Profile
-    ) -> None:
-        self._launch, self._baseline, self._profile = launch, baseline, profile
-        self._found, self._checks, self._facts = found, checks, profile.facts(launch)
-        self.outcome = decide(launch, baseline, found, checks, self._facts)
+    def __init__(self, judge: Judge, found: Findings) -> None:
+        self._judge, self._found, self.outcome = judge, found, judge.outcome(found)
+        self._launch, self._baseline, self._facts = judge.launch, judge.baseline, judge.facts
+        self.chosen = self.outcome.rewritten or self.outcome.best
 
     def sentences(self, seconds: float, searches: int) -> list[str]:
         """The answer, and then the notes on it. `seconds` is what all searches were given."""
         gains = [f"{words} {self._worth(gain)}" for words, gain in self._gains()]
-        is_kept = self.outcome.best.speedup == 1 and not self.outcome.padded
-        if is_kept and (why := self._why_no_gain()):
+        if self.chosen.speedup == 1 and not self.outcome.padded and (why := self._why_no_gain()):
             gains.append(f"{why}.")
-        untried = self._untried(seconds, searches)
-        first, *others = *gains, *faults(self._baseline), *self._caveats(), *untried
+        notes = *self._caveats(), *self._found.notes, *self._untried(seconds, searches)
+        first, *others = *gains, *faults(self._baseline), *notes
         lead = subject(self._facts)
         return [f"{lead}: {first}", *(each[0].upper() + each[1:] for each in others)]
 
     def _gains(self) -> Iterator[tuple[str, Gain]]:
         def faster(gain: Gain) -> str:
-            return f"{change(self._launch.original, gain.choice)} is {times(gain.speedup)} as fast"
+            words, pace = (
+                change(self._launch.original, gain.choice),
+                f"{times(gain.speedup)} as fast",
+            )
+            return (
+                f"with {words} it is {pace}"
+                if isinstance(gain.choice, Patched)
+                else f"{words} is {pace}"
+            )
 
-        best, padded, smaller, doubtful = self.outcome
+        best, padded, smaller, doubtful, rewritten, doubtful_edit = self.outcome
+        if rewritten:
+            yield f"{faster(rewritten)}, with equal results.", rewritten
         if best.speedup > 1:
-            yield f"{faster(best)}, with equal results.", best
+            lead = "with the source as it is, " * bool(rewritten)
+            yield f"{lead}{faster(best)}, with equal results.", best
         guard = " The kernel must then return at once for the added work items"
         if self._baseline.limits.by_size or not self._launch.has_source:
             guard += ", and be given the unpadded size to use in place of get_global_size"
-        if padded:
+        least = rewritten.speedup if rewritten else 1
+        if padded and padded.speedup > least:
             yield f"{faster(padded)}.{guard}.", padded
-        if smaller:
+        if smaller and smaller.speedup > least:
             doubt = "Check whether the other work items are ever needed."
             yield f"{faster(smaller)}, with equal results. {doubt}", smaller
-        for gain, objection in doubtful:
-            yield f"{faster(gain)}, but {objection}." + f"{guard}." * gain.choice.padded, gain
+        for gain, objection in *doubtful, *filter(None, [doubtful_edit]):
+            if gain.speedup > least:
+                yield f"{faster(gain)}, but {objection}." + f"{guard}." * gain.choice.padded, gain
 
-    def _timed(self, gain: Gain) -> list[tuple[Facts, float]]:
-        """Each size that the change reaches and was timed at, with its speed-up there."""
-        timed = self._checks.speedups.get(gain.choice, [])
-        others = [(self._profile.facts(launch), ratio) for launch, ratio in timed]
-        return [(self._facts, gain.speedup), *(o for o in others if o[0].line == self._facts.line)]
+    def _reached_ns(self, gain: Gain) -> int:
+        """The time of all sizes that it was timed at."""
+        return self._facts.device_ns + sum(f.device_ns for f, _ in self._judge.timed(gain.choice))
 
     def _worth(self, gain: Gain) -> str:
-        own_ns = sum(facts.device_ns for facts, _ in self._timed(gain))
-        new_ns = sum(facts.device_ns / ratio for facts, ratio in self._timed(gain))
-        now, then = (self._profile.run_ns(self._facts.name, ns) for ns in (0, own_ns - new_ns))
+        own_ns = self._reached_ns(gain)
+        new_ns, profile = own_ns / gain.speedup, self._judge.profile
+        now, then = (profile.run_ns(self._facts.name, ns) for ns in (0, own_ns - new_ns))
         if now is None or then is None:
             return f"These launches: {duration(own_ns)} → about {duration(new_ns)}."
         return f"The run: {duration(now)} → about {duration(then)}."
@@ -89,9 +96,10 @@ class Answer:
             other = f"with {trial.choice.local_size}, {trial.difference or trial.failure}"
             return f"keep {size}. The results depend on it: {other}"
         if found.sized:
-            wrong = self._checks.objections.get(found.sized.choice)
-            faster = found.sized.choice.local_size
-            return wrong and f"keep {size}. {faster} is faster, but changes the results{wrong}"
+            faster = f"keep {size}. {found.sized.choice.local_size} is faster"
+            if wrong := self._judge.checks.objections.get(found.sized.choice):
+                return f"{faster}, but changes the results{wrong}"
+            return None if self.outcome.doubtful else f"{faster} only at some of its sizes"
         if limits.has_required_size:
             return f"{size} is fixed by reqd_work_group_size"
         if found.sizes_left:
@@ -104,10 +112,9 @@ class Answer:
 
     def _caveats(self) -> Iterator[str]:
         launch, facts, limits = self._launch, self._facts, self._baseline.limits
-        best, padded, smaller, _ = self.outcome
-        own_ns, kernel = sum(each.device_ns for each, _ in self._timed(best)), facts.kernel
-        if own_ns < MOST * kernel.device_ns:
-            more = len(self._timed(best)) - 1
+        best, kernel = self.chosen, facts.kernel
+        if (own_ns := self._reached_ns(best)) < MOST * kernel.device_ns:
+            more = len(self._judge.timed(best.choice))
             sizes = f"{launch.global_size}" + f" and {count(more, 'other')}" * bool(more)
             like = f"launches with global size {sizes} of this build"
             part = share(own_ns, kernel.device_ns)
@@ -115,63 +122,57 @@ class Answer:
         if facts.is_idle:
             own, mean = duration(launch.duration_ns), duration(facts.mean_ns)
             yield f"the captured launch is not typical: it took {own}, and their mean is {mean}."
-        if best.choice.local_size not in (launch.local_size, None):
-            yield f"each global size of that line must stay a multiple of {best.choice.local_size}."
-        if (gain := best if best.speedup > 1 else padded or smaller) is None:
+        if (local := best.choice.local_size) not in (launch.local_size, None):
+            lines = facts.lines_for(best.choice)
+            where = listed(map(place, lines)) if lines[1:] else "that line"
+            yield f"each global size of {where} must stay a multiple of {local}."
+        if (
+            gain := best if best.speedup > 1 else self.outcome.padded or self.outcome.smaller
+        ) is None:
             return
         builds = ["other builds"] if facts.has_other_builds else []
         others = facts.shares_its_line or builds
-        if others and attrs.evolve(gain.choice, options=launch.options) != launch.original:
+        sizes_of = attrgetter("global_size", "local_size", "padded")
+        if others and sizes_of(gain.choice) != sizes_of(launch.original):
             yield f"change the sizes for this kernel alone: that line also launches {others[0]}."
+        yield from gain.choice.cautions if isinstance(gain.choice, Patched) else ()
         if noise := self._baseline.noise:
             yield f"equal means as equal as two runs of the original, where {noise}."
         uses = "uses local memory" if limits.uses_local_memory else "may use group ids"
         care = f", least of all for a kernel that {uses}" if limits.may_use_groups else ""
-        checked = f"{len(self._checks.passed[gain.choice])} of {kernel.count:,} launches"
+        if isinstance(gain.choice, Patched) and gain.choice.may_round:
+            care = ", on which the last bits may differ"
+        checked = f"{len(self._judge.checks.passed[gain.choice])} of {kernel.count:,} launches"
         yield f"equal results in {checked} are no proof for other data{care}."
 
     def _untried(self, seconds: float, searches: int) -> Iterator[str]:
         found = self._found
-        left = (found.sizes_left, "less likely local size"), (found.options_left, "build option")
-        if untried := " and ".join(count(number, noun) for number, noun in left if number):
+        left = (
+            (found.sizes_left, "less likely local size"),
+            (found.options_left, "build option"),
+            (found.edits_left, "edit"),
+        )
+        if untried := listed(count(number, noun) for number, noun in left if number):
             more = ceil(max(2 * seconds, seconds + 2 * searches * found.seconds_left, 10))
             yield f"time ran out with {untried} untried. To go further, give --seconds {more}."
 
 
 def change(old: Choice, new: Choice) -> str:
-    edits = [
+    edits = [words for words in new.changes if words] if isinstance(new, Patched) else []
+    edits += (
         f"{name} {after} instead of {before}"
         for name, before, after in (
             ("global size", old.global_size, new.global_size),
             ("local size", old.local_size, new.local_size),
         )
         if after != before
-    ]
+    )
     if new.padded:
         edits.append("padding each global size to a multiple of that")
-    if new.options != old.options:
-        edits.append(f"building with {new.options.removeprefix(old.options).strip()}")
-    return " and ".join(edits)
-
-
-def as_json(outcome: Outcome, trials: list[Trial]) -> dict[str, object]:
-    best, padded, smaller, doubtful = outcome
-    return _fields(best) | {
-        "padded": padded and _fields(padded),
-        "smaller": smaller and _fields(smaller),
-        "inexact": [_fields(gain) | {"objection": why} for gain, why in doubtful],
-        "trials": list(map(_fields, trials)),
-    }
-
-
-def _fields(outcome: Gain | Trial) -> dict[str, object]:
-    fields: dict[str, object] = {
-        "local_size": outcome.choice.local_size,
-        "options": outcome.choice.options,
-        "global_size": outcome.choice.padded_size,
-        "difference": outcome.difference and str(outcome.difference),
-    }
-    if isinstance(outcome, Gain):
-        return fields | {"speedup": round(outcome.speedup, 3)}
-    timed = outcome.duration_ns if isfinite(outcome.duration_ns) else None
-    return fields | {"duration_ns": timed, "equal": outcome.agrees, "failure": outcome.failure}
+    for way, words in (
+        ("without", not_among(old.options, new.options)),
+        ("with", not_among(new.options, old.options)),
+    ):
+        if words := [word for word in words if not word.startswith("-D")]:
+            edits.append(f"building {way} {' '.join(words)}")
+    return listed(edits, most=len(edits))

@@ -7,7 +7,6 @@ values in the buffers that it may write.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from time import monotonic
@@ -16,6 +15,7 @@ import attrs
 
 from benchlib.hardware.isolated import Failure
 from benchlib.tuning.launch import Choice, Launch
+from benchlib.tuning.patched import Patched, not_among, with_options
 from benchlib.tuning.replayer import Replayer, is_unfit
 from benchlib.tuning.sizes import divides
 from benchlib.tuning.trials import Baseline, Input, speedup
@@ -24,8 +24,6 @@ LEAST_OTHERS = 3
 """So many other launches are checked, however little time is left."""
 REPEAT_S, RACE_S = 0.01, 0.02
 """For so long a choice is run again on each input, and timed at another size."""
-
-_OPTION = re.compile(r"-[DU]\s+\S+|\S+")
 
 
 @attrs.define
@@ -50,10 +48,12 @@ def check(
     choices: Iterable[Choice],
     deadline: float,
     fits: Callable[[Launch], bool] = lambda _: True,
-    *,
-    timed: bool = False,
+    is_resized: Callable[[Choice, Launch], bool] | None = None,
 ) -> Checks:
-    """The choices were right on the input that is open. Only other launches that fit count."""
+    """The choices were right on the input that is open. Only other launches that fit count.
+
+    Given which launches are to get a choice's local size, it also times it at their sizes.
+    """
     main, usual = replayer.launch, replayer.baseline
     checks = Checks(passed={choice: [main] for choice in choices}, unscrambled=usual.unscrambled)
     checks.saw_effect, checks.is_faithful = usual.has_effect, not usual.from_program
@@ -66,13 +66,14 @@ def check(
         elif baseline.has_effect and not baseline.from_program:
             checks.is_faithful = True
         for choice in checks.passed.keys() - checks.objections.keys():
-            if (fitted := _fitted(choice, main, launch)) is None:
+            is_reached = is_resized is not None and is_resized(choice, launch)
+            if (fitted := _fitted(choice, main, launch, is_reached)) is None:
                 continue
             try:
                 wrong: object = replayer.check(fitted, REPEAT_S)
                 known = [main, *(each for each, _ in checks.speedups.setdefault(choice, []))]
                 is_new = all(launch.original != each.original for each in known)
-                if timed and is_new and not wrong and monotonic() < deadline:
+                if is_new and not wrong and (is_reached or isinstance(choice, Patched)):
                     ratio = speedup(*replayer.race([launch.original, fitted], RACE_S))
                     checks.speedups[choice].append((launch, ratio))
             except Failure as failure:
@@ -112,14 +113,22 @@ def _inputs(
                     break
 
 
-def _fitted(choice: Choice, main: Launch, other: Launch) -> Choice | None:
+def _fitted(choice: Choice, main: Launch, other: Launch, is_reached: bool) -> Choice | None:
     """The same change for another launch, if it applies there."""
     old, new = main.original, other.original
     if new.options != old.options:
-        if not f"{choice.options} ".startswith(f"{old.options} ".lstrip()):
+        removed = not_among(old.options, choice.options)
+        if not_among(" ".join(removed), new.options):
             return None
-        added = choice.options.removeprefix(old.options).strip()
-        choice = attrs.evolve(choice, options=f"{new.options} {added}" if added else new.options)
+        added = not_among(choice.options, old.options)
+        choice = attrs.evolve(choice, options=with_options(new.options, removed, added))
+    if isinstance(choice, Patched):  # An edit reaches every launch, unlike a local size.
+        whole, own = choice.reshaping.whole(new.global_size), choice.reshaping.local(new.local_size)
+        is_kept = choice.local_size == choice.reshaping.local(old.local_size)
+        is_new = is_reached and not is_kept and len(whole) == len(choice.global_size)
+        return attrs.evolve(
+            choice, global_size=whole, local_size=choice.local_size if is_new else own
+        )
     if (new.global_size, new.local_size) == (old.global_size, old.local_size):
         return choice
     if choice.global_size != old.global_size:
@@ -151,9 +160,8 @@ def _where(given: Input, main: Launch) -> str:
 
 def build_name(options: str, main: Launch) -> str:
     """By how its options differ from the main launch's."""
-    own, usual = (_OPTION.findall(each) for each in (options, main.original.options))
-    if added := [word for word in own if word not in usual]:
+    if added := not_among(options, main.original.options):
         return f"the build with {' '.join(added)}"
-    if missing := [word for word in usual if word not in own]:
+    if missing := not_among(main.original.options, options):
         return f"the build without {' '.join(missing)}"
     return "a build of another source"

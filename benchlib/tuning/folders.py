@@ -20,18 +20,21 @@ from benchlib.tuning import launch
 from benchlib.tuning.launch import (
     BINARY,
     EXPLANATION,
+    INEXACT,
     KERNEL,
     LAUNCH,
     ORIGINAL,
     ORIGINS,
     OTHERS,
+    PATCH,
     RESULT,
+    TUNED,
 )
 
 _WRITTEN = "written.json"
 """The size and the date of each file, as `tune` left it."""
 _SOURCES = KERNEL, ORIGINAL, BINARY
-_NAMES = *_SOURCES, LAUNCH, ORIGINS, RESULT, EXPLANATION
+_NAMES = *_SOURCES, LAUNCH, ORIGINS, RESULT, EXPLANATION, TUNED, INEXACT, PATCH
 _NUMBERED = f"{OTHERS}/[0-9][0-9][0-9]"
 _DATA = re.compile(r"memory\d+\.(before|after)\.bin")
 _JANITOR = """import os, shutil, sys
@@ -109,8 +112,11 @@ def install(staged: list[Path], folder: Path) -> None:
     _note_written(folder, _stamps(folder))
 
 
-def add_result(folder: Path, result: dict[str, object]) -> None:
-    _add(folder, RESULT, result)
+def add_result(folder: Path, result: dict[str, object], texts: dict[str, str]) -> None:
+    """`texts` go by the names of their files."""
+    for name, text in texts.items():
+        launch.write(folder / name, text.encode("utf-8", "surrogateescape"))
+    _add(folder, RESULT, result, *texts)
 
 
 def add_explanation(folder: Path, explanation: dict[str, object]) -> None:
@@ -125,11 +131,12 @@ def add_explanation(folder: Path, explanation: dict[str, object]) -> None:
     _add(folder, EXPLANATION, explanation)
 
 
-def _add(folder: Path, name: str, document: dict[str, object]) -> None:
+def _add(folder: Path, name: str, document: dict[str, object], *others: str) -> None:
     """The user may have begun to edit meanwhile."""
     launch.write_json(folder / name, document)
     if written := _written(folder):
-        _note_written(folder, written | {name: _stamps(folder)[name]})
+        stamps = _stamps(folder)
+        _note_written(folder, written | {each: stamps[each] for each in (name, *others)})
     if folder in _claimed:
         os.close(_claimed.pop(folder))
 

@@ -26,6 +26,7 @@ VERSION = 1
 LAUNCH, RESULT = "launch.json", "result.json"
 ORIGINS, EXPLANATION = "origins.json", "explain.json"
 KERNEL, ORIGINAL, BINARY = "kernel.cl", "original.cl", "program.bin"
+TUNED, INEXACT, PATCH = "tuned.cl", "inexact.cl", "tuned.patch"
 
 OTHERS = "other_launches"
 """It has numbered folders without sources, to check a change on. The most telling comes first."""

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
+from itertools import chain
 from math import gcd, inf
 from typing import NamedTuple
 
@@ -21,7 +22,9 @@ from benchlib.model.frozen import FrozenDict
 from benchlib.model.kinds import name_in_source
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.source import Source, whole_line
-from benchlib.tuning.launch import Launch, Size
+from benchlib.tuning.launch import Choice, Launch, Size
+from benchlib.tuning.patched import reshaping_of
+from benchlib.tuning.sizes import divides
 from benchlib.tuning.skipped import Skipped
 from benchlib.tuning.tap.keeping import LEAST_SHARE, MAX_TUNED
 from benchlib.tuning.tap.listener import ACCOUNT
@@ -29,6 +32,7 @@ from benchlib.tuning.usage import Usage
 
 IDLE_SHARE = 0.25
 """Of the mean duration. A launch that took less is not typical."""
+MOST = 0.9
 
 
 class Facts(NamedTuple):
@@ -49,6 +53,28 @@ class Facts(NamedTuple):
     shares_its_line: list[str]
     """The other kernels that are launched there."""
     has_other_builds: bool
+    usage: Usage | None = None
+    unplain_lines: frozenset[Source | None] = frozenset()
+    """Those that launch other kernels too, or that launch it through a library."""
+
+    @property
+    def has_own_options(self) -> bool:
+        """Whether other build options would reach nothing else that the run launched."""
+        return not (self.siblings or self.has_other_builds)
+
+    @property
+    def has_other_sizes(self) -> bool:
+        """That take enough of the kernel's time to change which choice is best."""
+        return self.device_ns < MOST * self.kernel.device_ns
+
+    def lines_for(self, choice: Choice) -> list[Source]:
+        """Those that are to get its local size: all, if they have one size and each can take it."""
+        lines = [self.line] if self.line else []
+        if self.usage and self.usage.local_size != () and self.usage.common_size:
+            common = reshaping_of(choice).whole(self.usage.common_size)
+            if divides(choice.local_size, common) and not choice.padded:
+                lines += sorted(filter(None, map(whole_line, self.kernel.sources)))
+        return list(dict.fromkeys(lines))
 
 
 class _Site(NamedTuple):
@@ -65,7 +91,7 @@ class Profile:
         usages: Mapping[str, Usage] = FrozenDict(),
     ) -> None:
         """`skipped` is None if all calls were recorded."""
-        self.usages = usages
+        self._usages = usages
         """By the name that a kernel has in its source."""
         self._snapshot, self._has_all_calls = snapshot, skipped is None
         kernels = self.kernels = {o.name: o for o in operations(snapshot) if o.kind == "kernel"}
@@ -112,6 +138,13 @@ class Profile:
                 each for each, op in others.items() if line in map(whole_line, op.sources)
             ),
             has_other_builds=bool(_programs(kernel) - {launch.program, None}),
+            usage=self._usages.get(launch.name),
+            unplain_lines=frozenset(
+                map(
+                    whole_line,
+                    chain(self._through_libraries, *(op.sources for op in others.values())),
+                )
+            ),
         )
 
     def _common_size(self, kernel: Operation, line: Source | None, whole: Size) -> Size:
@@ -121,6 +154,11 @@ class Profile:
             sizes = {variant.global_size for variant in kernel.variants}
         known = [size or (1,) * len(whole) for size in sizes if len(size or whole) == len(whole)]
         return tuple(gcd(*sides) for sides in zip(whole, *known, strict=True))
+
+    @cached_property
+    def _through_libraries(self) -> set[Source | None]:
+        commands = self._snapshot.timeline.commands
+        return {each.source for each in commands if each.kind == "kernel" and each.within}
 
     @cached_property
     def _in_timeline(self) -> Counter[str]:

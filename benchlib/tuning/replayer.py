@@ -54,7 +54,7 @@ class Replayer:
                 trust.check(other.folder, other.launch)
         self._patience_s, self._tolerance, self._device = patience_s, tolerance, device
         self._worker: Isolated | None = None
-        self._restart_s, self._settings = 0.0, dict[str, str]()
+        self.restart_s, self._settings = 0.0, dict[str, str]()
 
     def __enter__(self: _Self) -> _Self:
         try:
@@ -81,13 +81,13 @@ class Replayer:
         baseline: Baseline = self.ask("open", given, self._patience_s + slack_s)
         self.opening_s = monotonic() - began
         if is_new:
-            self._restart_s = monotonic() - started
+            self.restart_s = monotonic() - started
         return baseline
 
     def trial(self, choice: Choice, slow_ns: float = inf, *, thorough: bool = False) -> Trial:
         """One that takes longer than `slow_ns` is run only once, and is stopped when it has taken
         as much more as a new process would."""
-        limit_s = slow_ns / 1e9 + max(self._restart_s, LEAST_LIMIT_S)
+        limit_s = slow_ns / 1e9 + max(self.restart_s, LEAST_LIMIT_S)
         limit_s = limit_s if limit_s < slow_ns / 1e9 + self._patience_s else inf
         try:
             trial: Trial = self.ask("trial", choice, slow_ns, thorough, limit_s)

@@ -95,7 +95,7 @@ def test_only_the_owner_can_read_a_launch(twice):
 
 def test_a_new_capture_replaces_the_last_and_leaves_other_files(captured, twice):
     (twice / "notes.txt").write_text("mine")
-    folders.add_result(twice, {})
+    folders.add_result(twice, {}, {})
     assert folders.free_folder(twice.parent, "twice") == twice
     captured("mixed", twice)
     assert (read_launch(twice).name, read_others(twice)) == ("mixed", {})
@@ -118,13 +118,13 @@ def test_a_folder_is_not_taken_while_another_tune_searches_in_it(twice):
     other += "print(free(pathlib.Path(sys.argv[1]), 'twice').name)"
     assert folders.claim(twice)
     assert python("-c", other, twice.parent).stdout == "twice-2\n"
-    folders.add_result(twice, {})
+    folders.add_result(twice, {}, {})
     assert python("-c", other, twice.parent).stdout == "twice\n"
 
 
 def test_an_edit_during_the_search_is_the_users_too(twice):
     (twice / "kernel.cl").write_text("mine")
-    folders.add_result(twice, {})
+    folders.add_result(twice, {}, {})
     assert folders.in_the_way(twice) == twice / "kernel.cl"
 
 

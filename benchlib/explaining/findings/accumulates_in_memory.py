@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from benchlib.analysis.advisor.words import listed
-from benchlib.explaining.accesses import Access
 from benchlib.explaining.anatomy import SYNCHRONISING
 from benchlib.explaining.case import Case
 from benchlib.explaining.suspect import Experiment, Suspect
+from benchlib.opencl_c.accesses import Access
 
 KIND = "accumulates in memory"
 LEAST_TURNS = 4

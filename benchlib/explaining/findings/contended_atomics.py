@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
-from benchlib.explaining.accesses import Access
 from benchlib.explaining.case import Case
 from benchlib.explaining.instrumented import Instrumented
 from benchlib.explaining.patterns import reuse_of
 from benchlib.explaining.suspect import Experiment, Suspect
+from benchlib.opencl_c.accesses import Access
 
 KIND = "contended atomics"
 LEAST_REPEATS = 1.25

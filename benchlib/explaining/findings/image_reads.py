@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from functools import partial
 
 from benchlib.analysis.advisor.words import listed
-from benchlib.explaining.accesses import Access
 from benchlib.explaining.case import Case
 from benchlib.explaining.instrumented import Instrumented
 from benchlib.explaining.suspect import Experiment, Suspect
+from benchlib.opencl_c.accesses import Access
 
 KIND = "image reads"
 SCRATCH_FLOATS = 1 << 14

@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from benchlib.explaining.accesses import Access
 from benchlib.explaining.case import Case
 from benchlib.explaining.sample import Item
 from benchlib.explaining.suspect import Finding
 from benchlib.explaining.trace import Touch
+from benchlib.opencl_c.accesses import Access
 
 KIND = "race"
 MOST_TOUCHES = 300_000

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 import attrs
 
 from benchlib.analysis.advisor.words import listed
-from benchlib.explaining.accesses import Access
 from benchlib.explaining.case import Case
 from benchlib.explaining.findings import accumulates_in_memory
 from benchlib.explaining.findings.strided_access import LEAST_WASTE
 from benchlib.explaining.redirecting import redirected
 from benchlib.explaining.suspect import Experiment, Suspect
+from benchlib.opencl_c.accesses import Access
 from benchlib.tuning.launch import Choice
 
 KIND = "rereads"

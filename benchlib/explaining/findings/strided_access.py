@@ -9,11 +9,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from benchlib.analysis.advisor.words import listed
-from benchlib.explaining.accesses import Access
 from benchlib.explaining.case import Case
 from benchlib.explaining.instrumented import Instrumented
 from benchlib.explaining.redirecting import mask, redirected
 from benchlib.explaining.suspect import Suspect
+from benchlib.opencl_c.accesses import Access
 
 KIND = "strided access"
 LINE_BYTES = 64

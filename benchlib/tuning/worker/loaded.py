@@ -25,6 +25,7 @@ from benchlib.tuning import includes
 from benchlib.tuning import launch as files
 from benchlib.tuning.differences import element_code
 from benchlib.tuning.launch import Argument, Choice, Launch, Size
+from benchlib.tuning.patched import Patched
 from benchlib.tuning.sizes import Limits, divides
 from benchlib.tuning.worker import new_arguments
 from benchlib.tuning.worker.device import Device
@@ -46,7 +47,7 @@ class Sources:
     def __init__(self, folder: Path, launch: Launch) -> None:
         self._folder, self.original, self._edited = folder, "", ""
         self._has_source, self._name = launch.has_source, launch.name
-        self._wholes: dict[tuple[bool, str], tuple[str, str]] = {}
+        self._wholes: dict[tuple[str, str], tuple[str, str]] = {}
         self._types: dict[tuple[str, str], list[list[str | None]]] = {}
         self.declared = launch.new_arguments
         self.effects: Effects | None = None
@@ -65,6 +66,8 @@ class Sources:
         return bool(re.search(r"\b(__)?local\b", self.original + self._edited))
 
     def text(self, choice: Choice) -> str:
+        if isinstance(choice, Patched):
+            return choice.source
         return self._edited if choice.edited else self.original
 
     def for_build(self, choice: Choice) -> tuple[str | bytes, str]:
@@ -79,7 +82,7 @@ class Sources:
         return source, f"{options} -cl-kernel-arg-info"
 
     def _whole(self, choice: Choice) -> tuple[str, str]:
-        if (key := (choice.edited, choice.options)) not in self._wholes:
+        if (key := (self.text(choice), choice.options)) not in self._wholes:
             options, folders = includes.split_options(choice.options)
             folders += [self._folder, Path(cl.__path__[0], "cl")]
             whole = includes.inline(self.text(choice), options, folders, confined=True)

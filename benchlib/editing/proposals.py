@@ -1,0 +1,92 @@
+"""The edits that are valid for a captured kernel, and the order in which to try them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cache
+from typing import NamedTuple
+
+import attrs
+
+from benchlib.editing.edit import Edit
+from benchlib.editing.kinds import (
+    axes,
+    constants,
+    float_literals,
+    macros,
+    private_sum,
+    products,
+    restrict,
+)
+from benchlib.editing.original import Original
+from benchlib.explaining.case import Case
+from benchlib.explaining.examiner import Examiner, cause
+from benchlib.explaining.explanation import suspects_of
+from benchlib.hardware.isolated import Failure
+from benchlib.opencl_c.tokens import Unreadable
+from benchlib.tuning.launch import ORIGINAL, read_text
+from benchlib.tuning.usage import Usage
+
+MOST_BUILDS = 8
+CACHE_LINE = 128
+
+_KINDS = restrict, private_sum, constants, products, float_literals, axes, macros
+
+
+class Proposals(NamedTuple):
+    source: str = ""
+    edits: Sequence[Edit] = ()
+    macros: frozenset[str] = frozenset()
+    """All that `--param` could name."""
+    refusal: str | None = None
+
+
+def propose(examiner: Examiner, usage: Usage | None, asked: Mapping[str, list[str]]) -> Proposals:
+    """An edit must be valid in each build of the text, since options can change its meaning."""
+    launch, limits = examiner.launch, examiner.baseline.limits
+    if not launch.has_source or not usage:
+        return Proposals()
+    text = read_text(examiner.main.folder / ORIGINAL)
+    judged = cache(lambda conditions: examiner.ask("judge", [*conditions]))
+
+    def read(options: str) -> Original:
+        choice = attrs.evolve(launch.original, options=options)
+        return Original(text, launch.name, choice, usage, limits, asked, lambda c: judged((*c,)))
+
+    others = {each.launch.options for each in examiner.others} - {launch.options}
+    try:
+        if len(others) > MOST_BUILDS:
+            raise Unreadable(f"it is built in over {MOST_BUILDS} ways")
+        original = read(launch.options)
+        valid = [list(valid_edits(read(options))) for options in others]
+        edits = [e for e in valid_edits(original) if e.is_asked or all(e in each for each in valid)]
+    except (Unreadable, Failure, RecursionError) as error:
+        return Proposals(
+            macros=frozenset(asked), refusal=f"its source cannot be followed: {cause(error)}"
+        )
+    return Proposals(text, edits, frozenset(macros.macros(original)))
+
+
+def valid_edits(original: Original) -> Iterator[Edit]:
+    for kind in _KINDS:
+        with suppress(Unreadable):  # Not all kinds need to know where each pointer points.
+            yield from kind.edits(original)
+
+
+def likeliest_first(edits: Sequence[Edit], case: Case) -> list[Edit]:
+    """Those that answer a suspect of `explain`'s. Of orders, those with short strides on axis 0."""
+    suspected = {suspect.kind for suspect in suspects_of(case)}
+
+    def fetched(axis: int) -> int:
+        strides = ((a, case.pattern(a).by_axis[axis]) for a in case.busy("global"))
+        return sum(
+            case.totals[access].runs * min(CACHE_LINE if step is None else abs(step), CACHE_LINE)
+            for access, step in strides
+        )
+
+    def rank(edit: Edit) -> tuple[object, ...]:
+        is_led = edit.is_asked or edit.finding in suspected
+        return not is_led, [*map(fetched, edit.reshaping.order)]
+
+    return sorted(edits, key=rank)

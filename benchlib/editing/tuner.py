@@ -1,0 +1,67 @@
+"""Tunes one captured kernel: with its source as it is, then with edits, and checks what wins."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from time import monotonic
+from typing import NamedTuple
+
+from benchlib.editing.proposals import propose
+from benchlib.editing.search import EditSearch
+from benchlib.explaining.examiner import Examiner
+from benchlib.hardware.isolated import Failure
+from benchlib.tuning.answer import Answer
+from benchlib.tuning.bench import Bench
+from benchlib.tuning.checking import check
+from benchlib.tuning.launch import Choice, Launch
+from benchlib.tuning.outcome import Judge, to_check
+from benchlib.tuning.profile import Profile
+from benchlib.tuning.search import Search
+from benchlib.tuning.trials import Trial
+
+AS_IT_IS = 0.35
+"""The share of the time for the source as it is, if there are edits to try."""
+
+
+class Tuned(NamedTuple):
+    answer: Answer
+    trials: list[Trial]
+    macros: frozenset[str]
+
+
+def tune(
+    folder: Path,
+    profile: Profile,
+    asked: Mapping[str, list[str]],
+    seconds: float,
+    on_trial: Callable[[int], None],
+) -> Tuned:
+    """`asked` has values to try for macros. It raises `Failure` if the kernel cannot run."""
+    deadline = monotonic() + seconds
+    with Examiner(folder, edited=False, patience_s=min(max(seconds / 5, 2), 10)) as examiner:
+        launch, baseline = examiner.launch, examiner.baseline
+        if not baseline.is_own_device:
+            raise Failure(f"its device, {launch.device}, cannot be found outside the program.")
+        if not baseline.has_effect:  # Or a trial that does nothing would pass.
+            examiner.open(examiner.main._replace(scrambling="outputs"))
+        facts, checking_s = profile.facts(launch), examiner.opening_s * (3 + len(examiner.others))
+        proposals = propose(examiner, facts.usage, asked)
+        has_edits = bool(proposals.edits) and not baseline.is_erratic
+
+        bench = Bench(examiner, deadline - min(checking_s, seconds / 5) - monotonic(), on_trial)
+        if failure := bench.trial(launch.original).failure:
+            raise Failure(failure)
+        with bench.stage(AS_IT_IS if has_edits else 1):
+            found = Search(bench, facts).run()
+        if has_edits:
+            EditSearch(bench, facts, found, proposals).run(examiner)
+        elif proposals.refusal:
+            found.notes.append(f"no edit was tried, since {proposals.refusal}.")
+
+        def is_resized(choice: Choice, other: Launch) -> bool:
+            return profile.facts(other).line in (facts.line, *facts.lines_for(choice))
+
+        checks = check(examiner, to_check(found), deadline, is_resized=is_resized)
+    answer = Answer(Judge(launch, baseline, checks, profile), found)
+    return Tuned(answer, list(bench.trials.values()), proposals.macros)
