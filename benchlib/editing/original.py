@@ -66,7 +66,9 @@ class Original:
         others = [each.span for each in functions if each.is_kernel and each.name != self.name]
         seen = set[str]()
         while others:
-            called = {self.tokens[at].text for at in others.pop()}
+            called = {
+                self.tokens[at - 1].text for at in others.pop() if self.tokens[at].text == "("
+            }
             others += (each.span for each in functions if each.name in called - seen)
             seen |= called
         return [] if self.name in seen else [span for span in own if own[span] not in seen]

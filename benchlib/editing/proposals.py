@@ -31,7 +31,7 @@ from benchlib.tuning.usage import Usage
 MOST_BUILDS = 8
 CACHE_LINE = 128
 
-_KINDS = restrict, private_sum, constants, products, float_literals, axes, macros
+_KINDS = products, float_literals, restrict, private_sum, constants, axes, macros
 
 
 class Proposals(NamedTuple):

@@ -124,8 +124,12 @@ class EditSearch:
         removed, added = tuple(not_among(old, new)), tuple(not_among(new, old))
         options = [Edit("", (), removed, added, may_round=bool(added))] * (old != new)
         plan = Plan(tuple(options), self._rival.local_size)
-        for edit in (each for each in self._edits if not each.slot):
-            if not self._bench.has_time(races=2) and len(self._untried) < len(self._edits):
+        edits = [edit for edit in self._edits if not edit.slot]
+        if self._trial(everything := plan._replace(edits=(*options, *edits))).agrees:
+            return everything
+        self._untried.update(edits)
+        for edit in edits:
+            if not self._bench.has_time() and edit is not edits[0]:
                 break
             trial = self._trial(larger := plan.adding(edit))
             if trial.difference and (edit.may_round or trial.difference.relative <= ROUNDING):
@@ -146,16 +150,13 @@ class EditSearch:
         with bench.stage(0.75):
             fewer = self._fewest(plan)
         with bench.stage(0.6):
-            return self._best_size(fewer) if fewer != plan and bench.has_time() else fewer
+            return self._best_size(fewer) if fewer != plan else fewer
 
     def _best_size(self, plan: Plan, most: float = inf) -> Plan:
         bench, base = self._bench, self._choice(plan)
         reshaping, trials = reshaping_of(base), [self._trial(plan)]
-        if (
-            not (plan.edits and trials[0].agrees)
-            or self._found.needs_its_size
-            or reshaping.local_size
-        ):
+        is_fixed = self._found.needs_its_size or reshaping.local_size
+        if is_fixed or not (plan.edits and trials[0].agrees and bench.has_time()):
             return plan
         untried = sizes.dividing(base, reshaping.whole(self._facts.common_size), bench.limits)
         swept = bench.sweep(base, [*untried, *filter(None, [plan.local_size])], most)
@@ -173,10 +174,11 @@ class EditSearch:
                 break
             own = edit.reshaping.local(bench.original.local_size)
             common = edit.reshaping.whole(self._facts.common_size)
-            seeds = own, edit.reshaping.local(start.local_size), start.local_size
+            seeds = start.local_size, edit.reshaping.local(start.local_size), own
             seeded = [Plan(start.adding(edit).edits, s) for s in seeds if sizes.divides(s, common)]
             with bench.stage(1 / (len(orders) - done + 1)):
-                best = min(seeded, key=lambda each: self._trial(each).duration_ns)
+                tried = (each for each in seeded if each is seeded[0] or bench.has_time())
+                best = min(tried, key=lambda each: self._trial(each).duration_ns)
                 rivals.append(self._best_size(best, SIZES_FOR_AN_ORDER))
         return self._winner(self._best_size(start, SIZES_FOR_AN_ORDER), rivals)
 

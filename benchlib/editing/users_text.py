@@ -15,6 +15,7 @@ from benchlib.opencl_c.splices import Splice, Splices
 
 _WORD = re.compile(r"\w+|\S")
 _WORD_OR_DOUBLED = re.compile(r"\{\{|\}\}|\w+|\S")
+_BY_POSITION = re.compile(r"%[-+\d.]*[a-z]|\{(?::[^{}]*)?\}")
 
 
 class NotFound(Exception):
@@ -81,6 +82,9 @@ class UsersText:
         (file, first), (same, last) = self._word_at(part.start), self._word_at(part.stop - 1)
         if file != same or last.stop <= first.start:
             raise NotFound
+        theirs = self._file(file)[0][first.start : last.stop]
+        if _BY_POSITION.findall(theirs) != _BY_POSITION.findall(text):
+            raise NotFound  # With one more or one fewer, Python could not fill them in.
         return file, range(first.start, last.stop)
 
     def _word_at(self, at: int) -> tuple[str, range]:

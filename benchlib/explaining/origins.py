@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
@@ -18,7 +19,6 @@ import attrs
 from benchlib.formats.schema import from_json, to_json
 from benchlib.model.errors import FormatError
 from benchlib.model.source import Source
-from benchlib.model.sums import grouped
 from benchlib.peers import untrusted
 from benchlib.tuning import launch
 from benchlib.tuning.launch import KERNEL, ORIGINAL, ORIGINS
@@ -58,7 +58,12 @@ def note(folder: Path, files: Iterable[str]) -> None:
 
 
 def _key(line: str) -> str:
-    return _IGNORED.sub("", line.replace("\\n", ""))
+    return _IGNORED.sub("", line.replace("\\n", "").replace("%%", "%"))
+
+
+def _readings(line: str) -> list[str]:
+    """A Python string may begin or end in it."""
+    return list(dict.fromkeys([line, *re.split("[\"']+", line)]))
 
 
 def _blocks(wanted: list[str], file: str) -> Iterator[tuple[int, _Block]]:
@@ -67,7 +72,10 @@ def _blocks(wanted: list[str], file: str) -> Iterator[tuple[int, _Block]]:
     with suppress(OSError, FormatError):
         if os.path.isfile(file) and os.path.getsize(file) <= MAX_BYTES:
             there = launch.read_text(Path(file)).split("\n")
-    places = grouped(range(len(there)), lambda line: _key(there[line]))
+    places = defaultdict(list)
+    for number, text in enumerate(there):
+        for key in {*map(_key, _readings(text))}:
+            places[key].append(number)
     done = set[tuple[int, int]]()
     for seed, key in enumerate(wanted):
         for place in places.get(key, [])[:MOST_SEEDS] if len(key) >= LEAST_SEED else ():
@@ -85,14 +93,19 @@ def _fitting(wanted: list[str], there: list[str], shift: int, lines: range) -> d
     for line in lines:
         if not 0 <= line + shift < len(there):
             break
-        parts = list(map(_key, _PLACEHOLDER.split(there[line + shift])))
-        if wanted[line] == _key(there[line + shift]):
-            found[line] = len(wanted[line])
-        elif fnmatchcase(wanted[line], "*".join(map(escape, parts))):
-            found[line] = sum(map(len, parts))
-        else:
+        scores = (_equal(wanted[line], each) for each in _readings(there[line + shift]))
+        if (score := max(scores)) < 0:
             break
+        found[line] = score
     return found
+
+
+def _equal(key: str, text: str) -> int:
+    """So many characters, or -1 if the rest are not placeholders'."""
+    if key == _key(text):
+        return len(key)
+    parts = list(map(_key, _PLACEHOLDER.split(text.replace("%%", "% "))))
+    return sum(map(len, parts)) if fnmatchcase(key, "*".join(map(escape, parts))) else -1
 
 
 class Places:

@@ -40,6 +40,7 @@ class Bench:
         self.original, self.limits = replayer.launch.original, replayer.baseline.limits
         self.trials: dict[Choice, Trial] = {}
         self._deadline, self._stage_s, self._trials_s = monotonic() + seconds, seconds, 0.0
+        self._seconds = seconds
 
     # ---- Time
 
@@ -83,18 +84,25 @@ class Bench:
     def _race(self, choices: list[Choice]) -> list[list[int]]:
         return self.replayer.race(choices, min(RACE_SHARE * self._stage_s, 1.5))
 
+    def _is_cheap_to_race(self, *trials: Trial) -> bool:
+        race_s = FEW_ROUNDS * sum(trial.duration_ns for trial in trials) / 1e9
+        return race_s < LUCK * RACE_SHARE * self._seconds
+
     def gain_over(self, rival: Choice, choice: Choice) -> float:
-        """How many times as fast it is, timed in turns. 0 if it fails, or has wrong results."""
-        own_ns, rivals_ns = (self.trial(each).duration_ns for each in (choice, rival))
-        if own_ns == inf or not 1 / LUCK**2 < own_ns / rivals_ns < LUCK**2:
-            return 0 if own_ns == inf else rivals_ns / own_ns
+        """How many times as fast it is, or 1 if that may be noise. 0 if it fails or is wrong."""
+        own, other = self.trial(choice), self.trial(rival)
+        if inf in (own.duration_ns, other.duration_ns):
+            return 0 if own.duration_ns == inf else inf
+        ratio = speedup([int(other.duration_ns)], [int(own.duration_ns)])
+        if not (1 / LUCK**2 < ratio < LUCK**2 and self._is_cheap_to_race(own, other)):
+            return ratio
         with suppress(Failure):
             return speedup(*self._race([rival, choice]))
         return 0
 
     def _race_leaders(self, trials: list[Trial]) -> Trial:
         """The fastest of the first few trials when timed in turns, or of fewer if time is short."""
-        affordable = 0.01 * self._stage_s * 1e9 / trials[0].duration_ns
+        affordable = 0.01 * self._seconds * 1e9 / trials[0].duration_ns
         finalists = trials[: min(int(affordable), FINALISTS)]
         with suppress(Failure):
             if len(finalists) > 1:
@@ -117,7 +125,9 @@ class Bench:
 
     def confirm(self, winner: Trial | None, rival: Choice, margin: float) -> Gain | None:
         """The winner's gain, if it beats `rival` afresh: the best of many was partly lucky."""
-        if not winner or winner.duration_ns * margin >= LUCK * self.trials[rival].duration_ns:
+        other = self.trials[rival]
+        luck = LUCK if winner and self._is_cheap_to_race(winner, other) else 1
+        if not winner or winner.duration_ns * margin >= luck * other.duration_ns:
             return None
         with suppress(Failure):  # One that fails only now and then is no winner.
             choices = list(dict.fromkeys([self.original, rival, winner.choice]))

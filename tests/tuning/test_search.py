@@ -1,77 +1,18 @@
 """The search's decisions and its answer, on a made-up device whose times are known."""
 
-import random
-from math import inf, log2, prod
-from types import SimpleNamespace
+from math import log2, prod
 
-import attrs
 import pytest
 
-from benchlib.tuning import search as searching
-from benchlib.tuning.answer import Answer
-from benchlib.tuning.checking import Checks
-from benchlib.tuning.differences import Difference
-from benchlib.tuning.launch import Choice, Launch
-from benchlib.tuning.outcome import to_check
-from benchlib.tuning.profile import Facts
-from benchlib.tuning.sizes import Limits, dividing, likeliest
-from benchlib.tuning.trials import Baseline, Trial, speedup
-
-LIMITS = Limits((1024, 1024, 64), 1024, False, False, False)
-WRONG, ROUNDED = Difference(0.5, "out[0] is 1 instead of 2"), Difference(1e-7, "out[0] is near")
+from benchlib.tuning.launch import Choice
+from benchlib.tuning.sizes import dividing, likeliest
+from benchlib.tuning.trials import speedup
+from tests.tuning.made_up import LIMITS, ROUNDED, WRONG, searching
 
 
 @pytest.fixture
 def search(monkeypatch):
-    """Unless `differs` says otherwise, every work item is needed. A trial takes a second."""
-    clock = SimpleNamespace(now=0)
-    monkeypatch.setattr(searching, "monotonic", lambda: clock.now)
-
-    def run(whole, local, cost, differs=lambda _: None, *, noise=0.0, seconds=1e4, **facts):
-        jitter, original = random.Random(0), Choice("", whole, local)
-        launch = Launch("k", "", "", whole, local, None, original, True, (), (), "p", 1, True)
-        limits = LIMITS._replace(**{k: v for k, v in facts.items() if k in Limits._fields})
-        baseline = Baseline("", True, limits, 1, **facts.get("baseline", {}))
-
-        def timed(choice):
-            return cost(choice) * jitter.uniform(1 - noise, 1 + noise)
-
-        def trial(choice, slow_ns, thorough):
-            clock.now += 1
-            found = differs(choice)
-            if found is None and choice.global_size != whole:
-                found = WRONG
-            return Trial(choice, inf if found and not thorough else timed(choice), found or None)
-
-        replayer = SimpleNamespace(
-            launch=launch,
-            baseline=baseline,
-            trial=trial,
-            race=lambda choices, _: [[timed(choice) for _ in range(21)] for choice in choices],
-            stop=lambda: None,
-        )
-        common, began = facts.get("common", whole), clock.now
-        found = searching.Search(replayer, common, began + seconds, lambda _: None).run()
-        checked = attrs.evolve(launch, is_first=facts.get("has_first", True))
-        checks = Checks(
-            passed={choice: [checked] for choice in to_check(found)},
-            saw_effect=True,
-            is_faithful=facts.get("faithful", True),
-        )
-        checks.objections = dict.fromkeys(
-            filter(facts.get("fails", lambda _: False), checks.passed), " later: x"
-        )
-        mates, siblings = facts.get("mates", []), facts.get("siblings", [])
-        kernel, builds = SimpleNamespace(device_ns=900, count=9), facts.get("builds", False)
-        known = Facts("k", kernel, None, 300, 1, False, common, siblings, mates, builds)
-        checks.speedups = {c: [(launch, r) for r in facts.get("more", [])] for c in checks.passed}
-        profile = SimpleNamespace(facts=lambda _: known, run_ns=lambda _, saved_ns: 1000 - saved_ns)
-        answer = Answer(launch, baseline, found, checks, profile)
-        said = " ".join(answer.sentences(seconds, 1))
-        figures = attrs.asdict(found, recurse=False) | answer.outcome._asdict()
-        return SimpleNamespace(**figures, said=said, seconds=clock.now - began)
-
-    return run
+    return searching(monkeypatch)
 
 
 def bowl(size, best=(4, 64)):
@@ -82,7 +23,7 @@ def test_it_finds_the_best_size_and_its_gain(search):
     found = search((4096, 4096), None, lambda choice: bowl(choice.local_size), noise=0.1)
     assert found.best.choice == Choice("", (4096, 4096), (4, 64))
     assert found.best.speedup == pytest.approx(4, rel=0.05)
-    assert (found.doubtful, found.padded, found.smaller) == ([], None, None)
+    assert (found.doubtful, found.padded, found.smaller) == ((), None, None)
 
 
 @pytest.mark.parametrize("best", [(4, 64), (1, 256), (32, 32), (64, 1), (8, 8)])
@@ -183,7 +124,7 @@ def test_a_prediction_counts_each_size_that_was_timed_with_its_own_gain(search):
         return 1 if choice.local_size == (8,) else 3
 
     assert "→ about 800 ns. This is about launches" in search((64,), None, cost).said
-    said = search((64,), None, cost, more=[2, 0.75]).said
+    said = search((64,), None, cost, more=lambda _: [2, 0.75]).said
     assert ("→ about 750 ns." in said, "This is about" in said) == (True, False)
 
 
@@ -195,7 +136,7 @@ def test_padding_needs_the_old_global_size_to_be_passed_in(search):
 
 def test_a_size_that_is_wrong_in_another_launch_is_not_advised(search):
     found = search((64,), None, larger_is_faster, fails=lambda _: True)
-    assert (found.best.speedup, found.doubtful) == (1, [])
+    assert (found.best.speedup, found.doubtful) == (1, ())
     assert "keep local size None. (64,) is faster, but changes the results later: x" in found.said
 
 
@@ -233,3 +174,26 @@ def test_only_a_full_search_calls_a_size_the_best(search):
 def test_padding_that_could_not_be_checked_still_comes_with_its_guard(search):
     found = search((10_007,), None, larger_is_faster, baseline={"is_erratic": True, "noise": WRONG})
     assert "cannot be checked. The kernel must then return at once" in found.said
+
+
+def test_a_size_is_judged_over_all_sizes_of_the_kernel(search):
+    def cost(choice):
+        return {(4, 64): 1, (64, 4): 1.2}.get(choice.local_size, 4)
+
+    def elsewhere(choice):
+        return [0.5 if choice.local_size == (4, 64) else 3]
+
+    assert search((256, 256), None, cost).best.choice.local_size == (4, 64)
+    best = search((256, 256), None, cost, more=elsewhere).best
+    assert (best.choice.local_size, round(best.speedup, 2)) == ((64, 4), 3.16)
+    slower = search((256, 256), None, cost, more=lambda _: [0.5])
+    assert (slower.best.speedup, "only at some of its sizes" in slower.said) == (1, True)
+
+
+def test_an_option_that_only_costs_is_taken_away_before_sizes_are_tried(search):
+    def cost(choice):
+        return 9 if "disable" in choice.options else 1 if choice.local_size == (8,) else 2
+
+    found = search((64,), None, cost, options="-D N=2 -cl-opt-disable")
+    assert found.best == (Choice("-D N=2", (64,), (8,)), 9, None)
+    assert "building without -cl-opt-disable" in found.said
