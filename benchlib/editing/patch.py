@@ -49,7 +49,9 @@ class Patch:
         """With their ends. What is not in the user's files is shown against the folder's copy."""
         if not self.has_source and isinstance(self._choice, Patched):
             old = read_text(self._folder / ORIGINAL)
-            yield from _difference(KERNEL, old, self._choice.source, context)
+            yield from _difference(
+                f"{self._folder.name}/{KERNEL}", old, self._choice.source, context
+            )
         for file, edits in self._edits.items():
             old, name = read_exactly(file), Path(file).relative_to(self.root).as_posix()
             yield from _difference(name, old, spliced(old, edits), context)

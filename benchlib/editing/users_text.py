@@ -76,7 +76,7 @@ class UsersText:
         """Its first and last words must be in their text. An empty part lies beside a word."""
         text = self._source[part.start : part.stop]
         if not text:
-            is_before = self._source[part.start : part.start + 1].isalnum()
+            is_before = self._source[part.start : part.start + 1].isidentifier()
             file, word = self._word_at(part.start - (not is_before))
             return file, range(word.start, word.start) if is_before else range(word.stop, word.stop)
         (file, first), (same, last) = self._word_at(part.start), self._word_at(part.stop - 1)

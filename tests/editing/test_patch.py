@@ -20,7 +20,7 @@ from tests.editing.originals import original, together
 pytestmark = pytest.mark.skipif(not shutil.which("patch"), reason="`patch` is the oracle")
 
 KERNEL = """
-kernel void k(global const float *a, global float *c, int n)
+__kernel void k(global const float *a, global float *c, int n)
 {
     int i = get_global_id(0), j = get_global_id(1);
     c[i * 32 + j] = 0;
@@ -160,4 +160,4 @@ def test_a_template_for_several_kernels_is_not_patched(patch):
     text = KERNEL.replace("void k", "void %s").replace("% 32", "")
     found = patch(f'SOURCE = """{text}""" % "k"').patch
     assert not found.is_whole
-    assert next(found.lines(0)) == "--- a/kernel.cl\n"
+    assert next(found.lines(0)) == "--- a/launch/kernel.cl\n"

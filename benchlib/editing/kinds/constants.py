@@ -35,6 +35,7 @@ def _edit(original: Original, head: range, body: range, values: dict[str, int]) 
     """`head` goes from the kernel's first word to its name."""
     inner, names = original.unused_name(f"{original.name}_body"), original.main.parameters
     signature = range(head.start, original.tokens[original.main.body.span.start - 1].offset + 1)
+    gap = "\n" if "\n" in original.text[head.start : head.stop] else " "
     given = [each.token.text for each in names]
     fixed = [str(values.get(name, name)) for name in given]
     calls = (
@@ -45,7 +46,7 @@ def _edit(original: Original, head: range, body: range, values: dict[str, int]) 
     return Edit(
         f"a fast path for {listed((f'{name} = {value}' for name, value in values.items()), 8)}",
         (
-            Splice(head, (f"__attribute__((always_inline)) void {inner}",)),
+            Splice(head, (f"__attribute__((always_inline)) void{gap}{inner}",)),
             insertion(body.stop, "\n\n", signature, calls, like=head.start),
         ),
         parts=tuple(values),
