@@ -22,6 +22,7 @@ from benchlib.tuning.answer import subject
 from benchlib.tuning.launch import KERNEL, LAUNCH, read_launch
 
 CANNOT_RUN = 2
+TRIED_BY_TUNE = "strided access", "accumulates in memory", "costly math"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -61,6 +62,8 @@ def _print(folder: Path, name: str) -> int:
     places = Places(folder, found.setting.choice.edited)
     _emit(report.report(found, name, places))
     if found.findings and found.launch.has_source:
+        if any(finding.kind in TRIED_BY_TUNE for finding in found.findings):
+            _emit(["", "`benchlib tune` tries the mechanical edits by itself, and gives a patch."])
         commands = (f"benchlib {each} {shlex.quote(str(folder))}" for each in ("replay", "explain"))
         _emit(["", f"To try a change, edit {folder / KERNEL} and run: {', or '.join(commands)}"])
     folders.add_explanation(folder, report.as_json(found, places))

@@ -108,7 +108,7 @@ def _tune(
         difference = [line.rstrip("\r\n").expandtabs(4) for line in patch.lines(context=0)]
         notes[:0] = _how_to_apply(patch, folder, launch, answer.chosen.choice)
         if difference and patch.is_whole:
-            files[PATCH] = "".join(patch.lines(context=3))
+            files[PATCH] = "".join(patch.lines())
         inexact = outcome.doubtful_edit and outcome.doubtful_edit.gain
         for name, gain in (TUNED, outcome.rewritten), (INEXACT, inexact):
             if gain and isinstance(gain.choice, Patched):

@@ -8,6 +8,7 @@ from math import prod
 
 import attrs
 
+from benchlib.analysis.advisor.words import listed
 from benchlib.opencl_c.splices import Splices, spliced
 from benchlib.tuning.launch import Choice, Size
 from benchlib.tuning.patched import Patched, Reshaping, with_options
@@ -32,6 +33,8 @@ class Edit:
     without: Callable[[str], Edit] | None = attrs.field(default=None, eq=False)
     """Gives the same edit less one of its parts."""
     is_asked: bool = False
+    unshared: tuple[str, ...] = ()
+    """The parameters whose buffers no other may get."""
     cautions: tuple[str, ...] = ()
     may_round: bool = False
     doubt: str | None = None
@@ -45,6 +48,11 @@ def patched(source: str, original: Choice, edits: Sequence[Edit], local: Size | 
     splices = tuple(edit.splices for edit in edits)
     reshaping = _together([edit.reshaping for edit in edits], original.local_size or ())
     removed = [word for edit in edits for word in edit.removed_options]
+    cautions = [each for edit in edits for each in edit.cautions]
+    if names := listed((name for edit in edits for name in edit.unshared), most=99):
+        cautions.append(
+            f"It counts on {names} sharing no buffer with another argument, as in this run."
+        )
     return Patched(
         with_options(original.options, removed, [w for e in edits for w in e.added_options]),
         reshaping.whole(original.global_size),
@@ -53,7 +61,7 @@ def patched(source: str, original: Choice, edits: Sequence[Edit], local: Size | 
         reshaping=reshaping,
         splices=splices,
         changes=tuple(edit.words for edit in edits),
-        cautions=tuple(dict.fromkeys(each for edit in edits for each in edit.cautions)),
+        cautions=tuple(dict.fromkeys(cautions)),
         may_round=any(edit.may_round for edit in edits),
         doubt=next((edit.doubt for edit in edits if edit.doubt), None),
         needs_every_launch=any(edit.needs_every_launch for edit in edits),

@@ -19,6 +19,9 @@ from benchlib.tuning.launch import KERNEL, ORIGINAL, Choice, Launch, read_text
 from benchlib.tuning.patched import Patched, Reshaping, reshaping_of
 from benchlib.tuning.profile import Facts
 
+CONTEXT = 2
+"""With more lines, `patch` would refuse the patch for a launch next to one that it has changed."""
+
 
 class Patch:
     def __init__(self, folder: Path, launch: Launch, facts: Facts, choice: Choice) -> None:
@@ -29,7 +32,7 @@ class Patch:
         with suppress(NotFound):
             if isinstance(choice, Patched) and any(choice.splices):
                 text = UsersText(read_text(folder / ORIGINAL), launch.name, Places(folder, False))
-                self._edits.update(text.edits(choice.splices))
+                self._edits[text.file] = list(map(text.moved, choice.splices))
             self.has_source = True
         with suppress(NotFound):
             for file, splices in list(_sizes(launch, facts, choice)):
@@ -45,7 +48,7 @@ class Patch:
             return Path.cwd()
         return Path(os.path.commonpath([os.path.dirname(file) for file in self._edits]))
 
-    def lines(self, context: int) -> Iterator[str]:
+    def lines(self, context: int = CONTEXT) -> Iterator[str]:
         """With their ends. What is not in the user's files is shown against the folder's copy."""
         if not self.has_source and isinstance(self._choice, Patched):
             old = read_text(self._folder / ORIGINAL)
@@ -63,7 +66,8 @@ def _sizes(launch: Launch, facts: Facts, choice: Choice) -> Iterator[tuple[str, 
     if not is_reshaped and choice.local_size == launch.local_size:
         return
     is_seen = sum(facts.kernel.sources.values()) == facts.kernel.count or not is_reshaped
-    if not (facts.usage and resized and is_seen):
+    is_checked = isinstance(choice, Patched) or not facts.has_other_builds
+    if not (facts.usage and resized and is_seen and is_checked):
         raise NotFound
     for line in dict.fromkeys(map(whole_line, facts.kernel.sources) if is_reshaped else resized):
         if line is None or line in facts.unplain_lines:

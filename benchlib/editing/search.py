@@ -174,8 +174,9 @@ class EditSearch:
                 break
             own = edit.reshaping.local(bench.original.local_size)
             common = edit.reshaping.whole(self._facts.common_size)
-            seeds = start.local_size, edit.reshaping.local(start.local_size), own
-            seeded = [Plan(start.adding(edit).edits, s) for s in seeds if sizes.divides(s, common)]
+            seeds = start.local_size, edit.reshaping.local(start.local_size)
+            fitting = [*(size for size in seeds if sizes.divides(size, common)), own]
+            seeded = [Plan(start.adding(edit).edits, size) for size in fitting]
             with bench.stage(1 / (len(orders) - done + 1)):
                 tried = (each for each in seeded if each is seeded[0] or bench.has_time())
                 best = min(tried, key=lambda each: self._trial(each).duration_ns)

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator
 from difflib import SequenceMatcher
-from functools import cache
 from pathlib import Path
 
 from benchlib.explaining.origins import Places
@@ -39,94 +37,79 @@ class UsersText:
     def __init__(self, source: str, name: str, places: Places) -> None:
         """`name` is the kernel's."""
         self._source, self._places, self._lines = source, places, line_ranges(source)
-        self._words, self._file = cache(self._align), cache(_read)
-        head = re.search(rf"\bvoid\s+({re.escape(name)})\s*\([^{{;]*(\{{)", source)
-        if head is None:
+        if not (
+            head := re.search(rf"\bvoid\s[^{{;]*?\b({re.escape(name)})\s*\([^{{;]*\{{", source)
+        ):
             raise NotFound
-        opening = self._line_of(head.start(2))
-        self._is_doubled = "{{" in self._theirs(opening)[1] and "{{" not in self._ours(opening)
+        opening = self._line_of(head.end() - 1)
+        self.file, self._shift = places.of(opening + 1).file, places.of(opening + 1).line - opening
+        if not os.path.isabs(self.file):
+            raise NotFound
+        self._text = read_exactly(self.file)
+        self._their_lines, here = line_ranges(self._text), self._lines[opening]
+        ours, there = source[here.start : here.stop].rstrip(), self._theirs(opening)
+        theirs = self._text[there.start : there.stop].rstrip()
+        self._is_doubled = "{{" in theirs and "{{" not in ours
+        self._breaks_lines = theirs.endswith(ours[-1])
+        """As a file of its own does, or a string in triple quotes."""
         self._moved(range(*head.span(1)))  # Or else one template may make several kernels.
-        self._breaks_lines = any(map(self._ends_plainly, (opening, opening + 1)))
 
-    def edits(self, edits: Sequence[Splices]) -> dict[str, list[Splices]]:
-        """By file."""
-        found = defaultdict[str, list[Splices]](list)
-        for edit in edits:
-            moved = list(map(self._splice, edit))
-            for file in {file for file, _ in moved}:
-                found[file].append(tuple(splice for its, splice in moved if its == file))
-        return found
+    def moved(self, edit: Splices) -> Splices:
+        """The same edit, of `file`."""
+        return tuple(
+            Splice(self._moved(old), tuple(map(self._piece, new)), like and self._beside(like))
+            for old, new, like in edit
+        )
 
-    def _splice(self, splice: Splice) -> tuple[str, Splice]:
-        file, old = self._moved(splice.old)
-        text, new = self._file(file)[0], list[str | range]()
-        for piece in splice.new:
-            if isinstance(piece, str):
-                piece = re.sub(r"[{}]", r"\g<0>\g<0>", piece) if self._is_doubled else piece
-                piece = piece if self._breaks_lines else re.sub(r"\n\s*", " ", piece)
-                new.append(piece.replace("\n", "\r\n") if "\r\n" in text else piece)
-            elif (copied := self._moved(piece))[0] == file:
-                new.append(copied[1])
-            else:
-                raise NotFound
-        like = splice.like and self._moved(range(splice.like, splice.like))[1].start
-        return file, Splice(old, tuple(new), like)
+    def _piece(self, piece: str | range) -> str | range:
+        if isinstance(piece, range):
+            return self._moved(piece)
+        piece = re.sub(r"[{}]", r"\g<0>\g<0>", piece) if self._is_doubled else piece
+        piece = piece if self._breaks_lines else re.sub(r"\n\s*", " ", piece)
+        return piece.replace("\n", "\r\n") if "\r\n" in self._text else piece
 
-    def _moved(self, part: range) -> tuple[str, range]:
-        """Its first and last words must be in their text. An empty part lies beside a word."""
-        text = self._source[part.start : part.stop]
-        if not text:
-            is_before = self._source[part.start : part.start + 1].isidentifier()
-            file, word = self._word_at(part.start - (not is_before))
-            return file, range(word.start, word.start) if is_before else range(word.stop, word.stop)
-        (file, first), (same, last) = self._word_at(part.start), self._word_at(part.stop - 1)
-        if file != same or last.stop <= first.start:
-            raise NotFound
-        theirs = self._file(file)[0][first.start : last.stop]
-        if _BY_POSITION.findall(theirs) != _BY_POSITION.findall(text):
+    def _moved(self, part: range) -> range:
+        """Its first and last words must be in their text."""
+        if not part:
+            return range(at := self._beside(part.start), at)
+        start, stop = self._word_at(part.start).start, self._word_at(part.stop - 1).stop
+        ours, theirs = self._source[part.start : part.stop], self._text[start:stop]
+        if not theirs or _BY_POSITION.findall(theirs) != _BY_POSITION.findall(ours):
             raise NotFound  # With one more or one fewer, Python could not fill them in.
-        return file, range(first.start, last.stop)
+        return range(start, stop)
 
-    def _word_at(self, at: int) -> tuple[str, range]:
+    def _beside(self, at: int) -> int:
+        """It is the start of a name, or else the end of a word."""
+        is_before = self._source[at : at + 1].isidentifier()
+        return self._word_at(at).start if is_before else self._word_at(at - 1).stop
+
+    def _word_at(self, at: int) -> range:
         line = self._line_of(at)
-        for ours, theirs in self._words(line):
-            if at - self._lines[line].start in ours:
-                return self._theirs(line)[0], theirs
+        for ours, theirs in self._aligned(line):
+            if at in ours:
+                return theirs
         raise NotFound
 
-    def _align(self, line: int) -> list[tuple[range, range]]:
-        """Each word that both have: its place in our line, and in their file."""
-        _, text, start = self._theirs(line)
-        ours = list(_WORD.finditer(self._ours(line)))
-        theirs = list((_WORD_OR_DOUBLED if self._is_doubled else _WORD).finditer(text))
+    def _aligned(self, line: int) -> Iterator[tuple[range, range]]:
+        """The places of each word that both lines have."""
+        here, there = self._lines[line], self._theirs(line)
+        ours = list(_WORD.finditer(self._source, here.start, here.stop))
+        pattern = _WORD_OR_DOUBLED if self._is_doubled else _WORD
+        theirs = list(pattern.finditer(self._text, there.start, there.stop))
         spelled = [word[0][0] if word[0] in ("{{", "}}") else word[0] for word in theirs]
         matcher = SequenceMatcher(None, [word[0] for word in ours], spelled, autojunk=False)
-        return [
-            (range(*ours[a + n].span()), range(*(start + at for at in theirs[b + n].span())))
-            for a, b, size in matcher.get_matching_blocks()
-            for n in range(size)
-        ]
-
-    def _ends_plainly(self, line: int) -> bool:
-        """Whether it ends their line too, as in a file of its own or between triple quotes."""
-        last = self._ours(line).rstrip()[-1:] if line < len(self._lines) else ""
-        return bool(last) and self._theirs(line)[1].rstrip().endswith(last)
+        for a, b, size in matcher.get_matching_blocks():
+            yield from (
+                (range(*ours[a + n].span()), range(*theirs[b + n].span())) for n in range(size)
+            )
 
     def _line_of(self, at: int) -> int:
         return self._source.count("\n", 0, at)
 
-    def _ours(self, line: int) -> str:
-        return self._source[self._lines[line].start : self._lines[line].stop]
-
-    def _theirs(self, line: int) -> tuple[str, str, int]:
-        """The file, the line's text and its place there."""
+    def _theirs(self, line: int) -> range:
+        """A piece from elsewhere may go into other kernels too, and so is not found."""
         place = self._places.of(line + 1)
-        text, lines = self._file(place.file) if os.path.isabs(place.file) else ("", [])
-        if place.line > len(lines):
+        is_apart = self.file.endswith(".py") and place.line - line != self._shift
+        if place.file != self.file or is_apart or place.line > len(self._their_lines):
             raise NotFound
-        there = lines[place.line - 1]
-        return place.file, text[there.start : there.stop], there.start
-
-
-def _read(file: str) -> tuple[str, list[range]]:
-    return (text := read_exactly(file)), line_ranges(text)
+        return self._their_lines[place.line - 1]

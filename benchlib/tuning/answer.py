@@ -122,7 +122,7 @@ class Answer:
         if facts.is_idle:
             own, mean = duration(launch.duration_ns), duration(facts.mean_ns)
             yield f"the captured launch is not typical: it took {own}, and their mean is {mean}."
-        if (local := best.choice.local_size) not in (launch.local_size, None):
+        if (local := best.choice.local_size) != launch.local_size and local and max(local) > 1:
             lines = facts.lines_for(best.choice)
             where = listed(map(place, lines)) if lines[1:] else "that line"
             yield f"each global size of {where} must stay a multiple of {local}."

@@ -18,8 +18,9 @@ import tempfile
 import time
 from collections import Counter
 from contextlib import suppress
-from itertools import combinations
-from math import inf, prod
+from functools import reduce
+from itertools import product
+from math import inf
 from pathlib import Path
 from statistics import geometric_mean, median
 
@@ -84,7 +85,7 @@ def one_program(file, options):
     patch = Patch(folder, launch, facts, answer.chosen.choice)
     verdict = "no whole patch" if any(patch.lines(0)) else "no patch"
     print(*patch.lines(0), sep="", end="")
-    if patch.is_whole and (text := "".join(patch.lines(3))):
+    if patch.is_whole and (text := "".join(patch.lines())):
         data = text.encode("utf-8", "surrogateescape")
         subprocess.run(["patch", "-sp1"], input=data, cwd=patch.root, check=True)
         verdict = "equal when patched" if checksums(words) == before else "OTHER RESULTS"
@@ -103,8 +104,8 @@ def best_of_all(examiner, facts):
     """Each runs once, and the fastest are then timed in turns."""
     launch, limits = examiner.launch, examiner.baseline.limits
     source, edits, *_ = propose(examiner, facts.usage, {})
-    free = [edit for edit in edits if not edit.slot]
-    subsets = [each for n in range(len(free) + 1) for each in combinations(free, n)]
+    forms = [[None, *forms_of(edit)] for edit in edits if not edit.slot]
+    subsets = [list(filter(None, each)) for each in product(*forms)]
     trials, least_ns = [], examiner.baseline.duration_ns
     for exclusive in [(), *((edit,) for edit in edits if edit.slot)]:
         for subset in subsets:
@@ -112,7 +113,6 @@ def best_of_all(examiner, facts):
             reshaping = reshaping_of(base)
             base = attrs.evolve(base, local_size=reshaping.local(launch.local_size))
             others = sizes.dividing(base, reshaping.whole(facts.common_size), limits)
-            others = [size for size in others if prod(size) >= min(16, prod(base.global_size))]
             others += [None] * (not limits.may_use_groups)
             for size in base.local_size, *([] if reshaping.local_size else others):
                 trial = examiner.trial(attrs.evolve(base, local_size=size), 1.2 * least_ns)
@@ -122,6 +122,13 @@ def best_of_all(examiner, facts):
                 least_ns = min(least_ns, trial.duration_ns)
     print(f"  The sweep made {len(trials):,} trials.")
     return fastest(examiner, sorted(trials, key=lambda trial: trial.duration_ns)[:FINALISTS])
+
+
+def forms_of(edit):
+    """With all its parts, and with each alone."""
+    yield edit
+    for kept in edit.parts if edit.parts[1:] else ():
+        yield reduce(lambda less, part: less.without(part), set(edit.parts) - {kept}, edit)
 
 
 def fastest(examiner, trials):
@@ -153,7 +160,7 @@ def kernel_tuners_choice(examiner, folder):
         launch.global_size,
         arguments,
         sides,
-        restrictions=[f"{' * '.join(sides)} <= {limits.items}", f"{' * '.join(sides)} >= 16"],
+        restrictions=[f"{' * '.join(sides)} <= {limits.items}"],
         compiler_options=launch.options.split(),
         lang="OpenCL",
         quiet=True,

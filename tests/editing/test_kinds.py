@@ -216,6 +216,7 @@ def test_a_larger_tile_counts_only_if_its_arguments_are_known():
     [
         ("c[i] = a[i + TILE];", "", {}),
         (TILED, "kernel void o(global int *c) { *c = TILE; }", {}),
+        (TILED, "#ifdef OTHER\nkernel void o(global int *c) { *c = TILE; }\n#endif", {}),
         (TILED, "#if TILE > 8\n#define WIDE\n#endif", {}),
         (TILED, "", {"local_size": ()}),
     ],

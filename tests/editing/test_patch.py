@@ -61,7 +61,7 @@ def patch(tmp_path, monkeypatch):
         launch = Launch("k", "", "", *sizes, None, Choice("", *sizes), True, (1, 2, 3), (), "", 1)
         found = Patch(folder, launch, known._replace(**facts), choice)
         if found.is_whole:
-            data = "".join(found.lines(3)).encode("utf-8", "surrogateescape")
+            data = "".join(found.lines()).encode("utf-8", "surrogateescape")
             subprocess.run(["patch", "-sp1", "--binary"], input=data, check=True)
         return SimpleNamespace(
             patch=found, choice=choice, data=file.read_bytes(), **runpy.run_path(str(file))
@@ -161,3 +161,9 @@ def test_a_template_for_several_kernels_is_not_patched(patch):
     found = patch(f'SOURCE = """{text}""" % "k"').patch
     assert not found.is_whole
     assert next(found.lines(0)) == "--- a/launch/kernel.cl\n"
+
+
+def test_a_piece_that_other_kernels_may_share_is_not_patched(patch):
+    head, body = KERNEL.split("{", 1)
+    found = patch(f'BODY = """{body}"""\nSOURCE = """{head}{{""" + BODY').patch
+    assert not found.has_source

@@ -91,9 +91,17 @@ def _users(original: Original, macro: Macro) -> list[int]:
 
 def _is_shared(original: Original, macro: Macro) -> bool:
     """Whether other kernels may depend on it."""
-    kernels = [each for each in original.kernel.program.definitions if each.is_kernel]
-    is_own = all(map(original.is_own_place, _users(original, macro)))
-    return len(kernels) > 1 and (_is_tested(original, macro) or not is_own)
+    written = [token for line in original.lines if line[0].text != "#" for token in line]
+    if sum(token.text in ("kernel", "__kernel") for token in written) == 1:
+        return False
+    compiled = original.tokens
+    own = [
+        range(compiled[span[0]].offset, compiled[span[-1]].offset) for span in original.own_spans
+    ]
+    named = (token for token in written if token.text == macro.name)  # Also in what is left out.
+    is_own = all(any(token.offset in extent for extent in own) for token in named)
+    is_own &= all(map(original.is_own_place, _users(original, macro)))
+    return _is_tested(original, macro) or not is_own
 
 
 def _is_tested(original: Original, macro: Macro) -> bool:

@@ -14,7 +14,6 @@ from collections.abc import Iterator
 import attrs
 
 from benchlib.editing.edit import Edit
-from benchlib.editing.kinds.restrict import CAUTION
 from benchlib.editing.original import ORDERING, Original
 from benchlib.opencl_c.kernel import is_loop
 from benchlib.opencl_c.splices import Splice, insertion
@@ -39,7 +38,7 @@ def edits(original: Original) -> Iterator[Edit]:
                     f"a private sum for {original.kernel.quoted(store)}",
                     splices,
                     finding="accumulates in memory",
-                    cautions=(CAUTION.format(pointer),),
+                    unshared=(pointer,),
                 )
                 break
 

@@ -9,12 +9,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from benchlib.analysis.advisor.words import listed
 from benchlib.editing.edit import Edit
 from benchlib.editing.original import ORDERING, Original
 from benchlib.opencl_c.splices import insertion
-
-CAUTION = "No launch may pass {} a buffer that another parameter gets too. None did in this run."
 
 
 def edits(original: Original) -> Iterator[Edit]:
@@ -35,5 +32,5 @@ def edits(original: Original) -> Iterator[Edit]:
             "restrict",
             tuple(insertion(at, "restrict ") for at in places.values()),
             finding="accumulates in memory",
-            cautions=(CAUTION.format(listed(places, 8).replace(" and ", " or ")),),
+            unshared=tuple(places),
         )
