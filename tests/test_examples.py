@@ -1,6 +1,6 @@
 import re
 
-from tests.support import cli, needs_layer, python
+from tests.support import cli, python
 
 
 def test_the_first_example_checks_its_result_and_prints_a_true_table(context):
@@ -23,7 +23,6 @@ def test_the_slow_example_gives_one_result_with_its_faults_and_without(context):
     assert "units of heat" in without
 
 
-@needs_layer
 def test_the_matrix_product_is_explained_at_its_own_lines(context, tmp_path):
     said = cli("explain", "-o", tmp_path, "examples/matmul.py", 32, 2).stdout
     assert "Multiplied 2 pairs" in said

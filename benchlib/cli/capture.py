@@ -15,6 +15,7 @@ from benchlib.api import get_benchmark
 from benchlib.cli import program
 from benchlib.cli.inputs import load_merged
 from benchlib.explaining import origins
+from benchlib.intercept.attach import has_gil
 from benchlib.model.errors import BenchlibError
 from benchlib.render.text import visible
 from benchlib.runtime import compiled
@@ -52,11 +53,8 @@ def capture(arguments: argparse.Namespace) -> Captured:
         raise BenchlibError(f"this would replace {file}, which is yours. Choose another with -o.")
     if not get_benchmark().enabled:
         raise BenchlibError("BENCHLIB is off, so no kernel can be captured")
-    if compiled.load("benchlib.intercept._layer") is None:
-        raise BenchlibError(
-            "capturing a kernel takes benchlib's layer, which is built only when "
-            "benchlib is installed on 64-bit Linux with a C compiler"
-        )
+    if not has_gil():
+        raise BenchlibError("no kernel can be captured without the GIL. Set PYTHON_GIL=1")
 
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # To clear up.
     is_new = not output.exists()
@@ -90,11 +88,21 @@ def capture(arguments: argparse.Namespace) -> Captured:
 
 
 def _chosen(profile: Profile, name: str | None) -> list[str]:
+    has_layer = compiled.load("benchlib.intercept._layer") is not None
     if not profile.kernels:
-        raise BenchlibError("no kernel was captured, since the program launched none")
-    if name is not None and name not in profile.kernels:
-        raise unknown("kernel", name, profile.kernels)
-    return [name] if name else profile.costliest()
+        missing = "no kernel was captured, since the program launched none"
+        missing += "" if has_layer else " through pyopencl."
+    elif name is None or name in profile.kernels:
+        return [name] if name else profile.costliest()
+    else:
+        missing = str(unknown("kernel", name, profile.kernels))
+    if not has_layer:
+        cause = compiled.obstacle() or "it was not built"
+        missing += (
+            f" A native library's kernels are seen only by benchlib's layer, and {cause}. To "
+            "capture them, install benchlib on 64-bit Linux with a C compiler."
+        )
+    raise BenchlibError(missing)
 
 
 def show_progress(text: str) -> None:

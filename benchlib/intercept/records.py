@@ -78,6 +78,8 @@ class ProgramLabel:
         self.kernels = kernels
         self.devices = devices
         self.number: int | None = None
+        self.address = 0
+        """Its handle, where the wrappers have seen that."""
         self.template: str | None = None
         self.shape: str | None = None
         """Like `template`, but whatever the options. None if the source was not seen."""

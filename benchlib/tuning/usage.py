@@ -42,6 +42,10 @@ class Usage(NamedTuple):
         )
 
 
+UNKNOWN = Usage((), (), (), (), True)
+"""Of a kernel whose launches may not all be seen: nothing is known to hold, for any parameter."""
+
+
 def of_launch(
     arguments: Sequence[tuple[str | None, bytes, int]], whole: Size, local: Size | None, moved: bool
 ) -> Usage:

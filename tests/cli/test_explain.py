@@ -6,9 +6,9 @@ import shutil
 import pytest
 
 from benchlib.cli import main
-from tests.support import cli, needs_layer
+from tests.support import cli
 
-pytestmark = [needs_layer, pytest.mark.usefixtures("context")]
+pytestmark = pytest.mark.usefixtures("context")
 
 PROGRAM = """
 import pathlib, sys

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.support import REPOSITORY, attempts, cli, needs_layer
+from tests.support import REPOSITORY, attempts, cli
 
 pytestmark = pytest.mark.device
 
@@ -32,7 +32,6 @@ print(sums.get().sum())
 """
 
 
-@needs_layer
 def test_a_reduction_keeps_its_size_and_its_source_is_found_behind_a_binary(tmp_path):
     for attempt in attempts():
         done = cli("tune", "--kernel", "total", "-o", tmp_path, "--seconds", 0.01, "-c", PROGRAM)
@@ -46,22 +45,24 @@ def test_a_reduction_keeps_its_size_and_its_source_is_found_behind_a_binary(tmp_
             assert re.search(answer, done.stdout)
 
 
-@needs_layer
 def test_the_example_gets_a_folder_for_its_kernel(tmp_path):
     done = cli("tune", "--seconds", 0.01, REPOSITORY / "examples/transpose.py", 32, 3, cwd=tmp_path)
     assert re.search(r"^flip at transpose.py:\d+: .*local size ", done.stdout, re.MULTILINE)
     assert [folder.name for folder in (tmp_path / "tuning").iterdir()] == ["flip"]
 
 
-def test_without_the_layer_it_refuses_before_the_program_runs(tmp_path):
+def test_without_the_layer_a_kernel_that_was_not_seen_gets_the_cause_and_the_remedy(tmp_path):
     plain = {"BENCHLIB_CORE": "python"}
-    done = cli("tune", "-c", PROGRAM, cwd=tmp_path, env=plain, status=2)
-    assert (done.stdout, done.stderr.count("\n")) == ("", 1)
-    assert "takes benchlib's layer" in done.stderr
+    for words, missing in {
+        ("-c", "pass"): "the program launched none through pyopencl.",
+        ("--kernel", "Xgemm", "-c", PROGRAM): "no kernel called 'Xgemm'.",
+    }.items():
+        said = " ".join(cli("tune", *words, cwd=tmp_path, env=plain, status=2).stderr.split())
+        assert missing in said
+        assert re.search("native library's .* BENCHLIB_CORE=python is set.* C compiler", said)
     assert not list(tmp_path.iterdir())
 
 
-@needs_layer
 def test_the_programs_own_driver_and_its_own_files_are_respected(tmp_path):
     """It alone knows where the driver is, and it writes where its launch was to go."""
     (nowhere := tmp_path / "nowhere").mkdir()

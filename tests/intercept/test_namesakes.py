@@ -83,7 +83,6 @@ def test_a_helpers_line_names_its_costly_caller_though_the_builds_came_before_th
 
 
 @pytest.mark.device
-@needs_layer
 def test_tune_takes_the_name_that_the_report_shows(tmp_path):
     done = cli("tune", "--kernel", "move#2", "-o", tmp_path, "--seconds", 0.01, "-c", PROGRAM)
     assert "move#2 at <string>:10" in done.stdout

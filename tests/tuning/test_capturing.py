@@ -18,9 +18,9 @@ from benchlib.tuning.launch import read_launch, read_others
 from benchlib.tuning.replayer import Replayer
 from benchlib.tuning.tap.arguments import Uncapturable
 from benchlib.tuning.tap.launches import check_room
-from tests.support import HUNG_S, needs_layer, python, until
+from tests.support import HUNG_S, python, until
 
-pytestmark = [needs_layer, pytest.mark.device]
+pytestmark = pytest.mark.device
 
 
 def test_every_kind_of_argument_replays_to_the_programs_own_results(captured):

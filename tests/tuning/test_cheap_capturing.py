@@ -16,7 +16,7 @@ from benchlib.tuning.tap.digests import LARGE_BYTES, digest_of
 from tests.intercept.test_older_queues import NVIDIA, compile_c
 from tests.support import needs_layer
 
-pytestmark = [needs_layer, pytest.mark.device]
+pytestmark = pytest.mark.device
 
 START = """
 import sys, numpy as np, pyopencl as cl
@@ -75,6 +75,7 @@ def run(context, tmp_path, capfd):
     return capture
 
 
+@needs_layer
 def test_launches_that_are_not_recorded_are_still_counted(run):
     capture, snapshot, profile, said = run(MANY)
     assert said[0] == "60000"
@@ -86,6 +87,7 @@ def test_launches_that_are_not_recorded_are_still_counted(run):
     assert profile.run_ns("cheap", 0) is None
 
 
+@needs_layer
 def test_on_nvidia_a_queue_is_profiled_only_while_it_is_recorded(
     run, context, tmp_path, monkeypatch
 ):
@@ -101,6 +103,7 @@ def test_on_nvidia_a_queue_is_profiled_only_while_it_is_recorded(
     assert snapshot.coverage.timed == snapshot.coverage.total
 
 
+@needs_layer
 def test_large_buffers_wait_on_the_device_and_only_those_that_are_tuned_are_written(run, tmp_path):
     capture, _, profile, said = run(LARGE)
     assert (said, profile.costliest()) == (["0"], ["costly"])
@@ -116,6 +119,7 @@ def test_large_buffers_wait_on_the_device_and_only_those_that_are_tuned_are_writ
         assert after[1] and not any(after[2:])
 
 
+@needs_layer
 def test_they_are_written_at_once_if_the_program_needs_the_memory(run):
     assert run(LARGE, "allocate")[-1] == ["0", "True"]
 

@@ -7,10 +7,10 @@ import pytest
 from benchlib.cli.inputs import load_merged
 from benchlib.tuning.capturing import Capture
 from benchlib.tuning.launch import read_launch
-from tests.support import HUNG_S, needs_layer
+from tests.support import HUNG_S
 from tests.tuning.test_replay import edit
 
-pytestmark = [needs_layer, pytest.mark.device]
+pytestmark = pytest.mark.device
 
 PROGRAM = """
 import numpy as np, pyopencl as cl

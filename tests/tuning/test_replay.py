@@ -11,9 +11,9 @@ import pytest
 
 from benchlib.tuning.launch import Choice, read_launch
 from benchlib.tuning.replayer import Replayer
-from tests.support import HUNG_S, needs_layer
+from tests.support import HUNG_S
 
-pytestmark = [needs_layer, pytest.mark.device]
+pytestmark = pytest.mark.device
 
 RELEASED = Path(__file__).with_name("version1")
 

@@ -35,13 +35,15 @@ def install() -> None:
     wrap_init(cl.Kernel, _make_kernel)
     for name, wrap in ("build", _building), ("compile", _building), ("all_kernels", _listing):
         setattr(cl.Program, name, wrap(getattr(cl.Program, name)))
+    if clone := getattr(cl.Kernel, "clone", None):
+        cl.Kernel.clone = _cloning(clone)  # type: ignore[method-assign]
     replace_everywhere([(cl.link_program, _building(cl.link_program))])
 
 
 def _register(address: int, label: ProgramLabel) -> ProgramLabel:
     if len(_programs) >= MAX_PROGRAMS:
         _programs.popitem(last=False)
-    _programs[address] = label
+    _programs[address], label.address = label, address
     return label
 
 
@@ -76,6 +78,16 @@ def _listing(original: Callable[..., Any]) -> Callable[..., Any]:
         return kernels
 
     return all_kernels
+
+
+def _cloning(original: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(original)
+    def clone(kernel: Any) -> Any:
+        twin = original(kernel)
+        twin._benchlib = label_of(kernel)
+        return twin
+
+    return clone
 
 
 def _building(original: Callable[..., Any]) -> Callable[..., Any]:
@@ -117,7 +129,8 @@ def _label(program: Any, build_ns: int | None, given: Any) -> ProgramLabel:
     words = [given] if isinstance(given, str | bytes) else given or []
     options = " ".join(word.decode() if isinstance(word, bytes) else word for word in words)
     if (source := vars(program).get("_source")) is None:  # It came from a binary, or was linked.
-        return ProgramLabel(build_ns, None, options)
+        noted = getattr(vars(program).get("_prg"), "_benchlib_digest", None)  # By the tap.
+        return ProgramLabel(build_ns, noted, options)
     digest = blake2b(ascii((source, options)).encode(), digest_size=8).hexdigest()
     try:
         kernels = ", ".join(name for name in program.kernel_names.split(";") if name)

@@ -13,6 +13,7 @@ from benchlib.intercept.wrappers.constructors import wrap_init
 from benchlib.runtime.imports import replace_everywhere
 
 
+@cache
 def install() -> None:
     """Everything is looked up before anything is patched, so it is all or nothing."""
     _cl = import_module("pyopencl._cl")

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from math import prod
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import pyopencl as cl
 
 from benchlib.model.errors import BenchlibError
 from benchlib.tuning.launch import CHUNK_BYTES, Argument, Image
+from benchlib.tuning.tap.call import Tapped
 
 _cl: Any = cl._cl
 _IMAGES: dict[int, tuple[Any, list[str]]] = {
@@ -24,17 +25,6 @@ _IMAGES: dict[int, tuple[Any, list[str]]] = {
 
 class Uncapturable(BenchlibError):
     """A launch cannot be captured. The message ends the sentence "It was not captured: …"."""
-
-
-class Tapped(NamedTuple):
-    """An argument as native/kernels.c noted it."""
-
-    kind: Literal["value", "local", "memory", "sampler", "svm"] | None
-    """None if it was not seen to be set. A null pointer is "local", as it is set in that way."""
-    value: bytes
-    """Of local memory, its size."""
-    number: int
-    """Of a buffer. A sub-buffer has its parent's."""
 
 
 class View(NamedTuple):
@@ -105,10 +95,11 @@ def describe(tapped: Sequence[Tapped]) -> tuple[tuple[Argument, ...], list[Span]
     arguments: dict[int, Argument] = {}
     views: dict[int, View] = {}
     for index, (kind, value, number) in enumerate(tapped):
-        if kind in (None, "svm"):
-            what = "an SVM pointer" if kind else "set through an extension"
+        if kind is None:
+            raise Uncapturable(f"benchlib could not see what its argument {index + 1} was set to")
+        if kind == "svm":
             raise Uncapturable(
-                f"its argument {index + 1} is {what}, and only buffers can be copied"
+                f"its argument {index + 1} is an SVM pointer, and only buffers can be copied"
             )
         word = int.from_bytes(value[:8], "little")
         if kind == "memory":

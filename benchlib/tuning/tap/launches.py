@@ -1,4 +1,4 @@
-"""Captures launches inside the program, when native/tap.c shows them."""
+"""Captures launches inside the program, when native/tap.c or wrappers/ shows them."""
 
 from __future__ import annotations
 
@@ -15,7 +15,6 @@ from typing import Any, NamedTuple
 import attrs
 import pyopencl as cl
 
-from benchlib.intercept.layer import read_kernel
 from benchlib.model.frozen import FrozenDict
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.timeline import Timeline
@@ -24,8 +23,9 @@ from benchlib.runtime.drivers import driver_settings
 from benchlib.runtime.originals import get_ident, now_ns
 from benchlib.tuning import launch as files
 from benchlib.tuning import skipped, usage
-from benchlib.tuning.launch import Choice, Launch, Memory, Size
-from benchlib.tuning.tap.arguments import Span, Tapped, Uncapturable, describe
+from benchlib.tuning.launch import Choice, Launch, Memory
+from benchlib.tuning.tap.arguments import Span, Uncapturable, describe
+from benchlib.tuning.tap.call import Call, from_layer
 from benchlib.tuning.tap.contents import Contents
 from benchlib.tuning.tap.digests import Digest, digest_of, prepare
 from benchlib.tuning.tap.keeping import Captured, Keeping, Variant
@@ -35,29 +35,6 @@ from benchlib.tuning.tap.programs import Programs
 MAX_BYTES = 4_000_000_000
 NOTE_EVERY_NS = 1_000_000_000
 """For the count of skipped launches, in case the program crashes."""
-
-
-class Call(NamedTuple):
-    """A call of `clEnqueueNDRangeKernel`. It has handles for objects, and arrays as bytes."""
-
-    queue: int
-    kernel: int
-    program: int
-    label: bytes
-    kind: int
-    """A key for this kernel at these sizes."""
-    stands_for: int
-    """The launches of that kind since one was shown, with this one."""
-    skipped: int
-    """How many of its kind went unrecorded, since one was shown."""
-    is_unusual: bool
-    """For the first time a scalar has changed, a buffer is passed twice, or it has an offset."""
-    awaits_user_event: bool
-    """Whether an earlier command does, on any queue."""
-    offset: bytes | None
-    global_size: bytes | None
-    local_size: bytes | None
-    awaited: bytes | None
 
 
 class Begun(NamedTuple):
@@ -88,12 +65,13 @@ class Tap:
     def __init__(
         self, native: Any, only: str | None, staging: Path, notes: Path, settings: dict[str, str]
     ) -> None:
-        """`settings` are the drivers', as the program was given them."""
+        """`native` is the layer, or None. `settings` are the drivers', as the program got them."""
         self._native, self._only, self._staging, self._notes = native, only, staging, notes
         self._settings, self._pid, self._id = settings, os.getpid(), os.urandom(8).hex()
         self._programs, self._keeping = Programs(), Keeping()
         self._usage = usage.Noted(notes)
-        self._contents = Contents(self._live_bytes, may_hold=only is None)
+        # Only the layer sees all allocations, and so when a copy on the device must make room.
+        self._contents = Contents(self._live_bytes, may_hold=only is None and bool(native))
         self._noted_ns: int | None = None
         """When the skipped launches were last noted, if any call was skipped."""
         self._launching: dict[int, Seen] = {}
@@ -103,7 +81,7 @@ class Tap:
         self._spent_ns = 0
 
     def handle(self, event: str, *details: object) -> bool:
-        """Calls the method that native/tap.c names. Returns whether to show every launch."""
+        """Calls the method that `event` names. Returns whether to show every launch."""
         self._entered_ns = now_ns()
         with suppress(cl.Error):
             getattr(self if hasattr(self, event) else self._programs, event)(*details)
@@ -172,15 +150,18 @@ class Tap:
                 self._contents.write_held(wanted.__contains__)
         return snapshot
 
-    def before_launch(self, fields: tuple[Any, ...]) -> None:
-        call = Call(*fields)
-        name, known_as, _ = read_kernel(call.label)
-        whole, local = _words(call.global_size), _words(call.local_size)
+    def note_unseen(self, names: list[str]) -> None:
+        """Some launches of these kernels may go unseen, as native code's do without the layer."""
+        for name in names:
+            self._usage.add(name, usage.UNKNOWN)
+
+    def before_launch(self, shown: tuple[Any, ...]) -> None:
+        call = shown if isinstance(shown, Call) else from_layer(self._native, shown)
+        name, whole, local = call.name, call.global_size, call.local_size
         if self._only not in (None, name) or whole is None or 0 in whole:
             return
-        tapped = list(map(Tapped._make, self._native.tapped_arguments(call.kernel)))
-        self._usage.add(name, usage.of_launch(tapped, whole, local, bool(call.offset)))
-        known = name, known_as.digest or call.program
+        self._usage.add(name, usage.of_launch(call.arguments, whole, local, bool(call.offset)))
+        known = name, call.digest or call.program
         variant = self._keeping.count(known, (whole, local), call.stands_for)
         kernel, variant.kind = variant.kernel, call.kind
         unseen = variant.launches - variant.seen_at
@@ -196,7 +177,7 @@ class Tap:
 
         with self._refusing(name):
             queue = cl.CommandQueue.from_int_ptr(call.queue)
-            awaited = list(map(cl.Event.from_int_ptr, _words(call.awaited) or ()))
+            awaited = list(map(cl.Event.from_int_ptr, call.awaited or ()))
             if call.awaits_user_event or any(map(_is_unset_user_event, awaited)):
                 raise Uncapturable("a user event was unset at its launch, so waiting could hang")
             if variant.launches > 1 and not variant.total_ns:
@@ -210,7 +191,7 @@ class Tap:
                 return
             if (built := self._programs.built.get(call.program)) is None:
                 raise Uncapturable("benchlib did not see its program being built")
-            arguments, spans = describe(tapped)
+            arguments, spans = describe(call.arguments)
             variant.tried_at, kernel.tried_at = variant.launches, kernel.launches
             kernel.nbytes = sum(span.size for span in spans)
             check_room(kernel.nbytes, self._staging)
@@ -226,15 +207,15 @@ class Tap:
                 built.options,
                 whole,
                 local,
-                _words(call.offset),
+                call.offset,
                 Choice(built.options, whole, local),
                 built.source is not None,
                 arguments,
                 (),
-                known_as.digest,
+                call.digest,
                 variant.launches,
                 is_first,
-                bool(call.is_unusual),
+                call.is_unusual,
                 position=kernel.launches,
                 platform=queue.device.platform.name,
                 twin=twins.index(queue.device) if queue.device in twins else 0,
@@ -352,7 +333,3 @@ def _is_unset_user_event(event: Any) -> bool:
 
 def _duration_ns(event: Any) -> int:
     return max(int(event.profile.end - event.profile.start), 1)
-
-
-def _words(array: bytes | None) -> Size | None:
-    return tuple(memoryview(array).cast("P")) if array else None

@@ -1,4 +1,4 @@
-"""Hears from native/tap.c, inside the program that `benchlib tune` runs."""
+"""Hears from native/tap.c or wrappers/, inside the program that `benchlib tune` runs."""
 
 from __future__ import annotations
 
@@ -7,12 +7,14 @@ import os
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 from benchlib.accounts.block import bill_to
 from benchlib.model.snapshot import Snapshot
 from benchlib.runtime import compiled
 from benchlib.runtime.faults import absorb
+from benchlib.runtime.imports import when_imported
 from benchlib.tuning.tap.files import Files
 
 if TYPE_CHECKING:
@@ -29,7 +31,7 @@ def start(notes: str) -> Callable[[Snapshot], Snapshot] | None:
     Returns what to call with the run, as the process ends, and which gives the run to save.
     """
     native = compiled.load("benchlib.intercept._layer")
-    if not native or not os.path.isdir(notes):  # A child of the program may outlive `tune`.
+    if not os.path.isdir(notes):  # A child of the program may outlive `tune`.
         return None
     only, staging, settings = json.loads(Path(notes, ORDERS).read_bytes())
     files = Files(Path(notes))
@@ -60,5 +62,16 @@ def start(notes: str) -> Callable[[Snapshot], Snapshot] | None:
             absorb(error)
             return snapshot
 
-    native.start_tap(listen)
+    def wrap(pyopencl: ModuleType) -> None:
+        try:
+            from benchlib.tuning.tap.wrappers.install import install
+
+            install(listen)
+        except Exception as error:
+            absorb(error)
+
+    if native:
+        native.start_tap(listen)
+    else:
+        when_imported("pyopencl", wrap)
     return finish

@@ -48,6 +48,10 @@ class Programs:
         else:
             self.built[handle] = Program(options, None, _binaries(handle))
 
+    def forget(self, handle: int) -> None:
+        self.built.pop(handle, None)
+        self._loaded.pop(handle, None)
+
     def note_binary_taken(self, handle: int) -> None:
         if known := self.built.get(handle):
             for binary in _binaries(handle).values():
