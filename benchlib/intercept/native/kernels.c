@@ -11,8 +11,13 @@ enum { LAST_BIT = 62 }; /* As in model/effects.py. */
 typedef struct {
     Label label;
     uint32_t parameter_count;
-    bool was_launched, had_offset; /* Only the tap keeps these, `has_changed` and `was_shared`. */
-    struct Parameter { char takes; bool has_changed, was_shared; u64 last_digest; } parameters[];
+    bool was_launched, had_offset, had_svm; /* Only the tap keeps these. */
+    struct Parameter {
+        char takes;
+        u64 last_digest;
+        bool is_constant, was_shared; /* The tap's, like `first_digest`. */
+        u64 first_digest;
+    } parameters[];
 } Code;
 
 static Table codes = {.limit = MAX_LABELS, .release = drop_word};

@@ -67,7 +67,7 @@ static bool shares_memory(const Object *kernel, uint32_t at) {
     const Argument *all = kernel->arguments;
     for (uint32_t i = 0; all[at].number > 0 && i < kernel->argument_count; i++)
         if (i != at && all[i].number == all[at].number) return true;
-    return all[at].kind && strcmp(all[at].kind, "svm") == 0;
+    return false;
 }
 
 static bool is_first_time(bool happens, bool *has_happened) {
@@ -82,8 +82,12 @@ static bool is_unusual(Object *kernel, bool has_offset) {
     for (uint32_t i = 0; i < kernel->argument_count; i++) {
         struct Parameter *parameter = &code->parameters[i];
         Argument *argument = &kernel->arguments[i];
-        bool differs = argument->number < NO_OBJECT && argument->digest != parameter->last_digest;
-        found |= is_first_time(differs && code->was_launched, &parameter->has_changed);
+        bool is_value = argument->number <= NO_OBJECT; /* A null pointer is one too. */
+        if (!code->was_launched)
+            parameter->is_constant = is_value, parameter->first_digest = argument->digest;
+        if (parameter->is_constant && !(is_value && argument->digest == parameter->first_digest))
+            parameter->is_constant = false, found = true;
+        found |= is_first_time(argument->kind && !strcmp(argument->kind, "svm"), &code->had_svm);
         found |= is_first_time(shares_memory(kernel, i), &parameter->was_shared);
     }
     return found && code->was_launched;

@@ -8,7 +8,8 @@ from __future__ import annotations
 import ctypes
 import functools
 import struct
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import pyopencl as cl
@@ -56,8 +57,8 @@ def install() -> None:
     if hasattr(kernel, "clone"):
         kernel.clone = after(kernel.clone, _note_clone)
     for name in "get_sub_region", "__getitem__":
-        setattr(cl.Buffer, name, after(getattr(cl.Buffer, name), _note_owner))
-    after_init(cl.Image, _note_owner)
+        setattr(cl.Buffer, name, after(getattr(cl.Buffer, name), _note_view))
+    after_init(cl.Image, _note_view)
     on_handing_out(kernel, _note_kernel_handed_out)
     on_handing_out(cl.MemoryObjectHolder, _note_memory_handed_out)
 
@@ -90,7 +91,7 @@ def _note_kernel_handed_out(kernel: Any) -> None:
 
 def _note_memory_handed_out(memory: Any) -> None:
     tapped = _memory(memory)
-    _by_handle[_WORD.pack(memory.int_ptr)] = tapped
+    _by_handle[tapped.value] = tapped
 
 
 def _setting(
@@ -118,13 +119,13 @@ def _setting(
 
 
 def _note(
-    noted: list[Tapped], given: Iterable[Any], read: Callable[..., Tapped], width: int
+    noted: list[Tapped], given: tuple[Any, ...], read: Callable[..., Tapped], width: int
 ) -> None:
-    for index, *values in zip(*[iter(given)] * width, strict=False):
-        noted[index] = _UNSEEN
+    for at in range(0, len(given), width):
         try:
-            noted[index] = read(*values)
+            noted[given[at]] = read(*given[at + 1 : at + width])
         except Exception as error:
+            noted[given[at]] = _UNSEEN
             raise_unless_ours(error)
 
 
@@ -141,20 +142,20 @@ def _anything(given: Any) -> Tapped:
 
 
 def _memory(memory: Any) -> Tapped:
-    return Tapped("memory", _WORD.pack(memory.int_ptr), _owner(memory))
-
-
-def _owner(memory: Any) -> int:
-    """The handle of the object that holds its bytes."""
-    if (owner := getattr(memory, "_benchlib_owner", None)) is None:
+    """Its number is the handle of the object that holds its bytes."""
+    tapped: Tapped | None = getattr(memory, "_benchlib_tapped", None)
+    if tapped is None:
         parent = memory.associated_memobject
-        owner = memory.int_ptr if parent is None else _owner(parent)
-    return owner
+        number = memory.int_ptr if parent is None else _memory(parent).number
+        tapped = Tapped("memory", _WORD.pack(memory.int_ptr), number)
+        with suppress(AttributeError):  # An old pool's buffer has no `__dict__`.
+            memory._benchlib_tapped = tapped
+    return tapped
 
 
-def _note_owner(view: Any, *_: Any, **__: Any) -> None:
+def _note_view(view: Any, *_: Any, **__: Any) -> None:
     """As it is made: Intel's runtime does not answer for a parent that the program has dropped."""
-    view._benchlib_owner = _owner(view)
+    _memory(view)
 
 
 def _value(given: Any) -> Tapped:

@@ -41,6 +41,8 @@ class _Code:
     counts: dict[tuple[Size, Size | None], _Count] = attrs.Factory(dict)
     shown: usage.Usage | None = None
     """What holds for the launches that were shown, whatever their sizes."""
+    latest: object = None
+    """The arguments and the offset of the last of those."""
 
 
 _codes: WeakKeyDictionary[ProgramLabel, dict[str, _Code]] = WeakKeyDictionary()
@@ -65,9 +67,9 @@ def _launching(original: Callable[..., Any]) -> Callable[..., Any]:
     ) -> Any:
         # An iterator can be read only once.
         given = global_work_offset, global_work_size, local_work_size, wait_for
-        offset, whole, local, wait_for = (
+        offset, whole, local, wait_for = [
             tuple(each) if hasattr(each, "__next__") else each for each in given
-        )
+        ]
         is_shown, is_missed, event = False, False, None
         try:
             if not telling.is_listening():
@@ -110,9 +112,10 @@ def _count(queue: Any, kernel: Any, sizes: Sizes, wait_for: Any) -> bool:
     code = codes.get(name) or codes.setdefault(name, _Code())
     count = code.counts.get((whole, local)) or code.counts.setdefault((whole, local), _Count())
     count.launches = number = count.launches + 1
-    before = code.shown
-    now = _usage(tapped, offset is not None)
-    now = now.merged(before or now)
+    before = now = code.shown
+    if (tapped, offset) != code.latest:
+        now = _usage(tapped, offset is not None)
+        now = now.merged(before or now)
     if now == before and not _is_regular(number):
         return False
     stands_for, count.shown_at = max(number - count.shown_at, 0), max(number, count.shown_at)
@@ -121,13 +124,13 @@ def _count(queue: Any, kernel: Any, sizes: Sizes, wait_for: Any) -> bool:
     is_unusual = before not in (None, now)
     call = Call(*subject, stands_for, is_unusual, user_events.may_hold_back())
     telling.tell("before_launch", call)
-    code.shown = now  # Only now, since Ctrl-C may have kept it from being shown.
+    code.shown, code.latest = now, (tapped, offset)  # Not before: Ctrl-C may keep it unshown.
     return True
 
 
 def _usage(tapped: tuple[Tapped, ...], has_offset: bool) -> usage.Usage:
-    """Here the size of local memory counts as a scalar."""
-    seen = [("value", *each[1:]) if each.kind == "local" else each for each in tapped]
+    """Here a sampler and the size of local memory count as scalars."""
+    seen = [("value", *each[1:]) if each.kind in ("local", "sampler") else each for each in tapped]
     return usage.of_launch(seen, (), None, has_offset)
 
 
