@@ -17,8 +17,8 @@ from benchlib.cli.inputs import load_merged
 from benchlib.explaining import origins
 from benchlib.intercept.attach import has_gil
 from benchlib.model.errors import BenchlibError
+from benchlib.model.snapshot import Snapshot
 from benchlib.render.text import visible
-from benchlib.runtime import compiled
 from benchlib.runtime.faults import tell
 from benchlib.tuning import folders
 from benchlib.tuning.capturing import Capture
@@ -68,8 +68,9 @@ def capture(arguments: argparse.Namespace) -> Captured:
                 if status != 2:  # `benchlib run` has said why it could not start.
                     tell("no kernel was captured, since the program left no profile")
                 return Captured(status or 2, {})
-            profile, filled = run.profile(load_merged(run.saved_runs())), {}
-            for name in _chosen(profile, arguments.kernel):
+            snapshot = load_merged(run.saved_runs())
+            profile, filled = run.profile(snapshot), {}
+            for name in _chosen(profile, arguments.kernel, snapshot):
                 try:
                     staged = run.launches(name, profile)
                 except BenchlibError as refusal:
@@ -87,20 +88,19 @@ def capture(arguments: argparse.Namespace) -> Captured:
                 output.rmdir()
 
 
-def _chosen(profile: Profile, name: str | None) -> list[str]:
-    has_layer = compiled.load("benchlib.intercept._layer") is not None
+def _chosen(profile: Profile, name: str | None, snapshot: Snapshot) -> list[str]:
+    plain = next((process for process in snapshot.processes if process.compiled is False), None)
     if not profile.kernels:
         missing = "no kernel was captured, since the program launched none"
-        missing += "" if has_layer else " through pyopencl."
+        missing += " through pyopencl." if plain else ""
     elif name is None or name in profile.kernels:
         return [name] if name else profile.costliest()
     else:
         missing = str(unknown("kernel", name, profile.kernels))
-    if not has_layer:
-        cause = compiled.obstacle() or "it was not built"
+    if plain:
         missing += (
-            f" A native library's kernels are seen only by benchlib's layer, and {cause}. To "
-            "capture them, install benchlib on 64-bit Linux with a C compiler."
+            " To see a native library's kernels, benchlib must be installed on 64-bit Linux with "
+            f"a C compiler. Here {plain.why_uncompiled or 'its compiled parts were not built'}."
         )
     raise BenchlibError(missing)
 

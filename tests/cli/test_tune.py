@@ -59,7 +59,7 @@ def test_without_the_layer_a_kernel_that_was_not_seen_gets_the_cause_and_the_rem
     }.items():
         said = " ".join(cli("tune", *words, cwd=tmp_path, env=plain, status=2).stderr.split())
         assert missing in said
-        assert re.search("native library's .* BENCHLIB_CORE=python is set.* C compiler", said)
+        assert re.search("native library's .* C compiler.* BENCHLIB_CORE=python is set", said)
     assert not list(tmp_path.iterdir())
 
 

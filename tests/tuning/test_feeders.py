@@ -16,6 +16,7 @@ from tests.tuning.conftest import PATIENT
 
 pytestmark = pytest.mark.device
 
+CORES = [pytest.param("", marks=needs_layer, id="layer"), pytest.param("python", id="wrappers")]
 ROUTES = REPOSITORY / "tests/tuning/routes.py"
 START = """
 import benchlib, numpy as np, pyopencl as cl
@@ -61,6 +62,13 @@ stale.set_args(a, b, seven)
 cl.Kernel.from_int_ptr(stale.int_ptr).set_arg(2, np.int32(8))
 cl.enqueue_nd_range_kernel(queue, stale, (8,), None).wait()
 """
+GATED = f"""{START}
+program, gate = build("behind after"), cl.UserEvent(context)
+cl.enqueue_marker(queue, [gate])
+program.behind(queue, (8,), None, a, b, seven)
+gate.set_status(cl.command_execution_status.COMPLETE)
+program.after(queue, (8,), None, a, b, seven).wait()
+"""
 
 
 def run(factory, core, *program):
@@ -70,7 +78,7 @@ def run(factory, core, *program):
     return capture, capture.profile(load_merged(capture.saved_runs()))
 
 
-@pytest.fixture(scope="module", params=[pytest.param("", marks=needs_layer, id="layer"), "python"])
+@pytest.fixture(scope="module", params=CORES)
 def late(request, context, tmp_path_factory):
     return run(tmp_path_factory, request.param, LATE)[1].usages
 
@@ -104,6 +112,16 @@ def test_without_the_layer_nothing_is_known_of_a_kernel_that_native_code_may_lau
     assert read_launch(capture.launches("lent", profile)[0]).arguments[2].hex == "07000000"
     with pytest.raises(BenchlibError, match="could not see what its argument 1 was set to"):
         capture.launches("stale", profile)
+
+
+@pytest.mark.parametrize("core", CORES)
+def test_a_launch_behind_a_command_that_awaits_a_user_event_is_refused(
+    core, context, tmp_path_factory
+):
+    capture, profile = run(tmp_path_factory, core, GATED)
+    assert capture.launches("after", profile)
+    with pytest.raises(BenchlibError, match="a user event was unset"):
+        capture.launches("behind", profile)
 
 
 def test_every_route_is_captured_and_the_program_does_not_notice(context, tmp_path_factory, capfd):
