@@ -26,7 +26,8 @@ RIGHT_ABOVE = {
     "integrations": ["api"],
     "tuning": ["accounts", "intercept", "formats", "hardware"],
     "explaining": ["tuning"],
-    "cli": ["integrations", "explaining"],
+    "editing": ["explaining"],
+    "cli": ["integrations", "editing"],
     "public": ["cli"],
 }
 PUBLIC = {"__init__.py", "__main__.py", "analysis/__init__.py"}

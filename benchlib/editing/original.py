@@ -15,7 +15,7 @@ from benchlib.opencl_c.syntax import Node
 from benchlib.opencl_c.tokens import Token, Unreadable, lines
 from benchlib.tuning.launch import KERNEL, Choice
 from benchlib.tuning.sizes import Limits
-from benchlib.tuning.usage import Usage
+from benchlib.tuning.usage import UNKNOWN, Usage
 
 ORDERING = r"atom\w+|\w*(barrier|mem_fence)|(work|sub)_group_\w+|wait_group_events"
 """The builtins by which one work item may come to see another's stores."""
@@ -45,6 +45,8 @@ class Original:
             limits,
             asked,
         )
+        if usage == UNKNOWN:
+            raise Unreadable("native code has its handle, and may launch it unseen")
         self.text = _CONTINUATION.sub(lambda found: " " * len(found[0]), text)
         if re.search(r"\\[ \t]*\n|\?\?[=/'()!<>-]|^[ \t]*#\s*include", self.text, re.MULTILINE):
             raise Unreadable("it has a trigraph, a word split over two lines or a missing header")

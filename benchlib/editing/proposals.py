@@ -62,9 +62,7 @@ def propose(examiner: Examiner, usage: Usage | None, asked: Mapping[str, list[st
         valid = [list(valid_edits(read(options))) for options in others]
         edits = [e for e in valid_edits(original) if e.is_asked or all(e in each for each in valid)]
     except (Unreadable, Failure, RecursionError) as error:
-        return Proposals(
-            macros=frozenset(asked), refusal=f"its source cannot be followed: {cause(error)}"
-        )
+        return Proposals(macros=frozenset(asked), refusal=cause(error))
     return Proposals(text, edits, frozenset(macros.macros(original)))
 
 

@@ -57,7 +57,7 @@ def tune(
         if has_edits:
             EditSearch(bench, facts, found, proposals).run(examiner)
         elif proposals.refusal:
-            found.notes.append(f"no edit was tried, since {proposals.refusal}.")
+            found.notes.append(f"no edit of its source was tried: {proposals.refusal}.")
 
         def is_resized(choice: Choice, other: Launch) -> bool:
             return profile.facts(other).line in (facts.line, *facts.lines_for(choice))

@@ -105,7 +105,7 @@ def test_tune_hands_back_a_patch_and_changes_no_file(context, tmp_path, monkeypa
     rewritten = json.loads(Path("tuning/churn/result.json").read_text())["rewritten"]
     assert "ROUNDS=1 instead of 3000" in rewritten["changes"]
     assert "#define ROUNDS 1\n" in Path("tuning/churn/tuned.cl").read_text()
-    assert "-#define ROUNDS 3000\n+#define ROUNDS 1\n" in said
+    assert {"-#define ROUNDS 3000", "+#define ROUNDS 1"} <= {*said.splitlines()}
     assert "+#define ROUNDS 1" in Path("tuning/churn/tuned.patch").read_text()
     assert "With ROUNDS=x instead of 3000, it does not build." in said
     assert ("--param names NONE" in errors, Path("app.py").read_text()) == (True, WASTEFUL)
