@@ -91,7 +91,7 @@ class Profile:
         usages: Mapping[str, Usage] = FrozenDict(),
     ) -> None:
         """`skipped` is None if all calls were recorded."""
-        self._usages = usages
+        self.usages = usages
         """By the name that a kernel has in its source."""
         self._snapshot, self._has_all_calls = snapshot, skipped is None
         kernels = self.kernels = {o.name: o for o in operations(snapshot) if o.kind == "kernel"}
@@ -138,7 +138,7 @@ class Profile:
                 each for each, op in others.items() if line in map(whole_line, op.sources)
             ),
             has_other_builds=bool(_programs(kernel) - {launch.program, None}),
-            usage=self._usages.get(launch.name),
+            usage=self.usages.get(launch.name),
             unplain_lines=frozenset(
                 map(
                     whole_line,
