@@ -7,19 +7,23 @@ import shlex
 import signal
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from benchlib.cli import capture, program
 from benchlib.explaining import report
 from benchlib.explaining.explanation import Explanation, explain
 from benchlib.explaining.origins import Places
+from benchlib.explaining.page import Tuning, page
+from benchlib.formats.schema import from_json
 from benchlib.hardware.isolated import Failure
-from benchlib.model.errors import BenchlibError
+from benchlib.model.errors import BenchlibError, FormatError
+from benchlib.peers import untrusted
 from benchlib.render.text import emit, visible
 from benchlib.runtime.faults import tell
 from benchlib.tuning import folders
 from benchlib.tuning.answer import subject
-from benchlib.tuning.launch import KERNEL, LAUNCH, read_launch
+from benchlib.tuning.launch import KERNEL, LAUNCH, PAGE, RESULT, plain_file, read_launch, read_text
 
 CANNOT_RUN = 2
 TRIED_BY_TUNE = "strided access", "accumulates in memory", "costly math"
@@ -66,20 +70,31 @@ def _print(folder: Path, name: str) -> int:
             _emit(["", "`benchlib tune` tries the mechanical edits by itself, and gives a patch."])
         commands = (f"benchlib {each} {shlex.quote(str(folder))}" for each in ("replay", "explain"))
         _emit(["", f"To try a change, edit {folder / KERNEL} and run: {', or '.join(commands)}"])
-    folders.add_explanation(folder, report.as_json(found, places))
+    _save(folder, name, found, places)
     return 0
 
 
-def print_findings(folder: Path) -> None:
-    """Of the launch as it was captured."""
-    name = read_launch(folder).name
-    if found := _explain(folder, name, edited=False):
-        places, command = Places(folder, False), f"benchlib explain {shlex.quote(str(folder))}"
-        if found.findings:
-            _emit(
-                ["", f"Inside {name} (for more, run: {command}):", *report.findings(found, places)]
-            )
-        folders.add_explanation(folder, report.as_json(found, places))
+def finish_tuning(folder: Path, name: str, found: Explanation | None, is_wanted: bool) -> None:
+    """Saves the explanation of the launch as it was captured, and prints it if that is wanted."""
+    places = Places(folder, False)
+    if is_wanted and (found := found or _explain(folder, name, edited=False)) and found.findings:
+        _emit(["", f"Inside {found.launch.name}:", *report.findings(found, places)])
+    _save(folder, name, found, places)
+
+
+def _save(folder: Path, name: str, found: Explanation | None, places: Places) -> None:
+    said = Tuning() if found and found.setting.choice.edited else _said_by_tune(folder)
+    figures = found and report.as_json(found, places)
+    folders.add_explanation(folder, figures, page(name, found, places, said))
+    _emit([f"The page for {name.partition(' ')[0]} is {folder / PAGE}"])
+
+
+def _said_by_tune(folder: Path) -> Tuning:
+    with suppress(FormatError), untrusted.reading(folder / RESULT):
+        result = untrusted.parse_json(read_text(plain_file(folder, RESULT)))
+        said: Tuning = from_json(Tuning, untrusted.member(result, "said", lambda given: given))
+        return said
+    return Tuning()
 
 
 def _explain(folder: Path, name: str, edited: bool = True) -> Explanation | None:

@@ -31,7 +31,7 @@ from benchlib.tuning.result import as_json
 OVERTIME = 1.2
 """Taking this many times as long as was asked needs a reason."""
 LITTLE_GAIN = 1.5
-"""With less, the kernel is also explained."""
+"""With less, what `explain` found is printed too."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -67,12 +67,10 @@ def execute(arguments: argparse.Namespace) -> int:
         if (taken_s := monotonic() - deadline + limit_s) > OVERTIME * limit_s + 1:
             why = "loading, building, timing and checking even a few trials takes so long"
             emit(f"\nThis took {duration(taken_s * 1e9)}, since {why}.", sys.stdout)
-        for folder, (answer, _, _) in answers.items():
-            if (
-                max(answer.chosen.speedup, (answer.outcome.padded or answer.chosen).speedup)
-                < LITTLE_GAIN
-            ):
-                explain.print_findings(folder)
+        for folder, (answer, _, _, found) in answers.items():
+            gain = max(answer.chosen.speedup, (answer.outcome.padded or answer.chosen).speedup)
+            name = subject(launches[folder].facts(read_launch(folder)))
+            explain.finish_tuning(folder, name, found, is_wanted=gain < LITTLE_GAIN)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     if answers and (unknown := {*asked}.difference(*(each.macros for each in answers.values()))):
@@ -98,7 +96,7 @@ def _tune(
 
     show_progress(0)
     try:
-        answer, trials, _ = tuned = tune(folder, profile, asked, share_s, show_progress)
+        answer, trials, *_ = tuned = tune(folder, profile, asked, share_s, show_progress)
     except Failure as failure:
         first, *notes = f"{subject(facts)} cannot be tuned: {failure}".splitlines()
         difference, result = [], as_json(Outcome(Gain(launch.original, 1)), [])
@@ -116,6 +114,7 @@ def _tune(
         notes += [f"The edit that is in doubt is in {folder / INEXACT}."] * (INEXACT in files)
     finally:
         capture.show_progress("")
+    result["said"] = {"sentences": [first, *notes], "difference": difference}
     command = f"benchlib replay {shlex.quote(str(folder))}"
     if launch.has_source:
         notes.append(f"To try a change of your own, edit {folder / KERNEL} and run: {command}")

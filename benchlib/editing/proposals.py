@@ -20,16 +20,15 @@ from benchlib.editing.kinds import (
     restrict,
 )
 from benchlib.editing.original import Original
-from benchlib.explaining.case import Case
 from benchlib.explaining.examiner import Examiner, cause
-from benchlib.explaining.explanation import suspects_of
+from benchlib.explaining.explanation import Explanation
+from benchlib.explaining.findings import race
 from benchlib.hardware.isolated import Failure
 from benchlib.opencl_c.tokens import Unreadable
 from benchlib.tuning.launch import ORIGINAL, read_text
 from benchlib.tuning.usage import Usage
 
 MOST_BUILDS = 8
-CACHE_LINE = 128
 
 _KINDS = products, float_literals, restrict, private_sum, constants, axes, macros
 
@@ -72,19 +71,14 @@ def valid_edits(original: Original) -> Iterator[Edit]:
             yield from kind.edits(original)
 
 
-def likeliest_first(edits: Sequence[Edit], case: Case) -> list[Edit]:
-    """Those that answer a suspect of `explain`'s. Of orders, those with short strides on axis 0."""
-    suspected = {suspect.kind for suspect in suspects_of(case)}
-
-    def fetched(axis: int) -> int:
-        strides = ((a, case.pattern(a).by_axis[axis]) for a in case.busy("global"))
-        return sum(
-            case.totals[access].runs * min(CACHE_LINE if step is None else abs(step), CACHE_LINE)
-            for access, step in strides
-        )
+def led_by(explanation: Explanation, proposals: Proposals) -> Proposals:
+    """The edits that answer the costliest findings come first, and orders with short strides."""
+    kinds, fetched = [each.kind for each in explanation.findings], explanation.fetched_by_axis
+    if race.KIND in kinds:
+        return proposals._replace(edits=(), refusal=proposals.refusal or "the kernel has a race")
 
     def rank(edit: Edit) -> tuple[object, ...]:
-        is_led = edit.is_asked or edit.finding in suspected
-        return not is_led, [*map(fetched, edit.reshaping.order)]
+        place = kinds.index(edit.finding) if edit.finding in kinds else len(kinds)
+        return not edit.is_asked, place, [fetched[axis] for axis in edit.reshaping.order if fetched]
 
-    return sorted(edits, key=rank)
+    return proposals._replace(edits=sorted(proposals.edits, key=rank))

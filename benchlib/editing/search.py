@@ -8,15 +8,11 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from math import inf
 from typing import NamedTuple
 
 from benchlib.editing.edit import Edit, patched
-from benchlib.editing.proposals import Proposals, likeliest_first
-from benchlib.explaining.examiner import Examiner, Refusal
-from benchlib.explaining.findings import race
-from benchlib.hardware.isolated import Failure
+from benchlib.editing.proposals import Proposals
 from benchlib.model.sums import grouped
 from benchlib.tuning import sizes
 from benchlib.tuning.bench import WORTH_AN_EDIT, Bench, Gain
@@ -32,8 +28,6 @@ MOST_LOSS = 1.04
 """What all the edits that are taken away may together have gained."""
 MOST_WRONG = 2
 """After so many wrong values and no right one, a guess is given up."""
-TRACING_COST = 8
-"""A trace takes about so many times as long as the worker's start, at most."""
 
 
 class Plan(NamedTuple):
@@ -64,10 +58,8 @@ class EditSearch:
         self._guesses, self._faults = dict[str, Edit](), dict[str, Trial]()
         """For each value of a macro, the edit that is right, and the first trial that was not."""
 
-    def run(self, examiner: Examiner) -> None:
+    def run(self) -> None:
         bench, found = self._bench, self._found
-        if not self._is_led_by_explain(examiner):
-            return
         everything = self._all_that_agree()
         may_round = any(edit.may_round for edit in everything.edits)
         with bench.stage(0.6 if may_round else 0.85 if self._inexact else 1):
@@ -85,17 +77,6 @@ class EditSearch:
             ):
                 fault = trial.difference or (trial.failure or "").partition("\n")[0].rstrip(":")
                 found.notes.append(f"with {words}, {fault}.")
-
-    def _is_led_by_explain(self, examiner: Examiner) -> bool:
-        """Sorts the edits by a trace, if there is time for one. False if the kernel has a race."""
-        if TRACING_COST * examiner.restart_s < self._bench.seconds_left:
-            with suppress(Refusal, Failure):
-                case, _ = examiner.trace(examiner.setting())
-                if any(race.find(case)):
-                    self._found.notes.append("no edit was tried, since the kernel has a race.")
-                    return False
-                self._edits = likeliest_first(self._edits, case)
-        return True
 
     def _choice(self, plan: Plan) -> Choice:
         return patched(self._source, self._bench.original, plan.edits, plan.local_size)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from time import monotonic
 from typing import NamedTuple
 
-from benchlib.editing.proposals import propose
+from benchlib.editing.proposals import led_by, propose
 from benchlib.editing.search import EditSearch
 from benchlib.explaining.examiner import Examiner
+from benchlib.explaining.explanation import Explanation, explained
 from benchlib.hardware.isolated import Failure
 from benchlib.tuning.answer import Answer
 from benchlib.tuning.bench import Bench
@@ -22,12 +24,18 @@ from benchlib.tuning.trials import Trial
 
 AS_IT_IS = 0.35
 """The share of the time for the source as it is, if there are edits to try."""
+LEAST_SEARCHING = 0.6
+"""The share that the search keeps, however long explaining has taken."""
+STARTS_TO_EXPLAIN, RUNS_TO_EXPLAIN = 6, 60
+"""Explaining takes about as long as so many starts of the worker, and runs of the kernel."""
 
 
 class Tuned(NamedTuple):
     answer: Answer
     trials: list[Trial]
     macros: frozenset[str]
+    explanation: Explanation | None
+    """None if there was no time for one."""
 
 
 def tune(
@@ -43,10 +51,13 @@ def tune(
         launch, baseline = examiner.launch, examiner.baseline
         if not baseline.is_own_device:
             raise Failure(f"its device, {launch.device}, cannot be found outside the program.")
+        explanation = _explanation(examiner, seconds)
+        deadline = max(deadline, monotonic() + LEAST_SEARCHING * seconds * bool(explanation))
         if not baseline.has_effect:  # Or a trial that does nothing would pass.
             examiner.open(examiner.main._replace(scrambling="outputs"))
         facts, checking_s = profile.facts(launch), examiner.opening_s * (3 + len(examiner.others))
         proposals = propose(examiner, facts.usage, asked)
+        proposals = led_by(explanation, proposals) if explanation else proposals
         has_edits = bool(proposals.edits) and not baseline.is_erratic
 
         bench = Bench(examiner, deadline - min(checking_s, seconds / 5) - monotonic(), on_trial)
@@ -55,7 +66,7 @@ def tune(
         with bench.stage(AS_IT_IS if has_edits else 1):
             found = Search(bench, facts).run()
         if has_edits:
-            EditSearch(bench, facts, found, proposals).run(examiner)
+            EditSearch(bench, facts, found, proposals).run()
         elif proposals.refusal:
             found.notes.append(f"no edit of its source was tried: {proposals.refusal}.")
 
@@ -64,4 +75,12 @@ def tune(
 
         checks = check(examiner, to_check(found), deadline, is_resized=is_resized)
     answer = Answer(Judge(launch, baseline, checks, profile), found)
-    return Tuned(answer, list(bench.trials.values()), proposals.macros)
+    return Tuned(answer, list(bench.trials.values()), proposals.macros, explanation)
+
+
+def _explanation(examiner: Examiner, seconds: float) -> Explanation | None:
+    running_s = RUNS_TO_EXPLAIN * examiner.baseline.duration_ns / 1e9
+    if STARTS_TO_EXPLAIN * examiner.restart_s + running_s < seconds:
+        with suppress(Failure):
+            return explained(examiner)
+    return None

@@ -34,8 +34,8 @@ class Refusal(Exception):
 class Examiner(Replayer):
     WORKER = "benchlib.explaining.worker"
 
-    def __init__(self, folder: Path, edited: bool, patience_s: float = PATIENCE_S) -> None:
-        super().__init__(folder, patience_s)
+    def __init__(self, folder: Path, edited: bool, patience_s: float | None = None) -> None:
+        super().__init__(folder, patience_s or PATIENCE_S)
         if edited and is_edited(folder, self.launch):
             self.main = self.input = self.main._replace(reference=self.launch.as_edited)
 

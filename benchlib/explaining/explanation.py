@@ -29,6 +29,7 @@ from benchlib.explaining.findings import (
 from benchlib.explaining.functions import costly_functions
 from benchlib.explaining.lines import Line, lines_of
 from benchlib.explaining.pricing import Prices
+from benchlib.explaining.roofline import Roofline, roofline
 from benchlib.explaining.setting import Setting
 from benchlib.explaining.suspect import Finding, Suspect
 from benchlib.tuning.differences import ROUNDING, Difference
@@ -71,16 +72,23 @@ class Explanation(NamedTuple):
     """Of the traced results, from rounding or a fault."""
     refusal: str | None = None
     """Why it was not traced."""
+    roofline: Roofline | None = None
+    fetched_by_axis: tuple[int, ...] = ()
+    """For each axis, about how many bytes a GPU would fetch if that were axis 0."""
 
 
 def explain(folder: Path, *, edited: bool = True) -> Explanation:
     """It raises `Failure` if the kernel itself cannot run."""
     with Examiner(folder, edited) as examiner:
-        setting = examiner.setting()
-        try:
-            return _traced(examiner, *examiner.trace(setting))
-        except Refusal as refusal:
-            return _untraced(examiner, setting, str(refusal))
+        return explained(examiner)
+
+
+def explained(examiner: Examiner) -> Explanation:
+    setting = examiner.setting()
+    try:
+        return _traced(examiner, *examiner.trace(setting))
+    except Refusal as refusal:
+        return _untraced(examiner, setting, str(refusal))
 
 
 def _traced(examiner: Examiner, case: Case, difference: Difference | None) -> Explanation:
@@ -93,8 +101,8 @@ def _traced(examiner: Examiner, case: Case, difference: Difference | None) -> Ex
     experiments = [each for suspect in suspects for each in suspect.experiments]
     experiments += [functions.experiment] if functions else []
     prices = Prices(examiner, case.setting.choice, limit.movers(moved, case.setting), experiments)
-    has_limit = moved.size >= LEAST_MOVED_BYTES and not case.busy("image")
-    limit_ns = prices.limit_ns if has_limit else None
+    has_bytes = moved.size > 0 and not case.busy("image")
+    limit_ns = prices.limit_ns if has_bytes and moved.size >= LEAST_MOVED_BYTES else None
     near = list(at_the_limit.find(case, (limit_ns or 0) / prices.original_ns))
     return Explanation(
         examiner.launch,
@@ -107,6 +115,8 @@ def _traced(examiner: Examiner, case: Case, difference: Difference | None) -> Ex
         lines_of(case),
         functions and (functions.names, 1 - 1 / prices.gain(functions.experiment)),
         difference,
+        roofline=roofline(examiner, case, prices.limit_ns if has_bytes else None),
+        fetched_by_axis=strided_access.fetched_by_axis(case),
     )
 
 

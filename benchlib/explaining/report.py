@@ -18,9 +18,22 @@ MOST_LINES, LEAST_SHARE = 8, 0.03
 """A line without a finding is shown if it has this share of the bytes, or four times that
 of the work."""
 CELLS = 100
+NOTHING_FOUND = "Nothing was found that costs time on this device."
 
 
 def report(found: Explanation, subject: str, places: Places) -> Iterator[str]:
+    for sentence in summary(found, subject):
+        yield from wrap(visible(sentence), CELLS)
+    if found.lines:
+        yield ""
+        yield from _table(found, places)
+    yield ""
+    yield from findings(found, places)
+    if not found.findings and not found.refusal:
+        yield NOTHING_FOUND
+
+
+def summary(found: Explanation, subject: str) -> list[str]:
     """`subject` names the kernel and its launch."""
     setting = found.setting
     items, group = (
@@ -29,20 +42,7 @@ def report(found: Explanation, subject: str, places: Places) -> Iterator[str]:
     chosen = "" if setting.choice.local_size else ", as the driver chooses"
     noun = "work items" if setting.items > 1 else "work item"
     lead = f"{subject} takes {duration(found.duration_ns)}, for {items} {noun} in groups of"
-    for sentence in (
-        f"{lead} {group}{chosen}.",
-        *_limit(found),
-        *_functions(found),
-        *_caveats(found),
-    ):
-        yield from wrap(visible(sentence), CELLS)
-    if found.lines:
-        yield ""
-        yield from _table(found, places)
-    yield ""
-    yield from findings(found, places)
-    if not found.findings and not found.refusal:
-        yield "Nothing was found that costs time on this device."
+    return [f"{lead} {group}{chosen}.", *_limit(found), *_functions(found), *_caveats(found)]
 
 
 def findings(found: Explanation, places: Places) -> Iterator[str]:
@@ -86,7 +86,7 @@ def _caveats(found: Explanation) -> Iterator[str]:
 
 def _table(found: Explanation, places: Places) -> Iterator[str]:
     shown, source = _shown(found), found.setting.source.split("\n")
-    cells = [_cells(line, found, places) for line in shown]
+    cells = [cells_of(line, found, places) for line in shown]
     titles = [title for title in cells[0] if any(row[title] for row in cells)]
     widths = {title: max(len(title), *(width(row[title]) for row in cells)) for title in titles}
 
@@ -116,7 +116,7 @@ def _shown(found: Explanation) -> list[Line]:
     return sorted(chosen, key=lambda line: line.line)
 
 
-def _cells(line: Line, found: Explanation, places: Places) -> dict[str, str]:
+def cells_of(line: Line, found: Explanation, places: Places) -> dict[str, str]:
     everyone = line.work_items >= 0.995 * found.setting.items
     stride = "" if line.stride_bytes is None else f"{line.stride_bytes:,} B"
     return {

@@ -8,7 +8,8 @@ from typing import Any
 import pyopencl as cl
 
 from benchlib.explaining.setting import Given, Rewritten, Setting
-from benchlib.hardware.isolated import serve
+from benchlib.hardware.isolated import serve, watchdog
+from benchlib.hardware.measure import quick_flops
 from benchlib.tuning.differences import Difference
 from benchlib.tuning.includes import split_options
 from benchlib.tuning.launch import Choice, Size
@@ -75,6 +76,10 @@ class Examining(Worker):
         cl.enqueue_nd_range_kernel(self._device.queue, probe, items, None)
         cl.enqueue_copy(self._device.queue, answers, buffer)
         return answers.cast("I").tolist()
+
+    def peak_flops(self, is_double: bool) -> int:
+        with watchdog():
+            return quick_flops(self._device.queue, is_double)
 
     def trace(self, traced: Rewritten, baseline: Baseline) -> tuple[bytes, Difference | None]:
         """Its scratch buffer, and how its results differ from the kernel's own."""

@@ -49,15 +49,20 @@ def measure(queue: Any) -> Peaks:
     )
 
 
+def quick_flops(queue: Any, is_double: bool) -> int:
+    """The peak rate of arithmetic, from a tenth of the time and little memory."""
+    bench = _Bench(queue, most_bytes=1 << 24, try_ns=TRY_NS // 10)
+    return bench.flops("double", 8) if is_double else bench.flops("float", 4)
+
+
 class _Bench:
-    def __init__(self, queue: Any) -> None:
-        self._queue, self._context = queue, queue.context
+    def __init__(self, queue: Any, most_bytes: int = 1 << 30, try_ns: int = TRY_NS) -> None:
+        self._queue, self._context, self._try_ns = queue, queue.context, try_ns
         self._device = device = queue.device
         self._gpu = bool(device.type & cl.device_type.GPU)
         # Far larger than any cache, and a power of two, so that any work group divides it.
-        room = min(
-            device.max_mem_alloc_size, device.global_mem_size // 8, 1 << (30 if self._gpu else 28)
-        )
+        most_bytes = most_bytes if self._gpu else min(most_bytes, 1 << 28)
+        room = min(device.max_mem_alloc_size, device.global_mem_size // 8, most_bytes)
         self._nbytes = 1 << (room.bit_length() - 1)
         self._buffers = [
             cl.Buffer(self._context, cl.mem_flags.READ_WRITE, self._nbytes) for _ in "ab"
@@ -112,7 +117,7 @@ class _Bench:
             return kernel(self._queue, (items,), (group,), self._buffers[0], count)
 
         turns = 16
-        while turns < 1 << 24 and self._time_ns(partial(launch, turns)) < TRY_NS:
+        while turns < 1 << 24 and self._time_ns(partial(launch, turns)) < self._try_ns:
             turns *= 4
         return self._rate(2 * CHAINS * UNROLLED * width * items * turns, partial(launch, turns))
 

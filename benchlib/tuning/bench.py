@@ -21,6 +21,7 @@ from benchlib.tuning.trials import FEW_ROUNDS, LEAST_GAIN, Trial, speedup
 FINALISTS, RUNNERS_UP = 6, 2
 RACE_SHARE = 0.025
 """Of the time, for each race."""
+LEAST_RACE_S = 0.05
 LUCK = 2
 """How far off the time of a single trial may be."""
 WORTH_AN_EDIT = 1.1
@@ -82,11 +83,11 @@ class Bench:
         return known
 
     def _race(self, choices: list[Choice]) -> list[list[int]]:
-        return self.replayer.race(choices, min(RACE_SHARE * self._stage_s, 1.5))
+        return self.replayer.race(choices, min(max(RACE_SHARE * self._stage_s, LEAST_RACE_S), 1.5))
 
     def _is_cheap_to_race(self, *trials: Trial) -> bool:
         race_s = FEW_ROUNDS * sum(trial.duration_ns for trial in trials) / 1e9
-        return race_s < LUCK * RACE_SHARE * self._seconds
+        return race_s < max(LUCK * RACE_SHARE * self._seconds, LEAST_RACE_S)
 
     def gain_over(self, rival: Choice, choice: Choice) -> float:
         """How many times as fast it is, or 1 if that may be noise. 0 if it fails or is wrong."""

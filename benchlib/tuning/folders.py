@@ -26,6 +26,7 @@ from benchlib.tuning.launch import (
     ORIGINAL,
     ORIGINS,
     OTHERS,
+    PAGE,
     PATCH,
     RESULT,
     TUNED,
@@ -34,7 +35,11 @@ from benchlib.tuning.launch import (
 _WRITTEN = "written.json"
 """The size and the date of each file, as `tune` left it."""
 _SOURCES = KERNEL, ORIGINAL, BINARY
-_NAMES = *_SOURCES, LAUNCH, ORIGINS, RESULT, EXPLANATION, TUNED, INEXACT, PATCH
+_NAMES = *_SOURCES, LAUNCH, ORIGINS, RESULT, EXPLANATION, TUNED, INEXACT, PATCH, PAGE
+_SIGNS = {
+    EXPLANATION: ('"kernel":', '"lines":', '"findings":'),
+    PAGE: ('<meta name="generator" content="benchlib">',),
+}
 _NUMBERED = f"{OTHERS}/[0-9][0-9][0-9]"
 _DATA = re.compile(r"memory\d+\.(before|after)\.bin")
 _JANITOR = """import os, shutil, sys
@@ -114,29 +119,32 @@ def install(staged: list[Path], folder: Path) -> None:
 
 def add_result(folder: Path, result: dict[str, object], texts: dict[str, str]) -> None:
     """`texts` go by the names of their files."""
+    _add(folder, {RESULT: launch.as_text(result), **texts})
+
+
+def add_explanation(folder: Path, explanation: dict[str, object] | None, page: str) -> None:
+    """They replace earlier ones, and no other files of those names."""
+    earlier = [name for name in _SIGNS if os.path.lexists(folder / name)]
+    for name in earlier:
+        text = ""
+        with suppress(FormatError):
+            text = launch.read_text(launch.plain_file(folder, name))
+        if not all(sign in text for sign in _SIGNS[name]):
+            raise BenchlibError(
+                f"{folder / name} is not as benchlib writes it. Move it, to get a new one"
+            )
+    for name in earlier:
+        (folder / name).unlink()
+    _add(folder, {PAGE: page} | ({EXPLANATION: launch.as_text(explanation)} if explanation else {}))
+
+
+def _add(folder: Path, texts: dict[str, str]) -> None:
+    """The user may have begun to edit meanwhile."""
     for name, text in texts.items():
         launch.write(folder / name, text.encode("utf-8", "surrogateescape"))
-    _add(folder, RESULT, result, *texts)
-
-
-def add_explanation(folder: Path, explanation: dict[str, object]) -> None:
-    """It replaces an earlier one, and no other file of that name."""
-    if os.path.lexists(file := folder / EXPLANATION):
-        keys = None
-        with suppress(FormatError, ValueError, AttributeError):
-            keys = json.loads(launch.read_text(launch.plain_file(folder, EXPLANATION))).keys()
-        if not keys or not {"kernel", "lines", "findings"} <= keys:
-            raise BenchlibError(f"{file} is not as benchlib writes it. Move it, to get a new one")
-        file.unlink()
-    _add(folder, EXPLANATION, explanation)
-
-
-def _add(folder: Path, name: str, document: dict[str, object], *others: str) -> None:
-    """The user may have begun to edit meanwhile."""
-    launch.write_json(folder / name, document)
     if written := _written(folder):
         stamps = _stamps(folder)
-        _note_written(folder, written | {each: stamps[each] for each in (name, *others)})
+        _note_written(folder, written | {name: stamps[name] for name in texts})
     if folder in _claimed:
         os.close(_claimed.pop(folder))
 

@@ -24,7 +24,7 @@ from benchlib.peers import untrusted
 
 VERSION = 1
 LAUNCH, RESULT = "launch.json", "result.json"
-ORIGINS, EXPLANATION = "origins.json", "explain.json"
+ORIGINS, EXPLANATION, PAGE = "origins.json", "explain.json", "kernel.html"
 KERNEL, ORIGINAL, BINARY = "kernel.cl", "original.cl", "program.bin"
 TUNED, INEXACT, PATCH = "tuned.cl", "inexact.cl", "tuned.patch"
 
@@ -169,8 +169,12 @@ def write(path: Path, data: bytes) -> None:
         file.write(data)
 
 
+def as_text(document: Mapping[str, object]) -> str:
+    return json.dumps(document, indent=2) + "\n"
+
+
 def write_json(path: Path, document: Mapping[str, object]) -> None:
-    write(path, json.dumps(document, indent=2).encode() + b"\n")
+    write(path, as_text(document).encode())
 
 
 def write_launch(folder: Path, launch: Launch) -> None:

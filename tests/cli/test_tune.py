@@ -47,7 +47,9 @@ def test_a_reduction_keeps_its_size_and_its_source_is_found_behind_a_binary(tmp_
 
 def test_the_example_gets_a_folder_for_its_kernel(tmp_path):
     done = cli("tune", "--seconds", 0.01, REPOSITORY / "examples/transpose.py", 32, 3, cwd=tmp_path)
-    assert re.search(r"^flip at transpose.py:\d+: .*local size ", done.stdout, re.MULTILINE)
+    assert re.search(
+        r"^flip at transpose.py:\d+: .*(local size| as fast)", done.stdout, re.MULTILINE
+    )
     assert [folder.name for folder in (tmp_path / "tuning").iterdir()] == ["flip"]
 
 

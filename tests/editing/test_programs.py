@@ -98,7 +98,7 @@ def test_tune_hands_back_a_patch_and_changes_no_file(context, tmp_path, monkeypa
     monkeypatch.setattr("benchlib.tuning.search.OPTIONS", ())
     Path("app.py").write_text(WASTEFUL)
     assert (
-        main(["tune", "--seconds", "1", "--param", "ROUNDS=1,x", "--param", "NONE=1", "app.py"])
+        main(["tune", "--seconds", "1", "--param", "ROUNDS=1,many", "--param", "NONE=1", "app.py"])
         == 2
     )
     said, errors = capfd.readouterr()
@@ -107,5 +107,6 @@ def test_tune_hands_back_a_patch_and_changes_no_file(context, tmp_path, monkeypa
     assert "#define ROUNDS 1\n" in Path("tuning/churn/tuned.cl").read_text()
     assert {"-#define ROUNDS 3000", "+#define ROUNDS 1"} <= {*said.splitlines()}
     assert "+#define ROUNDS 1" in Path("tuning/churn/tuned.patch").read_text()
-    assert "With ROUNDS=x instead of 3000, it does not build." in said
+    assert "+#define ROUNDS 1" in Path("tuning/churn/kernel.html").read_text(encoding="utf-8")
+    assert "With ROUNDS=many instead of 3000, it does not build." in said
     assert ("--param names NONE" in errors, Path("app.py").read_text()) == (True, WASTEFUL)

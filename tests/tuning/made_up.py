@@ -55,7 +55,6 @@ def searching(monkeypatch):
             trial=trial,
             race=lambda choices, _: [[timed(choice) for _ in range(21)] for choice in choices],
             stop=lambda: None,
-            restart_s=inf,
         )
         mates, siblings = facts.get("mates", []), facts.get("siblings", [])
         kernel, builds = SimpleNamespace(device_ns=900, count=9), facts.get("builds", False)
@@ -66,7 +65,7 @@ def searching(monkeypatch):
         with bench.stage(0.35 if "edits" in facts else 1):
             found = Search(bench, known).run()
         if "edits" in facts:
-            EditSearch(bench, known, found, Proposals(" " * 99, facts["edits"])).run(replayer)
+            EditSearch(bench, known, found, Proposals(" " * 99, facts["edits"])).run()
 
         checked = attrs.evolve(launch, is_first=facts.get("has_first", True))
         checks = Checks(

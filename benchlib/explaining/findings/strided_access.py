@@ -32,6 +32,17 @@ def is_ordered(case: Case, access: Access) -> bool:
     return is_walking or any(stride is not None for stride in (pattern.across, *pattern.by_axis))
 
 
+def fetched_by_axis(case: Case) -> tuple[int, ...]:
+    def fetched(access: Access, axis: int) -> int:
+        stride = case.pattern(access).by_axis[axis]
+        return case.totals[access].runs * min(
+            LINE_BYTES if stride is None else abs(stride), LINE_BYTES
+        )
+
+    axes = range(len(case.setting.group))
+    return tuple(sum(fetched(access, axis) for access in case.busy("global")) for axis in axes)
+
+
 def _on_a_gpu(case: Case) -> Iterator[Suspect]:
     wasteful = (each for each in case.busy("global") if case.pattern(each).waste >= LEAST_WASTE)
     if found := [access for access in wasteful if is_ordered(case, access)]:

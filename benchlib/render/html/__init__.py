@@ -6,6 +6,7 @@ import hashlib
 import json
 import zlib
 from base64 import b64encode
+from collections.abc import Callable, Mapping, Sequence
 from importlib.resources import files
 from string import Template
 
@@ -53,10 +54,22 @@ def page(snapshot: Snapshot, source: bool = True) -> str:
         "roofline": charts.roofline(snapshot, found.get("work")),
         "timeline": b64encode(zlib.compress(timeline, level=4)).decode(),
     }
-    script = "\n".join(['"use strict";', *(_asset(f"{name}.js") for name in _SCRIPTS)])
-    return Template(_asset("page.html")).substitute(
-        summary(snapshot, assessment.verdict, said),
-        style="\n".join(_asset(f"{name}.css") for name in _STYLES),
+    return assembled("page", summary(snapshot, assessment.verdict, said), data, encode=encode)
+
+
+def assembled(
+    name: str,
+    parts: Mapping[str, str],
+    data: object,
+    scripts: Sequence[str] = _SCRIPTS,
+    styles: Sequence[str] = _STYLES,
+    encode: Callable[[object], str] = json.dumps,
+) -> str:
+    """The template of that name, with its `parts` of markup and all that it needs."""
+    script = "\n".join(['"use strict";', *(_asset(f"{each}.js") for each in scripts)])
+    return Template(_asset(f"{name}.html")).substitute(
+        parts,
+        style="\n".join(_asset(f"{each}.css") for each in styles),
         # With any "<" left in it, a name could end the element or open a comment.
         data=encode(data).replace("<", r"\u003c"),
         script=script,

@@ -76,7 +76,7 @@ function share(part, whole) {
   return percent > 0 && percent < 0.5 ? "<1%" : `${percent.toFixed(0)}%`;
 }
 
-const colours = new Map(data.colours.map(([name, ...pair]) => [name, pair]));
+const colours = new Map(data.colours?.map(([name, ...pair]) => [name, pair]));
 
 // The colour of a kernel or transfer, and that of text on it.
 const coloursOf = (name) => colours.get(name) ?? data.grey;

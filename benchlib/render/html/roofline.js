@@ -18,8 +18,15 @@ function logAxis(values, from, to) {
 
 const rounded = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 }).format;
 
+// A point of a run's page stands for a row of its table of work.
+function leadingToItsRow({ label, row: index, intensity }) {
+  const row = tables.work.rows[index];
+  const description = [label, `${rounded(intensity)} FLOP for each byte`, figuresOf(row.cells)];
+  return { click: () => choose(rowChoice(row)), ...explained(description) };
+}
+
 // The points are numbered, since names would cover each other in a crowd.
-function drawRoofline({ points, bandwidth, peaks, words }) {
+function drawRoofline({ points, bandwidth, peaks, words }, attributesOf = leadingToItsRow) {
   const { left, right, top, bottom } = ROOFLINE_MARGINS;
   const chart = byId("roofs");
   const height = chart.clientHeight;
@@ -52,12 +59,10 @@ function drawRoofline({ points, bandwidth, peaks, words }) {
     return path(isSecond ? "roof second" : "roof", `M${left} ${foot}L${ridge} ${level}H${end}`);
   });
 
-  const dots = points.map(({ label, row: index, intensity, rate }, number) => {
-    const [row, cx, cy] = [tables.work.rows[index], x.place(intensity), y.place(rate)];
-    const description = [label, `${rounded(intensity)} FLOP for each byte`, figuresOf(row.cells)];
-    const attributes = { click: () => choose(rowChoice(row)), ...explained(description) };
+  const dots = points.map((point, number) => {
+    const [cx, cy] = [x.place(point.intensity), y.place(point.rate)];
     const dot = [shape("circle", { cx, cy, r: 9 }), text(cx, cy + 4, "middle", number + 1)];
-    return shape("g", attributes, ...dot);
+    return shape("g", attributesOf(point), ...dot);
   });
   fill(chart, [...grid, ...roofs, ...dots]);
   const names = points.map(({ label }, number) => element("span", {}, `${number + 1}: ${label}`));
