@@ -68,7 +68,9 @@ def run_main() -> None:
     else:
         file = os.path.abspath(sys.argv[0])
         loader = SourceFileLoader("__main__", file)
-        namespace.update(__file__=file, __cached__=None, __loader__=loader)
+        namespace.update(__file__=file, __loader__=loader)
+        if sys.version_info < (3, 15):
+            namespace["__cached__"] = None
         sys.path[0] = os.path.dirname(os.path.realpath(file)) if sys.path[0] == "" else sys.path[0]
         texts.keep(file)
         with open(file, "rb") as stream:

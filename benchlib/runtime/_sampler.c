@@ -423,10 +423,13 @@ static PyMethodDef functions[] = {
 PyMODINIT_FUNC PyInit__sampler(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "benchlib.runtime._sampler",
                                      .m_size = -1, .m_methods = functions};
-    if (!check_python_version()) return NULL;
+    if (!check_layout(knows_frames) || !check_layout(knows_threads) || !check_layout(knows_collector))
+        return NULL;
     if (sampler.interpreter || PyInterpreterState_Get() != PyInterpreterState_Main())
-        return PyErr_Format(PyExc_ImportError, "it is loaded once, by the main interpreter");
-    if (!can_peek()) return PyErr_Format(PyExc_ImportError, "process_vm_readv is refused");
+        return PyErr_Format(PyExc_ImportError, "its sampler loads once, in the main interpreter");
+    if (!can_peek())
+        return PyErr_Format(PyExc_ImportError, "its sampler needs process_vm_readv, which is refused. "
+                                               "Allow that in the sandbox's seccomp profile");
     sampler.interpreter = PyInterpreterState_Main(), sampler.gil = gil_of(sampler.interpreter);
     begin_afresh();
     pthread_atfork(NULL, NULL, begin_afresh);

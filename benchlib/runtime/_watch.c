@@ -202,5 +202,5 @@ static PyMethodDef functions[] = {
 PyMODINIT_FUNC PyInit__watch(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "benchlib.runtime._watch",
                                      .m_size = -1, .m_methods = functions};
-    return check_python_version() ? PyModule_Create(&definition) : NULL;
+    return check_layout(knows_young_objects) ? PyModule_Create(&definition) : NULL;
 }

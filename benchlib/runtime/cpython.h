@@ -1,6 +1,6 @@
 /* All that benchlib knows of CPython's internals. Nothing here writes them or needs the GIL.
  *
- * Include it first. A module that does must begin its PyInit with `check_python_version`.
+ * Include it first. A module that does must check in its PyInit what it uses: see layouts.h.
  */
 #ifndef BENCHLIB_CPYTHON_H
 #define BENCHLIB_CPYTHON_H
@@ -12,8 +12,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#if PY_MINOR_VERSION < 10 || PY_MINOR_VERSION > 14 || defined(Py_GIL_DISABLED)
-#error "Only the internals of CPython 3.10 to 3.14, with the GIL, are known."
+#if PY_MINOR_VERSION < 10 || PY_MINOR_VERSION > 15 || defined(Py_GIL_DISABLED)
+#error "Only the internals of CPython 3.10 to 3.15, with the GIL, are known."
 #endif
 
 #include <internal/pycore_interp.h>
@@ -25,13 +25,6 @@
 #else
 #include <frameobject.h>
 #endif
-
-/* Layouts change even between the patch releases of one version. False with an ImportError set. */
-static inline bool check_python_version(void) {
-    if (strncmp(Py_GetVersion(), PY_VERSION " ", sizeof PY_VERSION) == 0) return true;
-    PyErr_SetString(PyExc_ImportError, "built for Python " PY_VERSION);
-    return false;
-}
 
 /* Copies memory, or says that it is gone. What it gives of a running thread may be garbage, so
  * the functions that take one follow no pointer by themselves. */
@@ -264,5 +257,7 @@ static inline bool read_text(Read *read, PyObject *string, Text *text) {
     text->length = Py_MIN(head.length, (int)sizeof text->data / text->kind);
     return read(text->data, data, text->length * text->kind);
 }
+
+#include "layouts.h"
 
 #endif

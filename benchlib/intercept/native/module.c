@@ -281,7 +281,7 @@ static PyMethodDef functions[] = {
 PyMODINIT_FUNC PyInit__layer(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "benchlib.intercept._layer",
                                      .m_size = -1, .m_methods = functions};
-    if (!check_python_version()) return NULL;
+    if (!check_layout(knows_frames)) return NULL;
     pthread_atfork(before_fork, after_fork, in_child);
     return PyModule_Create(&definition);
 }
