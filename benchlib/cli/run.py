@@ -14,6 +14,8 @@ from benchlib.api import get_benchmark
 from benchlib.cli import program
 from benchlib.cli.family import TAP, Family, Orders
 from benchlib.cli.supervisor import end_with, supervise
+from benchlib.intercept.attach import has_gil
+from benchlib.model.errors import BenchlibError
 from benchlib.render import options
 from benchlib.runtime.faults import tell
 
@@ -65,6 +67,8 @@ def execute(arguments: argparse.Namespace) -> int:
         if arguments.output:
             tell(f"BENCHLIB is off, so nothing will be saved to {' or '.join(arguments.output)}")
         return end_with(supervise(command, os.environ, lambda _: None, lambda _, s: s, ()))
+    if not has_gil():
+        raise BenchlibError("nothing can be recorded without the GIL. Set PYTHON_GIL=1.")
 
     recording = {
         "cpu": arguments.cpu,

@@ -36,7 +36,7 @@ class Process:
     """Those of "layer", "import tables" and "wrappers" that saw OpenCL in use, and "unseen loader"
     if calls could pass them all by. None in a run of an older release."""
     compiled: bool | None = optional(None)
-    """Whether benchlib had its parts in C."""
+    """Whether benchlib had all its parts in C."""
     ended: str | None = optional(None)
     """In the report that a process leaves: "exit", a signal's or an exception's name, or "running"
     in a checkpoint."""
@@ -61,7 +61,7 @@ class Process:
     run: Run | None = optional(None)
     """The start of a command that it belongs to, in the report that a process leaves."""
     why_uncompiled: str | None = optional(None)
-    """What kept the parts in C out, where a C compiler would not have helped."""
+    """Why a part in C was missing, and the remedy. An older release may not say."""
     name: str | None = optional(None)
     """Of a child of `multiprocessing`."""
     file: str | None = attrs.field(default=None, eq=False, repr=False, metadata={"optional": True})

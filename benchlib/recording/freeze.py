@@ -12,7 +12,6 @@ from itertools import chain
 from operator import attrgetter
 
 from benchlib.accounts.calls import source_of
-from benchlib.accounts.core import core
 from benchlib.accounts.reading import Reading, read
 from benchlib.accounts.series import window_for
 from benchlib.accounts.stacks import Stacks
@@ -246,9 +245,9 @@ def _process(recording: Recording, reading: Reading, is_checkpoint: bool) -> Pro
         peak_bytes=FrozenDict({"device": recording.peak_bytes} if recording.options.memory else {}),
         thread=threads.main.ident,
         sources=sources_in_use() if wiring.attached else (),
-        compiled=core is not None,
+        compiled=compiled.why_missing() is None,
         sampled_without_gil=bool(recording.samples and recording.samples.without_gil),
-        why_uncompiled=compiled.obstacle(),
+        why_uncompiled=compiled.why_missing(),
         system_ns=system_ns,
         faulted_bytes=faulted_bytes,
         queued_ns=queued_ns,

@@ -21,6 +21,7 @@ from benchlib.model.sums import grouped
 from benchlib.model.timeline import Blame, LineBlame
 from benchlib.model.units import count, duration, scaled, share
 from benchlib.render.accounts import unexplained_ns
+from benchlib.render.code import is_sampled
 from benchlib.render.text import place, visible
 from benchlib.render.verdict import verdict_sentences
 
@@ -97,13 +98,12 @@ def blind_spots(snapshot: Snapshot) -> Iterator[str]:
     """What benchlib may not have seen, or has slowed down."""
     recorded = [process for process in snapshot.processes if process.sources is not None]
     wrapped = any("wrappers" in (process.sources or ()) for process in recorded)
-    plain = [process for process in recorded if process.compiled is False and process.sources]
-    obstacle = next(filter(None, (process.why_uncompiled for process in plain)), None)
+    plain = [p for p in recorded if p.compiled is False and (p.sources or is_sampled(snapshot))]
+    why = (plain[0].why_uncompiled or "it lacked its compiled parts") if plain else None
     unseen = None
-    if plain or wrapped:
+    if wrapped:
         unseen = "benchlib saw only calls through pyopencl, and none of native libraries"
-        remedy = "it lacks its compiled parts. Install it where there is a C compiler"
-        unseen += f": {obstacle or remedy}." if plain else "."
+        unseen += f": {why}." if why else "."
     elif any("import tables" in (process.sources or ()) for process in recorded):
         unseen = (
             "Libraries that look OpenCL up at run time, as ctypes and OpenCV do, are seen only if "
@@ -122,6 +122,8 @@ def blind_spots(snapshot: Snapshot) -> Iterator[str]:
             yield f"Waits of {duration(unexplained)} are unexplained. {cause}"
         if unseen and (wrapped or (unexplained and not coverage.missing)):
             yield unseen
+    if why and not wrapped:
+        yield f"benchlib used slower or coarser stand-ins in Python: {why}."
     if any("unseen loader" in (process.sources or ()) for process in recorded):
         yield (
             "One OpenCL loader in this process takes no layers, or started before benchlib. "
