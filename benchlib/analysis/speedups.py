@@ -113,10 +113,10 @@ def predict(snapshot: Snapshot, factors: Mapping[Target, float]) -> int:
             f"no gain is predicted for the first {duration(run.fixed_until_ns)}, since a thread "
             "may have slept until then for a cause that is not known"
         )
-    left = dict.fromkeys(((line.file, line.line) for line in snapshot.lines), 1.0)
+    left = dict.fromkeys(map(_key, snapshot.lines), 1.0)
     for target, factor in factors.items():
         for line, share in _lines(snapshot, *target):
-            left[line.file, line.line] *= 1 - share * (1 - 1 / factor)
+            left[_key(line)] *= 1 - share * (1 - 1 / factor)
 
     def time_left(subject: Subject) -> float:
         own = left.get((subject.source.file, subject.source.line), 1) if subject.source else 1
@@ -144,6 +144,10 @@ def predict(snapshot: Snapshot, factors: Mapping[Target, float]) -> int:
     return replay.baseline_ns - gain_ns
 
 
+def _key(line: Line) -> tuple[str, int | str]:
+    return line.file, line.line or line.function
+
+
 def _lines(snapshot: Snapshot, kind: str, name: str) -> list[tuple[Line, float]]:
     """A target's lines, each with the share of its time that belongs to the target."""
     names = Names(snapshot)
@@ -163,16 +167,23 @@ def _lines(snapshot: Snapshot, kind: str, name: str) -> list[tuple[Line, float]]
         _warn("host time was not sampled, so only commands and builds are changed")
     elif sum(n.wait_ns / 2 - (n.host_ns or 0) - n.device_ns for n, _ in found) > 0:
         _warn(f"{name} mostly waits for a device, so name what it waits for")
+    elif kind == "line" and any(_is_unplaced(snapshot, line) for line, _ in found):
+        _warn(f"host time was sampled coarsely, so some of {name} may count for its function")
     return found
 
 
+def _is_unplaced(snapshot: Snapshot, line: Line) -> bool:
+    """Whether its function has host time on no line."""
+    return any(_key(each) == (line.file, line.function) for each in snapshot.lines)
+
+
 def _host_savings(
-    snapshot: Snapshot, left: Mapping[tuple[str, int], float], phases: Mapping[str, float]
+    snapshot: Snapshot, left: Mapping[tuple[str, int | str], float], phases: Mapping[str, float]
 ) -> tuple[list[Line], int]:
     """The host time that goes: lines with their sampled work, and time that has no moments."""
     work, anywhere_ns = [], 0.0
     for line in snapshot.lines:
-        own = left[line.file, line.line]
+        own = left[_key(line)]
         if ns := round(line.work_ns * (1 - own)):
             work.append(Line(line.file, line.line, line.function, moments=line.moments, host_ns=ns))
         parts = {"asleep": line.asleep_ns, "imports": line.import_ns, "gc": line.gc_ns}

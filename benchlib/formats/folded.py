@@ -43,7 +43,8 @@ def _stacks(snapshot: Snapshot, view: str) -> Iterator[tuple[list[str], int | No
     """Each stack's names, wall time and operations. If sampled, `(unbilled)` has its functions."""
     if view == "lines":
         for line in snapshot.lines:
-            names = [line.function, f"{line.file}:{line.line}"] if line.line else [OUTSIDE]
+            where = [f"{line.file}:{line.line}"] if line.line else []
+            names = [line.function or OUTSIDE, *where]
             yield names, line.wall_ns, line.operations
         return
     expanded = view == "calls" or is_sampled(snapshot)

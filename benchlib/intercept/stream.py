@@ -6,12 +6,13 @@ The program's own calls only write. When enough has piled up, a short-lived thre
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, Protocol
 
 from benchlib.intercept import fold_lock, writer
 from benchlib.intercept.records import Batch, QueueLabel, Records
-from benchlib.runtime import background, cells, compiled
+from benchlib.runtime import background, cells, compiled, threads
 from benchlib.runtime.faults import absorb
 from benchlib.runtime.originals import now_ns, time
 
@@ -120,11 +121,15 @@ def unfolded() -> list[Unfolded]:
 
 
 def waiting_threads() -> tuple[set[int], dict[int, int]]:
-    """Those in a wait or a build now, and the time that each has spent in such with the GIL."""
-    in_layer = _native.waiting() if _native else []
-    waiting = {site.caller.thread for site, _ in list(writer.waiting.values())}
-    waiting |= {ident for ident, now, _ in in_layer if now}
-    return waiting, {ident: ns for ident, _, ns in in_layer}
+    """Those in a wait or a build now, and the time that each has spent in such so far."""
+    in_layer, now = _native.waiting() if _native else [], now_ns()
+    waiting = {ident for ident, is_waiting, _ in in_layer if is_waiting}
+    waited_ns = Counter({ident: ns for ident, _, ns in in_layer})
+    waited_ns.update({thread.ident: thread.waited_ns for thread in threads.known()})
+    for site, called in list(writer.waiting.values()):
+        waiting.add(site.caller.thread)
+        waited_ns[site.caller.thread] += now - called
+    return waiting, waited_ns
 
 
 def deliver() -> None:

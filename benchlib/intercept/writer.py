@@ -32,8 +32,10 @@ def begin_wait(token: object, site: Site, called: int) -> None:
 
 
 def end_wait(token: object) -> None:
-    if waiting.pop(token, None):
-        threads.current().waiting[0] = 0
+    if ended := waiting.pop(token, None):
+        thread = threads.current()
+        thread.waited_ns += now_ns() - ended[1]
+        thread.waiting[0] = 0
 
 
 def write(site: Site, record: Record, wait_list: tuple[int, ...] = ()) -> None:

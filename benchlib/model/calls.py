@@ -15,6 +15,8 @@ from benchlib.model.sums import Adder, joined, least, pooling
 MAX_INSIDE = 32
 """Of a line's `inside`, this many keep all their places."""
 MAX_MOMENTS = 64
+UNPLACED = "(place unknown)"
+"""The file and the function of host time that the coarse sampler could not place."""
 
 
 @attrs.frozen
@@ -99,6 +101,7 @@ class Inside:
 class Line(Figures):
     file: str
     line: int
+    """0 for time in `function` whose line is not known, or outside the program."""
     function: str
     text: str | None = optional(None)
     """Kept for the costliest lines only."""

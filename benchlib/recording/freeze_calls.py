@@ -58,7 +58,7 @@ def _with_details(recording: Recording, lines: tuple[Line, ...]) -> Iterator[Lin
         if (rank := ranks.get(id(line))) is not None:
             text = texts.line_at(line.file, line.line, recording.date).strip()[:MAX_TEXT]
             moments = recording.samples and recording.samples.moments.get(
-                Source(line.file, line.line)
+                (Source(line.file, line.line), line.function)
             )
             kept = tuple(moments.kept) if moments and rank < LINES_WITH_MOMENTS else ()
             line = attrs.evolve(line, text=text or None, moments=kept)

@@ -14,7 +14,6 @@ from typing import Any
 from benchlib.accounts.stacks import active
 from benchlib.intercept import fold_lock
 from benchlib.recording import samples
-from benchlib.recording.coarse_sampler import CoarseSampler
 from benchlib.runtime import background, cells, compiled, threads
 from benchlib.runtime.provenance import Frame
 
@@ -24,6 +23,8 @@ SAMPLES = 2_000
 
 _native = compiled.load("benchlib.runtime._sampler")
 _layer = compiled.load("benchlib.intercept._layer")
+if _native is None:  # Not on the sampler's thread, which would wait for the GIL at each file.
+    from benchlib.recording.coarse_sampler import CoarseSampler
 
 
 def wanted() -> bool:
@@ -33,6 +34,8 @@ def wanted() -> bool:
 def follow_options() -> None:
     """Sample if the current recording wants that. Call it whenever that is another one."""
     if _native is None:
+        if wanted() and (stacks := active.stacks):
+            samples.samples_of(stacks.tree.recording)  # Or a short run's host time would be 0.
         background.keep_running("sampler", _sample_coarsely, wanted)
     elif wanted() and not background.closing and (stacks := active.stacks):
         recording = stacks.tree.recording
@@ -47,7 +50,7 @@ def follow_options() -> None:
 def collect() -> None:
     """Give the recordings their latest samples. For one who holds the fold lock."""
     if _native is not None:
-        samples.add(_unpack(*_native.take()))
+        samples.add(list(_unpack(*_native.take())))
 
 
 def _unpack(places: list[Any], packed: bytes) -> Iterator[samples.Sample]:

@@ -13,7 +13,7 @@ from benchlib.accounts.calls import CallSite, site_of, split_stack
 from benchlib.accounts.libraries import Libraries, libraries
 from benchlib.accounts.totals import AccountTotals, by_number
 from benchlib.model.account import Account
-from benchlib.model.calls import MAX_MOMENTS, Inside
+from benchlib.model.calls import MAX_MOMENTS, UNPLACED, Inside
 from benchlib.model.source import Source
 from benchlib.recording.recording import Recording
 from benchlib.recording.sleep_log import Doing, SleepLog
@@ -27,6 +27,7 @@ WORKING, ASLEEP, AWAITING_TURN, COLLECTING, ON_LOCK, ON_TIMER, IN_OPENCL = range
 
 _SLEEPS: dict[int, Doing] = {ASLEEP: "unknown", ON_LOCK: "woken", ON_TIMER: "timer"}
 _PARTS = {WORKING: None, COLLECTING: "gc_ns"}
+_UNPLACED_SITE = CallSite((UNPLACED,), UNPLACED)
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 _WAITS_FOR_PROCESSES = tuple(
     os.path.join(_STANDARD_LIBRARY, name) for name in ("multiprocessing", "subprocess.py")
@@ -63,8 +64,6 @@ class Sample(NamedTuple):
     thread: int
     meaning: Meaning
     cpu_ns: int
-    held_ns: int = 0
-    """The part that was a wait for OpenCL, in which the thread kept the GIL."""
 
 
 class Moments:
@@ -86,44 +85,52 @@ class Moments:
 
 class Samples:
     def __init__(self, recording: Recording) -> None:
-        self.moments: defaultdict[Source | None, Moments] = defaultdict(Moments)
+        self.moments: defaultdict[tuple[Source | None, str], Moments] = defaultdict(Moments)
+        """By line and function."""
         self.sleeps = SleepLog(recording.options.timeline, recording.started_ns)
         self.without_gil = False
         self._ns: Counter[Spent] = Counter()
         self._zero_ns = recording.started_ns
 
-    def add(self, spent: Spent, sample: Sample) -> None:
+    def add(self, spent: Spent, thread: int, start_ns: int, end_ns: int) -> None:
         """Past the limit, time loses first the library's line, and then the program's."""
-        start_ns = max(sample.start_ns + sample.held_ns - self._zero_ns, 0)
-        if (end_ns := sample.end_ns - self._zero_ns) <= start_ns:
+        start_ns, end_ns = max(start_ns - self._zero_ns, 0), end_ns - self._zero_ns
+        if end_ns <= start_ns:
             return
         if spent not in self._ns and len(self._ns) >= MAX_NAMES:
             spent = spent._replace(inside=spent.inside.blurred())
         if spent not in self._ns and len(self._ns) >= 2 * MAX_NAMES:
             spent = Spent(spent.account, OTHER_SITE, spent.part)
         self._ns[spent] += end_ns - start_ns
-        if spent.part is None:
-            self.moments[spent.site.source].add(sample.thread, start_ns, end_ns)
+        if spent.part is None and spent.site.path:
+            self.moments[spent.site.source, spent.site.path[-1]].add(thread, start_ns, end_ns)
 
     def costs(self, accounts: Iterable[Account]) -> Iterator[Cost]:
         """The samples of an account share out its host time, which is known exactly.
 
         A thread that is in no block has no such total, so its samples stand as they are. So do all
         where tasks had blocks, since those count the time for which they were suspended.
+        The coarse sampler bills only what it is sure of, so its samples are never scaled up.
         """
         exact = {account.path: account.host_ns or 0 for account in accounts}
         sampled, sums = list(self._ns.items()), Counter[AccountTotals]()
         for spent, ns in sampled:
             sums[spent.account] += ns
+        placed = Counter[str]()
         for (account, site, part, inside), ns in sampled:
             is_billed = account.owner is account
             if is_billed and not account.tree.has_tasks:
-                ns = ns * exact.get(account.path, 0) // sums[account]
+                shared_ns = ns * exact.get(account.path, 0) // sums[account]
+                ns = shared_ns if self.without_gil else min(shared_ns, ns)
+            placed[account.path] += ns * is_billed
             is_idle = part == "asleep_ns" and not is_billed
             for field in ["idle_ns"] if is_idle else filter(None, ["host_ns", part]):
                 yield account.path, site, field, ns
             if any(inside):
                 yield account.path, site, "inside", Inside(ns, *inside)
+        if not self.without_gil:
+            for path, ns in (Counter(exact) - placed).items():
+                yield path, _UNPLACED_SITE, "host_ns", ns
 
 
 def samples_of(recording: Recording) -> Samples:
@@ -131,16 +138,21 @@ def samples_of(recording: Recording) -> Samples:
     return recording.samples
 
 
-def add(taken: Iterable[Sample]) -> None:
+def add(taken: list[Sample]) -> None:
     """Add samples, in order of time, to the host times and the sleeps of their recordings."""
+    for start_ns, end_ns, thread, (samples, spent, _), _ in taken:
+        if spent is not None:
+            samples.add(spent, thread, start_ns, end_ns)
+    log_sleeps(taken)
+
+
+def log_sleeps(taken: Iterable[Sample]) -> None:
     for (start_ns, end_ns), together in groupby(taken, attrgetter("start_ns", "end_ns")):
         states: defaultdict[Samples, dict[int, tuple[Doing, int]]] = defaultdict(dict)
         for sample in together:
             samples, spent, doing = sample.meaning
             states[samples][sample.thread] = doing, sample.cpu_ns
-            if spent is not None:
-                samples.add(spent, sample)
-            elif doing == "process":
+            if spent is None and doing == "process":
                 samples.sleeps.relays.add(sample.thread)
         for samples, found in states.items():
             samples.sleeps.add(start_ns, end_ns, found)

@@ -29,7 +29,7 @@ PART_OF_LINE, PART_OF_RUN = 0.1, 0.03
 
 _ESTIMATE = "Host times are sampled. The others are exact."
 _BRIEF = "Host times are sampled. For more: --view lines, --view calls, or an HTML page."
-_COARSE = "Host times are coarse, so their lines can be wrong: time can go to the next call."
+_COARSE = "Host times are coarse: a function's row includes its short calls and its loops."
 _UNSAMPLED = "Host time was not sampled. Use benchlib run, or reset(sample=True)."
 
 
@@ -133,6 +133,8 @@ def lines(
     for line in shown[:most]:
         source = Source(line.file, line.line) if line.line else None
         label = f"{names.file(line.file)}:{line.line}" if source else line.function or OUTSIDE
+        if not source and line.file not in ("", line.function):
+            label = f"{names.file(line.file)} {line.function}"
         figures = _cells(line) | cells(commands=number(line.commands))
         text = visible(line.text) if line.text else None
         least_ns = max(PART_OF_LINE * (line.host_ns or 0), PART_OF_RUN * awake_ns, 1)
@@ -163,7 +165,7 @@ def _of_the_program(found: Iterable[Line]) -> list[Line]:
         gc_ns += line.gc_ns
         if line.is_import:
             imports.append(attrs.evolve(line, host_ns=line.host_ns and line.host_ns - line.gc_ns))
-        elif line.line:
+        elif line.function:
             host_ns = line.host_ns and line.host_ns - line.gc_ns - line.import_ns
             own.append(attrs.evolve(line, host_ns=host_ns, gc_ns=0, import_ns=0))
             imports.append(Line("", 0, "", host_ns=line.import_ns))
@@ -192,7 +194,8 @@ def _parts(line: Line, least_ns: float) -> Counter[str]:
             parts[f"pyopencl {at.function}"] += ns
         elif key in large:
             function, file = at.function.partition(".<locals>")[0], os.path.basename(at.file)
-            parts[f"{at.library} {function} ({file}:{at.line})".strip()] += ns
+            where = f"{file}:{at.line}" if at.line else file
+            parts[f"{at.library} {function} ({where})".strip()] += ns
         else:
             parts[f"{at.library or 'generated code'} (various functions)"] += ns
     return parts

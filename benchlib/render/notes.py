@@ -54,7 +54,8 @@ def notes(snapshot: Snapshot, assessment: Assessment | None = None) -> list[Note
         said, host = list(verdict_sentences(snapshot, assessment.verdict)), assessment.host
         if host:
             said.append(f"On the host, look at {visible(listed(each.name for each in host))}.")
-        found.append(Note("verdict", " ".join(said), sources=[each.sources[0] for each in host]))
+        lines = [each.sources[0] for each in host if each.sources]
+        found.append(Note("verdict", " ".join(said), sources=lines))
     if assessment.startup:
         found.append(Note("startup", assessment.startup))
     for rank, change in enumerate(assessment.changes, 1):

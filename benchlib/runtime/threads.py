@@ -31,6 +31,8 @@ class Thread:
         """The account that gets its wall time: its own, or that of the only task in a block."""
         self.waiting = cells.cell(0)
         """1 while it is in a wait that Python code records, which is not to be sampled."""
+        self.waited_ns = 0
+        """In all such waits that have ended."""
         _known[ident] = self
 
 

@@ -53,6 +53,13 @@ def cores() -> int | None:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
 
 
+def is_runnable(native_id: object) -> bool:
+    """Whether a thread is known to be running, or waiting for a core."""
+    with suppress(OSError), FileIO(f"/proc/self/task/{native_id}/stat") as figures:
+        return figures.read(128).rpartition(b") ")[2].startswith(b"R")
+    return False
+
+
 def queued_ns(native_id: object) -> int:
     """How long a thread has waited for a core, in all."""
     path = f"/proc/self/task/{native_id}/schedstat"

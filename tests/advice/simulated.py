@@ -42,7 +42,7 @@ def at(line):
 
 class Program:
     def __init__(self, gpu=True, options="", **process):
-        self.gpu, self.options, self.process = gpu, options, process
+        self.gpu, self.options, self.process = gpu, options, {"sampled_without_gil": True} | process
         self.now = self.idle_from = 0
         self.ids = itertools.count(1)
         self.items = defaultdict(list)

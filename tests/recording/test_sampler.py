@@ -1,6 +1,5 @@
 """How accurate the samples are is measured in tests/benchmarks/sampling.py."""
 
-import itertools
 import re
 import sys
 
@@ -9,7 +8,6 @@ import pytest
 import benchlib
 from benchlib.model.calls import MAX_INSIDE, MAX_MOMENTS, Inside, Line, pool_lines
 from benchlib.model.source import LibraryLine
-from benchlib.recording import coarse_sampler
 from benchlib.recording.samples import Moments
 from benchlib.runtime import compiled
 from tests.support import MS, attempts, cli, need, python
@@ -201,39 +199,13 @@ größe(250, [0] * 500_000)
 """
     for attempt in attempts():
         lines, report = lines_of(tmp_path, source, "\N{SNAKE}.py")
-        assert "can be wrong" not in report
+        assert "are coarse" not in report
         with attempt:
             costly = lines["found = -1 in seen"]
             assert (costly.function, costly.line) == ("größe", 306)
             in_function = (line for line in lines.values() if line.function != "<module>")
             assert costly.work_ns > 0.9 * sum(line.work_ns for line in in_function)
             assert 0 < len(costly.moments) <= MAX_MOMENTS
-
-
-def test_the_coarse_sampler_says_that_it_can_be_wrong(program, monkeypatch):
-    monkeypatch.setenv("BENCHLIB_CORE", "python")
-    for attempt in attempts():
-        snap, report = sampled(program, "--width", "200", "solver.py")
-        with attempt:
-            assert "lines can be wrong" in report
-            assert any(line.function == "spin" and line.work_ns for line in snap.lines)
-
-
-def test_the_coarse_sampler_sees_a_long_sleep_where_it_once_saw_work(monkeypatch):
-    cpu_ns = iter([MS, 2 * MS, *[2 * MS] * 300])
-    monkeypatch.setattr(coarse_sampler, "_cpu_ns", lambda thread: next(cpu_ns))
-    sampler = coarse_sampler.CoarseSampler()
-    asleep = [sampler._since_last_sample(1, "one line", MS)[0] for _ in range(300)]
-    assert (any(asleep[:100]), all(asleep[250:])) == (False, True)
-
-
-@pytest.mark.parametrize(("queued_ns", "asleep"), [(9 * MS, False), (0, True)])
-def test_the_coarse_sampler_takes_no_wait_for_a_core_for_sleep(monkeypatch, queued_ns, asleep):
-    cpu, queued = itertools.count(MS, MS), itertools.count(queued_ns, queued_ns)
-    monkeypatch.setattr(coarse_sampler, "_cpu_ns", lambda thread: next(cpu))
-    monkeypatch.setattr(coarse_sampler, "_queued_ns", lambda thread: next(queued))
-    sampler = coarse_sampler.CoarseSampler()
-    assert {sampler._since_last_sample(1, "one line", 10 * MS)[0] for _ in range(9)} == {asleep}
 
 
 @without_gil

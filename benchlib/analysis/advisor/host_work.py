@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ class HostWork(NamedTuple):
     name: str
     """A line, or a function whose cost is spread over its lines."""
     sources: list[Source]
+    """Empty if only the function is known."""
 
 
 def costliest(case: Case) -> list[HostWork]:
@@ -32,6 +34,7 @@ def costliest(case: Case) -> list[HostWork]:
 def _candidates(case: Case) -> Iterator[list[Line]]:
     taken = startup.context_lines(case) | {where for kind, where in case.cured if kind == "host"}
     lines = [line for at, line in case.lines.items() if at not in taken and not _is_ours(line)]
+    lines += (n for n in case.snapshot.lines if not n.line and n.file not in ("", n.function))
     lines.sort(key=lambda line: -line.work_ns)
     for (_, function), own in grouped(lines, lambda line: (line.file, line.function)).items():
         work_ns = sum(line.work_ns for line in own)
@@ -48,7 +51,9 @@ def _is_ours(line: Line) -> bool:
 
 
 def _priced(case: Case, lines: list[Line]) -> HostWork:
-    sources = [Source(line.file, line.line) for line in lines]
-    name = f"the function {lines[0].function}" if lines[1:] else words.who(*sources)
+    sources, first = [Source(line.file, line.line) for line in lines if line.line], lines[0]
+    name = f"the function {first.function}" if lines[1:] or not sources else words.who(*sources)
+    if first.function == "<module>" and not sources:
+        name = f"the top level of {os.path.basename(first.file)}"
     replay = case.unobserved.edited(lambda replay: replay.remove_lines(lines))
     return HostWork(replay.gain_ns(), name, sources)

@@ -15,7 +15,7 @@ typedef struct Thread {
     Node *open;     /* The wait or build that it is in. */
     Node *poll;     /* The run of status queries that it is in, as a wait. */
     i64 polls, poll_cpu_ns, poll_gap_ns;
-    i64 blocked_with_gil_ns;
+    i64 waited_ns; /* In the waits, builds and MPI calls that have ended. */
     _Atomic i64 in_mpi_until; /* It is in an MPI call, or polls for one, until then. */
     word last_queue;
 } Thread;
@@ -354,5 +354,5 @@ static void enter(Node *node) {
 static void leave(Node *node) {
     Thread *thread = this_thread();
     thread->open = node->next;
-    if (holds_gil()) thread->blocked_with_gil_ns += now_ns() - node->record.called;
+    if (thread->open == NULL) thread->waited_ns += now_ns() - node->record.called;
 }

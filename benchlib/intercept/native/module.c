@@ -121,12 +121,14 @@ static PyObject *export_is_waiting(PyObject *self, PyObject *unused) {
     return PyCapsule_New(is_waiting, "is_waiting", NULL);
 }
 
-/* For each thread: its ident, whether it is waiting or building now, and `blocked_with_gil_ns`. */
+/* For each thread: its ident, whether it is waiting or building now, and for how long in all. */
 static PyObject *waiting(PyObject *self, PyObject *unused) {
     PyObject *list = PyList_New(0);
     pthread_mutex_lock(&lock);
-    for (Thread *thread = threads; thread; thread = thread->next)
-        append(&list, "kiL", thread->ident, waits_or_builds(thread), thread->blocked_with_gil_ns);
+    for (Thread *thread = threads; thread; thread = thread->next) {
+        i64 open_ns = thread->open ? now_ns() - thread->open->record.called : 0;
+        append(&list, "kiL", thread->ident, waits_or_builds(thread), thread->waited_ns + open_ns);
+    }
     pthread_mutex_unlock(&lock);
     return list;
 }

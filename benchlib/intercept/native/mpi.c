@@ -126,6 +126,7 @@ static word timed(const Import *import, EACH_12(PARAMETER)) {
 
     pthread_mutex_lock(&lock);
     totals->open--, totals->ns += end;
+    thread->waited_ns += end - start;
     add_sample(totals, end - start);
     pthread_mutex_unlock(&lock);
     return result;

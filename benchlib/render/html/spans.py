@@ -57,7 +57,9 @@ class _Packer:
         self._snapshot = snapshot
         self._path = CriticalPath.of(assessment.run) if assessment.run else None
         named = [each.sources for each in assessment.changes if each.evidence.spans == "host"]
-        self._samples = sampled_lines(snapshot, [each.sources[0] for each in assessment.host])
+        self._samples = sampled_lines(
+            snapshot, [at for h in assessment.host for at in h.sources[:1]]
+        )
         for sources in named:
             self._samples |= sampled_lines(snapshot, sources)
         self.kinds: dict[tuple[Any, ...], int] = {}

@@ -33,7 +33,8 @@ def suggest(case: Case) -> Iterator[Suggestion]:
         parts = case.inside(about.lines)
         ns = sum(p.host_ns for p in parts if p.pyopencl and _LOOKUP.search(p.pyopencl.function))
         launches = case.launches_of(names)
-        ns = case.covered(ns) if case.lines else _until_launch_ns(kernels, launches)
+        is_sampled = case.lines and all(p.sampled_without_gil for p in case.snapshot.processes)
+        ns = case.covered(ns) if is_sampled else _until_launch_ns(kernels, launches)
         ns = max(ns, savings.without(case, kernels).cost_ns)
         change = (
             f"Keep the kernel in a variable, as in {names[0]} = program.{names[0]} before the loop"
@@ -51,7 +52,7 @@ def suggest(case: Case) -> Iterator[Suggestion]:
 
 
 def _until_launch_ns(kernels: list[ObjectCall], launches: list[Command]) -> int:
-    """Without samples: each is taken to last as long as a quick one did, up to its launch."""
+    """Without exact samples: each is taken to last as long as a quick one did, up to its launch."""
     called = sorted(launch.called_ns or 0 for launch in launches)
     following = ((made, bisect_left(called, made.end_ns)) for made in kernels)
     gaps = sorted(called[at] - made.start_ns for made, at in following if at < len(called))
