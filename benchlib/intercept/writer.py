@@ -4,12 +4,26 @@ from __future__ import annotations
 
 import itertools
 import os
+from array import array
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from benchlib.intercept.records import DETAIL, PACKED, Record, Records, Site, figure_of
-from benchlib.runtime import threads
+from benchlib.intercept.records import (
+    CALLED,
+    DETAIL,
+    END,
+    PACKED,
+    QUEUED,
+    START,
+    SUBMIT,
+    WIDTH,
+    Record,
+    Records,
+    Site,
+    figure_of,
+)
+from benchlib.runtime import threads, ticks
 from benchlib.runtime.originals import now_ns
 
 PackedRow = tuple[Site, bytes, tuple[int, ...]]
@@ -51,7 +65,19 @@ def take() -> list[Records]:
     groups = group(zip(parts[0::3], parts[1::3], parts[2::3], strict=True))
     del finished[: len(parts)]
     _sites.clear()
+    for records in groups:
+        if records.site.type and records.site.queue and records.site.outcome == "timed":
+            _convert_stamps(records, ticks.units.get(records.site.queue.device.address))
     return groups
+
+
+def _convert_stamps(records: Records, unit: ticks.Unit | None) -> None:
+    """As late as can be, when most is known of the unit."""
+    if unit and unit.is_tick:
+        for column in QUEUED, SUBMIT, START, END:
+            records.values[column::WIDTH] = array("q", map(unit.converted, records[column]))
+    elif unit and unit.is_tick is None:
+        unit.unconverted_calls += records[CALLED]
 
 
 def open_waits() -> list[Records]:

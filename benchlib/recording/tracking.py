@@ -10,7 +10,8 @@ from benchlib.model.kinds import COMMAND_TYPES
 from benchlib.recording import fold
 from benchlib.recording.activity import RECENT_GROUPS
 from benchlib.recording.recording import Recording
-from benchlib.recording.window import Chunk, Window
+from benchlib.recording.window import Chunk, Group, Window
+from benchlib.runtime import ticks
 from benchlib.runtime.faults import absorb, raise_unless_ours, warn_once
 
 _TOO_LATE = (
@@ -45,16 +46,23 @@ def _find(window: Window, event: Any) -> tuple[Chunk, int] | None:
     """
     type, start = COMMAND_TYPES.get(event.command_type, "UNKNOWN"), _start_stamp(event)
     for timed in (True, False) if start else (False,):
-        column, wanted = (START, start) if timed else (EVENT, event.int_ptr)
         for chunk in reversed(window.commands.chunks):
             for group in chunk.groups:
                 if group.site.type == type and group.is_timed == timed:
                     records = group.records
-                    if wanted in (values := records[column]):
-                        at = values.index(wanted)
-                        if records[EVENT][at] == event.int_ptr:
-                            return chunk, records[ID][at]
+                    values = records[START if timed else EVENT]
+                    for wanted in _readings(start, group) if timed else [event.int_ptr]:
+                        if wanted in values:
+                            at = values.index(wanted)
+                            if records[EVENT][at] == event.int_ptr:
+                                return chunk, records[ID][at]
     return None
+
+
+def _readings(stamp: int, group: Group) -> set[int]:
+    """What a group may hold for the driver's stamp."""
+    queue = group.site.queue
+    return {stamp, ticks.units[queue.device.address].converted(stamp) if queue else stamp}
 
 
 def _start_stamp(event: Any) -> int:

@@ -220,6 +220,11 @@ def _device_caveats(device: Device) -> Iterator[str]:
     name = visible(device.name)
     if not device.exact:
         yield f"Busy time and overlaps of {name} are lower bounds: a command was reported late."
+    if device.unconverted:
+        yield (
+            f"The times of the first {count(device.unconverted, 'command')} on {name} are 42 times "
+            "too short: its stamps count ticks, which only later commands showed."
+        )
     if device.clock and device.clock.rate:
         yield (
             f"The clock of {name} runs at {device.clock.rate:.3g} times the host's rate, "

@@ -30,6 +30,7 @@ from benchlib.intercept.records import (
 )
 from benchlib.intercept.wrappers import callers, profiling
 from benchlib.model.kinds import COMMAND_TYPES, classify
+from benchlib.runtime import ticks
 from benchlib.runtime.faults import absorb
 from benchlib.runtime.originals import now_ns, time
 
@@ -51,7 +52,7 @@ double the cost of a launch."""
 
 
 class PendingQueue:
-    __slots__ = ("__weakref__", "handle", "held", "label")
+    __slots__ = ("__weakref__", "handle", "held", "label", "unit")
     held: deque[Held]
 
     def __init__(self, queue: Any) -> None:
@@ -63,6 +64,7 @@ class PendingQueue:
             in_order=not properties & flags.OUT_OF_ORDER_EXEC_MODE_ENABLE,
         )
         self.label.profiling_added = added
+        self.unit = ticks.units[self.label.device.address]
         # A handle of our own: the program's must be released when the program drops it, since
         # that flushes, and it cannot be used after `with queue:` has ended.
         self.handle = cl.CommandQueue.from_int_ptr(queue.int_ptr)
@@ -111,7 +113,7 @@ class PendingQueue:
         for _ in range(min(len(waiting), limit)):
             held = waiting[0]
             if (status := held[-1].get_info(_STATUS)) <= _COMPLETE:
-                row = _finished(held, status)
+                row = _finished(held, status, self.unit)
                 del waiting[0]
                 rows += row
             elif self.label.in_order:
@@ -122,7 +124,7 @@ class PendingQueue:
             del busy[self]
 
 
-def _finished(held: Held, status: int) -> writer.PackedRow:
+def _finished(held: Held, status: int, unit: ticks.Unit) -> writer.PackedRow:
     site, record, wait_list, event = held
     if status < _COMPLETE:
         return writer.row(site._replace(outcome="failed"), record + _NO_STAMPS, wait_list)
@@ -132,8 +134,10 @@ def _finished(held: Held, status: int) -> writer.PackedRow:
     except cl.Error:
         stamps = _NO_STAMPS
     if site.kind == "wait":
-        ended = max(record[RETURNED] + stamps[3] - stamps[0], record[CALLED])
+        ended = max(record[RETURNED] + unit.ns(stamps[3] - stamps[0]), record[CALLED])
         return writer.row(site, Record(record[ID], record[CALLED], ended), wait_list)
+    if unit.is_tick is None and not site.adopted:
+        unit.observe(record[CALLED], record[RETURNED], stamps, now_ns())
     try:
         return site, PACKED.pack(*record, *stamps), wait_list
     except struct.error:  # A stamp has all its bits set.
