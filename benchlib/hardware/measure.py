@@ -11,6 +11,7 @@ from typing import Any
 
 import pyopencl as cl
 
+from benchlib.hardware.stamps import duration_ns
 from benchlib.model.device import Peaks
 from benchlib.runtime.originals import now_ns
 
@@ -76,7 +77,7 @@ class _Bench:
     def _time_ns(self, enqueue: Callable[[], Any]) -> int:
         event = enqueue()
         event.wait()
-        return max(int(event.profile.end - event.profile.start), 1)
+        return duration_ns(event, self._queue)
 
     def _kernel(self, source: str) -> Any:
         return cl.Program(self._context, source).build().all_kernels()[0]

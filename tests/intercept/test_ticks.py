@@ -139,3 +139,15 @@ assert not benchlib.snapshot().devices[0].unconverted
 """)
     assert "first 1 command on" in report
     assert "times the host's rate" not in report
+
+
+@pytest.mark.parametrize("in_ticks", [True, False])
+def test_tune_and_devices_get_durations_in_ns(context, in_ticks):
+    check = """
+from benchlib.hardware.stamps import duration_ns
+event = launch()
+assert abs(duration_ns(event, queue) - true_ns([event])) < 100
+"""
+    python(
+        "-c", IN_TICKS + "cl.Event.get_profiling_info = in_ns\n" * (not in_ticks) + PROGRAM + check
+    )

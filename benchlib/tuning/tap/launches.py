@@ -15,10 +15,12 @@ from typing import Any, NamedTuple
 import attrs
 import pyopencl as cl
 
+from benchlib.hardware import stamps
 from benchlib.model.frozen import FrozenDict
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.timeline import Timeline
 from benchlib.model.units import scaled
+from benchlib.runtime import ticks
 from benchlib.runtime.drivers import driver_settings
 from benchlib.runtime.originals import get_ident, now_ns
 from benchlib.tuning import launch as files
@@ -249,7 +251,7 @@ class Tap:
         folder, launch, queue, spans, digests, spent_ns = begun
         with self._uncounted():
             queue.finish()
-        duration_ns = _duration_ns(seen.event)
+        duration_ns = stamps.duration_ns(seen.event, queue)
         seen.variant.add_time(duration_ns, seen.stands_for, seen.skipped)
         self._keeping.waited_ns += duration_ns
         memories = []
@@ -332,4 +334,7 @@ def _is_unset_user_event(event: Any) -> bool:
 
 
 def _duration_ns(event: Any) -> int:
-    return max(int(event.profile.end - event.profile.start), 1)
+    """An event cannot always tell its device, so this goes by all whose unit is known."""
+    known = [unit for unit in list(ticks.units.values()) if unit.is_tick is not None]
+    unit = known[0] if known and all(each.is_tick for each in known) else ticks.Unit()
+    return max(unit.ns(int(event.profile.end - event.profile.start)), 1)

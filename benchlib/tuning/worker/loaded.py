@@ -14,6 +14,7 @@ from typing import Any
 
 import pyopencl as cl
 
+from benchlib.hardware import stamps
 from benchlib.hardware.isolated import watchdog
 from benchlib.model.effects import Effects, Use
 from benchlib.model.errors import BenchlibError
@@ -249,7 +250,7 @@ class Loaded:
             if event.command_execution_status:
                 with watchdog(min(patience_s, limit_s)):
                     event.wait()
-            timed.append((event.profile.end - event.profile.start, prod(size)))
+            timed.append((stamps.duration_ns(event, queue), prod(size)))
         duration_ns, items = timed[0]
         return max(duration_ns * prod(choice.padded_size) // items, 1)
 
