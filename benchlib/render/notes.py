@@ -118,7 +118,8 @@ def blind_spots(snapshot: Snapshot) -> Iterator[str]:
         if not any(process.cut_short for process in recorded):
             yield f"No OpenCL command was seen. {unseen or late}"
     else:
-        if unexplained and not coverage.no_profiling:
+        is_explained = coverage.no_profiling or any(d.unconverted for d in snapshot.devices)
+        if unexplained and not is_explained:
             cause = _UNTIMED_WAITS if coverage.missing else _UNEXPLAINED_WAITS
             yield f"Waits of {duration(unexplained)} are unexplained. {cause}"
         if unseen and (wrapped or (unexplained and not coverage.missing)):

@@ -139,6 +139,7 @@ assert not benchlib.snapshot().devices[0].unconverted
 """)
     assert "first 1 command on" in report
     assert "times the host's rate" not in report
+    assert "Likely causes" not in report
 
 
 @pytest.mark.parametrize("in_ticks", [True, False])
