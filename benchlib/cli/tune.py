@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import re
 import shlex
 import signal
@@ -64,13 +65,13 @@ def execute(arguments: argparse.Namespace) -> int:
             share_s = (deadline - monotonic()) / (len(launches) - done)
             if tuned := _tune(folder, profile, asked, share_s, limit_s, len(launches)):
                 answers[folder] = tuned
-        if (taken_s := monotonic() - deadline + limit_s) > OVERTIME * limit_s + 1:
-            why = "loading, building, timing and checking even a few trials takes so long"
-            emit(f"\nThis took {duration(taken_s * 1e9)}, since {why}.", sys.stdout)
         for folder, (answer, _, _, found) in answers.items():
             gain = max(answer.chosen.speedup, (answer.outcome.padded or answer.chosen).speedup)
             name = subject(launches[folder].facts(read_launch(folder)))
             explain.finish_tuning(folder, name, found, is_wanted=gain < LITTLE_GAIN)
+        if (taken_s := monotonic() - deadline + limit_s) > OVERTIME * limit_s + 1:
+            why = "even a few trials and an explanation take so long"
+            emit(f"\nThis took {duration(taken_s * 1e9)}, since {why}.", sys.stdout)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     if answers and (unknown := {*asked}.difference(*(each.macros for each in answers.values()))):
@@ -128,13 +129,13 @@ def _tune(
 
 def _how_to_apply(patch: Patch, folder: Path, launch: Launch, choice: Choice) -> Iterator[str]:
     if patch.is_whole and any(patch.lines(context=0)):
-        is_here, file = patch.root == Path.cwd(), folder / PATCH
+        is_here, file = patch.root.samefile(os.curdir), folder / PATCH
         words = ["-i", file] if is_here else ["-d", patch.root, "-i", file.absolute()]
         yield f"To apply it: {shlex.join(['patch', '-p1', *map(str, words)])}"
     if not isinstance(choice, Patched):
         return
     if not patch.has_source:
-        yield "The program makes this text, so change it there, for this kernel alone."
+        yield "Make these changes where the program makes that text, and for this kernel alone."
     if not patch.has_sizes:
         call = f"{launch.name}(queue, {choice.global_size}, {choice.local_size}, …)"
         order = ", ".join(f"size[{axis}]" for axis in reshaping_of(choice).order)
@@ -142,5 +143,5 @@ def _how_to_apply(patch: Patch, folder: Path, launch: Launch, choice: Choice) ->
             f"Launch it as {call}."
             + f" In all its launches, each size becomes ({order})." * bool(order)
         )
-    if choice.options != launch.options:
-        yield f"Build it with the options {choice.options!r} instead of {launch.options!r}."
+    if choice.options != launch.options and patch.has_source and any(patch.lines()):
+        yield "The build options must change too, so there is no patch file."

@@ -25,7 +25,7 @@ class Edit:
     reshaping: Reshaping = Reshaping()
     finding: str = ""
     """The kind of `explain`'s finding that it answers."""
-    slot: str = ""
+    slot: frozenset[str | int] = frozenset()
     """The macros and axes that it sets. Two edits that share one exclude each other."""
     guess: str = ""
     """Those with the same guess, of how a macro and the sizes belong together, fail together."""

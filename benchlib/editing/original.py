@@ -92,7 +92,9 @@ class Original:
             return None
         return range(first.offset, last.offset + len(last.text))
 
-    def written(self, extent: range) -> list[Token]:
+    def written(self, span: range) -> list[Token]:
+        """All that is written from the first of some tokens to the last, compiled or not."""
+        extent = range(self.tokens[span[0]].offset, self.tokens[span[-1]].offset + 1)
         return [token for line in self.lines for token in line if token.offset in extent]
 
     def declaration(self, parameter: Node) -> range:
@@ -129,11 +131,13 @@ class Original:
         }
 
     def is_alone(self, parameter: Node) -> bool:
-        """Whether it is a plain pointer to a buffer that no launch also passes to another."""
+        """Whether it is a plain pointer that stays in one buffer, which no other parameter gets."""
         words = {self.tokens[at].text.strip("_") for at in self.declaration(parameter)}
         is_buffer = parameter.type.of is not None and parameter.type.of.space == "global"
         is_alone = self.usage.is_alone[self.main.parameters.index(parameter)]
-        return is_buffer and is_alone and "*" in words and "volatile" not in words
+        setting = (n for n in self.kernel.nodes if n.kind == "address" or n.token.text == "=")
+        is_set = parameter in (self.kernel.declarations.get(each.parts[0]) for each in setting)
+        return is_buffer and is_alone and not is_set and "*" in words and "volatile" not in words
 
 
 def _integer(hex: str, type: str) -> int:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from difflib import unified_diff
 from pathlib import Path
 
-from benchlib.editing.launch_lines import LaunchLines
+from benchlib.editing.launch_lines import LaunchLines, parsed
 from benchlib.editing.users_text import NotFound, UsersText, read_exactly
 from benchlib.explaining.origins import Places
 from benchlib.model.source import whole_line
@@ -32,20 +32,27 @@ class Patch:
         with suppress(NotFound):
             if isinstance(choice, Patched) and any(choice.splices):
                 text = UsersText(read_text(folder / ORIGINAL), launch.name, Places(folder, False))
-                self._edits[text.file] = list(map(text.moved, choice.splices))
+                self._add(text.file, list(map(text.moved, choice.splices)))
             self.has_source = True
+        self.is_whole = self.has_source and choice.options == launch.options
         with suppress(NotFound):
-            for file, splices in list(_sizes(launch, facts, choice)):
-                self._edits[file] += [splices] if splices else []
-            self.has_sizes = True
-        self.is_whole = self.has_source and self.has_sizes and choice.options == launch.options
-        self._edits = defaultdict(list, {file: e for file, e in self._edits.items() if e})
+            if self.is_whole or not reshaping_of(choice).local_size:  # Or one name may set both.
+                for file, splices in list(_sizes(launch, facts, choice)):
+                    self._add(file, [splices])
+                self.has_sizes = True
+        self.is_whole &= self.has_sizes
+
+    def _add(self, file: str, edits: list[Splices]) -> None:
+        if file.endswith(".py"):
+            parsed(spliced(read_exactly(file), edits))
+        if any(edits):
+            self._edits[os.path.realpath(file)] += edits  # `patch` follows no link.
 
     @property
     def root(self) -> Path:
         """The folder in which it applies: the current one, if all its files are in there."""
-        if all(Path(file).is_relative_to(Path.cwd()) for file in self._edits):
-            return Path.cwd()
+        if all(Path(file).is_relative_to(Path.cwd().resolve()) for file in self._edits):
+            return Path.cwd().resolve()
         return Path(os.path.commonpath([os.path.dirname(file) for file in self._edits]))
 
     def lines(self, context: int = CONTEXT) -> Iterator[str]:
@@ -74,7 +81,7 @@ def _sizes(launch: Launch, facts: Facts, choice: Choice) -> Iterator[tuple[str, 
             raise NotFound
         lines = LaunchLines(read_exactly(line.file), launch)
         splices = lines.splices(line.line, choice, line in resized, facts.usage.local_size)
-        yield os.path.abspath(line.file), tuple(splices)
+        yield line.file, tuple(splices)
 
 
 def _difference(name: str, old: str, new: str, context: int) -> Iterator[str]:

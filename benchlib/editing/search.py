@@ -14,6 +14,7 @@ from typing import NamedTuple
 from benchlib.editing.edit import Edit, patched
 from benchlib.editing.proposals import Proposals
 from benchlib.model.sums import grouped
+from benchlib.model.units import count
 from benchlib.tuning import sizes
 from benchlib.tuning.bench import WORTH_AN_EDIT, Bench, Gain
 from benchlib.tuning.differences import ROUNDING
@@ -36,7 +37,7 @@ class Plan(NamedTuple):
 
     def adding(self, edit: Edit) -> Plan:
         """In place of any that it excludes. Its local size still has to be fitted."""
-        kept = (each for each in self.edits if not {*each.slot.split()} & {*edit.slot.split()})
+        kept = (each for each in self.edits if not each.slot & edit.slot)
         return self._replace(edits=(*kept, edit))
 
     def replacing(self, edit: Edit, *others: Edit) -> Plan:
@@ -71,6 +72,8 @@ class EditSearch:
                 self._keep(self._best_within(everything._replace(edits=exact)), LEAST_GAIN)
         self._add_inexact(plan)
         found.edits_left = len({edit.words for edit in self._untried})
+        if not found.edited and (tried := len({e.words for e in {*self._edits} - self._untried})):
+            found.notes.append(f"{count(tried, 'edit')} of its source gained nothing more.")
         for words, trial in self._faults.items():
             if words not in self._guesses and any(
                 e.is_asked for e in self._edits if e.words == words
@@ -120,8 +123,8 @@ class EditSearch:
         return plan
 
     def _best_within(self, plan: Plan) -> Plan:
-        bench, slots = self._bench, grouped(self._edits, lambda edit: edit.slot)
-        slots.pop("", None)
+        bench, exclusive = self._bench, (edit for edit in self._edits if edit.slot)
+        slots = grouped(exclusive, lambda edit: edit.slot - {0, 1, 2})
         for done, edits in enumerate(slots.values()):
             with bench.stage(0.55 / (len(slots) - done)):
                 is_order = edits[0].reshaping.order

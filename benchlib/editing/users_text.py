@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from difflib import SequenceMatcher
 from pathlib import Path
 
@@ -12,7 +12,8 @@ from benchlib.explaining.origins import Places
 from benchlib.opencl_c.splices import Splice, Splices
 
 _WORD = re.compile(r"\w+|\S")
-_WORD_OR_DOUBLED = re.compile(r"\{\{|\}\}|\w+|\S")
+_THEIR_WORD = re.compile(r"\{\{|\}\}|%%|%\(\w+\)[\d.]*[a-z]|\$?\{[^{};\s]+\}|\$?\w+|\S")
+"""A doubled sign is one word, and so is a placeholder."""
 _BY_POSITION = re.compile(r"%[-+\d.]*[a-z]|\{(?::[^{}]*)?\}")
 
 
@@ -34,82 +35,108 @@ def line_ranges(text: str) -> list[range]:
 
 
 class UsersText:
+    """It raises `NotFound`."""
+
     def __init__(self, source: str, name: str, places: Places) -> None:
         """`name` is the kernel's."""
         self._source, self._places, self._lines = source, places, line_ranges(source)
-        if not (
-            head := re.search(rf"\bvoid\s[^{{;]*?\b({re.escape(name)})\s*\([^{{;]*\{{", source)
-        ):
+        code = re.sub(r"//.*|/\*[\s\S]*?\*/", lambda comment: " " * len(comment[0]), source)
+        head = re.search(rf"\bvoid\s[^{{;]*?\b({re.escape(name)})\s*\([^{{;]*(\{{)", code)
+        if not head or not places.is_sole((opening := self._line_of(head.start(2))) + 1):
             raise NotFound
-        opening = self._line_of(head.end() - 1)
         self.file, self._shift = places.of(opening + 1).file, places.of(opening + 1).line - opening
-        if not os.path.isabs(self.file):
-            raise NotFound
         self._text = read_exactly(self.file)
-        self._their_lines, here = line_ranges(self._text), self._lines[opening]
-        ours, there = source[here.start : here.stop].rstrip(), self._theirs(opening)
-        theirs = self._text[there.start : there.stop].rstrip()
-        self._is_doubled = "{{" in theirs and "{{" not in ours
-        self._breaks_lines = theirs.endswith(ours[-1])
-        """As a file of its own does, or a string in triple quotes."""
-        self._moved(range(*head.span(1)))  # Or else one template may make several kernels.
+        self._their_lines = line_ranges(self._text)
+        if self._placeholders(range(*head.span(1))):  # One template may make several kernels.
+            raise NotFound
+
+        self._is_one_piece = not self.file.endswith(".py")
+        """As a string in triple quotes is too, which has a bare line break after the head."""
+        if gap := re.compile(r"(?<=\S)[ \t]*\n\s*(?=\S)").search(source, head.end()):
+            with suppress(NotFound):
+                start, stop = self._end(gap.start()), self._start(gap.end())
+                self._is_one_piece |= self._text[start:stop].isspace()
 
     def moved(self, edit: Splices) -> Splices:
-        """The same edit, of `file`."""
-        return tuple(
-            Splice(self._moved(old), tuple(map(self._piece, new)), like and self._beside(like))
-            for old, new, like in edit
-        )
+        """The same edit, of `file`. It may lose no placeholder, or other values would be lost."""
+        copies = [piece for splice in edit for piece in splice.new if isinstance(piece, range)]
+        copied = set().union(*map(self._placeholders, copies))
+        if any(self._placeholders(splice.old) - copied for splice in edit):
+            raise NotFound
+        if copied and not self._is_one_piece:  # The next piece may be no template.
+            raise NotFound
+        return tuple(map(self._splice, edit))
 
-    def _piece(self, piece: str | range) -> str | range:
-        if isinstance(piece, range):
-            return self._moved(piece)
-        piece = re.sub(r"[{}]", r"\g<0>\g<0>", piece) if self._is_doubled else piece
-        piece = piece if self._breaks_lines else re.sub(r"\n\s*", " ", piece)
-        return piece.replace("\n", "\r\n") if "\r\n" in self._text else piece
+    def _splice(self, splice: Splice) -> Splice:
+        old, new = self._moved(splice.old), list[str | range]()
+        is_doubled = self._text.endswith("}}", 0, old.start)
+        is_doubled &= not self._source.endswith("}}", 0, splice.old.start)
+        ending = (
+            "\r\n" if self._text.startswith("\r\n", self._theirs(splice.old.start).stop) else "\n"
+        )
+        for piece in splice.new:
+            if isinstance(piece, str):
+                piece = re.sub(r"[{}]", r"\g<0>\g<0>", piece) if is_doubled else piece
+                piece = piece if self._is_one_piece else re.sub(r"\n\s*", " ", piece)
+            new.append(
+                piece.replace("\n", ending) if isinstance(piece, str) else self._moved(piece)
+            )
+        return Splice(old, tuple(new), splice.like and self._start(splice.like))
+
+    def _placeholders(self, part: range) -> set[str]:
+        """The words that only their text has."""
+        moved = self._moved(part)
+        ours, theirs = self._source[part.start : part.stop], self._text[moved.start : moved.stop]
+        if _BY_POSITION.findall(theirs) != _BY_POSITION.findall(ours):
+            raise NotFound  # With one more or one fewer, Python could not fill them in.
+        words = _THEIR_WORD.findall(re.sub(r"""\\n|["']""", " ", theirs))
+        named = {word for word in words if re.search("[a-zA-Z0-9]", word)}
+        return named - {*_THEIR_WORD.findall(ours)}
 
     def _moved(self, part: range) -> range:
-        """Its first and last words must be in their text."""
-        if not part:
-            return range(at := self._beside(part.start), at)
-        start, stop = self._word_at(part.start).start, self._word_at(part.stop - 1).stop
-        ours, theirs = self._source[part.start : part.stop], self._text[start:stop]
-        if not theirs or _BY_POSITION.findall(theirs) != _BY_POSITION.findall(ours):
-            raise NotFound  # With one more or one fewer, Python could not fill them in.
-        return range(start, stop)
+        """An empty part lies at the start of a name, or else at the end of a word."""
+        if part:
+            return range(self._start(part.start), self._end(part.stop))
+        is_before = self._source[part.start : part.start + 1].isidentifier()
+        at = self._start(part.start) if is_before else self._end(part.start)
+        return range(at, at)
 
-    def _beside(self, at: int) -> int:
-        """It is the start of a name, or else the end of a word."""
-        is_before = self._source[at : at + 1].isidentifier()
-        return self._word_at(at).start if is_before else self._word_at(at - 1).stop
+    def _start(self, at: int) -> int:
+        return _only(theirs.start for ours, theirs in self._aligned(at) if ours.start == at)
 
-    def _word_at(self, at: int) -> range:
-        line = self._line_of(at)
-        for ours, theirs in self._aligned(line):
-            if at in ours:
-                return theirs
-        raise NotFound
+    def _end(self, at: int) -> int:
+        return _only(theirs.stop for ours, theirs in self._aligned(at) if ours.stop == at)
 
-    def _aligned(self, line: int) -> Iterator[tuple[range, range]]:
-        """The places of each word that both lines have."""
-        here, there = self._lines[line], self._theirs(line)
+    def _aligned(self, at: int) -> Iterator[tuple[range, range]]:
+        """The places of each word of that line in both texts, and of each placeholder's value."""
+        here, there = self._lines[self._line_of(at)], self._theirs(at)
         ours = list(_WORD.finditer(self._source, here.start, here.stop))
-        pattern = _WORD_OR_DOUBLED if self._is_doubled else _WORD
-        theirs = list(pattern.finditer(self._text, there.start, there.stop))
-        spelled = [word[0][0] if word[0] in ("{{", "}}") else word[0] for word in theirs]
+        is_doubled = not re.search(r"\{\{|\}\}", self._source[here.start : here.stop])
+        theirs = list(
+            (_THEIR_WORD if is_doubled else _WORD).finditer(self._text, there.start, there.stop)
+        )
+        spelled = [word[0][0] if word[0] in ("{{", "}}", "%%") else word[0] for word in theirs]
         matcher = SequenceMatcher(None, [word[0] for word in ours], spelled, autojunk=False)
-        for a, b, size in matcher.get_matching_blocks():
-            yield from (
-                (range(*ours[a + n].span()), range(*theirs[b + n].span())) for n in range(size)
-            )
+        for kind, a, a_stop, b, b_stop in matcher.get_opcodes():
+            if kind == "equal":
+                pairs = zip(ours[a:a_stop], theirs[b:b_stop], strict=True)
+                yield from ((range(*our.span()), range(*their.span())) for our, their in pairs)
+            elif kind == "replace" and b_stop == b + 1:
+                yield range(ours[a].start(), ours[a_stop - 1].end()), range(*theirs[b].span())
 
     def _line_of(self, at: int) -> int:
         return self._source.count("\n", 0, at)
 
-    def _theirs(self, line: int) -> range:
-        """A piece from elsewhere may go into other kernels too, and so is not found."""
-        place = self._places.of(line + 1)
+    def _theirs(self, at: int) -> range:
+        """The line of that character. A piece from elsewhere may go into other kernels too."""
+        place = self._places.of((line := self._line_of(at)) + 1)
         is_apart = self.file.endswith(".py") and place.line - line != self._shift
         if place.file != self.file or is_apart or place.line > len(self._their_lines):
             raise NotFound
         return self._their_lines[place.line - 1]
+
+
+def _only(places: Iterator[int]) -> int:
+    for place in places:
+        return place
+    raise NotFound

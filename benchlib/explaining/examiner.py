@@ -17,7 +17,7 @@ from benchlib.opencl_c.kernel import Kernel
 from benchlib.opencl_c.preprocessor import reading
 from benchlib.opencl_c.tokens import Unreadable
 from benchlib.tuning.differences import Difference
-from benchlib.tuning.launch import KERNEL, is_edited
+from benchlib.tuning.launch import KERNEL, Launch, is_edited
 from benchlib.tuning.replayer import Replayer
 
 PATIENCE_S = 10
@@ -41,7 +41,9 @@ class Examiner(Replayer):
 
     def setting(self) -> Setting:
         setting: Setting = self.ask("setting", self.launch.global_offset)
-        return setting
+        shared = {at for each in (self.main, *self.others) for at in _shared(each.launch)}
+        given = (each._replace(is_shared=at in shared) for at, each in enumerate(setting.arguments))
+        return setting._replace(arguments=tuple(given))
 
     def trace(self, setting: Setting) -> tuple[Case, Difference | None]:
         """With how the traced results differ from the kernel's own."""
@@ -76,6 +78,11 @@ class Examiner(Replayer):
             if is_risky:
                 self.restart({})
         return answer
+
+
+def _shared(launch: Launch) -> list[int]:
+    memories = [each.memory if each.kind == "memory" else None for each in launch.arguments]
+    return [at for at, each in enumerate(memories) if each is not None and memories.count(each) > 1]
 
 
 def cause(error: Exception) -> str:

@@ -18,6 +18,8 @@ class Given(NamedTuple):
     """Of a buffer or local memory in bytes, and of an image that of a pixel."""
     value: bytes = b""
     is_buffer: bool = False
+    is_shared: bool = False
+    """A captured launch passes its memory to another parameter too."""
 
 
 class Setting(NamedTuple):

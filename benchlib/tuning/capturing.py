@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -59,7 +60,12 @@ class Capture:
 
     def files(self) -> list[str]:
         """That its kernels may have come from."""
-        return files.read(self._notes)
+        return files.read(self._notes / files.FILES)
+
+    def sources_without(self, kernel: str) -> list[str]:
+        """Those that it built and that do not have that kernel."""
+        named = re.compile(rf"\b{re.escape(name_in_source(kernel))}\s*\(")
+        return [each for each in files.read(self._notes / files.SOURCES) if not named.search(each)]
 
     def profile(self, snapshot: Snapshot) -> Profile:
         """Of the saved runs, merged."""

@@ -51,6 +51,11 @@ def test_each_variable_keeps_its_range_in_every_order_of_three_axes():
         ("c[get_global_linear_id()] = 1;", "", {}),
         ("c[get_global_id(n)] = 1;", "", {}),
         ("c[i] = row();", "int row(void) { return get_global_id(1); }", {}),
+        (
+            "c[i] = h();",
+            "int h(void) {\n#ifdef D\nreturn get_global_id(0);\n#endif\nreturn 0; }",
+            {},
+        ),
         ("c[i] = ROW;", "#define ROW get_global_id(1)", {}),
         ("\n#ifdef DEEP\n i += get_global_id(1);\n#endif\n c[i] = 1;", "", {}),
         ("c[i] = get_global_id(1);", "", {"has_offset": True}),
@@ -77,6 +82,7 @@ def test_continued_lines_do_not_shift_an_edit():
     [
         ("c[i] = a[i];", (), "ac"),
         ("c[i] = a[i];", "ac", ""),
+        ("c[i] = 1; c = (global float *)a; c[i] = 2;", (), "a"),
         ("c[i] = a[i]; barrier(CLK_GLOBAL_MEM_FENCE); c[i + n] = c[i ^ 1];", (), "a"),
         ("while (c[0] < a[0]) atomic_inc((global int *)c);", (), "a"),
     ],
@@ -190,6 +196,20 @@ def test_literals_become_floats_unless_another_kernel_shares_them():
     assert choices(float_literals, kernel("double s = a[i]; c[i] = s * 0.1;")) == []
 
 
+@pytest.mark.parametrize(
+    "value",
+    [
+        "a[i] / (a[i] + 1e-60)",
+        "a[i] > 0.1",
+        "(int)(n * 0.1)",
+        "floor(a[i] * 0.1)",
+        "a[(int)(i * .1)]",
+    ],
+)
+def test_a_literal_stays_where_more_than_the_last_bits_could_change(value):
+    assert choices(float_literals, kernel(f"c[i] = {value};")) == []
+
+
 TILED = "local float t[TILE]; t[get_local_id(0)] = a[i]; c[i] = t[get_local_id(0)] + n;"
 
 
@@ -202,6 +222,8 @@ def test_a_constant_that_equals_the_local_size_changes_with_it():
     found = tiles(kernel(TILED, "#define TILE 16 // The side."))
     assert found[(64,), (32,)].source == kernel(TILED, "#define TILE 32 // The side.")
     assert ((256,), (64,)) in found
+    assert "Other values of n may have to be multiples of 32." in found[(64,), (32,)].cautions
+    assert tiles(kernel("c[get_group_id(0) * TILE + get_local_id(0)] = 1;", "#define TILE 16"))
     assert ((64,), (128,)) not in found
     assert tiles(kernel(TILED), options="-w -D TILE=16")[(64,), (8,)].options == "-w -D TILE=8"
 
@@ -215,6 +237,8 @@ def test_a_larger_tile_counts_only_if_its_arguments_are_known():
     ("body", "before", "run"),
     [
         ("c[i] = a[i + TILE];", "", {}),
+        ("for (int s = 0; s < TILE; s++) c[get_group_id(0)] = a[i] / c[i];", "", {}),
+        (TILED, "#define MAKE(o) kernel void o(global int *c) { *c = TILE; }\nMAKE(p)", {}),
         (TILED, "kernel void o(global int *c) { *c = TILE; }", {}),
         (TILED, "#ifdef OTHER\nkernel void o(global int *c) { *c = TILE; }\n#endif", {}),
         (TILED, "#if TILE > 8\n#define WIDE\n#endif", {}),

@@ -33,7 +33,7 @@ KINDS = axes, constants, private_sum, products, restrict
 PRELUDE = """import textwrap, types
 launches, queue, rows, columns = [], None, 64, 32
 def k(queue, whole, local, *rest, **named): launches.append((tuple(whole), local and tuple(local)))
-def enqueue_nd_range_kernel(queue, kernel, global_work_size, local_work_size):
+def enqueue_nd_range_kernel(queue, kernel, global_work_size, local_work_size, *rest):
     k(queue, global_work_size, local_work_size)
 shape, group, program = (rows, columns), (8, 4), types.SimpleNamespace(k=k)
 """
@@ -45,21 +45,21 @@ def patch(tmp_path, monkeypatch):
     """Makes all edits to a program. Returns the patch, its choice and what the program then has."""
     monkeypatch.chdir(tmp_path)
 
-    def run(source, line=PLAIN, save=str.encode, local=(16, 2), usual=(8, 4), **facts):
+    def run(source, line=PLAIN, save=str.encode, local=(16, 2), usual=(8, 4), others=()):
         file, text = tmp_path / "my app.py", f"{PRELUDE}{source}\n{line}"
         file.write_bytes(save(text))
         ours = runpy.run_path(str(file))["SOURCE"]
         (folder := tmp_path / "launch").mkdir()
         (folder / ORIGINAL).write_bytes(ours.encode())
-        origins.note(folder, [str(file)])
+        origins.note(folder, [str(file)], others)
         choice = attrs.evolve(together(KINDS, ours, n=7), local_size=local)
         where = Source(str(file), text[: text.rindex("queue,")].count("\n") + 1)
         kernel = SimpleNamespace(sources=Counter([where]), count=1)
         usage = original(ours, local=usual).usage
         known = Facts("k", kernel, where, 1, 1, False, (64, 32), [], [], False, usage)
-        sizes = (64, 32), usual or None
+        sizes = (64, 32), (8, 4)
         launch = Launch("k", "", "", *sizes, None, Choice("", *sizes), True, (1, 2, 3), (), "", 1)
-        found = Patch(folder, launch, known._replace(**facts), choice)
+        found = Patch(folder, launch, known, choice)
         if found.is_whole:
             data = "".join(found.lines()).encode("utf-8", "surrogateescape")
             subprocess.run(["patch", "-sp1", "--binary"], input=data, check=True)
@@ -81,12 +81,26 @@ def template(size, brace=""):
         f'SOURCE = """{KERNEL}"""',
         f'SOURCE = """{KERNEL.strip()}"""',
         f"SOURCE = str({' '.join(KERNEL.split())!r})",
+        f"SOURCE = {{0: {' '.join(KERNEL.split())!r}}}[0]",
+        f'T = "float"; SOURCE = f"""{template("32", "{}").replace("float", "{T}")}"""',
+        f'SOURCE = """{KERNEL.replace("float", "REAL")}""".replace("REAL", "float")',
         f'SOURCE = textwrap.dedent("""{KERNEL.replace(chr(10), chr(10) + "        ")}""")',
         f'SOURCE = f"""{template("{columns}", "{}")}"""',
         f'SOURCE = """{template("%(w)d")}""" % {{"w": columns}}',
         "SOURCE = (\n" + "".join(f"    {line!r}\n" for line in KERNEL.splitlines(True)) + ")",
     ],
-    ids=["plain", "tight", "one line", "indented", "f-string", "percent", "line by line"],
+    ids=[
+        "plain",
+        "tight",
+        "one line",
+        "in a dict",
+        "type",
+        "replaced",
+        "indented",
+        "f-string",
+        "percent",
+        "line by line",
+    ],
 )
 def test_the_patched_program_has_the_tuned_source_and_launch(patch, source):
     found = patch(source)
@@ -146,6 +160,8 @@ def test_a_local_size_that_only_follows_the_axes_keeps_its_name(patch):
     [
         "k(queue, *(shape, group), 1, 2, 3)",
         "k(queue, (8, 8), group, 1, 2, 3, g_times_l=True)",
+        "enqueue_nd_range_kernel(queue, k, (8, 8), group, None, None, True)",
+        "(lambda *rest: k(queue, *rest))(shape, group, [1], *(2, 3))",
         "for each in [k]: each(queue, shape, group, 1, 2, 3)",
         "(lambda kernel: kernel(queue, shape, group, 1, 2, 3))(k)",
         "k(queue, shape, group, 1, 2, 3); k(queue, shape, group, 1, 2, 3)",
@@ -167,3 +183,37 @@ def test_a_piece_that_other_kernels_may_share_is_not_patched(patch):
     head, body = KERNEL.split("{", 1)
     found = patch(f'BODY = """{body}"""\nSOURCE = """{head}{{""" + BODY').patch
     assert not found.has_source
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        f'P = 2; SOURCE = f"""{template("32", "{}").replace("2.0f", "{P}.0f")}"""',
+        f'FIRST = """{KERNEL}"""\nSOURCE = """{KERNEL}"""',
+        "SOURCE = (\n"
+        + "".join(
+            f"{'f' * ('32' in line)}{line.replace('32', '{columns}')!r}\n"
+            for line in KERNEL.splitlines(True)
+        )
+        + ")",
+    ],
+    ids=["a lost placeholder", "twice", "some pieces are templates"],
+)
+def test_no_patch_where_it_might_not_mean_the_same(patch, source):
+    assert not patch(source).patch.has_source
+
+
+def test_a_string_that_also_makes_another_kernel_is_not_patched(patch):
+    other = KERNEL.replace("void k", "void cube").replace("2.0f", "3.0f")
+    assert not patch(f'SOURCE = """{KERNEL}"""', others=[other]).patch.has_source
+
+
+def test_a_like_kernel_with_a_string_of_its_own_does_not_matter(patch):
+    other = KERNEL.replace("void k", "void cube").replace("2.0f", "3.0f")
+    assert patch(f'CUBE = """{other}"""\nSOURCE = """{KERNEL}"""', others=[other]).patch.is_whole
+
+
+def test_local_sizes_that_vary_are_not_made_one(patch):
+    line = "for side in 8, 5: k(queue, shape, (side, 4), 1, 2, 3)"
+    found = patch(f'SOURCE = """{KERNEL}"""', line, local=(4, 8), usual=())
+    assert [local for _, local in found.launches] == [(4, 8), (4, 5)]

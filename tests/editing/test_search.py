@@ -15,7 +15,7 @@ def edit(words, **fields):
 
 
 RESTRICT, SUM = edit("restrict"), edit("a long private sum")
-SWAP = edit("swap", reshaping=Reshaping((1, 0)), slot="0 1 2")
+SWAP = edit("swap", reshaping=Reshaping((1, 0)), slot=frozenset({0, 1}))
 POW = edit("products", may_round=True)
 
 
@@ -88,13 +88,13 @@ def test_the_exact_edits_are_kept_if_another_launch_rounds_differently(search):
 
 @pytest.mark.parametrize("doubt", [{"doubt": "it is odd"}, {"needs_every_launch": True}])
 def test_an_edit_in_doubt_is_never_chosen(search, doubt):
-    found = search({"tile": 2}, [edit("tile", slot="TILE", **doubt)])
+    found = search({"tile": 2}, [edit("tile", slot=frozenset({"TILE"}), **doubt)])
     assert (found.rewritten, found.doubtful_edit.gain.speedup) == (None, 2)
 
 
 def test_a_wrong_guess_is_given_up_and_a_wrong_value_that_was_asked_for_is_named(search):
-    guessed = [edit(f"T={'1' * n}", slot="T", guess="T") for n in range(1, 9)]
-    asked = edit("U=3", slot="U", is_asked=True)
+    guessed = [edit(f"T={'1' * n}", slot=frozenset("T"), guess="T") for n in range(1, 9)]
+    asked = edit("U=3", slot=frozenset("U"), is_asked=True)
     found = search({}, [*guessed, asked], lambda words: WRONG if words else None)
     assert sum(bool(getattr(trial.choice, "changes", ())) for trial in found.trials) == 3
     assert "With U=3, out[0] is 1 instead of 2." in found.said

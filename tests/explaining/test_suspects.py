@@ -216,3 +216,14 @@ def test_groups_that_load_the_same_values_reread_them(suspected):
     assert "The launch loads each value of in[" in gpu["rereads", 4].evidence
     assert "about 8 times" in gpu["rereads", 4].evidence
     assert "local memory" not in gpu["rereads", 4].change
+
+
+def test_no_private_sum_is_advised_for_a_buffer_that_is_passed_twice(traced):
+    source = """kernel void k(global float *a, global float *c) {
+        int i = get_global_id(0);
+        for (int turn = 0; turn < 16; turn++) c[i] += a[i];
+    }"""
+    ones = np.ones(256, "f")
+    for other, is_advised in (ones.copy(), True), (ones, False):
+        kinds = [each.kind for each in suspects_of(traced(source, (256,), (64,), ones, other))]
+        assert ("accumulates in memory" in kinds) == is_advised

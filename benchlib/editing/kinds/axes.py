@@ -17,7 +17,7 @@ from benchlib.opencl_c.splices import Splice
 from benchlib.tuning.launch import Size
 from benchlib.tuning.patched import Reshaping
 
-_PLACE = r"get_\w*(global|local|group)_\w+|get_num_\w*groups"
+_PLACE = r"get_\w*(global|local|group)_\w+|get_num_\w*groups|\w*sub_group\w*"
 _PLAIN = re.compile(r"get_global_(?:id|size)\s*\(\s*([012])[uU]?\s*\)")
 
 
@@ -27,8 +27,11 @@ def edits(original: Original) -> Iterator[Edit]:
     if usage.has_offset or limits.may_use_groups or limits.has_required_size or not body:
         return
     called = {call.token.offset for call in original.kernel.builtin_calls(_PLACE)}
-    written = {t.offset for t in original.written(body) if re.fullmatch(_PLACE, t.text)}
-    plain = [found for at in sorted(written) if (found := _PLAIN.match(original.text, at))]
+    texts = (original.written(routine.body.span) for routine in original.kernel.routines)
+    written = {t.offset for text in texts for t in text if re.fullmatch(_PLACE, t.text)}
+    plain = [
+        found for at in sorted(written) if at in body and (found := _PLAIN.match(original.text, at))
+    ]
     if not called or called != written or len(plain) < len(written):
         return
     axes = len(usage.common_size)
@@ -43,7 +46,7 @@ def edits(original: Original) -> Iterator[Edit]:
             ),
             reshaping=Reshaping(order),
             finding="strided access",
-            slot="0 1 2",
+            slot=frozenset(order),
             cautions=(
                 "A launch that this run did not reach needs its sizes in the new order too.",
             ),

@@ -1,11 +1,12 @@
 """Other values of a `-D` or a `#define`: those that the user asks for, and a tile's side.
 
-A constant that equals a side of the local size, in a kernel that uses its groups, is changed
-together with that side. Either the global size stays, or the number of groups does. It is valid if
-all launches have that local size, the new one divides all global sizes, and no other kernel or
-`#if` uses the constant. Local memory that the host passes does not grow, so with any the tile only
-shrinks. A larger tile may not divide what the old one did, so where a whole-number argument
-changes, it counts only if every launch was checked.
+A tile's side is a constant that equals a side of the local size, and that the kernel uses as one:
+it sizes a local array or the required group, or scales a group's or a work item's place. It is
+changed together with that side. Either the global size stays, or the number of groups does. That is
+valid if all launches have that local size, the new one divides all global sizes, and no other
+kernel or `#if` uses the constant. Local memory that the host passes does not grow, so with any the
+tile only shrinks. A larger tile may not divide what the old one did, so where a whole-number
+argument changes, it counts only if every launch was checked.
 """
 
 from __future__ import annotations
@@ -14,20 +15,22 @@ import re
 from collections.abc import Iterator
 from fractions import Fraction
 from itertools import combinations
-from math import prod
+from math import log2, prod
 from typing import NamedTuple
 
 import attrs
 
+from benchlib.analysis.advisor.words import listed
 from benchlib.editing.edit import Edit
 from benchlib.editing.original import Original
 from benchlib.opencl_c.splices import Splice
 from benchlib.tuning.launch import Size
 from benchlib.tuning.patched import Reshaping, option_words
-from benchlib.tuning.sizes import divides
+from benchlib.tuning.sizes import USUAL_GROUP, divides
 
-FACTORS = tuple(map(Fraction, (2, 0.5, 4, 8, 16, 0.25, 32, 64, 128, 256, 0.125)))
+FACTORS = tuple(Fraction(2) ** power for power in range(-3, 9) if power)
 
+_SCALING = {"*": "get_group_id", "+=": "get_local_id"}
 _DEFINING = re.compile(r"(-D\s*(\w+))(?:=(.*))?")
 
 
@@ -56,8 +59,15 @@ def edits(original: Original) -> Iterator[Edit]:
     alike = [[each for each in tiles if each.number == n] for n in {t.number: 0 for t in tiles}]
     for group in [each for each in alike if each[1:]] + [[each] for each in tiles]:
         old = group[0].number
-        for new in (int(old * by) for by in FACTORS if (old * by).denominator == 1):
-            yield from _with_sizes(original, _edit(group, str(new)), old, new)
+        values = (int(old * by) for by in FACTORS if (old * by).denominator == 1)
+        sized = (e for n in values for e in _with_sizes(original, _edit(group, str(n)), old, n))
+        yield from sorted(sized, key=_doubt_of_guess)
+
+
+def _doubt_of_guess(edit: Edit) -> tuple[object, ...]:
+    """Most kernels have square tiles and a work item for each element, and like usual groups."""
+    oddness = abs(log2(prod(edit.reshaping.local_size) / USUAL_GROUP) + 0.5)
+    return -len(edit.slot), bool(edit.reshaping.factors), oddness
 
 
 def macros(original: Original) -> dict[str, Macro]:
@@ -81,7 +91,7 @@ def _edit(group: list[Macro], value: str) -> Edit:
         tuple(Splice(each.place, (value,)) for each in group if isinstance(each.place, range)),
         tuple(str(each.place) for each in options),
         tuple(f"{str(each.place).partition('=')[0]}={value}" for each in options),
-        slot=" ".join(each.name for each in group),
+        slot=frozenset(each.name for each in group),
     )
 
 
@@ -91,15 +101,12 @@ def _users(original: Original, macro: Macro) -> list[int]:
 
 def _is_shared(original: Original, macro: Macro) -> bool:
     """Whether other kernels may depend on it."""
-    written = [token for line in original.lines if line[0].text != "#" for token in line]
-    if sum(token.text in ("kernel", "__kernel") for token in written) == 1:
+    keywords = [t for line in original.lines for t in line if t.text in ("kernel", "__kernel")]
+    if len(keywords) == sum(each.is_kernel for each in original.kernel.program.definitions) == 1:
         return False
-    compiled = original.tokens
-    own = [
-        range(compiled[span[0]].offset, compiled[span[-1]].offset) for span in original.own_spans
-    ]
-    named = (token for token in written if token.text == macro.name)  # Also in what is left out.
-    is_own = all(any(token.offset in extent for extent in own) for token in named)
+    written = {token for line in original.lines if line[0].text != "#" for token in line}
+    others = written.difference(*map(original.written, original.own_spans))  # Compiled or not.
+    is_own = all(token.text != macro.name for token in others)
     is_own &= all(map(original.is_own_place, _users(original, macro)))
     return _is_tested(original, macro) or not is_own
 
@@ -118,7 +125,22 @@ def _doubt(original: Original, macro: Macro) -> str | None:
 def _may_be_a_tile(original: Original, macro: Macro) -> bool:
     is_free = macro.name not in original.asked and not _is_tested(original, macro)
     is_side = macro.number in (original.usage.local_size or ())
-    return is_side and is_free and bool(_users(original, macro)) and not _is_shared(original, macro)
+    return (
+        is_side and is_free and _is_used_as_one(original, macro) and not _is_shared(original, macro)
+    )
+
+
+def _is_used_as_one(original: Original, macro: Macro) -> bool:
+    kernel, main, users = original.kernel, original.main, set(_users(original, macro))
+    spans = [range(main.function.span.start, main.body.span.start)] * main.function.has_fixed_group
+    for node in kernel.nodes:
+        if node.kind == "variable" and node.type.space == "local":
+            spans.append(kernel.parents[node].span)
+        elif node.token.text in _SCALING and node.kind in ("binary", "assignment"):
+            ids = {*kernel.builtin_calls(_SCALING[node.token.text])}
+            pairs = node.parts, node.parts[::-1]
+            spans += (b.span for a, b in pairs if ids & original.ingredients.of(a))
+    return any(not users.isdisjoint(span) for span in spans)
 
 
 def _with_sizes(original: Original, edit: Edit, old: int, new: int) -> Iterator[Edit]:
@@ -127,6 +149,10 @@ def _with_sizes(original: Original, edit: Edit, old: int, new: int) -> Iterator[
     is_given = any(p.type.of and p.type.of.space == "local" for p in original.main.parameters)
     if not (limits.may_use_groups and usage.common_size and new) or (is_given and new > old):
         return
+    names = listed(sorted(map(str, edit.slot)))
+    numbers = listed(each.token.text for each in original.whole_numbers)
+    multiples = [f"Other values of {numbers} may have to be multiples of {new}."]
+    multiples *= bool(numbers and old % new)
     equal = [axis for axis, side in enumerate(local) if side == old]
     for axes in (each for n in range(len(equal), 0, -1) for each in combinations(equal, n)):
         size: Size = tuple(new if axis in axes else side for axis, side in enumerate(local))
@@ -138,8 +164,8 @@ def _with_sizes(original: Original, edit: Edit, old: int, new: int) -> Iterator[
                 yield attrs.evolve(
                     edit,
                     reshaping=reshaping,
-                    slot=" ".join([edit.slot, *map(str, axes)]),
-                    guess=f"{edit.slot} {axes} {bool(factors)}",
+                    slot=edit.slot | {*axes},
+                    guess=f"{sorted(edit.slot)} {axes} {bool(factors)}",
                     needs_every_launch=old % new > 0 and None in original.whole_numbers.values(),
-                    cautions=("The launch's local size must always match that constant.",),
+                    cautions=(f"The local size must always match {names}.", *multiples),
                 )

@@ -19,7 +19,7 @@ from benchlib.opencl_c.kernel import is_loop
 from benchlib.opencl_c.splices import Splice, insertion
 from benchlib.opencl_c.syntax import Node, constant
 
-_TYPE = re.compile(r"(?:__)?global\s+(\w[\w\s]*?)\s*\*[\w\s]*$")
+_TYPE = re.compile(r"[(,]\s*(?:__)?global\s+(\w[\w\s]*?)\s*\*[\w\s]*$")
 
 
 def edits(original: Original) -> Iterator[Edit]:
@@ -144,7 +144,9 @@ class _Sums:
         places = [place for use in uses if (place := original.extent(use.span))]
         whole, last = original.extent(loop.span), original.declaration(pointer)[-1:]
         declared = original.extent(last)
-        type = declared and _TYPE.search(original.text, max(declared.start - 80, 0), declared.start)
+        type = declared and _TYPE.search(
+            original.text, max(declared.start - 200, 0), declared.start
+        )
         previous = original.extent(range(loop.span.start - 1, loop.span.start))
         if len(places) < len(uses) or not (whole and type and previous):
             return ()

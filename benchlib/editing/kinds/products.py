@@ -37,6 +37,8 @@ def _product(original: Original, call: Node) -> Splice | None:
     if not (whole and between and is_pure and base.type.floats and exponent):
         return None
     text = original.text[between.start + 1 : between.stop - 1]
+    if "//" in text:
+        return None
     start = between.start + 1 + len(text) - len(text.lstrip())
     factor: list[str | range] = [range(start, start + len(text.strip()))]
     if base.kind not in ("name", "element", "member", "call") or not original.extent(base.span):

@@ -40,7 +40,10 @@ def suspect(case: Case) -> Iterator[Suspect]:
 
 
 def _is_read_meanwhile(case: Case, store: Access) -> bool:
-    """As other work items may, after a barrier in its loop."""
+    """As another parameter may, or other work items after a barrier in its loop."""
+    given = zip(case.anatomy.ingredients.parameters, case.setting.arguments, strict=False)
+    if any(argument.is_shared for storage, argument in given if storage in store.storages):
+        return True
     loop, barriers = case.kernel.loop_round(store.node), case.kernel.builtin_calls(SYNCHRONISING)
     return loop is None or not case.kernel.reached_from(loop).isdisjoint(barriers)
 

@@ -1,4 +1,4 @@
-"""Notes the files that a program's kernels may have come from."""
+"""Notes the files that a program's kernels may have come from, and the sources that it builds."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from pathlib import Path
 from benchlib.runtime.provenance import USER, origin
 
 FILES, MOST_OPENED = "files", 100
+SOURCES, MOST_SOURCES = "sources", 100
 
 _NO_SOURCES = (".pyc", ".so", ".bin", ".npy", ".json")
 
@@ -20,6 +21,7 @@ class Files:
     def __init__(self, notes: Path) -> None:
         self._notes, self._opened = notes, deque[str](maxlen=MOST_OPENED)
         self._noted, self._modules = set[str](), 0
+        self._sources = set[bytes]()
         sys.addaudithook(self._hear)
 
     def _hear(self, event: str, details: tuple[object, ...]) -> None:
@@ -28,8 +30,12 @@ class Files:
                 if not (path := os.path.abspath(details[0])).endswith(_NO_SOURCES):
                     self._opened.append(path)
 
-    def note_build(self) -> None:
+    def note_build(self, source: object) -> None:
         """Those that it has read lately, the latest first, and then its own modules."""
+        is_new = source not in self._sources and len(self._sources) < MOST_SOURCES
+        if is_new and isinstance(source, bytes):
+            self._sources.add(source)
+            _append(self._notes / SOURCES, [source.decode(errors="replace")])
         files = list(self._opened)[::-1]
         if self._modules != (count := len(sys.modules)):
             modules = (getattr(each, "__dict__", {}) for each in list(sys.modules.values()))
@@ -38,12 +44,16 @@ class Files:
             self._modules = count
         if new := [file for file in files if file not in self._noted]:
             self._noted.update(new)
-            with open(self._notes / FILES, "a", encoding="ascii") as stream:
-                stream.write(json.dumps(list(map(os.path.abspath, new))) + "\n")
+            _append(self._notes / FILES, list(map(os.path.abspath, new)))
 
 
-def read(notes: Path) -> list[str]:
+def _append(file: Path, texts: list[str]) -> None:
+    with open(file, "a", encoding="ascii") as stream:
+        stream.write(json.dumps(texts) + "\n")
+
+
+def read(file: Path) -> list[str]:
     with suppress(OSError, ValueError):
-        lines = (notes / FILES).read_bytes().splitlines()
-        return list(dict.fromkeys(file for line in lines for file in json.loads(line)))
+        lines = file.read_bytes().splitlines()
+        return list(dict.fromkeys(text for line in lines for text in json.loads(line)))
     return []
