@@ -40,5 +40,7 @@ def title(snapshot: Snapshot) -> str:
     if len(processes) > 1:
         return f"{program}, {count(len(processes), 'process')}"
     if processes and processes[0].rank is not None:
-        return f"{program}, rank {processes[0].rank}"
-    return program
+        program += f", rank {processes[0].rank}"
+    return (
+        f"{program}, {visible(processes[0].name)}" if processes and processes[0].name else program
+    )

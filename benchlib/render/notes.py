@@ -72,7 +72,10 @@ def endings(snapshot: Snapshot) -> Iterator[Note]:
     """How the processes ended that did not simply finish."""
     finished = {p.pid for p in snapshot.processes if p.ended == "exit"}
     # Leaving `with Pool()` stops the idle workers in this way.
-    ended = (p for p in snapshot.processes if p.ended != "SIGTERM" or p.parent_pid not in finished)
+    stopped = {
+        p.id for p in snapshot.processes if p.parent_pid in finished or "PoolWorker" in str(p.name)
+    }
+    ended = (p for p in snapshot.processes if p.ended != "SIGTERM" or p.id not in stopped)
     for first, *others in grouped(ended, attrgetter("ended", "error_at")).values():
         if not first.ended or first.ended == "exit":
             continue
@@ -239,7 +242,7 @@ def timeline_caveat(snapshot: Snapshot) -> str | None:
     if not dropped:
         return None
     if len(snapshot.processes) > 1:
-        return "A merged run keeps totals, not single commands. Open one process's file for those."
+        return "The totals of a merged run have no single commands."
     return f"The timeline covers the latest {kept:,} of {count(kept + dropped, 'timed command')}."
 
 
