@@ -11,6 +11,7 @@ from benchlib.formats import chrome, writing
 from benchlib.formats.reading import load
 from benchlib.model.errors import BenchlibError
 from benchlib.model.snapshot import Snapshot
+from benchlib.render.family import lacks
 from benchlib.render.notes import timeline_caveat
 from benchlib.render.options import VIEWS, add_no_source
 from benchlib.render.text import visible
@@ -60,7 +61,8 @@ def execute(arguments: argparse.Namespace) -> int:
     if format == "chrome":
         text = chrome.dumps(_checked(load(file), format, file) for file in files)
     else:
-        snapshot = _checked(load_merged(files), format, ", ".join(files))
+        snapshot = load_merged(files, timelines=format in ("html", "json"))
+        _checked(snapshot, format, ", ".join(files))
         text = writing.dumps(snapshot, format, **options)
     if output == "-":
         sys.stdout.buffer.write(writing.encode(text))
@@ -88,8 +90,10 @@ def _checked(snapshot: Snapshot, format: str, origin: str) -> Snapshot:
         writing.check_format(snapshot, format)
     except BenchlibError as error:
         raise BenchlibError(f"{origin}: {error}") from None
-    if writing.FORMATS[format].needs_timeline and (cut := timeline_caveat(snapshot)):
-        print(f"benchlib: {visible(origin)}: {cut}", file=sys.stderr)
+    if writing.FORMATS[format].needs_timeline:
+        cuts = lacks(snapshot) if snapshot.processes[1:] else [timeline_caveat(snapshot)]
+        for cut in filter(None, cuts):
+            print(f"benchlib: {visible(origin)}: {cut}", file=sys.stderr)
     return snapshot
 
 

@@ -6,6 +6,9 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+import attrs
+
+from benchlib.analysis.compare.members import Members, foremost
 from benchlib.analysis.compare.merge import Merger
 from benchlib.formats.reading import load, read_file
 from benchlib.model.snapshot import Snapshot
@@ -25,14 +28,21 @@ def load_totals(path: str) -> Snapshot:
     return read_file(path, timeline=False)
 
 
-def load_merged(paths: Sequence[str]) -> Snapshot:
-    """One file as it is, or several merged. Many are read on several cores."""
+def load_merged(paths: Sequence[str], timelines: bool = False) -> Snapshot:
+    """One file as it is, or several merged. Many are read on several cores.
+
+    With `timelines`, the files of those processes that become members are read again, whole.
+    """
     if len(paths) == 1:
         return load(paths[0])
     snapshot, origins = _merge_all(paths)
     for warning in _mixed_runs(snapshot, origins):
         tell(visible(warning))
-    return snapshot
+    members, wanted = Members(), foremost(snapshot.processes) if timelines else []
+    for path in dict.fromkeys(origins[process.id] for process in wanted):
+        if os.path.isfile(path):  # A pipe is empty by now.
+            members.add(load(path))
+    return attrs.evolve(snapshot, members=members.result())
 
 
 def _mixed_runs(snapshot: Snapshot, origins: dict[str, str]) -> Iterator[str]:

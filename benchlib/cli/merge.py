@@ -15,5 +15,5 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     check_writable(arguments.output)
-    write(load_merged(arguments.files), arguments.output)
+    write(load_merged(arguments.files, timelines=True), arguments.output)
     return 0

@@ -11,6 +11,7 @@ from typing import Any
 
 import attrs
 
+from benchlib.analysis.compare.members import Members
 from benchlib.analysis.compare.merge import dropped, merge
 from benchlib.analysis.family import ready_to_merge
 from benchlib.cli.family import Family
@@ -39,6 +40,7 @@ class Report:
         self._failures: dict[str, None] = {}
         self._others: dict[tuple[Path, int], Snapshot | None] = {}
         """The totals of each run that is not the program's, by its file and that file's date."""
+        self._members = Members()
         if family.orders.package:
             claim(family.orders.package)
 
@@ -63,6 +65,7 @@ class Report:
             try:
                 self._failures.clear()
                 self._others.clear()
+                self._members = Members()
                 notes = self._read_notes()
                 snapshot = self._save(pid, status, self._outputs)
                 if pid not in notes and _has_only_totals(snapshot, pid):
@@ -89,10 +92,13 @@ class Report:
         own = self._load(latest[pid], ended=_ending(status)) if pid in latest else None
         if own is not None:
             self._write(own, [output for output in outputs if not output.holds_family], own)
+            self._members.add(own)
         others = self._save_others(files, latest, pid, outputs)
         if not (everyone := [own, *others] if own else others):
             return None
         whole = merge(everyone)
+        if others:
+            whole = attrs.evolve(whole, members=self._members.result())
         heard_of = {*latest, *(process.pid for process in whole.processes)}
         if silent := self._family.started() - heard_of - {pid}:
             left_out = FrozenDict({**whole.left_out, "children": len(silent)})
@@ -127,7 +133,10 @@ class Report:
         if (same := runs.get(process.id)) and (same.elapsed_ns or 0) >= (run.elapsed_ns or 0):
             return None  # A worker has saved for itself since.
         suffix = f"-exec{process.id[:6]}" if replaced else ""
+        if not (run.timeline.commands or run.timeline.blocks):  # The family's trace has it all.
+            outputs = [output for output in outputs if not output.holds_family]
         self._write(run, outputs, run, child=process.pid != pid, suffix=suffix)
+        self._members.add(run)
         return attrs.evolve(run, timeline=dropped([run.timeline]))
 
     def _load(self, file: Path, ended: str | None) -> Snapshot | None:

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import json
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, count, groupby
 from typing import Any, TypeVar
 
-from benchlib.analysis.critical_path import graph
+from benchlib.analysis.compare.members import members_of
 from benchlib.model import paths
 from benchlib.model.errors import BenchlibError
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.timeline import Block, Command, Track, Wait
 from benchlib.render import layout, notes
-from benchlib.render.layout import Compilation, CriticalPath, History, Panel, Span, Stretch
+from benchlib.render.family import Placed, axes
+from benchlib.render.layout import Compilation, History, Panel, Span, Stretch
 from benchlib.render.legend import title
 from benchlib.render.text import visible
 
@@ -27,15 +29,28 @@ _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 def dumps(snapshots: Iterable[Snapshot]) -> str:
-    """One trace of these runs. Each starts at zero, since their clocks have nothing in common."""
+    """One trace of these runs. Processes that share a clock keep it, and each clock starts at 0."""
     ids = count(1)  # Perfetto wants every pid, tid and arrow to have a number of its own.
     lines: list[str] = []
-    for snapshot in snapshots:
-        drawn = layout.panels(snapshot)
-        if not drawn:
-            raise BenchlibError(f"cannot make a trace of this run: {layout.why_empty(snapshot)}")
-        for panel in drawn:
-            lines += map(_encode, _Trace(snapshot, panel, ids).events())
+    # Of two snapshots of one recording, the later contains the earlier, and replaces it.
+    given = sorted(snapshots, key=lambda snapshot: snapshot.elapsed_ns or 0)
+    processes = {process.id: process for snapshot in given for process in snapshot.processes}
+    members = tuple(member for snapshot in given for member in members_of(snapshot))
+    whole = (
+        Snapshot(tuple(processes.values()), members=members) if len(processes) > 1 else given[-1]
+    )
+    titles = Counter(map(title, members))
+    for axis in axes(whole):
+        traces = []
+        for placed in axis:
+            name = title(placed.snapshot)
+            name += f", {placed.label}" if placed.label and titles[name] > 1 else ""
+            traces += [_Trace(name, placed, panel, ids) for panel in placed.panels()]
+        zero_ns = min((trace.first_ns for trace in traces if trace.on_host_clock), default=0)
+        for trace in traces:
+            lines += map(_encode, trace.events(zero_ns if trace.on_host_clock else trace.first_ns))
+    if not lines:
+        raise BenchlibError(f"cannot make a trace of this run: {layout.why_empty(whole)}")
     events = ",\n".join(lines)
     return f'{{"traceEvents":[\n{events}\n],"displayTimeUnit":"ns"}}\n'
 
@@ -43,8 +58,9 @@ def dumps(snapshots: Iterable[Snapshot]) -> str:
 class _Trace:
     """The events of one panel."""
 
-    def __init__(self, snapshot: Snapshot, panel: Panel, ids: Iterator[int]) -> None:
-        self._snapshot, self._panel, self._ids = snapshot, panel, ids
+    def __init__(self, name: str, placed: Placed, panel: Panel, ids: Iterator[int]) -> None:
+        self._name, self._placed, self._ids, snapshot = name, placed, ids, placed.snapshot
+        self.on_host_clock = panel.on_host_clock
         self._threads: dict[Track, list[Span[OnHost]]]
         self._threads = {track: list(row) for track, row in panel.threads.items()}
         self._arrows: dict[int, int] = {}  # By identity, since two commands can be equal.
@@ -53,29 +69,34 @@ class _Trace:
             self._arrows[id(call.item)] = next(ids)
         self._queues = {key: layout.with_warmups(row) for key, row in panel.queues.items()}
 
-        self._path = _critical_path(snapshot) if panel.on_host_clock else None
+        self._path = layout.critical_path(snapshot) if panel.on_host_clock else None
         self._histories = layout.histories(snapshot) if panel.on_host_clock else []
         self._cuts = _cuts(snapshot, panel) if panel.on_host_clock else []
+        self._life = placed.life if panel.on_host_clock else []
         rows: list[Sequence[Span[object]]] = [*self._threads.values(), *self._queues.values()]
-        rows += [self._cuts, self._path.spans if self._path else []]
+        rows += [self._life, self._cuts, self._path.spans if self._path else []]
         starts = (span.start_ns for spans in rows for span in spans)
-        self._zero = min(chain(starts, [0] if self._histories else []))
+        self.first_ns = placed.start_ns + min(chain(starts, [0] if self._histories else []))
 
-    def events(self) -> Iterator[Event]:
-        process = title(self._snapshot) + (" (latest part only)" if self._cuts else "")
-        if self._threads or self._path or self._cuts or self._histories:
+    def events(self, zero_ns: int) -> Iterator[Event]:
+        """`zero_ns` is on the shared clock, as is `first_ns`."""
+        self._zero = zero_ns - self._placed.start_ns
+        process = self._name + (" (latest part only)" if self._cuts else "")
+        if self._life or self._threads or self._path or self._cuts or self._histories:
             pid = next(self._ids)
-            yield _name("process_name", pid, 0, process)
+            yield from _process(pid, process)
             yield from self._host(pid)
         for index, keys in groupby(self._queues, key=lambda key: key[0]):
-            pid, device = next(self._ids), self._snapshot.devices[index]
-            clock = "" if self._panel.on_host_clock else ", on its own clock"
-            yield _name("process_name", pid, 0, f"{process}: {device.name}{clock}")
+            pid, device = next(self._ids), self._placed.snapshot.devices[index]
+            clock = "" if self.on_host_clock else ", on its own clock"
+            yield from _process(pid, f"{process}: {device.name}{clock}")
             for key in keys:
                 name, packed = device.queues[key[1]].name, layout.lanes(self._queues[key])
                 yield from self._row(pid, name, packed, self._on_device)
 
     def _host(self, pid: int) -> Iterator[Event]:
+        life = _slice("process", self._name)
+        yield from self._row(pid, "process", _stacks(self._life), lambda _: life)
         yield from self._row(pid, "cut from the timeline", _stacks(self._cuts), _cut)
         if self._path:
             yield from self._row(pid, "critical path", [self._path.spans], _stretch)
@@ -142,13 +163,6 @@ class _Trace:
         return {"bind_id": arrow, end: True} if arrow else {}
 
 
-def _critical_path(snapshot: Snapshot) -> CriticalPath | None:
-    used_device = snapshot.timeline.commands or snapshot.timeline.waits
-    if used_device and graph.has_graph(snapshot):
-        return CriticalPath.of(graph.build(snapshot))
-    return None
-
-
 def _cuts(snapshot: Snapshot, panel: Panel) -> list[Span[str]]:
     ends_ns = {
         "blocks or waits": layout.threads_cut_ns(snapshot),
@@ -183,6 +197,11 @@ def _stacks(spans: Iterable[Span[T]]) -> list[list[Span[T]]]:
         lane.append(span)
         open_ends.append(span.end_ns)
     return [lane for lane, _ in stacks]
+
+
+def _process(pid: int, name: str) -> Iterator[Event]:
+    yield _name("process_name", pid, 0, name)
+    yield {"ph": "M", "name": "process_sort_index", "pid": pid, "args": {"sort_index": pid}}
 
 
 def _name(what: str, pid: int, tid: int, name: str) -> Event:

@@ -27,6 +27,8 @@ VERSION = 1
 
 def dumps(snapshot: Snapshot) -> str:
     document = {"format": FORMAT, "version": VERSION, **to_json(Snapshot, snapshot)}
+    if snapshot.members:
+        document["members"] = [to_json(Snapshot, each) for each in snapshot.members]
     return json.dumps(document, separators=(",", ":"), allow_nan=False) + "\n"
 
 
@@ -42,7 +44,17 @@ def read(document: dict[str, Any], timeline: bool = True) -> Snapshot:
             f"this one reads version {VERSION}. Upgrade benchlib."
         )
     if not timeline:
-        document = document | {"timeline": member(document, "timeline", _all_dropped)}
+        return _snapshot(document | {"timeline": member(document, "timeline", _all_dropped)})
+    snapshot = _snapshot(document)
+    members = member({"members": []} | document, "members", untrusted.list_of(_snapshot))
+    ids = {(process.id,) for process in snapshot.processes}
+    for i, each in enumerate(members):
+        is_known = tuple(process.id for process in each.processes) in ids
+        _require(is_known, "should be one of the run's processes", "members", i, "processes")
+    return attrs.evolve(snapshot, members=members)
+
+
+def _snapshot(document: object) -> Snapshot:
     snapshot: Snapshot = from_json(Snapshot, document)
     _check_accounts(snapshot)
     _check_devices(snapshot)

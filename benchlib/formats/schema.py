@@ -93,9 +93,9 @@ def _codec(hint: Any, lowest: int = 0) -> _Codec:
 def _fields(cls: type) -> dict[str, tuple[Any, int]]:
     """Each field's annotation, and the lowest integer that it may hold."""
     hints, signed = get_type_hints(cls), _SIGNED.get(cls, ())
-    return {
-        name: (hints[name], -_LIMIT if name in signed else 0) for name in attrs.fields_dict(cls)
-    }
+    # A codec cannot hold itself, so saved.py writes a snapshot's members one by one.
+    names = (name for name in attrs.fields_dict(cls) if cls not in get_args(hints[name]))
+    return {name: (hints[name], -_LIMIT if name in signed else 0) for name in names}
 
 
 def _expect_all(kind: type, column: list[Any]) -> Sequence[Any]:

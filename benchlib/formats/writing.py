@@ -71,10 +71,10 @@ def check_format(snapshot: Snapshot, format: str) -> None:
         raise TypeError(f"only a snapshot can be saved, not a {type(snapshot).__name__}")
     if format not in FORMATS:
         raise BenchlibError(f"there is no format {format!r}; choose from {', '.join(FORMATS)}")
-    if FORMATS[format].needs_timeline and len(snapshot.processes) > 1:
+    if FORMATS[format].needs_timeline and format != "chrome" and len(snapshot.processes) > 1:
         raise BenchlibError(
-            f"the {format} format shows single commands, and a merged run keeps only totals. "
-            "Export each process's own file."
+            f"the {format} format shows single commands of one process, and this is a merged run. "
+            "A page or a trace shows several."
         )
 
 

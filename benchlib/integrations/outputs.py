@@ -33,9 +33,11 @@ class Output:
         self.is_file = self.descriptor is None and (os.path.isfile(path) or not exists)
         """Only one process may write to a pipe or a device, and only once."""
         self.takes_checkpoints = self.is_file and not self._format.needs_timeline
-        self.holds_family = not (self._format.needs_timeline or (name == "json" and self.is_file))
-        """Saved runs stay apart, with their timelines, since `show` and `merge` add them up."""
-        self.is_per_process = self.is_file and not self.holds_family
+        self.is_per_process = self.is_file and (self._format.needs_timeline or name == "json")
+        """Saved runs stay apart, with whole timelines, since `show` and `merge` add them up."""
+        self.holds_family = name == "chrome" or not (
+            self.is_per_process or self._format.needs_timeline
+        )
 
     def check(self, arguments: Iterable[str] = ()) -> None:
         """Refuse a path now, rather than after the program has run for a week."""

@@ -42,6 +42,8 @@ class Snapshot:
     line_blames: tuple[LineBlame, ...] = optional(())
     """`blames`, split by the line that waited and the line that enqueued; largest first."""
     mpi: Mpi = optional(Mpi())
+    members: tuple[Snapshot, ...] = attrs.field(default=(), eq=False)
+    """Of a merge: some of the processes' own snapshots, from which pictures draw timelines."""
 
     def __getitem__(self, account: paths.AccountLike) -> Account:
         path = paths.resolve(paths.spell(account))

@@ -37,7 +37,6 @@ class Recording:
             stream.collect()  # For the bytes that are allocated now.
         self.id = os.urandom(16).hex()
         self.options = options
-        self.date = time.time()
         self.usage_before = usage.now(usage.FEW_THREADS)
         self.stretches_off = 0
         self.peak_bytes = Recording.live_bytes
@@ -56,6 +55,8 @@ class Recording:
         self.tree = AccountTree(self, options.clock, options.cpu, options.timeline, admits, on_use)
         self.started_ns = self.tree.started if self.tree.real_time else now_ns()
         """On the clock of the records, which is the real one whatever the accounts use."""
+        self.date = time.time() - (now_ns() - self.started_ns) / 1e9
+        """That of `started_ns`. It puts the timelines of one host's processes on one clock."""
 
     def note_printed(self, snapshot: Snapshot) -> None:
         self._printed = _counts(snapshot), self.tree.clock() - self.tree.started

@@ -13,7 +13,7 @@ from typing import Generic, NamedTuple, TypeVar
 import attrs
 
 from benchlib.analysis.critical_path.bounds import bound_of
-from benchlib.analysis.critical_path.graph import Graph
+from benchlib.analysis.critical_path.graph import Graph, build, has_graph
 from benchlib.analysis.critical_path.sleeps import sleeps as find_sleeps
 from benchlib.model import paths
 from benchlib.model.device import Clock
@@ -63,9 +63,9 @@ def panels(snapshot: Snapshot) -> list[Panel]:
     stays: tuple[Block | Wait, ...] = (*snapshot.timeline.blocks, *snapshot.timeline.waits)
     for stay in stays:
         threads[stay.track].append(Span(stay.start_ns, stay.end_ns, stay))
-    for build in snapshot.timeline.builds:
-        compilation = Compilation(build.account, build.source)
-        threads[build.track].append(Span(build.start_ns, build.end_ns, compilation))
+    for wait in snapshot.timeline.builds:
+        compilation = Compilation(wait.account, wait.source)
+        threads[wait.track].append(Span(wait.start_ns, wait.end_ns, compilation))
 
     host = Panel({track: drawing_order(spans) for track, spans in threads.items()}, {}, True)
     found = [host]
@@ -202,6 +202,11 @@ class CriticalPath:
         return (command.name, end_ns) in self._command_ends
 
 
+def critical_path(snapshot: Snapshot) -> CriticalPath | None:
+    used_device = snapshot.timeline.commands or snapshot.timeline.waits
+    return CriticalPath.of(build(snapshot)) if used_device and has_graph(snapshot) else None
+
+
 class History(NamedTuple):
     """The wall time of an account over the whole run, or the device time of an operation."""
 
@@ -226,7 +231,7 @@ def histories(snapshot: Snapshot, most: int | None = MAX_HISTORIES) -> list[Hist
 def why_empty(snapshot: Snapshot) -> str:
     """Why `panels` found no command, or nothing at all, with the remedy where there is one."""
     if len(snapshot.processes) > 1:
-        return "a merged run keeps totals, not single commands; use the processes' own files"
+        return "it is a merged run that has only the totals of its processes"
     if snapshot.timeline.commands:
         return "its commands have durations but no stamps, as in a Futhark report"
     if snapshot.coverage.timed:

@@ -19,7 +19,7 @@ SMALLEST_SHARE = 0.01
 """Of the billed time, for a line that calls MPI."""
 
 
-def processes(snapshot: Snapshot, most: int | None = MOST_ROWS) -> Table:
+def processes(snapshot: Snapshot, most: int = MOST_ROWS) -> Table:
     """The table of a merged run's processes, the longest at work first."""
     everyone, label, rows = snapshot.processes, labels(snapshot), []
     some_waited = any(map(waiting_ns, everyone))
@@ -30,7 +30,7 @@ def processes(snapshot: Snapshot, most: int | None = MOST_ROWS) -> Table:
             device=time(device_ns(process) or None),
         )
         rows.append(TableRow(visible(label[process.id]), figures))
-    rest = f"And {count(len(everyone) - most, 'shorter one')}. " if most and everyone[most:] else ""
+    rest = f"And {count(len(everyone) - most, 'shorter one')}. " if everyone[most:] else ""
     footer = f"{rest}Other tables show sums over the processes."
     return Table.of("process", ("elapsed", "at work", "device"), rows, footer)
 

@@ -82,7 +82,7 @@ def keys_of(kind):
     if attrs.has(kind):
         for field in attrs.fields(attrs.resolve_types(kind)):
             yield field.name
-            yield from keys_of(field.type)
+            yield from keys_of(field.type) if field.name != "members" else ()
     for part in typing.get_args(kind):
         yield from keys_of(part)
 

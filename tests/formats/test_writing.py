@@ -52,7 +52,7 @@ def test_a_given_format_overrules_the_extension_and_takes_options(old):
 def test_a_refused_format_leaves_the_old_file(old):
     with pytest.raises(BenchlibError, match="there is no format 'pdf'; choose from html"):
         write(PIPELINE, old, "pdf")
-    with pytest.raises(BenchlibError, match="a merged run keeps only totals"):
+    with pytest.raises(BenchlibError, match="this is a merged run"):
         write(merge([PIPELINE, loads(SAVED)]), old, "futhark")
     assert old.read_bytes() == b"old"
 

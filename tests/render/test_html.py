@@ -491,7 +491,7 @@ def test_a_hostile_program_file_device_or_exception_stays_text(show):
 @pytest.mark.parametrize(
     ("snapshot", "expected", "says"),
     [
-        (merge([small_run(0), small_run(1)]), "processes totals flame waits kernels", "imbalance"),
+        (merge(map(small_run, (0, 1))), "processes timeline totals flame waits kernels", "rank 1"),
         (imported(small_run()), "timeline totals flame kernels", "all device time"),
         (imported(small_run(), stamps=False), "totals flame kernels", "74.0 ms"),
         (run(blocks=small_run().timeline.blocks), "timeline totals flame", "all wall time"),

@@ -9,6 +9,7 @@ from functools import lru_cache
 
 import attrs
 
+from benchlib.analysis.compare.members import Members
 from benchlib.analysis.critical_path.bounds import estimate
 from benchlib.model.account import grow_tree, pool_accounts
 from benchlib.model.calls import pool_calls, pool_lines
@@ -28,10 +29,10 @@ BATCH = 32
 def merge(snapshots: Iterable[Snapshot]) -> Snapshot:
     """Add up the snapshots of different recordings. Order and grouping make no difference.
 
-    The result keeps every total and each process's identity, but no timeline, so a generator of
-    snapshots is merged in little memory. A single snapshot is returned as it is.
+    The result keeps every total and each process's identity, but timelines only in a few `members`,
+    so a generator of snapshots is merged in bounded memory. A single one is returned as it is.
     """
-    merger, only, number = Merger(), None, 0
+    merger, members, only, number = Merger(), Members(), None, 0
     for snapshot in snapshots:
         number += 1  # noqa: SIM113 (enumerate would hold each snapshot while the next is loaded)
         if not isinstance(snapshot, Snapshot):
@@ -42,8 +43,9 @@ def merge(snapshots: Iterable[Snapshot]) -> Snapshot:
         if snapshot.processes:
             only = None if merger.origins else snapshot
             merger.add(snapshot, f"snapshot {number}")
+            members.add(snapshot)
         del snapshot
-    return merger.result() if only is None else only
+    return attrs.evolve(merger.result(), members=members.result()) if only is None else only
 
 
 @attrs.define
@@ -72,6 +74,7 @@ class Merger:
             processes=_with_totals(snapshot, file),
             devices=tuple(map(_without_alignment, snapshot.devices)),
             timeline=dropped([snapshot.timeline]),
+            members=(),
         )
         self._parts.append(part)
         if len(self._parts) > BATCH:
@@ -144,4 +147,5 @@ _SNAPSHOTS = Adder(
     lines=pooling(pool_lines),
     line_blames=pooling(pool_line_blames),
     mpi=pool_mpi,
+    members=joined,
 )

@@ -19,18 +19,18 @@ def runs_of(processes: Iterable[Process]) -> list[Run] | None:
     """The processes grouped into like runs, or None if they do not divide so evenly."""
     by_start = sorted(processes, key=lambda p: (start_s(p) or 0, p.pid or 0))
     ranks = grouped(by_start, lambda process: process.rank).values()
-    roles = grouped(chain(*map(_families, ranks)), lambda run: (run[0].rank, script_of(run[0])))
+    roles = grouped(chain(*map(waves, ranks)), lambda run: (run[0].rank, script_of(run[0])))
     if len({len(families) for families in roles.values()}) != 1:
         return None
     runs = [list(chain(*families)) for families in zip(*roles.values(), strict=True)]
     return runs if len(set(map(len, runs))) == 1 else None
 
 
-def _families(processes: list[Process]) -> Iterator[Run]:
+def waves(processes: list[Process]) -> Iterator[Run]:
     """Each process with those that started while it was running."""
     family = processes[:1]
     for process in processes[1:]:
-        if _started_during(process, family[0]):
+        if started_during(process, family[0]):
             family.append(process)
         else:
             yield family
@@ -38,7 +38,7 @@ def _families(processes: list[Process]) -> Iterator[Run]:
     yield family
 
 
-def _started_during(later: Process, earlier: Process) -> bool:
+def started_during(later: Process, earlier: Process) -> bool:
     first, second = start_s(earlier), start_s(later)
     if first is None or second is None or (later.host, later.pid) == (earlier.host, earlier.pid):
         return False

@@ -34,6 +34,7 @@ _STYLES = ("page", "tables", "charts")
 def page(snapshot: Snapshot, source: bool = True) -> str:
     """The page's HTML. Without `source`, it holds none of the program's text and reads no file."""
     names, assessment = Names(snapshot), assess(snapshot)
+    drawn = spans.timeline(snapshot, assessment)  # First, since the notes tell of its faults.
     said, found = notes(snapshot, assessment), tables.tables(snapshot, source)
     # A `Source` becomes a short `file:line`, by which the parts of the page find each other.
     encode = json.JSONEncoder(
@@ -41,7 +42,7 @@ def page(snapshot: Snapshot, source: bool = True) -> str:
         separators=(",", ":"),
         ensure_ascii=False,
     ).encode
-    timeline = encode(spans.timeline(snapshot, assessment)).encode()
+    timeline = encode(drawn).encode()
     data = {
         "elapsedNs": snapshot.elapsed_ns,
         "processes": len(snapshot.processes),

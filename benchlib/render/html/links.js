@@ -14,7 +14,8 @@ function linksOf(subject) {
     const line = sourceRows.get(at) ?? lineRows.get(at);
     if (line) links.push(link(at, () => line.table.tree.reveal(line), at));
   }
-  if (mainTables.includes(row?.table) && !(row.table === tables.lines && links.length)) {
+  const isListed = row && [...mainTables, tables.processes].includes(row.table);
+  if (isListed && !(row.table === tables.lines && links.length)) {
     links.push(link("row", () => row.table.tree.reveal(row)));
   }
   const isLit = (what) => (onPath || what.type !== "path") && lights?.({ what });

@@ -27,16 +27,24 @@ function showSource() {
   scroller.scrollTop = costliest.line.offsetTop - (2 * scroller.clientHeight) / 3;
 }
 
+// Choosing a process, here or on the timeline, unfolds what it did.
+function showProcesses() {
+  const tree = new Tree(tables.processes, byId("processes"), 40);
+  tree.foldWhere(() => true);
+  listen("choice", () => tree.folds.delete(choice?.row) && tree.draw());
+}
+
 function showParts({ panels }) {
-  section("processes", data.processes > 1, () =>
-    addTables("processes", ["processes", "mpi", "wallSpread", "deviceSpread"]),
-  );
+  section("processes", tables.processes, () => {
+    showProcesses();
+    addTables("processes", ["mpi", "wallSpread", "deviceSpread"]);
+  });
 
   section("timeline", panels.length, () => {
     timelines.push(...panels.map((panel) => new Timeline(panel, byId("panels"))));
     showLegend(false);
     byId("timeline").append(byId("cuts"));
-    byId("path").hidden = !panels.some((panel) => panel.path);
+    byId("path").hidden = !panels.some((panel) => panel.paths.length);
     byId("path").addEventListener("click", () => announce("show-path", !isPressed("path")));
     listen("show-path", (shown) => {
       byId("path").setAttribute("aria-pressed", shown);

@@ -7,7 +7,7 @@ const SHORTEST_POOL = 4; // A lone span must still show, however short it is.
 const WAITING = ["unexplained", "asleep", "processes"];
 const BOUNDS = ["kernels", "transfers", "compiling", "launches", "host", ...WAITING];
 const HOLLOW = ["wait", "compiling", "asleep"]; // Spans in which the program does no work.
-const THEME_COLOURS = ["card", "veil", "text", "faint", "rule", "band", "block", "cut", "warning"];
+const THEME_COLOURS = "card veil text faint rule band block chosen cut warning".split(" ");
 
 class Painter {
   constructor(timeline) {
@@ -112,6 +112,7 @@ class Painter {
   colours({ type, name, bound }) {
     if (type === "command") return coloursOf(name);
     if (type === "sample") return [this.theme.text];
+    if (type === "process") return [this.theme.chosen, this.theme.text];
     const isPale = type !== "path" || bound === "host";
     return [this.theme[bound ?? type], isPale ? this.theme.text : this.theme.card];
   }

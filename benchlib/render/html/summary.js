@@ -9,7 +9,8 @@ function listLongestWaits() {
   waits.sort((a, b) => b.end - b.start - (a.end - a.start));
   for (const chosen of waits.slice(0, LONGEST_WAITS).map(spanChoice)) {
     const [title, cause = ""] = chosen.description;
-    const words = [element("p", {}, title), element("p", { class: "cause" }, cause)];
+    const whose = chosen.span.what.process && `${chosen.span.what.process}: `;
+    const words = [element("p", {}, whose, title), element("p", { class: "cause" }, cause)];
     byId("longest").append(element("li", {}, ...words, linkList(linksOf(chosen))));
   }
 }

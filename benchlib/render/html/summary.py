@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from html import escape
 
 from benchlib.analysis.critical_path.bounds import MAX_UNEXPLAINED, Verdict, parts
 from benchlib.model.advice import Advice
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.units import count, share
-from benchlib.render import notes
+from benchlib.render import family, notes
 from benchlib.render.legend import title
 from benchlib.render.notes import Note
 from benchlib.render.text import visible
@@ -38,10 +38,15 @@ def summary(snapshot: Snapshot, verdict: Verdict | None, said: list[Note]) -> di
         "startup": items("startup"),
         "bounds": "".join(_bounds(verdict)),
         "changes": items("change"),
-        "caveats": items("caveat"),
+        "caveats": paragraphs(family.different_runs(snapshot)) + items("caveat"),
         "waits": items("wait"),
         "cuts": "".join(f"<li>{escape(sentence)}</li>" for sentence in _cuts(snapshot)),
     }
+
+
+def paragraphs(sentences: Iterable[str]) -> str:
+    """The items of a list of notes that link to nothing."""
+    return "".join(f"<li><p>{escape(visible(sentence))}</p></li>" for sentence in sentences)
 
 
 def _marked_up(note: Note) -> str:
@@ -74,6 +79,9 @@ def _bounds(verdict: Verdict | None) -> Iterator[str]:
 
 def _cuts(snapshot: Snapshot) -> Iterator[str]:
     """What the timeline lacks."""
+    if snapshot.processes[1:]:
+        yield from family.lacks(snapshot)
+        return
     if caveat := notes.timeline_caveat(snapshot):
         yield caveat
     timeline = snapshot.timeline

@@ -13,8 +13,9 @@ from benchlib.model.snapshot import Snapshot
 from benchlib.model.units import duration
 from benchlib.render import accounts, code, details
 from benchlib.render.html.listing import listing
+from benchlib.render.html.process_rows import processes_with_work
 from benchlib.render.html.spans import sizes
-from benchlib.render.processes import imbalance, mpi_lines, processes
+from benchlib.render.processes import imbalance, mpi_lines
 from benchlib.render.rows import MEANINGS, Table, TableRow, cells, time
 from benchlib.render.text import visible
 from benchlib.render.tree import arrange
@@ -31,7 +32,7 @@ def tables(snapshot: Snapshot, source: bool) -> dict[str, Table]:
         "lines": _with_collector(code.lines(snapshot), snapshot),
         "variants": details.variants(snapshot, most=None),
         "work": accounts.amounts(work),
-        "processes": processes(snapshot, most=None),
+        "processes": processes_with_work(snapshot),
         "mpi": mpi_lines(snapshot),
         "wallSpread": wall,
         "deviceSpread": device,

@@ -42,7 +42,8 @@ def sampled_lines(snapshot: Snapshot, sources: Sequence[Source | None]) -> dict[
 
 def _host_spans(snapshot: Snapshot, sources: Sequence[Source | None]) -> dict[str, Any]:
     """Without samples, all the host's work on the critical path stands for the lines."""
-    sampled = sampled_lines(snapshot, sources)
+    own = snapshot.members or [snapshot]
+    sampled = [source for member in own for source in sampled_lines(member, sources)]
     return {"type": "sample", **_at(sampled)} if sampled else {"bound": "host"}
 
 

@@ -24,8 +24,10 @@ class Timeline {
 
     const ends = this.lanes.map(({ spans }) => spans.at(-1).end);
     this.first = smallest([0, ...this.lanes.map(({ spans }) => spans[0].start)]);
-    this.last = largest([...ends, panel.onHostClock ? data.elapsedNs : 0, NARROWEST_VIEW_NS]);
-    const cut = largest(panel.rows.map((row) => row.cut));
+    // Several processes each have a span of their own, and one's cut must not hide the others.
+    const isWhole = panel.onHostClock && data.processes <= 1;
+    this.last = largest([...ends, isWhole ? data.elapsedNs : 0, NARROWEST_VIEW_NS]);
+    const cut = isWhole ? largest(panel.rows.map((row) => row.cut)) : 0;
     const widest = (this.last - cut) / (1 - WIDEST_CUT);
     this.view(Math.max(this.first, this.last - widest), this.last);
 
@@ -33,7 +35,7 @@ class Timeline {
     matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.repaint());
     listen("choice", () => this.repaint());
     listen("show-spans", () => this.reveal());
-    if (panel.path) listen("show-path", (shown) => this.showPath(shown));
+    if (panel.paths.length) listen("show-path", (shown) => this.showPath(shown));
   }
 
   build(parent) {
@@ -59,7 +61,7 @@ class Timeline {
 
   layOut() {
     [this.groups, this.rows, this.lanes] = [[], [], []];
-    const all = this.pathShown ? [this.pathRow, ...this.unpacked] : this.unpacked;
+    const all = this.pathShown ? [...this.pathRows, ...this.unpacked] : this.unpacked;
     let top = AXIS_HEIGHT + (this.pathShown ? 6 : 0);
     for (const [index, { name, group, lanes, cut }] of all.entries()) {
       if (group !== all[index - 1]?.group) {
@@ -81,10 +83,11 @@ class Timeline {
 
   // The path has more spans than all other lanes, so it is unpacked only when it is asked for.
   showPath(shown) {
-    if (!this.pathRow) {
-      const spans = unpackLane(this.panel.path);
-      this.pathRow = { name: "critical path", lanes: [spans], cut: spans[0].start };
-    }
+    this.pathRows ??= this.panel.paths.map(([process, packed]) => {
+      const lanes = [unpackLane(packed)];
+      if (process) return { group: "Critical paths", name: process, lanes };
+      return { name: "critical path", lanes, cut: lanes[0][0].start };
+    });
     this.pathShown = shown;
     this.layOut();
     this.repaint();
