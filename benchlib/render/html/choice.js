@@ -47,8 +47,18 @@ function functionLights(row) {
   return (span) => lines.has(span.what.at) && isNamed(span);
 }
 
+// Of a process, or of one of its accounts, commands or lines.
+function processLights({ parent, kind, label, account, at }) {
+  const process = (parent ?? { label }).label;
+  if (kind === "command") return spansWith({ process, type: "command", name: label });
+  const isOwn = spansWith(at ? { process, at } : { process });
+  const isBilled = account ? accountLights(account) : () => true;
+  return (span) => isOwn(span) && isBilled(span);
+}
+
 function rowLights(row) {
   const { table, kind, label, account, at } = row;
+  if (table === tables.processes) return processLights(row);
   if (table === tables.functions) return functionLights(row);
   if (table === tables.lines || table === tables.source) return at && spansWith({ at });
   if (table === tables.variants) return variantLights(row);
@@ -83,6 +93,10 @@ function spanChoice(span) {
   const { type, account, at } = span.what;
   const row = rowOf({ account }, at);
   const chosen = { span, at, onPath: type === "path", description: describeSpan(span) };
+  if (type === "process") {
+    const own = tables.processes?.top.find(({ label }) => label === span.what.name);
+    return { ...chosen, row: own, lights: spansWith({ process: span.what.process }) };
+  }
   if (type === "wait") {
     return { ...chosen, lights: (other) => other === span || waitedFor(span, other) };
   }
@@ -96,5 +110,6 @@ const isCause = ({ name, account, warmup }, what) =>
   what.account === account;
 
 function waitedFor(wait, { start, end, what }) {
+  if (what.process !== wait.what.process) return false;
   return end > wait.start && start < wait.end && wait.blames.some((one) => isCause(one, what));
 }

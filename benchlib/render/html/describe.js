@@ -37,6 +37,7 @@ function describeSpan(span, mostCauses = Infinity) {
   const when = `${duration(span.end - span.start)}, from ${duration(span.start)}`;
   switch (type) {
     case "block":
+    case "process":
       return [name, when];
     case "asleep":
       return [name ? `Waiting for ${name}` : "Asleep", when];
