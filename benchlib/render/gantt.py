@@ -15,8 +15,9 @@ from benchlib.model.snapshot import Snapshot
 from benchlib.model.timeline import Command
 from benchlib.model.units import count, duration
 from benchlib.render import notes, text
+from benchlib.render.colours import GREY, STRIPES, Look, looks
 from benchlib.render.layout import Panel, Span, lanes, panels, why_empty
-from benchlib.render.legend import GREY, colours, ink, title
+from benchlib.render.legend import title
 
 WIDTH = 900
 MARGIN = 20
@@ -30,13 +31,17 @@ SHORTEST_POOL = 4
 """A lone command must still show, however short it is."""
 FAINT = "#59616d"
 RULE = "#dde1e6"
+_PATTERN = (
+    '<pattern id="s{0}" width="5" height="5" patternUnits="userSpaceOnUse" '
+    'patternTransform="rotate({0})"><path d="M0 0h5v2H0" fill="#ffffff" opacity="0.4"/></pattern>'
+)
 
 
 def gantt(snapshot: Snapshot) -> str:
     drawn = [panel for panel in panels(snapshot) if panel.queues]
     if not drawn:
         raise BenchlibError(f"cannot draw a Gantt chart of this run: {why_empty(snapshot)}")
-    chart = _Chart(snapshot, colours(operations(snapshot)))
+    chart = _Chart(snapshot, looks(operations(snapshot)))
     for panel in drawn:
         chart.panel(panel)
     chart.legend()
@@ -47,6 +52,7 @@ def gantt(snapshot: Snapshot) -> str:
  viewBox="0 0 {WIDTH} {height}" font-family="Helvetica, Arial, sans-serif" font-size="12">
 <title>The queues of {_xml(title(snapshot))}</title>
 <rect width="100%" height="100%" fill="#ffffff"/>
+<defs>{"".join(map(_PATTERN.format, STRIPES[1:]))}</defs>
 {elements}
 </svg>
 """
@@ -76,12 +82,12 @@ class _Chart:
     """Draws from the top down."""
 
     snapshot: Snapshot
-    colours: dict[str, str]
+    looks: dict[str, Look]
     elements: list[str] = attrs.Factory(list)
     y: float = MARGIN
     pooled: bool = False
-    durations_ns: defaultdict[str, list[int]] = attrs.Factory(lambda: defaultdict(list))
-    """Of the commands that are drawn, by colour."""
+    durations_ns: defaultdict[Look, list[int]] = attrs.Factory(lambda: defaultdict(list))
+    """Of the commands that are drawn."""
 
     def write(self, x: float, y: float, words: str, **attributes: str) -> None:
         more = "".join(f' {key.replace("_", "-")}="{value}"' for key, value in attributes.items())
@@ -132,58 +138,64 @@ class _Chart:
         self.y += 5
 
     def lane(self, spans: list[Span[Command]], axis: _Axis, height: int) -> None:
-        pixels: dict[int, dict[str, float]] = defaultdict(lambda: defaultdict(float))
+        pixels: dict[int, dict[Look, float]] = defaultdict(lambda: defaultdict(float))
         for span in spans:
             command, left, right = span.item, axis.x(span.start_ns), axis.x(span.end_ns)
-            colour = self.colours.get(command.name, GREY)
-            self.durations_ns[colour].append(command.duration_ns)
+            look = self.looks.get(command.name, GREY)
+            self.durations_ns[look].append(command.duration_ns)
             if right - left >= 1 or len(spans) <= FEW:
-                self.bar(command, colour, left, max(right - left, 1), height)
+                self.bar(command, look, left, max(right - left, 1), height)
                 continue
             edge = int(left) + 1
-            pixels[edge - 1][colour] += max(min(right, edge) - left, 1e-9)
+            pixels[edge - 1][look] += max(min(right, edge) - left, 1e-9)
             if right > edge:
-                pixels[edge][colour] += right - edge
+                pixels[edge][look] += right - edge
         self.pooled |= bool(pixels)
         self.pools(pixels, height)
 
-    def pools(self, pixels: dict[int, dict[str, float]], height: int) -> None:
+    def pools(self, pixels: dict[int, dict[Look, float]], height: int) -> None:
         """A stack of strokes in each pixel, as high as it is filled. Each colour is one path."""
         strokes = defaultdict(list)
         for x, shares in pixels.items():
             busy, top = sum(shares.values()), self.y + height
             scale = max(height * min(busy, 1), min(height, SHORTEST_POOL)) / busy
-            for colour, part in sorted(shares.items()):
+            for look, part in sorted(shares.items(), key=lambda pair: pair[0].fill):
                 top -= part * scale
-                strokes[colour].append(f"M{x}.5 {top:.1f}v{part * scale:.1f}")
-        self.elements += (f'<path d="{"".join(d)}" stroke="{c}"/>' for c, d in strokes.items())
+                strokes[look].append(f"M{x}.5 {top:.1f}v{part * scale:.1f}")
+        for look, parts in strokes.items():
+            id = f"p{len(self.elements)}"
+            self.elements.append(
+                f'<g stroke="{look.fill}"><path id="{id}" d="{"".join(parts)}"/></g>'
+                + _stripes(f'use href="#{id}"', look, "stroke")
+            )
 
-    def bar(self, command: Command, colour: str, x: float, width: float, height: int) -> None:
+    def bar(self, command: Command, look: Look, x: float, width: float, height: int) -> None:
         # A hairline parts neighbours of one colour.
         outline = ' stroke="#ffffff" stroke-width="0.5"' if width >= 4 else ""
+        shape = f'rect x="{x:.2f}" y="{self.y:.1f}" width="{width:.2f}" height="{height}"'
         self.elements.append(
-            f'<rect x="{x:.2f}" y="{self.y:.1f}" width="{width:.2f}" height="{height}" '
-            f'fill="{colour}"{outline}><title>{_xml(_fit(command.name, 60))}: '
-            f"{duration(command.duration_ns)}</title></rect>"
+            f'<{shape} fill="{look.fill}"{outline}><title>{_xml(_fit(command.name, 60))}: '
+            f"{duration(command.duration_ns)}</title></rect>{_stripes(shape, look)}"
         )
         name = text.visible(command.name)
         if height >= 16 and width >= CELL * text.width(name) + 8:
             middle = self.y + height / 2 + 4
-            self.write(x + width / 2, middle, name, text_anchor="middle", fill=ink(colour))
+            self.write(x + width / 2, middle, name, text_anchor="middle", fill=look.ink)
 
     def legend(self) -> None:
         entries = [
-            (_fit(name, 40), f"{duration(sum(times))}, {count(len(times), 'command')}", colour)
-            for name, colour in (*self.colours.items(), ("others", GREY))
-            if (times := self.durations_ns[colour])
+            (_fit(name, 40), f"{duration(sum(times))}, {count(len(times), 'command')}", look)
+            for name, look in (*self.looks.items(), ("others", GREY))
+            if (times := self.durations_ns[look])
         ]
         width = 16 + CELL * max(text.width(f"{label} {figures}") for label, figures, _ in entries)
         across = int((WIDTH - MARGIN) // width)
-        for index, (label, figures, colour) in enumerate(entries):
+        for index, (label, figures, look) in enumerate(entries):
             x = MARGIN + index % across * width
             self.y += 20 if index and not index % across else 0
+            shape = f'rect x="{x:.1f}" y="{self.y:.1f}" width="12" height="12"'
             self.elements.append(
-                f'<rect x="{x:.1f}" y="{self.y:.1f}" width="12" height="12" fill="{colour}"/>'
+                f'<{shape} fill="{look.fill}"/>{_stripes(shape, look)}'
                 f'<text x="{x + 17:.1f}" y="{self.y + 10:.1f}">{_xml(label)} '
                 f'<tspan dx="3" fill="{FAINT}">{figures}</tspan></text>'
             )
@@ -199,6 +211,12 @@ class _Chart:
         for number, line in enumerate(lines):
             self.y += 15 if number else 22
             self.write(MARGIN, self.y, line, fill=FAINT, font_size="11")
+
+
+def _stripes(shape: str, look: Look, paint: str = "fill") -> str:
+    """An element to lay over this shape."""
+    pattern = f'{paint}="url(#s{look.stripes})"'
+    return f'<{shape} {pattern} pointer-events="none"/>' if look.stripes else ""
 
 
 def _fit(name: str, cells: int) -> str:

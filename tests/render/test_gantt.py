@@ -7,7 +7,6 @@ import pytest
 from benchlib.analysis.compare.merge import merge
 from benchlib.model.errors import BenchlibError
 from benchlib.render.gantt import gantt
-from benchlib.render.legend import PALETTE
 from tests.pictures import (
     HOSTILE,
     chromium,
@@ -72,8 +71,7 @@ def test_pooled_commands_keep_the_file_small_and_the_totals_whole():
 def test_a_pool_covers_as_much_as_the_queue_was_busy():
     def area(busy_ns):
         svg = parse(run([command("k", at, at + busy_ns) for at in range(0, 800_000, 100)]))
-        paths = svg.iterfind(".//{*}path")
-        (pools,) = (path.get("d") for path in paths if path.get("stroke") == PALETTE[0])
+        (pools,) = (path.get("d") for path in svg.iterfind("{*}g/{*}path"))
         return sum(map(float, re.findall(r"v([\d.]+)", pools)))
 
     assert area(50) / area(100) == pytest.approx(0.5, abs=0.03)

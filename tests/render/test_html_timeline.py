@@ -4,11 +4,14 @@ import attrs
 import pytest
 
 import benchlib
+from benchlib.analysis.operations import operations
 from benchlib.model.account import Variant
 from benchlib.model.distribution import Distribution
 from benchlib.model.join import Join
+from benchlib.model.kinds import DOWNLOAD
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.timeline import Blame, Block, Track, Wait
+from benchlib.render.colours import looks
 from benchlib.render.html import page
 from tests.pictures import (
     MAIN,
@@ -30,7 +33,10 @@ BLOCKS, WAITS, COMPUTE, TRANSFER = range(4)
 """The lanes of the small run."""
 THREAD, QUEUE = range(2)
 """The lanes of a run without blocks."""
-BLUE, ORANGE = [0x00, 0x72, 0xB2, 255], [0xE6, 0x9F, 0x00, 255]
+JACOBI, READ = (
+    [*bytes.fromhex(looks(operations(small_run()))[name].fill[1:]), 255]
+    for name in ("jacobi", DOWNLOAD)
+)
 CUT = [0xFB, 0xEE, 0xDD, 255]
 
 
@@ -66,13 +72,13 @@ def click_row(tab, name):
 
 
 def test_the_timeline_zooms_about_the_pointer_and_pans(tab):
-    assert colour(tab, COMPUTE, 29) != BLUE == colour(tab, COMPUTE, 40)
+    assert colour(tab, COMPUTE, 29) != JACOBI == colour(tab, COMPUTE, 40)
     before = point(tab, COMPUTE, 40)
     tab.hover("canvas", position=before)
     tab.keyboard.down("Control")
     tab.mouse.wheel(0, -100)
     tab.keyboard.up("Control")
-    assert colour(tab, COMPUTE, 29) != BLUE == colour(tab, COMPUTE, 31)
+    assert colour(tab, COMPUTE, 29) != JACOBI == colour(tab, COMPUTE, 31)
     start, end = view_ms(tab)
     assert end - start < 70
     assert point(tab, COMPUTE, 40)["x"] == pytest.approx(before["x"], abs=1)
@@ -116,14 +122,14 @@ def test_hovering_gives_a_commands_details(tab):
 
 def test_choosing_an_account_highlights_its_commands_and_those_below_it(tab):
     click_row(tab, "step")
-    assert colour(tab, COMPUTE, 40) == BLUE
-    assert colour(tab, TRANSFER, 75) != ORANGE
+    assert colour(tab, COMPUTE, 40) == JACOBI
+    assert colour(tab, TRANSFER, 75) != READ
     click_row(tab, "solve")
-    assert (colour(tab, COMPUTE, 40), colour(tab, TRANSFER, 75)) == (BLUE, ORANGE)
+    assert (colour(tab, COMPUTE, 40), colour(tab, TRANSFER, 75)) == (JACOBI, READ)
     click_row(tab, "write")
-    assert colour(tab, COMPUTE, 40) != BLUE
+    assert colour(tab, COMPUTE, 40) != JACOBI
     tab.keyboard.press("Escape")
-    assert colour(tab, COMPUTE, 40) == BLUE
+    assert colour(tab, COMPUTE, 40) == JACOBI
 
 
 def test_choosing_a_function_or_a_line_highlights_what_it_did(show):
@@ -143,7 +149,9 @@ def test_choosing_a_wait_shows_what_it_waited_for(tab):
         "40.0 ms for jacobi, enqueued in solve/step",
         "10.0 ms for device→host, enqueued in solve/download",
     ]
-    assert colour(tab, COMPUTE, 20) != BLUE == colour(tab, COMPUTE, 40) == colour(tab, COMPUTE, 60)
+    assert (
+        colour(tab, COMPUTE, 20) != JACOBI == colour(tab, COMPUTE, 40) == colour(tab, COMPUTE, 60)
+    )
 
 
 def test_a_wait_that_included_compiling_highlights_no_later_launch(show):
@@ -187,17 +195,17 @@ def test_a_build_lies_on_its_thread(show):
 
 def test_the_critical_path_gets_a_row_and_dims_the_commands_that_are_off_it(show):
     commands = [
-        command("k", MS, 90 * MS, called=0, id=1),
-        command("k", 2 * MS, 50 * MS, queue=1, called=1000, id=2),
+        command("jacobi", MS, 90 * MS, called=0, id=1),
+        command("jacobi", 2 * MS, 50 * MS, queue=1, called=1000, id=2),
     ]
     tab = show(run(commands, waits=[Wait("", "finish", MS, 90 * MS, MAIN, queue=(0, 0))]))
-    assert colour(tab, 1, 30) == colour(tab, 2, 30) == BLUE
+    assert colour(tab, 1, 30) == colour(tab, 2, 30) == JACOBI
     tab.click("#verdict >> text=critical path")
-    assert colour(tab, 2, 30) == BLUE != colour(tab, 3, 30)
+    assert colour(tab, 2, 30) == JACOBI != colour(tab, 3, 30)
     tab.click("canvas", position=point(tab, 0, 30))
     assert details(tab)[:2] == ["Critical path: kernels", "89.0 ms, from 1.0 ms"]
     tab.click("#path")
-    assert colour(tab, 2, 30) == BLUE
+    assert colour(tab, 2, 30) == JACOBI
 
 
 @pytest.mark.parametrize(

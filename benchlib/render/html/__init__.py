@@ -14,10 +14,10 @@ from benchlib.analysis.advisor.ranking import assess
 from benchlib.analysis.operations import operations
 from benchlib.model.names import Names
 from benchlib.model.snapshot import Snapshot
+from benchlib.render.colours import GREY, looks
 from benchlib.render.html import charts, spans, tables
 from benchlib.render.html.summary import summary
 from benchlib.render.html.targets import target
-from benchlib.render.legend import GREY, colours, ink
 from benchlib.render.notes import notes
 from benchlib.render.text import visible
 from benchlib.runtime.background import no_collection
@@ -46,8 +46,8 @@ def page(snapshot: Snapshot, source: bool = True) -> str:
     data = {
         "elapsedNs": snapshot.elapsed_ns,
         "processes": len(snapshot.processes),
-        "colours": [(visible(n), c, ink(c)) for n, c in colours(operations(snapshot)).items()],
-        "grey": (GREY, ink(GREY)),
+        "colours": [(visible(name), *look) for name, look in looks(operations(snapshot)).items()],
+        "grey": GREY,
         "targets": [target(snapshot, note) for note in said],
         "tables": tables.encode(found, snapshot, source),
         "histograms": charts.histograms(operations(snapshot)),

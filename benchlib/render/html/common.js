@@ -76,11 +76,16 @@ function share(part, whole) {
   return percent > 0 && percent < 0.5 ? "<1%" : `${percent.toFixed(0)}%`;
 }
 
-const colours = new Map(data.colours?.map(([name, ...pair]) => [name, pair]));
+const colours = new Map(data.colours?.map(([name, ...look]) => [name, look]));
+const stripeAngles = new Map(data.colours?.map(([, colour, , angle]) => [colour, angle]));
+const STRIPE = "#ffffff66";
 
 // The colour of a kernel or transfer, and that of text on it.
 const coloursOf = (name) => colours.get(name) ?? data.grey;
 
 function swatch(colour, look = "") {
-  return element("span", { class: `swatch ${look}`, style: `--fill:${colour}` });
+  const angle = stripeAngles.get(colour);
+  const stripes = `repeating-linear-gradient(${angle}deg, ${STRIPE} 0 2px, transparent 0 5px)`;
+  const style = `--fill:${colour};${angle ? `background-image:${stripes}` : ""}`;
+  return element("span", { class: `swatch ${look}`, style });
 }

@@ -9,6 +9,20 @@ const BOUNDS = ["kernels", "transfers", "compiling", "launches", "host", ...WAIT
 const HOLLOW = ["wait", "compiling", "asleep"]; // Spans in which the program does no work.
 const THEME_COLOURS = "card veil text faint rule band block chosen cut warning".split(" ");
 
+const patterns = {};
+
+// The same as those of a swatch.
+function stripes(angle) {
+  if (!patterns[angle]) {
+    const tile = new OffscreenCanvas(5, 5).getContext("2d");
+    tile.fillStyle = STRIPE;
+    tile.fillRect(0, 0, 5, 2);
+    patterns[angle] = tile.createPattern(tile.canvas, "repeat");
+    patterns[angle].setTransform(new DOMMatrix().rotate(angle));
+  }
+  return patterns[angle];
+}
+
 class Painter {
   constructor(timeline) {
     const { canvas, width, height } = timeline;
@@ -199,6 +213,7 @@ class Painter {
   box(colour, x, y, width, height) {
     this.pen.fillStyle = colour;
     this.pen.fillRect(x, y, width, height);
+    if (stripeAngles.get(colour)) this.box(stripes(stripeAngles.get(colour)), x, y, width, height);
   }
 
   measure(text) {
