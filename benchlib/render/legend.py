@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from benchlib.analysis.compare.kinship import in_order
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.units import count
 from benchlib.render.text import visible
@@ -11,7 +12,7 @@ from benchlib.render.text import visible
 
 def title(snapshot: Snapshot) -> str:
     """The program, and which of its processes this is."""
-    processes = snapshot.processes
+    processes = in_order(snapshot.processes)
     argv = processes[0].argv if processes else ()
     program = visible(os.path.basename(argv[0])) if argv and argv[0] else "run"
     if len(processes) > 1:

@@ -27,7 +27,7 @@ MEANINGS = {
     "building": "Time spent building programs",
     "of limit": "The share of what benchlib devices --measure got out of the device",
     "bound by": "Which of the device's two limits the declared work comes nearer to",
-    "elapsed": "The length of the process's recording",
+    "elapsed": "The length of the process's recording, or the wall time of a row under it",
     "median": "The device time of a typical launch",
     "device": "Device time of the commands enqueued here and under it",
     "bytes": "Bytes moved, allocated, or declared with add_work",

@@ -65,6 +65,11 @@ def test_a_family_is_drawn_in_order_on_one_clock():
     assert (first, second, third) == (320, 250 + 12, 210 + 12)
 
 
+def test_a_family_is_called_after_its_parent():
+    child = process(5, 10, parent_pid=900, argv=("child.py",))
+    assert "<h1>solver.py, 2 processes</h1>" in page(merge([child, process(900, 0)]))
+
+
 def test_each_host_has_its_own_clock():
     ranks = [process(1 + n, 10 * n, rank=3 - n, host="ab"[n // 2]) for n in range(4)]
     assert starts_ms(merge(ranks)) == [

@@ -20,7 +20,7 @@ from benchlib.render.text import visible
 MOST_PROCESSES = 200
 MOST_ROWS = 6
 """Of each kind, under one process."""
-COLUMNS = "elapsed", "at work", "wall", "device"
+COLUMNS = "elapsed", "at work", "device"
 
 
 def processes_with_work(snapshot: Snapshot) -> Table:
@@ -42,7 +42,7 @@ def _totals(process: Process) -> Iterator[TableRow]:
     accounts = sorted(filter(None, process.totals), key=lambda a: -(process.totals[a][0] or 0))
     for path in sorted(accounts[:MOST_ROWS]):
         wall_ns, device_ns = process.totals[path]
-        figures = cells(wall=time(wall_ns), device=time(device_ns or None))
+        figures = cells(elapsed=time(wall_ns), device=time(device_ns or None))
         yield TableRow(visible(path), figures, 1, account=path)
     by_name = Counter[str]()
     for (_, name), ns in process.operation_totals.items():
@@ -57,5 +57,5 @@ def _lines(member: Snapshot | None) -> Iterator[TableRow]:
             row.cells.get(column) for column in ("host", "asleep", "waiting", "MPI", "building")
         )
         wall_ns = sum(cell.value or 0 for cell in times if cell)
-        figures = cells(wall=time(wall_ns or None), device=row.cells.get("device"))
+        figures = cells(elapsed=time(wall_ns or None), device=row.cells.get("device"))
         yield attrs.evolve(row, cells=figures, depth=1, notes=())
