@@ -73,7 +73,7 @@ function rowChoice(row) {
 }
 
 function nameChoice(name) {
-  const { summary } = data.histograms.find((histogram) => histogram.name === name);
+  const { summary } = data.histograms.find((histogram) => histogram.name === name) ?? {};
   return { lights: spansWith({ type: "command", name }), description: [name, summary] };
 }
 

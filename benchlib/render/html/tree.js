@@ -4,6 +4,7 @@ const UNFOLDED_ROWS = 300; // A larger tree starts with as many levels as fit in
 const DRAWN_ROWS = 400; // More are drawn on request, since a browser lays out tables slowly.
 const NARROW_COLUMNS = 5; // On a phone, more than these go on a second line.
 const TIMES_WITH_BARS = ["wall", "elapsed", "host", "waiting", "MPI", "building", "device"];
+TIMES_WITH_BARS.push("before", "after");
 
 const longestTime = (row) => largest(TIMES_WITH_BARS.map((column) => valueOf(row, column)));
 
