@@ -320,7 +320,7 @@ class Viewer:
         self._paths = (folder / f"{number}.html" for number in itertools.count())
         self._complaints = _complaints(self._tab, folder)
 
-    def show(self, snapshot, width=1280, scheme="light", **options):
+    def show(self, snapshot, width=1280, scheme="light", page=page, **options):
         path = next(self._paths)
         path.write_text(page(snapshot, **options), encoding="utf-8")
         self._tab.set_viewport_size({"width": width, "height": 720})

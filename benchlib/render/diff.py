@@ -27,22 +27,33 @@ def diff_table(diff: Diff, fail_over: float | None = None, sheet: Sheet = PLAIN)
     rows = [["account", "wall", "change", "device", "change", "launches", "bytes"]]
     rows += map(_row, diff.rows)
     if diff.builds.old or diff.builds.new:
-        rows.append(["(building)", _time(diff.build_ns), _size(diff.build_ns), "", "", "", ""])
+        rows.append(["(building)", _time(diff.build_ns), size_of(diff.build_ns), "", "", "", ""])
     has_wall = any(row.wall_ns.old or row.wall_ns.new for row in diff.rows)
     has_device = any(row.name is not None for row in diff.rows)
     rows = [list(compress(row, [True, *[has_wall] * 2, *[has_device] * 4])) for row in rows]
-    notes = [line for note in _notes(diff, fail_over) for line in sheet.sentence(visible(note))]
+    said = *remarks(diff), *verdict(diff, fail_over)
+    notes = [line for note in said for line in sheet.sentence(visible(note))]
     code = [*_code("function", diff.calls, sheet), *_code("line", diff.lines, sheet)]
     return "\n".join([*sheet.table(rows), "", *code, *notes])
 
 
 def _row(row: Row) -> list[str]:
     if row.name is None:
-        name, wall = row.account or "(total)", [_time(row.wall_ns), _change(row, row.wall_ns)]
+        name, wall = row.account or "(total)", [_time(row.wall_ns), row_change(row, row.wall_ns)]
     else:
         name, wall = f"  {row.name}", ["", ""]
-    counts = _count(row.launches, "{:,}".format), _count(row.nbytes, lambda n: scaled(n, "B"))
-    return [visible(name), *wall, _time(row.device_ns), _change(row, row.device_ns), *counts]
+    return [
+        visible(name),
+        *wall,
+        _time(row.device_ns),
+        row_change(row, row.device_ns),
+        *counts(row),
+    ]
+
+
+def counts(row: Row) -> tuple[str, str]:
+    """The changes in its launches and its bytes."""
+    return _count(row.launches, "{:,}".format), _count(row.nbytes, lambda n: scaled(n, "B"))
 
 
 def _code(title: str, rows: Sequence[CodeRow], sheet: Sheet) -> list[str]:
@@ -55,39 +66,39 @@ def _code(title: str, rows: Sequence[CodeRow], sheet: Sheet) -> list[str]:
     columns = {h: cs for h, cs in columns.items() if any(abs(c.delta or 0) > floor for c in cs)}
     lines = [SheetLine(title, [cell for heading in columns for cell in (heading, "change")])]
     for row, *changes in zip(shown, *columns.values(), strict=True):
-        cells = [cell for change in changes for cell in (_time(change), _code_change(row, change))]
-        lines.append(SheetLine(_code_name(row), cells, below=row.text and visible(row.text)))
+        cells = [cell for change in changes for cell in (_time(change), code_change(row, change))]
+        lines.append(SheetLine(code_name(row), cells, below=row.text and visible(row.text)))
     if more := len(rows) - len(shown):
         lines.append(SheetLine(f"and {more:,} more", [""] * len(lines[0].cells)))
     return [*sheet.lay_out(lines), ""]
 
 
-def _code_name(row: CodeRow) -> str:
+def code_name(row: CodeRow) -> str:
     if row.text is not None and row.source:
         return place(row.source)
     path = row.path[1:] if row.path[1:] and row.path[0] == "<module>" else row.path
     return visible(" → ".join(path)) or OUTSIDE
 
 
-def _code_change(row: CodeRow, change: Change) -> str:
+def code_change(row: CodeRow, change: Change) -> str:
     """A function that was never sampled may have run all the same."""
     if not (change.old or change.new):
         return ""
     mark = "~" if change.noise else ""
-    return _size(change) if row.status == "kept" else mark + row.status
+    return size_of(change) if row.status == "kept" else mark + row.status
 
 
 def _time(change: Change) -> str:
     return "" if change.new == 0 else duration(change.new)
 
 
-def _change(row: Row, change: Change) -> str:
+def row_change(row: Row, change: Change) -> str:
     if change.old == change.new == 0:
         return row.status if row.status != "kept" and row.name is not None else ""
-    return _size(change) if row.status == "kept" else row.status
+    return size_of(change) if row.status == "kept" else row.status
 
 
-def _size(change: Change) -> str:
+def size_of(change: Change) -> str:
     if change.delta is None:
         return UNKNOWN
     if not change.delta:
@@ -108,11 +119,12 @@ def _count(change: Change, spell: Callable[[int], str]) -> str:
     return ("+" if change.delta > 0 else "-") + spell(abs(change.delta))
 
 
-def _notes(diff: Diff, fail_over: float | None) -> Iterator[str]:
+def remarks(diff: Diff) -> Iterator[str]:
+    """How to read the figures."""
     if diff.per_run:
         old, new = diff.runs
-        counts = "" if old == new else f": of {count(old, 'run')} before, and of {new:,} now"
-        yield f"Figures are the means of one run{counts}."
+        of = "" if old == new else f": of {count(old, 'run')} before, and of {new:,} now"
+        yield f"Figures are the means of one run{of}."
     elif diff.runs[0] > 1:
         yield f"Figures are the sums of {count(diff.runs[0], 'run')} a side."
     changes = [change for row in diff.rows for change in (row.wall_ns, row.device_ns)]
@@ -127,7 +139,6 @@ def _notes(diff: Diff, fail_over: float | None) -> Iterator[str]:
         before = f"{count(diff.builds.old or 0, 'build')} in {duration(diff.build_ns.old)} before"
         now = f"{diff.builds.new:,} in {duration(diff.build_ns.new)}" if diff.builds.new else "none"
         yield f"Building: {before}, {now} now."
-    yield from _verdict(diff, fail_over)
 
 
 def _gains(diff: Diff) -> Iterator[str]:
@@ -150,7 +161,7 @@ def _gains(diff: Diff) -> Iterator[str]:
         yield f"Faster by {_amount(change.real, change.real_percent)} without noise: {what}"
 
 
-def _verdict(diff: Diff, fail_over: float | None) -> Iterator[str]:
+def verdict(diff: Diff, fail_over: float | None) -> Iterator[str]:
     limit = fail_over or 0
     gains, slowdowns = list(_gains(diff)), _innermost(diff, lambda row: row.slower(limit))
     yield from gains

@@ -68,5 +68,3 @@ def lacks(snapshot: Snapshot) -> Iterator[str]:
         kept = sum(len(getattr(member.timeline, f"{noun}s")) for member in members)
         if dropped := sum(getattr(member.timeline, f"dropped_{noun}s") for member in members):
             yield f"The timeline has {kept:,} of these processes' {count(kept + dropped, noun)}."
-    if len(axes(snapshot)) > 1:
-        yield "Each host and each run has a time axis of its own."

@@ -6,9 +6,11 @@ import hashlib
 import json
 import zlib
 from base64 import b64encode
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from importlib.resources import files
 from string import Template
+from typing import Any
 
 from benchlib.analysis.advisor.ranking import assess
 from benchlib.analysis.operations import operations
@@ -27,35 +29,44 @@ _SCRIPTS = (
     *("tree", "tabs", "flame", "bars", "roofline"),
     *("paint", "gestures", "timeline", "legend", "main"),
 )
-_STYLES = ("page", "tables", "charts")
+_STYLES = ("page", "tables", "charts", "change")
 
 
 @no_collection()
 def page(snapshot: Snapshot, source: bool = True) -> str:
     """The page's HTML. Without `source`, it holds none of the program's text and reads no file."""
-    names, assessment = Names(snapshot), assess(snapshot)
-    drawn = spans.timeline(snapshot, assessment)  # First, since the notes tell of its faults.
+    assessment = assess(snapshot)
+    timeline = spans.timeline(snapshot, assessment)  # First, since the notes tell of its faults.
     said, found = notes(snapshot, assessment), tables.tables(snapshot, source)
+    data = {
+        "elapsedNs": snapshot.elapsed_ns,
+        "processes": len(snapshot.processes),
+        "targets": [target(snapshot, note) for note in said],
+        "tables": tables.encode(found, snapshot, source),
+        "histograms": charts.histograms(operations(snapshot)),
+        "series": charts.series(snapshot),
+        "roofline": charts.roofline(snapshot, found.get("work")),
+    }
+    return document(summary(snapshot, assessment.verdict, said), data, timeline, [snapshot])
+
+
+def document(
+    parts: dict[str, str], data: dict[str, Any], timeline: object, runs: Sequence[Snapshot]
+) -> str:
+    """page.html with these parts, and none of the others. The script shows what `data` has."""
+    names, costs = Names(runs[-1]), [op for run in runs for op in operations(run)]
     # A `Source` becomes a short `file:line`, by which the parts of the page find each other.
     encode = json.JSONEncoder(
         default=lambda at: visible(f"{names.file(at.file)}:{at.line}"),
         separators=(",", ":"),
         ensure_ascii=False,
     ).encode
-    timeline = encode(drawn).encode()
-    data = {
-        "elapsedNs": snapshot.elapsed_ns,
-        "processes": len(snapshot.processes),
-        "colours": [(visible(name), *look) for name, look in looks(operations(snapshot)).items()],
+    data = data | {
+        "colours": [(visible(name), *look) for name, look in looks(costs).items()],
         "grey": GREY,
-        "targets": [target(snapshot, note) for note in said],
-        "tables": tables.encode(found, snapshot, source),
-        "histograms": charts.histograms(operations(snapshot)),
-        "series": charts.series(snapshot),
-        "roofline": charts.roofline(snapshot, found.get("work")),
-        "timeline": b64encode(zlib.compress(timeline, level=4)).decode(),
+        "timeline": b64encode(zlib.compress(encode(timeline).encode(), level=4)).decode(),
     }
-    return assembled("page", summary(snapshot, assessment.verdict, said), data, encode=encode)
+    return assembled("page", defaultdict(str, parts), data, encode=encode)
 
 
 def assembled(

@@ -35,6 +35,9 @@ function showProcesses() {
 }
 
 function showParts({ panels }) {
+  const changes = Object.keys(tables).filter((name) => name.endsWith("Change"));
+  section("change", changes.length, () => addTables("change", changes, 40));
+
   section("processes", tables.processes, () => {
     showProcesses();
     addTables("processes", ["mpi", "wallSpread", "deviceSpread"]);

@@ -16,6 +16,7 @@ from benchlib.render.notes import Note
 from benchlib.render.text import visible
 
 _SUMS = "Elapsed time and memory are the largest of any process. Billed time and counts are sums."
+_AXES = "Each host and each run has a time axis of its own."
 
 
 def summary(snapshot: Snapshot, verdict: Verdict | None, said: list[Note]) -> dict[str, str]:
@@ -40,7 +41,7 @@ def summary(snapshot: Snapshot, verdict: Verdict | None, said: list[Note]) -> di
         "changes": items("change"),
         "caveats": paragraphs(family.different_runs(snapshot)) + items("caveat"),
         "waits": items("wait"),
-        "cuts": "".join(f"<li>{escape(sentence)}</li>" for sentence in _cuts(snapshot)),
+        "cuts": paragraphs([*cuts(snapshot), *[_AXES] * bool(family.axes(snapshot)[1:])]),
     }
 
 
@@ -77,7 +78,7 @@ def _bounds(verdict: Verdict | None) -> Iterator[str]:
                 yield f'<li style="{style}" title="{label}">{label}</li>'
 
 
-def _cuts(snapshot: Snapshot) -> Iterator[str]:
+def cuts(snapshot: Snapshot) -> Iterator[str]:
     """What the timeline lacks."""
     if snapshot.processes[1:]:
         yield from family.lacks(snapshot)
