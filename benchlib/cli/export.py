@@ -61,8 +61,7 @@ def execute(arguments: argparse.Namespace) -> int:
     if format == "chrome":
         text = chrome.dumps(_checked(load(file), format, file) for file in files)
     else:
-        snapshot = load_merged(files, timelines=format in ("html", "json"))
-        _checked(snapshot, format, ", ".join(files))
+        snapshot = _checked(load_merged(files, format), format, ", ".join(files))
         text = writing.dumps(snapshot, format, **options)
     if output == "-":
         sys.stdout.buffer.write(writing.encode(text))

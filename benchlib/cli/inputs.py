@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 import attrs
 
-from benchlib.analysis.compare.members import Members, foremost
+from benchlib.analysis.compare.members import MAX_MEMBERS, Members, foremost
 from benchlib.analysis.compare.merge import Merger
 from benchlib.formats.reading import load, read_file
 from benchlib.model.snapshot import Snapshot
@@ -28,16 +28,18 @@ def load_totals(path: str) -> Snapshot:
     return read_file(path, timeline=False)
 
 
-def load_merged(paths: Sequence[str], timelines: bool = False) -> Snapshot:
+def load_merged(paths: Sequence[str], format: str | None = None) -> Snapshot:
     """One file as it is, or several merged. Many are read on several cores.
 
-    With `timelines`, the files of those processes that become members are read again, whole.
+    If the `format` to be written has a use for members, their files are read again, whole.
     """
     if len(paths) == 1:
         return load(paths[0])
     snapshot, origins = _merge_all(paths)
     for warning in _mixed_runs(snapshot, origins):
         tell(visible(warning))
+    # A large job's merged file stays small, and is made in little memory.
+    timelines = format in ("html", "chrome") or (format == "json" and len(paths) <= MAX_MEMBERS)
     members, wanted = Members(), foremost(snapshot.processes) if timelines else []
     for path in dict.fromkeys(origins[process.id] for process in wanted):
         if os.path.isfile(path):  # A pipe is empty by now.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from benchlib.cli.inputs import load_merged
-from benchlib.formats.writing import check_writable, write
+from benchlib.formats.writing import check_writable, format_of, write
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -15,5 +15,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> int:
     check_writable(arguments.output)
-    write(load_merged(arguments.files, timelines=True), arguments.output)
+    format = format_of(arguments.output) or "json"
+    write(load_merged(arguments.files, format), arguments.output, format)
     return 0
