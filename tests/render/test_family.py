@@ -70,6 +70,11 @@ def test_a_family_is_called_after_its_parent():
     assert "<h1>solver.py, 2 processes</h1>" in page(merge([child, process(900, 0)]))
 
 
+def test_recordings_of_one_pid_have_rows_of_their_own():
+    both = merge([process(5, 0, id="b"), process(5, 900, id="a")])
+    assert starts_ms(both) == [[("solver.py pid 5", 0)], [("solver.py pid 5 (2)", 0)]]
+
+
 def test_each_host_has_its_own_clock():
     ranks = [process(1 + n, 10 * n, rank=3 - n, host="ab"[n // 2]) for n in range(4)]
     assert starts_ms(merge(ranks)) == [

@@ -31,7 +31,12 @@ def labels(snapshot: Snapshot) -> dict[str, str]:
         uses = Counter([*names.values(), *found.values()])
         found |= {id: name for id, name in names.items() if name and uses[name] == 1}
     hosts = len({process.host for process in everyone}) > 1
-    return {p.id: found.get(p.id) or _by_pid(p, hosts) for p in everyone}
+    uses = Counter[str]()
+    for process in sorted(everyone, key=lambda process: process.started or ""):
+        name = found.get(process.id) or _by_pid(process, hosts)
+        uses[name] += 1  # One process can make several recordings, and a pid can come again.
+        found[process.id] = name if uses[name] == 1 else f"{name} ({uses[name]})"
+    return {process.id: found[process.id] for process in everyone}
 
 
 def _rank(process: Process) -> str | None:
