@@ -45,14 +45,20 @@ def dumps(snapshots: Iterable[Snapshot]) -> str:
         for placed in axis:
             name = title(placed.snapshot)
             name += f", {placed.label}" if placed.label and titles[name] > 1 else ""
-            traces += [_Trace(name, placed, panel, ids) for panel in placed.panels()]
+            if not (drawn := placed.panels()):
+                raise _refusal(placed.snapshot)
+            traces += [_Trace(name, placed, panel, ids) for panel in drawn]
         zero_ns = min((trace.first_ns for trace in traces if trace.on_host_clock), default=0)
         for trace in traces:
             lines += map(_encode, trace.events(zero_ns if trace.on_host_clock else trace.first_ns))
     if not lines:
-        raise BenchlibError(f"cannot make a trace of this run: {layout.why_empty(whole)}")
+        raise _refusal(whole)
     events = ",\n".join(lines)
     return f'{{"traceEvents":[\n{events}\n],"displayTimeUnit":"ns"}}\n'
+
+
+def _refusal(snapshot: Snapshot) -> BenchlibError:
+    return BenchlibError(f"cannot make a trace of this run: {layout.why_empty(snapshot)}")
 
 
 class _Trace:

@@ -189,4 +189,4 @@ def test_a_run_without_a_timeline_is_refused_with_the_reason():
     with pytest.raises(BenchlibError, match="merged run"):
         dumps([attrs.evolve(merge([small_run(0), small_run(1)]), members=())])
     with pytest.raises(BenchlibError, match="no stamps"):
-        dumps([imported(small_run(), stamps=False)])
+        dumps([small_run(), imported(small_run(), stamps=False)])
