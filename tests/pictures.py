@@ -18,12 +18,14 @@ from benchlib.model.calls import Call, Enqueued, Line
 from benchlib.model.coverage import Coverage
 from benchlib.model.device import Clock, Device, Queue
 from benchlib.model.distribution import Distribution
+from benchlib.model.frozen import FrozenDict
 from benchlib.model.kinds import DOWNLOAD, UPLOAD
 from benchlib.model.process import Process
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.source import Source
 from benchlib.model.timeline import Blame, Block, Command, LineBlame, Timeline, Track, Wait
 from benchlib.render.html import page
+from benchlib.runtime import texts
 from tests.support import HUNG_S, MS, need, unavailable
 
 MAIN = Track(1, "MainThread")
@@ -169,6 +171,7 @@ def unedited_run(file="solver.py"):
     (operation,) = root.operations
     root = attrs.evolve(root, operations=(attrs.evolve(operation, sources={launched: 2}),))
     jacobi = {"operations": (Enqueued("jacobi", "kernel", 2, 2, 400 * MS),)}
+    ran = FrozenDict({file: texts.digest(PROGRAM)})
     blocked = {"wait_ns": 410 * MS, "build_ns": 290 * MS}
 
     def call(path, line, ms, **figures):
@@ -179,7 +182,7 @@ def unedited_run(file="solver.py"):
 
     return attrs.evolve(
         snapshot,
-        processes=(attrs.evolve(snapshot.processes[0], elapsed_ns=1000 * MS),),
+        processes=(attrs.evolve(snapshot.processes[0], elapsed_ns=1000 * MS, file_digests=ran),),
         accounts=grow_tree([root]),
         timeline=attrs.evolve(snapshot.timeline, builds=(build,)),
         line_blames=(LineBlame(*attrs.astuple(blame), waited, launched, 24),),

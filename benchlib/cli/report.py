@@ -88,7 +88,6 @@ class Report:
         """Returns the run of the whole family. `status` is None while the program runs."""
         files = sorted(self._family.folder.glob("*.run"), key=lambda file: file.stat().st_mtime_ns)
         latest = {_pid(file): file for file in files}
-        texts.recorded_by.update(latest)
         own = self._load(latest[pid], ended=_ending(status)) if pid in latest else None
         if own is not None:
             self._write(own, [output for output in outputs if not output.holds_family], own)

@@ -10,7 +10,7 @@ import attrs
 from benchlib.model.kinds import Kind
 from benchlib.model.optional import optional
 from benchlib.model.source import LibraryLine, blurred
-from benchlib.model.sums import Adder, joined, least, pooling
+from benchlib.model.sums import Adder, joined, pooling
 
 MAX_INSIDE = 32
 """Of a line's `inside`, this many keep all their places."""
@@ -104,7 +104,7 @@ class Line(Figures):
     """0 for time in `function` whose line is not known, or outside the program."""
     function: str
     text: str | None = optional(None)
-    """Kept for the costliest lines only."""
+    """Kept for the costliest lines only. Empty where merged runs had different text here."""
     inside: tuple[Inside, ...] = optional(())
     """The costliest first. The rest of `work_ns` was in the line itself, or in C that it called."""
     moments: tuple[tuple[int, int], ...] = optional(())
@@ -131,11 +131,16 @@ def _sampled_sum(times_ns: Sequence[int | None]) -> int | None:
     return sum(sampled) if sampled else None
 
 
+def _agreed_text(texts: Sequence[str | None]) -> str | None:
+    known = set(texts) - {None}
+    return "" if len(known) > 1 else next(iter(known), None)
+
+
 pool_enqueued = Adder(Enqueued, ("name", "kind")).pool
 _INSIDE = Adder(Inside, ("library", "pyopencl", "innermost"), rank_by="host_ns")
 _RULES: dict[str, Any] = {"host_ns": _sampled_sum, "operations": pooling(pool_enqueued)}
 _LINES = Adder(
-    Line, ("file", "line", "function"), text=least, inside=joined, moments=joined, **_RULES
+    Line, ("file", "line", "function"), text=_agreed_text, inside=joined, moments=joined, **_RULES
 )
 _FIGURES = Adder(Figures, **_RULES)
 pool_calls = Adder(Call, ("path", "account", "file", "line", "files"), **_RULES).pool

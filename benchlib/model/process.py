@@ -12,6 +12,16 @@ from benchlib.model.source import Source
 
 
 @attrs.frozen
+class FailedThread:
+    """A thread that an exception ended. The fields after its name are as in a `Process`."""
+
+    name: str
+    ended: str
+    error: str | None
+    error_at: Source | None
+
+
+@attrs.frozen
 class Process:
     """One recording by one process. It keeps its identity through any merge."""
 
@@ -41,7 +51,8 @@ class Process:
     """In the report that a process leaves: "exit", a signal's or an exception's name, or "running"
     in a checkpoint."""
     error: str | None = optional(None)
-    """The first line of the message of the exception that `ended` names."""
+    """The first line of the message of the exception that `ended` names. A saved run keeps it
+    only as far as it is the driver's."""
     error_at: Source | None = optional(None)
     """The last line of the program's own in that exception's traceback."""
     cut_short: bool = optional(False)
@@ -81,6 +92,11 @@ class Process:
     """The CPU time of all its threads, with those of a driver for CPUs."""
     cores: int | None = optional(None)
     """How many it may run on."""
+    failed_threads: tuple[FailedThread, ...] = optional(())
+    file_digests: FrozenDict[str, str] = optional(FrozenDict())
+    """Of the text that ran, for each file whose lines have text."""
+    under_run: bool = optional(False)
+    """Whether `benchlib run` recorded it, from its start."""
 
 
 @attrs.frozen

@@ -108,7 +108,7 @@ def _snapshot(stacks: Stacks, unfinished: list[Records], timeline: bool, settle:
         freeze_operations.costs(operations),
         recording.samples.costs(accounts) if recording.samples else (),
     )
-    calls, lines = calls_and_lines(recording, costs)
+    calls, lines, digests = calls_and_lines(recording, costs)
     blames = _line_blames(totals)
     left_out = Counter(
         blocks=tree.pooled_blocks,
@@ -118,7 +118,7 @@ def _snapshot(stacks: Stacks, unfinished: list[Records], timeline: bool, settle:
     )
     timed = sum(account.coverage.timed for account in accounts)
     snapshot = Snapshot(
-        processes=(_process(recording, reading, is_checkpoint=settle),),
+        processes=(_process(recording, reading, digests, is_checkpoint=settle),),
         accounts=accounts,
         devices=tuple(_devices(recording, activity, timeline)),
         blames=pool_blames(blames),
@@ -225,7 +225,9 @@ def _until(records: Records, now: int) -> Records:
     return Records(site, rows, records.details)
 
 
-def _process(recording: Recording, reading: Reading, is_checkpoint: bool) -> Process:
+def _process(
+    recording: Recording, reading: Reading, digests: FrozenDict[str, str], is_checkpoint: bool
+) -> Process:
     versions = {"python": platform.python_version(), "benchlib": VERSION}
     if version := getattr(sys.modules.get("pyopencl"), "VERSION_TEXT", None):
         versions["pyopencl"] = version
@@ -256,5 +258,7 @@ def _process(recording: Recording, reading: Reading, is_checkpoint: bool) -> Pro
         installed_gpu=None if is_checkpoint else installed_gpu(),
         name=lineage.process_name(),
         parent_pid=lineage.parent_pid(),
+        file_digests=digests,
+        under_run=lineage.FAMILY in os.environ,
         idle_ns=recording.samples.sleeps.idle_ns if recording.samples else recording.idle_ns,
     )

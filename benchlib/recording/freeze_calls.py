@@ -9,6 +9,7 @@ from typing import Any
 import attrs
 
 from benchlib.model.calls import Call, Line, cost_ns, pool_enqueued, pool_lines
+from benchlib.model.frozen import FrozenDict
 from benchlib.model.source import Source
 from benchlib.recording.recording import Recording
 from benchlib.recording.totals import Cost
@@ -23,7 +24,8 @@ _Amounts = defaultdict[Any, defaultdict[str, list[Any]]]
 
 def calls_and_lines(
     recording: Recording, costs: Iterable[Cost]
-) -> tuple[tuple[Call, ...], tuple[Line, ...]]:
+) -> tuple[tuple[Call, ...], tuple[Line, ...], FrozenDict[str, str]]:
+    """They, and the digests of the files from which the lines' text comes."""
     by_call: _Amounts = defaultdict(lambda: defaultdict(list))
     by_site: _Amounts = defaultdict(lambda: defaultdict(list))
     for account, site, field, amount in costs:
@@ -42,7 +44,9 @@ def calls_and_lines(
     for site, amounts in by_site.items():
         file, line = (site.source.file, site.source.line) if site.source else (site.file, 0)
         lines.append(Line(file, line, site.path[-1] if site.path else "", **figures(amounts)))
-    return calls, tuple(_with_details(recording, pool_lines(lines)))
+    ran: dict[str, list[str]] = {}
+    detailed = tuple(_with_details(recording, pool_lines(lines), ran))
+    return calls, detailed, FrozenDict({f: texts.digest(ran[f]) for f in sorted(ran) if ran[f]})
 
 
 def _total(field: str, amounts: list[Any]) -> Any:
@@ -51,12 +55,17 @@ def _total(field: str, amounts: list[Any]) -> Any:
     return pool_enqueued(amounts) if field == "operations" and amounts[1:] else tuple(amounts)
 
 
-def _with_details(recording: Recording, lines: tuple[Line, ...]) -> Iterator[Line]:
+def _with_details(
+    recording: Recording, lines: tuple[Line, ...], ran: dict[str, list[str]]
+) -> Iterator[Line]:
+    """Fills `ran` with the text of the files that it reads."""
     costliest = sorted(lines, key=lambda line: (cost_ns(line), line.idle_ns), reverse=True)
     ranks = {id(line): rank for rank, line in enumerate(costliest[:LINES_WITH_TEXT])}
     for line in lines:
         if (rank := ranks.get(id(line))) is not None:
-            text = texts.line_at(line.file, line.line, recording.date).strip()[:MAX_TEXT]
+            if line.file not in ran:
+                ran[line.file] = texts.lines_at(line.file, recording.date)
+            text = "".join(ran[line.file][line.line - 1 : line.line]).strip()[:MAX_TEXT]
             moments = recording.samples and recording.samples.moments.get(
                 (Source(line.file, line.line), line.function)
             )

@@ -4,6 +4,9 @@ import os
 import sys
 from collections.abc import Callable
 
+FAMILY = "BENCHLIB_FAMILY"
+"""The variable in which `benchlib run` names its folder to the processes that it records."""
+
 
 def process_name() -> str | None:
     """As `multiprocessing` names its children."""

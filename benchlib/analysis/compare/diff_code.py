@@ -50,7 +50,9 @@ def code_rows(
 def _matched(side: Side, parts: Iterable[Call | Line]) -> _Code:
     groups = grouped(
         sorted(parts, key=cost_ns, reverse=True),
-        lambda part: (part.path, None) if isinstance(part, Call) else ((part.function,), part.text),
+        lambda part: (
+            (part.path, None) if isinstance(part, Call) else ((part.function,), part.text or None)
+        ),
     )
     return {key: _mean(side, same) for key, same in groups.items()}
 
