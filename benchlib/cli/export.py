@@ -8,6 +8,7 @@ from typing import Any
 
 from benchlib.cli.inputs import load_merged
 from benchlib.formats import chrome, writing
+from benchlib.formats.no_source import without_source
 from benchlib.formats.reading import load
 from benchlib.model.errors import BenchlibError
 from benchlib.model.snapshot import Snapshot
@@ -59,10 +60,11 @@ def execute(arguments: argparse.Namespace) -> int:
         writing.check_writable(output, files)
 
     if format == "chrome":
-        text = chrome.dumps(_checked(load(file), format, file) for file in files)
+        runs = (_checked(load(file), format, file) for file in files)
+        text = chrome.dumps(runs if arguments.source else map(without_source, runs))
     else:
         snapshot = _checked(load_merged(files, format), format, ", ".join(files))
-        text = writing.dumps(snapshot, format, **options)
+        text = writing.dumps(snapshot, format, arguments.source, **options)
     if output == "-":
         sys.stdout.buffer.write(writing.encode(text))
         sys.stdout.flush()
@@ -78,7 +80,7 @@ def _options(arguments: argparse.Namespace, format: str) -> dict[str, Any]:
     }
     for name in options.keys() - writing.FORMATS[format].options:
         owners = " or ".join(key for key, each in writing.FORMATS.items() if name in each.options)
-        flag = "no-source" if name == "source" else name.replace("_", "-")
+        flag = name.replace("_", "-")
         raise BenchlibError(f"--{flag} goes with --format {owners}")
     return options
 

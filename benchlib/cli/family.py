@@ -19,11 +19,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchlib.runtime import scratch
+from benchlib.runtime.lineage import FAMILY
 
 TAP = "BENCHLIB_TAP"
 """Set by `benchlib tune`, which prints the table itself."""
 
-_VARIABLE = "BENCHLIB_FAMILY"
 _STARTUP = str(Path(__file__).with_name("startup"))
 
 
@@ -42,6 +42,8 @@ class Orders(NamedTuple):
     started_in: str
     own_files: list[str]
     """The outputs of which each process gets one."""
+    source: bool = True
+    """False under `--no-source`."""
 
 
 class Family:
@@ -58,7 +60,7 @@ class Family:
 
     @classmethod
     def of_this_process(cls) -> Family:
-        return cls(Path(os.environ[_VARIABLE]))
+        return cls(Path(os.environ[FAMILY]))
 
     def environment(self, own: Mapping[Any, Any]) -> dict[str, Any]:
         """That with which a Python joins the family."""
@@ -66,7 +68,7 @@ class Family:
         theirs = os.fsdecode(given.get("PYTHONPATH", "")).split(os.pathsep)
         path = [_STARTUP, *(folder for folder in theirs if folder != _STARTUP)]
         return given | {
-            _VARIABLE: str(self.folder),
+            FAMILY: str(self.folder),
             "PYTHONPATH": os.pathsep.join(path if theirs != [""] else path[:1]),
         }
 

@@ -136,7 +136,8 @@ def _save_alone(snapshot: Snapshot, orders: Orders) -> None:
         snapshot = ready_to_merge(snapshot._with(run=new_run(orders.command, id=orders.id)))
         process = snapshot.processes[0]
         for template in orders.own_files:
-            if failure := Output(template, folder=orders.started_in).save(snapshot, process, True):
+            output = Output(template, source=orders.source, folder=orders.started_in)
+            if failure := output.save(snapshot, process, True):
                 tell(failure)
 
 

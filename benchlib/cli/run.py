@@ -86,6 +86,7 @@ def execute(arguments: argparse.Namespace) -> int:
         command=words,
         started_in=os.getcwd(),
         own_files=[output.template for output in outputs if output.is_per_process],
+        source=arguments.source,
     )
     family = Family.create(orders)
     for output in outputs:
@@ -118,7 +119,7 @@ def _outputs(arguments: argparse.Namespace, words: list[str]) -> tuple[list[Outp
         return [], None
     from benchlib.integrations.outputs import Output, checkpoint_interval
 
-    outputs = [Output(template, source=arguments.source is None) for template in templates]
+    outputs = [Output(template, source=arguments.source) for template in templates]
     for output in outputs:
         output.check(words)
     return outputs, checkpoint_interval(every, outputs) if every else None

@@ -13,7 +13,9 @@ from contextlib import contextmanager, suppress
 from importlib import import_module
 from typing import Any, BinaryIO, NamedTuple
 
+from benchlib.formats.no_source import without_source
 from benchlib.model.errors import BenchlibError
+from benchlib.model.redaction import without_data
 from benchlib.model.snapshot import Snapshot
 from benchlib.runtime.background import no_collection
 from benchlib.runtime.scratch import prefix
@@ -32,7 +34,7 @@ class Format(NamedTuple):
 _CF4OCL_OPTIONS = ("separator", "newline", "queue_delimiter", "name_delimiter", "zero_start")
 
 FORMATS = {
-    "html": Format("render.html", "page", (".html", ".htm"), options=("source",)),
+    "html": Format("render.html", "page", (".html", ".htm")),
     "svg": Format("render.gantt", "gantt", (".svg",), needs_timeline=True),
     "chrome": Format("formats.chrome", "dumps", (".trace.json",), needs_timeline=True),
     "folded": Format("formats.folded", "dumps", (".folded",), options=("time", "view")),
@@ -55,13 +57,17 @@ def format_of(path: Path) -> str | None:
     return next((key for key, format in FORMATS.items() if name.endswith(format.extensions)), None)
 
 
-def dumps(snapshot: Snapshot, format: str, **options: Any) -> str:
+def dumps(snapshot: Snapshot, format: str, source: bool = True, **options: Any) -> str:
     check_format(snapshot, format)
     if unknown := options.keys() - FORMATS[format].options:
         raise TypeError(f"the {format} format has no option {min(unknown)!r}")
     module, function, *_ = FORMATS[format]
     render = getattr(import_module(f"benchlib.{module}"), function)
     with no_collection():
+        if format == "html":  # It needs the lines' text to say what the terminal says.
+            options["source"] = source
+        else:
+            snapshot = without_data(snapshot) if source else without_source(snapshot)
         text: str = render([snapshot] if format == "chrome" else snapshot, **options)
     return text
 

@@ -11,25 +11,23 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext, suppress
 from functools import partial
-from traceback import walk_tb
 from typing import Any, Protocol
 
 from benchlib.accounts.current import paused
 from benchlib.api import TIMEOUT_S, Benchmark, get_benchmark
+from benchlib.integrations.exceptions import describe, watch_threads
 from benchlib.intercept import fold_lock, stream
+from benchlib.model.process import FailedThread
 from benchlib.model.snapshot import Snapshot
-from benchlib.model.source import Source
 from benchlib.recording import wiring
 from benchlib.recording.freeze import checkpoint, freeze
 from benchlib.runtime import background, lineage, signals, threads
 from benchlib.runtime.originals import get_ident, now_ns, thread, time
-from benchlib.runtime.provenance import USER, origin
 
 HURRIED_TIMEOUT_S = 1.0
 """How long a program that was told to stop still waits for its commands."""
 RESERVE_BYTES = 64 << 20
 """Of address space, never touched, for a program that ends because it has used up the rest."""
-MAX_MESSAGE = 300
 
 
 class Keeper(Protocol):
@@ -50,12 +48,14 @@ class Ending:
         self.benchmark = benchmark
         self.keepers: list[Keeper] = []
         self._reserve: mmap.mmap | None = None
+        self._failed_threads: list[FailedThread] = []
         self._start_afresh()
 
     def _start_afresh(self) -> None:
         self._lock = thread.RLock()
         self._ending = self._ended = False
         self._signal: int | None = None
+        self._failed_threads.clear()
 
     def add(self, keeper: Keeper) -> None:
         if self._reserve is None:
@@ -64,6 +64,7 @@ class Ending:
             if hasattr(os, "register_at_fork"):  # Before a signal can find a child unprepared.
                 os.register_at_fork(after_in_child=self._in_child)
             signals.on_termination(self._on_signal)
+            watch_threads(self._failed_threads)
             lineage.at_end_of_worker(self._at_exit)
         self.keepers.append(keeper)
         self._start_checkpoints(keeper)
@@ -90,14 +91,15 @@ class Ending:
             # The program may be short of memory or of files for a while.
             with self._lock, background.no_collection(), suppress(MemoryError, OSError):
                 if not (self._ended or self.benchmark._blank) and wiring.attached:
-                    keeper.keep_totals(checkpoint(self.benchmark._stacks)._with(ended="running"))
+                    facts = {"ended": "running", "failed_threads": tuple(self._failed_threads)}
+                    keeper.keep_totals(checkpoint(self.benchmark._stacks)._with(**facts))
             took_s = took_s[1], time.thread_time() - began_s
 
     def _at_exit(self) -> None:
         # The prompt and pytest set it for errors that end nothing.
         is_stale = hasattr(sys, "ps1") or ("pytest" in sys.modules and not _left_main())
         error = None if is_stale else getattr(sys, "last_value", None)
-        facts = {"ended": "exit"} if error is None else _describe(error)
+        facts = {"ended": "exit"} if error is None else describe(error)
         self._end(facts, hurry=isinstance(error, KeyboardInterrupt))
 
     def _on_signal(self, number: int) -> None:
@@ -114,6 +116,7 @@ class Ending:
                 if self.keepers and not (self._ended or self.benchmark._blank):
                     self._ended = True
                     self._make_room()
+                    facts["failed_threads"] = tuple(self._failed_threads)
                     own_ns = self._save_and_wait(facts, hurry)
                     snapshot = freeze(self.benchmark._stacks, timeline=True)
                     elapsed_ns = max((snapshot.elapsed_ns or 0) - own_ns, 0)
@@ -160,18 +163,6 @@ def _left_main() -> bool:
     """Whether the latest exception came out of the program's outermost frame."""
     trace = getattr(sys, "last_traceback", None)
     return trace is not None and trace.tb_frame.f_globals.get("__name__") in ("__main__", "runpy")
-
-
-def _describe(error: BaseException) -> dict[str, Any]:
-    """The fields of a `Process` that this exception has ended."""
-    places = [(frame.f_code.co_filename, line) for frame, line in walk_tb(error.__traceback__)]
-    if isinstance(error, SyntaxError) and error.filename and error.lineno:
-        places.append((error.filename, error.lineno))
-    own = [Source(file, line) for file, line in places if line and origin(file) == USER]
-    message = None
-    with suppress(Exception):  # It may have none, or a `__str__` that fails.
-        message = str(error).strip().splitlines()[0][:MAX_MESSAGE]
-    return {"ended": type(error).__name__, "error": message, "error_at": own[-1] if own else None}
 
 
 ending = Ending(get_benchmark())

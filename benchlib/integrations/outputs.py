@@ -26,7 +26,7 @@ class Output:
         self._folder = folder or os.getcwd()  # The program may move.
         name = writing.format_of(template) or "json"
         self._format = writing.FORMATS[name]
-        self._options: dict[str, Any] = {"source": source} if name == "html" else {}
+        self._source = source
         self.descriptor = writing.descriptor_of(path := self._path())
         exists = os.path.exists(path)
         self._stream = os.stat(path) if self.descriptor is not None and exists else None
@@ -59,7 +59,7 @@ class Output:
         try:
             if self._stream and not os.path.samestat(os.stat(path), self._stream):
                 raise OSError("the program has redirected it")
-            writing.write(snapshot, path, **self._options)
+            writing.write(snapshot, path, source=self._source)
         except Exception as error:
             cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
             return f"the run was not saved to {path}: {cause}"

@@ -88,6 +88,11 @@ class Snapshot:
         peaks = [p.peak_bytes["device"] for p in self.processes if "device" in p.peak_bytes]
         return max(peaks, default=None)
 
+    @property
+    def under_run(self) -> bool:
+        """Whether `benchlib run` recorded it."""
+        return any(process.under_run for process in self.processes)
+
     def rows(self) -> list[dict[str, Any]]:
         """A plain dict for each account, ready for `pandas.DataFrame`."""
         return [_row(account) for account in self.accounts]

@@ -30,16 +30,21 @@ PART_OF_LINE, PART_OF_RUN = 0.1, 0.03
 _ESTIMATE = "Host times are sampled. The others are exact."
 _BRIEF = "Host times are sampled. For more: --view lines, --view calls, or an HTML page."
 _COARSE = "Host times are coarse: a function's row includes its short calls and its loops."
-_UNSAMPLED = "Host time was not sampled. Use benchlib run, or reset(sample=True)."
 
 
 def is_sampled(snapshot: Snapshot) -> bool:
     return any(call.host_ns is not None for call in snapshot.calls)
 
 
+def how_to_sample(snapshot: Snapshot) -> str:
+    return (
+        "leave out --no-sample" if snapshot.under_run else "use benchlib run, or reset(sample=True)"
+    )
+
+
 def _method(snapshot: Snapshot) -> str:
     if not is_sampled(snapshot):
-        return _UNSAMPLED
+        return f"Host time was not sampled. For that, {how_to_sample(snapshot)}."
     return _ESTIMATE if all(p.sampled_without_gil for p in snapshot.processes) else _COARSE
 
 

@@ -15,19 +15,22 @@ from benchlib.analysis.advisor.words import listed
 from benchlib.model import paths
 from benchlib.model.advice import Advice
 from benchlib.model.device import Device
+from benchlib.model.process import FailedThread, Process
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.source import Source, whole_line
 from benchlib.model.sums import grouped
 from benchlib.model.timeline import Blame, LineBlame
 from benchlib.model.units import count, duration, scaled, share
 from benchlib.render.accounts import unexplained_ns
-from benchlib.render.code import is_sampled
+from benchlib.render.code import how_to_sample, is_sampled
 from benchlib.render.text import place, visible
 from benchlib.render.verdict import verdict_sentences
 
 MAX_NAMED = 3
 
+_NO_ADVICE = f"No advice: no known change would gain {MATERIAL_SHARE:.0%} of this run."
 _UNTIMED_WAITS = "They may have been for the commands that were not timed."
+_LATE_START = "Commands count from the first reset(), capture() or block."
 _UNEXPLAINED_WAITS = (
     "Likely causes are the driver's own work, such as pinning memory, user events, extension "
     "functions, or a busy machine."
@@ -47,6 +50,7 @@ def notes(snapshot: Snapshot, assessment: Assessment | None = None) -> list[Note
     assessment = assessment or assess(snapshot)
     found = [
         *endings(snapshot),
+        *_failed_threads(snapshot),
         *(Note("caveat", visible(text)) for text in (*lacks(snapshot), *assessment.faults)),
         *(Note("wait", blame_sentence(b), b, _lines_of(b)) for b in largest_blames(snapshot)),
     ]
@@ -60,7 +64,17 @@ def notes(snapshot: Snapshot, assessment: Assessment | None = None) -> list[Note
         found.append(Note("startup", assessment.startup))
     for rank, change in enumerate(assessment.changes, 1):
         found.append(Note("change", f"{rank}. {visible(change.text)}", change, change.sources))
+    if assessment.verdict and not (assessment.changes or assessment.faults):
+        is_blind = assessment.verdict.bound == "host" and not is_sampled(snapshot)
+        how = f"To find the host's costly lines, {how_to_sample(snapshot)}."
+        if assessment.run or _has_advised_each(snapshot):
+            found.append(Note("change", how if is_blind else _NO_ADVICE))
     return found
+
+
+def _has_advised_each(snapshot: Snapshot) -> bool:
+    several = len(snapshot.processes) > 1
+    return several and all(p.advice == () and not p.cut_short for p in snapshot.processes)
 
 
 def lacks(snapshot: Snapshot) -> list[str]:
@@ -85,10 +99,22 @@ def endings(snapshot: Snapshot) -> Iterator[Note]:
         elif first.ended.startswith("SIG"):
             text = f"{who} {'were' if others else 'was'} stopped by {first.ended}."
         else:
-            where = f" at {place(first.error_at)}" if first.error_at else ""
-            message = f": {first.error}" if first.error else "."
-            text = f"{who} ended with {first.ended}{where}{message}"
+            text = _ended_with(who, first)
         yield Note("ending", visible(text), sources=[first.error_at])
+
+
+def _failed_threads(snapshot: Snapshot) -> Iterator[Note]:
+    threads = (thread for process in snapshot.processes for thread in process.failed_threads)
+    for first, *others in grouped(threads, attrgetter("ended", "error_at")).values():
+        who = f"The thread {first.name}" + f" and {count(len(others), 'other')}" * bool(others)
+        yield Note("ending", visible(_ended_with(who, first)), sources=[first.error_at])
+
+
+def _ended_with(who: str, failed: Process | FailedThread) -> str:
+    where = f" at {place(failed.error_at)}" if failed.error_at else ""
+    return f"{who} ended with {failed.ended}{where}" + (
+        f": {failed.error}" if failed.error else "."
+    )
 
 
 def _cut_short(snapshot: Snapshot) -> Iterator[str]:
@@ -117,9 +143,9 @@ def blind_spots(snapshot: Snapshot) -> Iterator[str]:
     coverage = snapshot.coverage
     unexplained = sum(unexplained_ns(account, root) for account in snapshot.accounts)
     if recorded and not coverage.total:
-        late = "Commands count from the first reset(), capture() or block."
+        late = "" if snapshot.under_run else _LATE_START
         if not any(process.cut_short for process in recorded):
-            yield f"No OpenCL command was seen. {unseen or late}"
+            yield f"No OpenCL command was seen. {unseen or late}".strip()
     else:
         is_explained = coverage.no_profiling or any(d.unconverted for d in snapshot.devices)
         if unexplained and not is_explained:
@@ -184,6 +210,7 @@ def caveats(snapshot: Snapshot) -> Iterator[str]:
     coverage = snapshot.coverage
     plain = sorted({q.name for d in snapshot.devices for q in d.queues if not q.profiling})
     queues = ", ".join(map(visible, plain[:MAX_NAMED])) + (", …" if plain[MAX_NAMED:] else "")
+    or_timeout = "" if snapshot.under_run else ", or raise timeout="
     for number, reason in (
         (
             coverage.no_profiling,
@@ -199,7 +226,7 @@ def caveats(snapshot: Snapshot) -> Iterator[str]:
             "not timed: too many were unfinished on one queue. Call queue.finish() now and then.",
         ),
         (coverage.failed, "failed on the device. Check the events in their wait_for lists."),
-        (coverage.pending, "still pending. Call queue.finish() first, or raise timeout=."),
+        (coverage.pending, f"still pending. Call queue.finish() first{or_timeout}."),
     ):
         if number:
             yield f"{count(number, 'command')} {reason}"

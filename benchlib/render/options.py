@@ -47,8 +47,7 @@ def add_no_source(parser: argparse.ArgumentParser) -> None:
         "--no-source",
         dest="source",
         action="store_false",
-        default=None,
-        help="leave the program's source code out of an HTML page",
+        help="leave the program's code, arguments and messages out of every file",
     )
 
 

@@ -6,11 +6,8 @@ import sys
 from contextlib import suppress
 from typing import Any, TextIO
 
-from benchlib.analysis.advisor.case import MATERIAL_SHARE
-from benchlib.analysis.advisor.ranking import assess
 from benchlib.model.snapshot import Snapshot
 from benchlib.render import notes
-from benchlib.render.code import is_sampled
 from benchlib.render.notes import Note
 from benchlib.render.report import MOST_ROWS, tables
 from benchlib.render.rows import Cell, Table, TableRow
@@ -19,8 +16,6 @@ from benchlib.render.text import emit
 from benchlib.runtime.background import no_collection
 
 SCREEN_LINES = 40
-_NO_ADVICE = f"No advice: no known change would gain {MATERIAL_SHARE:.0%} of this run."
-_SAMPLE = "To find the host's costly lines, use reset(sample=True), or benchlib run."
 
 
 def show(
@@ -55,11 +50,7 @@ def table(snapshot: Snapshot, sheet: Sheet = PLAIN, *, advice: bool = True, **op
         text = [line for each in found for line in (*lines(each, sheet), "")]
         text += (line for lack in notes.lacks(snapshot) for line in sheet.sentence(lack))
         return "\n".join(text).rstrip()
-    assessment = assess(snapshot)
-    said = notes.notes(snapshot, assessment)
-    if assessment.run and assessment.verdict and not (assessment.changes or assessment.faults):
-        is_blind = assessment.verdict.bound == "host" and not is_sampled(snapshot)
-        said.append(Note("change", _SAMPLE if is_blind else _NO_ADVICE))
+    said = notes.notes(snapshot)
     text = _page(snapshot, found, said, sheet)
     if len(snapshot) == 1 and options in ({}, {"view": "tree"}):
         for most in range(MOST_ROWS - 1, 1, -1):

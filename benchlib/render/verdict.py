@@ -12,6 +12,7 @@ from benchlib.analysis.critical_path.bounds import MAX_UNEXPLAINED, Verdict, par
 from benchlib.analysis.critical_path.threads import is_sampled
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.units import duration, share
+from benchlib.render.code import how_to_sample
 from benchlib.render.text import visible
 
 _NAMES = {
@@ -67,5 +68,5 @@ def _why_nothing_is_predicted(snapshot: Snapshot, fixed_ns: int) -> str:
         return f"No gain is predicted across a sleep of unknown cause at {duration(fixed_ns)}."
     return (
         f"No gain is predicted for the first {duration(fixed_ns)}, in which the main thread may "
-        "only have slept while others worked: reset(sample=True) tells."
+        f"only have slept while others worked. To tell, {how_to_sample(snapshot)}."
     )

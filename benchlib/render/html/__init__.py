@@ -15,6 +15,7 @@ from typing import Any
 from benchlib.analysis.advisor.ranking import assess
 from benchlib.analysis.operations import operations
 from benchlib.model.names import Names
+from benchlib.model.redaction import anonymous
 from benchlib.model.snapshot import Snapshot
 from benchlib.render.colours import GREY, looks
 from benchlib.render.html import charts, spans, tables
@@ -34,7 +35,8 @@ _STYLES = ("page", "tables", "charts", "change")
 
 @no_collection()
 def page(snapshot: Snapshot, source: bool = True) -> str:
-    """The page's HTML. Without `source`, it holds none of the program's text and reads no file."""
+    """The page's HTML. Without `source`, it holds no code, arguments or data, and reads no file."""
+    snapshot = snapshot if source else anonymous(snapshot)
     assessment = assess(snapshot)
     timeline = spans.timeline(snapshot, assessment)  # First, since the notes tell of its faults.
     said, found = notes(snapshot, assessment), tables.tables(snapshot, source)

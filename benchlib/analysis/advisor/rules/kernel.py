@@ -12,6 +12,7 @@ import attrs
 from benchlib.analysis.advisor import savings, topic, words
 from benchlib.analysis.advisor.case import Case
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
+from benchlib.model.redaction import WITHHELD
 from benchlib.model.units import count, duration
 
 PRECEDENCE = Precedence.UNEXPLAINED
@@ -41,4 +42,5 @@ def _program(case: Case) -> str:
     files = {os.path.basename(line.file) for line in case.snapshot.lines}
     if os.path.basename(script) not in files - {"__main__.py", ""}:
         return "PROGRAM"
-    return shlex.join([script, *arguments]) if len(" ".join(arguments)) < 30 else f"{script} …"
+    is_whole = len(" ".join(arguments)) < 30 and arguments != [WITHHELD]
+    return shlex.join([script, *arguments]) if is_whole else f"{script} {WITHHELD}"

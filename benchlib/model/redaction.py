@@ -1,0 +1,71 @@
+"""Takes what may be private out of a run's processes: messages, arguments and the machine."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import shlex
+
+import attrs
+
+from benchlib.model.frozen import FrozenDict
+from benchlib.model.process import Process
+from benchlib.model.snapshot import Snapshot
+
+WITHHELD = "…"
+"""Stands for a program's arguments."""
+OPENCL_STATUS = r"cl[A-Z]\w+ failed: [A-Z_]+"
+"""How the message of an error of pyopencl's begins."""
+
+_STATUS = re.compile(rf"{OPENCL_STATUS}(, in line \d+)?")
+_WITH_COMPILERS_ERROR = re.compile(rf"{OPENCL_STATUS}(, in line \d+: .*)?")
+_DIGEST = re.compile("#[0-9a-f]{8}")
+
+
+def without_data(snapshot: Snapshot) -> Snapshot:
+    """Of exceptions' messages, which can quote data, it keeps only what OpenCL's driver said."""
+    processes = (_with_messages(each, _WITH_COMPILERS_ERROR) for each in snapshot.processes)
+    return attrs.evolve(snapshot, processes=tuple(processes))
+
+
+def anonymous(snapshot: Snapshot) -> Snapshot:
+    """Nor does it keep the compiler's errors, the arguments, or the names of hosts and jobs."""
+    return attrs.evolve(snapshot, processes=tuple(map(_anonymous, snapshot.processes)))
+
+
+def disguised(name: str) -> str:
+    """A stand-in that is equal for equal names, so that runs can still be merged."""
+    if not name or _DIGEST.fullmatch(name):
+        return name
+    return "#" + hashlib.sha256(name.encode(errors="backslashreplace")).hexdigest()[:8]
+
+
+def _with_messages(process: Process, allowed: re.Pattern[str]) -> Process:
+    def kept(message: str | None) -> str | None:
+        return found[0] if (found := allowed.match(message or "")) else None
+
+    threads = (attrs.evolve(each, error=kept(each.error)) for each in process.failed_threads)
+    return attrs.evolve(process, error=kept(process.error), failed_threads=tuple(threads))
+
+
+def _anonymous(process: Process) -> Process:
+    path, *arguments = process.argv or ("",)
+    script, run = os.path.basename(path), process.run
+    argv = (script, WITHHELD)[: len(process.argv)]
+
+    def reworded(change: str) -> str:
+        """Advice can give the command line."""
+        if arguments:
+            change = change.replace(shlex.join(process.argv), f"{script} {WITHHELD}")
+        return change.replace(path, script)
+
+    advice = process.advice and [attrs.evolve(a, change=reworded(a.change)) for a in process.advice]
+    return attrs.evolve(
+        _with_messages(process, _STATUS),
+        host=disguised(process.host),
+        argv=argv,
+        run=run and attrs.evolve(run, command=" ".join(argv), job=disguised(run.job)),
+        advice=None if advice is None else tuple(advice),
+        file_digests=FrozenDict(),
+    )
