@@ -16,7 +16,7 @@ from benchlib.model.timeline import Block, Command, Track, Wait
 from benchlib.render import layout, notes
 from benchlib.render.family import Placed, axes
 from benchlib.render.layout import Compilation, History, Panel, Span, Stretch
-from benchlib.render.legend import title
+from benchlib.render.legend import bound_label, title
 from benchlib.render.text import visible
 
 T = TypeVar("T")
@@ -229,7 +229,7 @@ def _compilation(item: Compilation) -> Event:
 
 
 def _stretch(span: Span[Stretch]) -> Event:
-    bound, name, _, _ = span.item
+    bound, name = bound_label(span.item.bound), span.item.name
     return _slice("critical path", f"{bound}: {name}" if name else bound)
 
 

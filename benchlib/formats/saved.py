@@ -159,6 +159,8 @@ def _check_timeline(snapshot: Snapshot) -> None:
                 raise fault(table, "device", i, "is not the index of a device")
             if command.queue >= len(snapshot.devices[command.device].queues):
                 raise fault(table, "queue", i, "is not the index of one of its device's queues")
+    moments = [ns for call in timeline.in_mpi for ns in call]
+    _require(moments == sorted(moments), "should be in order, and apart", "timeline", "in_mpi")
     for i, join in enumerate(timeline.joins):
         if join.end_ns < join.start_ns:
             raise fault("joins", "end_ns", i, "is before its start")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Callable, Iterator, Sequence
+from struct import iter_unpack
 from typing import NamedTuple
 
 from benchlib.runtime import compiled, threads
@@ -33,6 +34,15 @@ def totals() -> Iterator[Calls]:
         frames = caller.frames if caller else ()
         main = caller is None or caller.thread == threads.main.ident
         yield Calls(account, frames, main, function, calls, ns, array("q", samples))
+
+
+def stays(since_ns: int, until_ns: int) -> list[tuple[int, int]]:
+    """When the main thread was in its latest calls, counting from `since_ns`."""
+    return sorted(
+        (max(start - since_ns, 0), min(end, until_ns) - since_ns)
+        for thread, start, end in iter_unpack("Qqq", _native.mpi_stays() if _native else b"")
+        if thread == threads.main.ident and end > since_ns and start < until_ns
+    )
 
 
 def forget(is_over: Callable[[int], bool]) -> None:

@@ -244,6 +244,8 @@ class Timeline:
     """When another `Benchmark` first got a command, after this one's first."""
     call_overhead_ns: int = optional(0)
     """An estimate of the host time that benchlib added to each command, wait and `ObjectCall`."""
+    in_mpi: tuple[tuple[int, int], ...] = optional(())
+    """The start and end of the main thread's latest calls of MPI."""
 
 
 _BLAMED = "account", "name", "enqueued_in", "warmup"

@@ -11,6 +11,7 @@ import attrs
 
 from benchlib.accounts.reading import Reading
 from benchlib.accounts.totals import ENDED_BLOCK, by_number
+from benchlib.intercept import mpi
 from benchlib.intercept.attach import live_buffers
 from benchlib.intercept.columns import fill
 from benchlib.intercept.records import (
@@ -75,6 +76,7 @@ def timeline(reading: Reading, activity: Activity, now: int, timed: int, keep: b
             buffers=tuple(Buffer(*each) for each in sorted(live_buffers()) if each[0] in used),
             elsewhere_ns=activity.elsewhere_ns and activity.elsewhere_ns - zero,
             call_overhead_ns=overhead.per_call_ns(reading.tree),
+            in_mpi=tuple(mpi.stays(zero, now)[-limit:] if limit else ()),
             joins=recording.samples.sleeps.joins(now) if recording.samples else (),
         )
     ended = sum(account.ended for account in list(reading.tree.accounts.values()))

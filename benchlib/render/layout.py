@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from bisect import bisect
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from heapq import heappop, heappush
 from itertools import pairwise
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Generic, NamedTuple, TypeVar
 
 import attrs
@@ -143,7 +143,8 @@ def queues_cut_ns(snapshot: Snapshot, panel: Panel) -> dict[tuple[int, int], int
 def sleeps(snapshot: Snapshot) -> dict[Track, list[Span[str]]]:
     """When threads waited, but not for OpenCL, and for whom if that is known."""
     timeline, found = snapshot.timeline, defaultdict(list)
-    if not (joins := [join for join in find_sleeps(snapshot) if join.end_ns > join.start_ns]):
+    joins = [join for join in find_sleeps(snapshot) if join.end_ns > join.start_ns]
+    if not (joins or timeline.in_mpi):
         return {}
     stays: tuple[Block | Wait, ...] = (*timeline.blocks, *timeline.waits, *timeline.builds)
     of_threads = sorted((s for s in stays if not s.track.task), key=attrgetter("start_ns"))
@@ -162,6 +163,9 @@ def sleeps(snapshot: Snapshot) -> dict[Track, list[Span[str]]]:
                 waker = track_at(join.wakers[0], join.end_ns)
                 cause = waker.name if waker else "another thread"
             found[track].append(Span(join.start_ns, join.end_ns, cause))
+    for start_ns, end_ns in timeline.in_mpi if main is not None else ():
+        if track := track_at(main or 0, end_ns):
+            found[track].append(Span(start_ns, end_ns, "MPI"))
     return found
 
 
@@ -181,7 +185,7 @@ class CriticalPath:
     _command_ends: set[tuple[str, int]]
 
     @classmethod
-    def of(cls, run: Graph) -> CriticalPath:
+    def of(cls, run: Graph, snapshot: Snapshot) -> CriticalPath:
         subjects, moments, command_ends = run.subjects, run.moments, set()
         stretches = [Stretch(bound_of(s), s.name, s.account, s.source) for s in subjects]
         spans: list[Span[Stretch]] = []  # From the end backwards.
@@ -196,7 +200,7 @@ class CriticalPath:
                     spans[-1].start_ns = start
                 elif start < end:
                     spans.append(Span(start, end, stretches[subject]))
-        return cls(spans[::-1], command_ends)
+        return cls(list(_with_mpi(spans[::-1], snapshot)), command_ends)
 
     def holds(self, command: Command, end_ns: int) -> bool:
         return (command.name, end_ns) in self._command_ends
@@ -204,7 +208,32 @@ class CriticalPath:
 
 def critical_path(snapshot: Snapshot) -> CriticalPath | None:
     used_device = snapshot.timeline.commands or snapshot.timeline.waits
-    return CriticalPath.of(build(snapshot)) if used_device and has_graph(snapshot) else None
+    has_path = used_device and has_graph(snapshot)
+    return CriticalPath.of(build(snapshot), snapshot) if has_path else None
+
+
+def _with_mpi(path: list[Span[Stretch]], snapshot: Snapshot) -> Iterator[Span[Stretch]]:
+    """Cuts the calls of MPI out of the host's work, which the graph takes them for."""
+    calls, in_mpi = snapshot.timeline.in_mpi, Stretch("ranks", "", "", None)
+    missing_ns = sum(a.mpi_ns for a in snapshot.accounts) - sum(end - start for start, end in calls)
+    unknown_until_ns = 0
+    if 100 * missing_ns > (snapshot.elapsed_ns or 0):
+        unknown_until_ns = calls[0][0] if calls else snapshot.elapsed_ns or 0
+    for span in path:
+        if span.item.bound != "host":
+            yield span
+            continue
+        reached_ns = span.start_ns
+        host = span.item._replace(name="or MPI") if reached_ns < unknown_until_ns else span.item
+        first = bisect(calls, reached_ns, key=itemgetter(1))
+        for start_ns, end_ns in calls[first : bisect(calls, (span.end_ns,))]:
+            if start_ns > reached_ns:
+                yield Span(reached_ns, start_ns, host)
+            start_ns, reached_ns = max(start_ns, reached_ns), min(end_ns, span.end_ns)
+            yield Span(start_ns, reached_ns, in_mpi)
+            host = span.item
+        if reached_ns < span.end_ns:
+            yield Span(reached_ns, span.end_ns, host)
 
 
 class History(NamedTuple):

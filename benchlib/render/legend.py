@@ -10,6 +10,10 @@ from benchlib.model.units import count
 from benchlib.render.text import visible
 
 
+def bound_label(bound: str) -> str:
+    return "MPI" if bound == "ranks" else bound
+
+
 def title(snapshot: Snapshot) -> str:
     """The program, and which of its processes this is."""
     processes = in_order(snapshot.processes)

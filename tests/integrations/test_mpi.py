@@ -123,6 +123,8 @@ def test_time_in_each_kind_of_call_is_measured_and_the_late_rank_named(mpiexec, 
         barriers = [line for line in job.mpi.lines if text(line.source) == "comm.Barrier()"]
         assert [line.calls for line in barriers] == [12]
         assert sum(line.mpi_ns for line in job.lines) == sum(a.mpi_ns for a in job.accounts)
+        own = benchlib.load(tmp_path / "rank2.json")
+        assert sum(end - start for start, end in own.timeline.in_mpi) == own.mpi.ranks[0].mpi_ns
         with attempt:
             assert float(shares.pop("poll")) > 0.05  # A busy machine can stop it between two polls.
             assert min(map(float, shares.values())) > 0.6

@@ -208,6 +208,25 @@ def test_the_critical_path_gets_a_row_and_dims_the_commands_that_are_off_it(show
     assert colour(tab, 2, 30) == JACOBI
 
 
+def test_waiting_in_mpi_is_no_host_work_on_the_critical_path_or_on_its_thread(show):
+    def path(snapshot):
+        tab = show(snapshot)
+        tab.click("#path")
+        titles = "timelines[0].lanes[0].spans.map((span) => describeSpan(span).slice(0, 2))"
+        return tab, [(title.partition(": ")[2], when) for title, when in tab.evaluate(titles)]
+
+    rank = with_account(unedited_run(), "", mpi_ns=200 * MS)
+    assert path(rank)[1][-1] == ("host or MPI", "280.0 ms, from 720.0 ms")
+    tab, stretches = path(with_timeline(rank, in_mpi=((750 * MS, 950 * MS),)))
+    assert stretches[-3:] == [
+        ("host", "30.0 ms, from 720.0 ms"),
+        ("MPI", "200.0 ms, from 750.0 ms"),
+        ("host", "50.0 ms, from 950.0 ms"),
+    ]
+    tab.click("canvas", position=point(tab, 1, 800))
+    assert details(tab)[0] == "Waiting for MPI"
+
+
 @pytest.mark.parametrize(
     ("change", "lit", "view"),
     [

@@ -59,7 +59,7 @@ def test_an_empty_run_has_no_panel():
 def test_the_critical_path_is_split_as_the_verdict_is():
     snapshot = unedited_run()
     times = Counter()
-    for span in CriticalPath.of(graph.build(snapshot)).spans:
+    for span in CriticalPath.of(graph.build(snapshot), snapshot).spans:
         times[span.item.bound] += span.end_ns - span.start_ns
     shares = {bound: times[bound] / snapshot.elapsed_ns for bound in bounds.BOUNDS}
     assert shares == bounds.verdict(snapshot).shares
@@ -71,10 +71,8 @@ def test_the_critical_path_has_no_gap_or_overlap_even_if_commands_precede_their_
         command("k", start * MS, (start + length + 1) * MS, queue=int(queue), called=called * MS)
         for called, start, length, queue in launches
     ]
-    built = graph.build(
-        run(commands, waits=[Wait("", "finish", 51 * MS, 120 * MS, MAIN, queue=(0, 0))])
-    )
-    spans = CriticalPath.of(built).spans
+    snapshot = run(commands, waits=[Wait("", "finish", 51 * MS, 120 * MS, MAIN, queue=(0, 0))])
+    spans = CriticalPath.of(graph.build(snapshot), snapshot).spans
     assert (spans[0].start_ns, spans[-1].end_ns) == (0, 120 * MS)
     assert all(a.start_ns < a.end_ns == b.start_ns for a, b in pairwise(spans))
 

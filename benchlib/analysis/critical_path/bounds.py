@@ -80,7 +80,7 @@ def by_bound(snapshot: Snapshot) -> FrozenDict[str, int]:
     kept_ns = sum(wait.unexplained_ns for wait in snapshot.timeline.waits)
     times[UNEXPLAINED] = max(min(in_table_ns, kept_ns, latency_ns), 0)
     times["launches"] = latency_ns - times[UNEXPLAINED]
-    # The timeline has no calls of MPI, so the graph takes them for host work.
+    # The graph takes calls of MPI for host work.
     mpi_ns = sum(account.mpi_ns for account in snapshot.accounts)
     mpi_ns = min(mpi_ns * times.total() // (snapshot.elapsed_ns or 1), times["host"])
     times.update(ranks=mpi_ns, host=-mpi_ns)

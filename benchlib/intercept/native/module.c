@@ -156,6 +156,14 @@ static PyObject *mpi_totals(PyObject *self, PyObject *unused) {
     return list;
 }
 
+static PyObject *mpi_stays(PyObject *self, PyObject *unused) {
+    pthread_mutex_lock(&lock);
+    Py_ssize_t size = Py_MIN(stay_count, MAX_STAYS) * sizeof *stays;
+    PyObject *bytes = PyBytes_FromStringAndSize((const char *)stays, size);
+    pthread_mutex_unlock(&lock);
+    return bytes;
+}
+
 static PyObject *forget_mpi(PyObject *self, PyObject *account) {
     forget_totals(PyLong_AsLongLong(account));
     Py_RETURN_NONE;
@@ -263,6 +271,7 @@ static PyMethodDef functions[] = {
     {"forget_mpi", forget_mpi, METH_O, NULL},
     {"is_waiting", export_is_waiting, METH_NOARGS, NULL},
     {"live_buffers", live_buffers, METH_NOARGS, NULL},
+    {"mpi_stays", mpi_stays, METH_NOARGS, NULL},
     {"mpi_totals", mpi_totals, METH_NOARGS, NULL},
     {"own_thread", own_thread, METH_VARARGS, NULL},
     {"peek", peek, METH_NOARGS, NULL},

@@ -36,6 +36,7 @@
 enum {
     MAX_CALLERS = 4096, /* Later ones are pooled by account. */
     SAMPLES = 32,
+    MAX_STAYS = 16384,
     POLL_GAP_NS = 5000, /* A loop that polls again this soon does nothing else. */
 };
 
@@ -56,7 +57,14 @@ typedef struct Totals {
     i64 samples[SAMPLES];
 } Totals;
 
+/* When a thread was in MPI. */
+typedef struct {
+    i64 thread, start, end;
+} Stay;
+
 /* Under `lock`. */
+static Stay stays[MAX_STAYS]; /* The latest, as a ring. */
+static u64 stay_count;
 static Totals *all_totals;
 static Table by_key;
 static int caller_count;
@@ -98,6 +106,14 @@ static void add_sample(Totals *totals, i64 ns) {
     if (place < SAMPLES) totals->samples[place] = ns;
 }
 
+/* Returns the stay's number. A poll that goes on from the last one lengthens its stay. */
+static u64 begin_stay(i64 thread, i64 start) {
+    Stay *last = &stays[(stay_count - 1) % MAX_STAYS];
+    if (stay_count && last->thread == thread && last->end == start) last->end = INT64_MAX;
+    else stays[stay_count++ % MAX_STAYS] = (Stay){thread, start, INT64_MAX};
+    return stay_count - 1;
+}
+
 /* All arguments are integers or pointers, as in opencl.h, and MPI_Sendrecv has the most. Words past
  * a function's last argument are passed on and never looked at. */
 static word timed(const Import *import, EACH_12(PARAMETER)) {
@@ -115,6 +131,7 @@ static word timed(const Import *import, EACH_12(PARAMETER)) {
     if (totals == last_totals && start < thread->in_mpi_until)
         start = thread->in_mpi_until - POLL_GAP_NS;
     if (totals) totals->open++, totals->ns -= start;
+    u64 stay = totals ? begin_stay(thread->ident, start) : 0;
     pthread_mutex_unlock(&lock);
     if (totals == NULL) return INVOKE(import->target, 12, ARGUMENT);
 
@@ -128,6 +145,7 @@ static word timed(const Import *import, EACH_12(PARAMETER)) {
     totals->open--, totals->ns += end;
     thread->waited_ns += end - start;
     add_sample(totals, end - start);
+    if (stay_count - stay <= MAX_STAYS) stays[stay % MAX_STAYS].end = end;
     pthread_mutex_unlock(&lock);
     return result;
 }

@@ -32,6 +32,11 @@ function enqueuedBy({ account, at }) {
   return account || at ? `enqueued ${account ? "in" : "at"} ${whereIs({ account, at })}` : "";
 }
 
+// As in legend.py. Host work has a name where it may have been something else.
+function boundLabel({ bound, name }) {
+  return { ranks: "MPI", host: name ? `host ${name}` : bound }[bound] ?? bound;
+}
+
 function describeSpan(span, mostCauses = Infinity) {
   const { type, name, bound, critical, details } = span.what;
   const when = `${duration(span.end - span.start)}, from ${duration(span.start)}`;
@@ -44,7 +49,11 @@ function describeSpan(span, mostCauses = Infinity) {
     case "sample":
       return [span.what.at, `A sample found it at work, at ${duration(span.start)}`];
     case "path":
-      return [`Critical path: ${bound}`, when, name && `${name}, ${whereIs(span.what)}`];
+      return [
+        `Critical path: ${boundLabel(span.what)}`,
+        when,
+        name && bound !== "host" && `${name}, ${whereIs(span.what)}`,
+      ];
     case "compiling":
       return [name ? `The driver compiled ${name}` : "Building", when, whereIs(span.what)];
     case "wait":

@@ -10,7 +10,8 @@ function showLegend(pathShown) {
   }
   if (pathShown) {
     const bounds = BOUNDS.filter((bound) => kinds.some((what) => what.bound === bound));
-    entries.push("On the critical path:", ...bounds.map((one) => entry(`var(--${one})`, one)));
+    const entryOf = (bound) => entry(`var(--${bound})`, boundLabel({ bound }));
+    entries.push("On the critical path:", ...bounds.map(entryOf));
   }
   fill(byId("legend"), entries);
 }

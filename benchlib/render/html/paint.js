@@ -4,7 +4,7 @@ const AXIS_HEIGHT = 24;
 const DIMMED = 0.16;
 const FEW = 200; // Up to this many spans in a lane are each drawn, at least a pixel wide.
 const SHORTEST_POOL = 4; // A lone span must still show, however short it is.
-const WAITING = ["unexplained", "asleep", "processes"];
+const WAITING = ["unexplained", "asleep", "processes", "ranks"];
 const BOUNDS = ["kernels", "transfers", "compiling", "launches", "host", ...WAITING];
 const HOLLOW = ["wait", "compiling", "asleep"]; // Spans in which the program does no work.
 const THEME_COLOURS = "card veil text faint rule band block chosen cut warning".split(" ");
@@ -186,7 +186,7 @@ class Painter {
       wait: "waiting",
       compiling: name ? "compiling" : "building",
       asleep: name ? `waiting for ${name}` : "asleep",
-      path: bound,
+      path: boundLabel({ bound, name }),
     }[type];
     const labels = words ? [words] : [name, name.split("/").at(-1)];
     // Less of a name than this says nothing.

@@ -55,7 +55,7 @@ def timeline(snapshot: Snapshot, assessment: Assessment) -> dict[str, Any]:
     for axis in axes(snapshot):
         drawn = []
         for placed in axis:
-            path = CriticalPath.of(assessment.run) if assessment.run else None
+            path = CriticalPath.of(assessment.run, snapshot) if assessment.run else None
             if placed.label:
                 with assessment.attempt("a critical path"):
                     path = layout.critical_path(placed.snapshot)

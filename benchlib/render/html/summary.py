@@ -11,7 +11,7 @@ from benchlib.model.advice import Advice
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.units import count, share
 from benchlib.render import family, notes
-from benchlib.render.legend import title
+from benchlib.render.legend import bound_label, title
 from benchlib.render.notes import Note
 from benchlib.render.text import visible
 
@@ -73,7 +73,7 @@ def _bounds(verdict: Verdict | None) -> Iterator[str]:
     if verdict and verdict.unexplained <= MAX_UNEXPLAINED:
         for bound, part in parts(verdict).items():
             if part > 0:
-                label = escape(f"{bound} {share(part, 1)}")
+                label = escape(f"{bound_label(bound)} {share(part, 1)}")
                 style = f"--part:{100 * part:.2f};--fill:var(--{bound})"
                 yield f'<li style="{style}" title="{label}">{label}</li>'
 
