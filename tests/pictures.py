@@ -155,7 +155,7 @@ def unused():
 """
 
 
-def unedited_run(file="solver.py"):
+def unedited_run(file="solver.py", ran=PROGRAM):
     """1 s of PROGRAM, which has no blocks: a build, two launches, a wait for them, host work."""
     file, text = str(file), [line.strip() for line in PROGRAM.splitlines()]
     launched, waited = Source(file, 5), Source(file, 11)
@@ -171,7 +171,7 @@ def unedited_run(file="solver.py"):
     (operation,) = root.operations
     root = attrs.evolve(root, operations=(attrs.evolve(operation, sources={launched: 2}),))
     jacobi = {"operations": (Enqueued("jacobi", "kernel", 2, 2, 400 * MS),)}
-    ran = FrozenDict({file: texts.digest(PROGRAM)})
+    digests = FrozenDict({file: texts.digest(ran)})
     blocked = {"wait_ns": 410 * MS, "build_ns": 290 * MS}
 
     def call(path, line, ms, **figures):
@@ -182,7 +182,7 @@ def unedited_run(file="solver.py"):
 
     return attrs.evolve(
         snapshot,
-        processes=(attrs.evolve(snapshot.processes[0], elapsed_ns=1000 * MS, file_digests=ran),),
+        processes=with_process(snapshot, elapsed_ns=1000 * MS, file_digests=digests).processes,
         accounts=grow_tree([root]),
         timeline=attrs.evolve(snapshot.timeline, builds=(build,)),
         line_blames=(LineBlame(*attrs.astuple(blame), waited, launched, 24),),

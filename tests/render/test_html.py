@@ -254,10 +254,9 @@ def test_the_source_has_each_lines_figures_beside_it(show, program):
 
 
 def test_lines_far_from_any_cost_start_folded(show, tmp_path):
-    (tmp_path / "solver.py").write_text(
-        PROGRAM.replace("\n\ndef unused", "\n    pass" * 20 + "\ndef u")
-    )
-    tab = show(unedited_run(tmp_path / "solver.py"))
+    longer = PROGRAM.replace("\n\ndef unused", "\n    pass" * 20 + "\ndef u")
+    (tmp_path / "solver.py").write_text(longer)
+    tab = show(unedited_run(tmp_path / "solver.py", longer))
     assert texts(tab, "#source code").count("    pass") == 2
     tab.click("#source >> text=15 to 32")
     assert texts(tab, "#source code").count("    pass") == 20
