@@ -11,11 +11,12 @@ from typing import Any, TypeVar
 from benchlib.analysis.compare.members import members_of
 from benchlib.model import paths
 from benchlib.model.errors import BenchlibError
+from benchlib.model.history import History
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.timeline import Block, Command, Track, Wait
 from benchlib.render import layout, notes
 from benchlib.render.family import Placed, axes
-from benchlib.render.layout import Compilation, History, Panel, Span, Stretch
+from benchlib.render.layout import MAX_HISTORIES, Compilation, Panel, Span, Stretch
 from benchlib.render.legend import bound_label, title
 from benchlib.render.text import visible
 
@@ -76,7 +77,7 @@ class _Trace:
         self._queues = {key: layout.with_warmups(row) for key, row in panel.queues.items()}
 
         self._path = layout.critical_path(snapshot) if panel.on_host_clock else None
-        self._histories = layout.histories(snapshot) if panel.on_host_clock else []
+        self._histories = layout.histories(snapshot)[:MAX_HISTORIES] if panel.on_host_clock else []
         self._cuts = _cuts(snapshot, panel) if panel.on_host_clock else []
         self._life = placed.life if panel.on_host_clock else []
         rows: list[Sequence[Span[object]]] = [*self._threads.values(), *self._queues.values()]
@@ -124,7 +125,8 @@ class _Trace:
 
     def _counter(self, pid: int, history: History) -> Iterator[Event]:
         """A window without calls has no time per call, so the counter keeps its last value."""
-        series, time = history.series, "wall" if history.operation is None else "device"
+        series = history.series
+        time = "wall" if history.of_steps or history.operation is None else "device"
         name = visible(f"{history.label}: {time} time per call,")  # Perfetto adds the unit.
         for window, (calls, ns) in enumerate(zip(series.counts, series.totals_ns, strict=True)):
             if calls:

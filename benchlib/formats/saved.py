@@ -57,6 +57,7 @@ def read(document: dict[str, Any], timeline: bool = True) -> Snapshot:
 def _snapshot(document: object) -> Snapshot:
     snapshot: Snapshot = from_json(Snapshot, document)
     _check_accounts(snapshot)
+    _check_processes(snapshot)
     _check_devices(snapshot)
     _check_timeline(snapshot)
     depth_first = sorted(snapshot.accounts, key=lambda account: paths.split(account.path))
@@ -103,6 +104,12 @@ def _check_accounts(snapshot: Snapshot) -> None:
                 _check_distribution(variant.durations, *at, "operations", j, "variants", k)
             counted = operation.durations.count == operation.coverage.timed
             _require(counted, "should have one sample for each timed command", *where)
+
+
+def _check_processes(snapshot: Snapshot) -> None:
+    for i, process in enumerate(snapshot.processes):
+        for j, history in enumerate(process.growing):
+            _check_series(history.series, "processes", i, "growing", j, "series")
 
 
 def _check_series(series: Series, *at: str | int) -> None:

@@ -6,6 +6,7 @@ import attrs
 
 from benchlib.model.advice import Advice
 from benchlib.model.frozen import FrozenDict
+from benchlib.model.history import History
 from benchlib.model.optional import optional
 from benchlib.model.run import Run
 from benchlib.model.source import Source
@@ -95,6 +96,8 @@ class Process:
     failed_threads: tuple[FailedThread, ...] = optional(())
     file_digests: FrozenDict[str, str] = optional(FrozenDict())
     """Of the text that ran, for each file whose lines have text."""
+    growing: tuple[History, ...] = optional(())
+    """In a merged snapshot, this process's own costs per call that grow."""
     under_run: bool = optional(False)
     """Whether `benchlib run` recorded it, from its start."""
 

@@ -7,8 +7,11 @@ from itertools import pairwise
 
 import attrs
 
+from benchlib.analysis.advisor.case import MATERIAL_NS, MATERIAL_SHARE
 from benchlib.analysis.advisor.words import sizes
+from benchlib.analysis.compare.labels import labels
 from benchlib.analysis.operations import operations
+from benchlib.analysis.trends import Trend
 from benchlib.analysis.trends import trends as find_trends
 from benchlib.model import paths
 from benchlib.model.account import Operation, Variant, pool_variants
@@ -17,9 +20,9 @@ from benchlib.model.units import count
 from benchlib.render.rows import Cell, Table, TableRow, cells, number, time
 from benchlib.render.text import visible
 
-MATERIAL_SHARE = 0.05
-VARIANTS_DIFFER = 1.5
-"""The factor between the median times of two variants, from which they are shown."""
+STEEP_FACTOR = 3
+FAR_APART, APART = 1.5, 1.1
+"""Factors between the median times of two variants. The second counts only beyond their noise."""
 
 _BARS = "▁▂▃▄▅▆▇█"
 _TREND_CELLS = 16
@@ -56,14 +59,15 @@ def variants(snapshot: Snapshot, most: int | None) -> Table:
         if most:
             everyone = pool_variants(attrs.evolve(v, program=None) for v in everyone)
             shown = tuple(v for v in everyone if v.count > 1)[: max(most - len(rows), 0)]
-        medians = [variant.durations.median_ns or 0 for variant in shown]
-        if (
-            medians
-            and operation.device_ns >= floor
-            and max(medians) > VARIANTS_DIFFER * min(medians)
-        ):
+        if shown[1:] and (not most or (operation.device_ns >= floor and _differ(shown))):
             rows += _variant_rows(operation, shown, everyone)
     return Table.of("kernel, by variant", ("calls", "median", "device"), rows)
+
+
+def _differ(variants: tuple[Variant, ...]) -> bool:
+    fast, *_, slow = sorted((v.durations for v in variants), key=lambda d: d.median_ns or 0)
+    is_noisy = (fast.quantile_ns(0.75) or 0) >= (slow.quantile_ns(0.25) or 0)
+    return (slow.median_ns or 0) > (FAR_APART if is_noisy else APART) * (fast.median_ns or 0)
 
 
 def _variant_rows(
@@ -102,19 +106,25 @@ def _variant_label(variant: Variant, everyone: tuple[Variant, ...]) -> str:
 
 
 def trends(snapshot: Snapshot, most: int) -> Table:
-    """Costs per call that grow, by a material share of the run."""
-    floor, rows = MATERIAL_SHARE * (snapshot.elapsed_ns or 0), []
-    for trend in sorted(find_trends(snapshot), key=lambda trend: -trend.excess_ns):
-        if trend.factor > 1 and trend.excess_ns >= floor:
-            path, operation = trend.account.path, trend.operation
-            label = paths.within(operation.name, path) if operation else paths.label(path)
+    """Costs per call that grow: by a material share of the run, or steeply, as they will matter."""
+    rows = []
+    for trend in find_trends(snapshot):
+        floor_ns = MATERIAL_SHARE * (snapshot.elapsed_ns or 0)
+        if trend.factor >= STEEP_FACTOR:
+            floor_ns = min(floor_ns, max(floor_ns / 10, MATERIAL_NS))
+        if trend.excess_ns >= floor_ns:
             figures = cells(
                 trend=Cell(sparkline(trend.costs_ns)),
                 early=time(trend.early_ns),
                 late=time(trend.late_ns),
             )
-            rows.append(TableRow(visible(label), figures, account=path))
+            rows.append(TableRow(trend_label(snapshot, trend), figures))
     return Table.of("cost per call", ("trend", "early", "late"), rows[:most])
+
+
+def trend_label(snapshot: Snapshot, trend: Trend) -> str:
+    whose = f" ({labels(snapshot)[trend.process.id]})" if trend.process else ""
+    return visible(trend.history.label + whose)
 
 
 def sparkline(values: tuple[float, ...]) -> str:

@@ -12,11 +12,12 @@ from typing import Generic, NamedTuple, TypeVar
 
 import attrs
 
+from benchlib.analysis import trends
 from benchlib.analysis.critical_path.bounds import bound_of
 from benchlib.analysis.critical_path.graph import Graph, build, has_graph
 from benchlib.analysis.critical_path.sleeps import sleeps as find_sleeps
-from benchlib.model import paths
 from benchlib.model.device import Clock
+from benchlib.model.history import History
 from benchlib.model.series import Series
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.source import Source
@@ -236,25 +237,20 @@ def _with_mpi(path: list[Span[Stretch]], snapshot: Snapshot) -> Iterator[Span[St
             yield Span(reached_ns, span.end_ns, host)
 
 
-class History(NamedTuple):
-    """The wall time of an account over the whole run, or the device time of an operation."""
+def histories(snapshot: Snapshot) -> list[History]:
+    """The costs to draw over the run, of those at work in more than one window.
 
-    account: str
-    operation: str | None
-    series: Series
+    Those that grow come first, then the steps of loops that have no account, then the costliest.
+    """
+    growing = [trend.history for trend in trends.trends(snapshot)]
+    loops = [each for each in trends.steps(snapshot) if not _lasts(snapshot[each.account].series)]
+    lasting = (history for history in trends.histories(snapshot) if _lasts(history.series))
+    costliest = sorted(lasting, key=lambda history: -sum(history.series.totals_ns))
+    return list(dict.fromkeys([*growing, *loops, *costliest]))
 
-    @property
-    def label(self) -> str:
-        account, name = self.account, self.operation
-        return paths.label(account) if name is None else paths.within(name, account)
 
-
-def histories(snapshot: Snapshot, most: int | None = MAX_HISTORIES) -> list[History]:
-    """The costliest accounts and operations, of those at work in more than one window."""
-    found = [History(account.path, None, account.series) for account in snapshot.accounts]
-    found += [History(a.path, op.name, op.series) for a in snapshot.accounts for op in a.operations]
-    lasting = (history for history in found if sum(map(bool, history.series.totals_ns)) > 1)
-    return sorted(lasting, key=lambda history: -sum(history.series.totals_ns))[:most]
+def _lasts(series: Series) -> bool:
+    return sum(map(bool, series.totals_ns)) > 1
 
 
 def why_empty(snapshot: Snapshot) -> str:

@@ -54,7 +54,7 @@ function histogram({ name, summary, usual, bins, ends }) {
 
 function showSeries({ windowNs, strips, leftOut }) {
   byId("no-strips").textContent = leftOut
-    ? `These are the ${strips.length} with the most time. ${grouped(leftOut)} more are left out.`
+    ? `These ${strips.length} grow or have the most time. ${grouped(leftOut)} more are left out.`
     : "";
   const endNs = largest([data.elapsedNs, ...strips.map((one) => one.windows.length * windowNs)]);
   let limit = FIRST_CHARTS;

@@ -6,15 +6,17 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import Any
 
-from benchlib.analysis import limits, trends
+from benchlib.analysis import limits
+from benchlib.analysis.trends import Trend, trends
 from benchlib.model import paths
 from benchlib.model.account import Operation
 from benchlib.model.buckets import bucket_bounds, bucket_of
 from benchlib.model.distribution import Distribution
+from benchlib.model.history import History
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.units import count, duration, scaled
 from benchlib.render import layout
-from benchlib.render.layout import History
+from benchlib.render.details import trend_label
 from benchlib.render.rows import Table
 from benchlib.render.text import visible
 
@@ -55,27 +57,25 @@ def _bins(durations: Distribution) -> Iterator[tuple[int, int, int]]:
 
 def series(snapshot: Snapshot) -> dict[str, Any] | None:
     """The strips of time per window, those that grow first. Their windows have one width."""
-    strips = [(history.label, history) for history in layout.histories(snapshot, most=None)]
-    if steps := trends.steps(snapshot):
-        strips.insert(0, (f"from one {steps[0].name} to the next", History("", None, steps[1])))
-    if not strips:
+    if not (histories := layout.histories(snapshot)):
         return None
-    window_ns = max(history.series.window_ns for _, history in strips)
-    found = [_strip(snapshot, *strip, window_ns) for strip in strips[: layout.MAX_HISTORIES]]
-    found.sort(key=lambda strip: not strip["growth"])
-    return {"windowNs": window_ns, "strips": found, "leftOut": len(strips) - len(found)}
+    window_ns = max(history.series.window_ns for history in histories)
+    growing = {trend.history: trend for trend in trends(snapshot)}
+    shown = histories[: layout.MAX_HISTORIES]
+    strips = [_strip(snapshot, history, growing.get(history), window_ns) for history in shown]
+    return {"windowNs": window_ns, "strips": strips, "leftOut": len(histories) - len(strips)}
 
 
-def _strip(snapshot: Snapshot, label: str, history: History, window_ns: int) -> dict[str, Any]:
-    widened = history.series.widened(window_ns)
-    trend = trends.trend_of(snapshot[history.account], None, history.series)
-    grows = trend and trend.factor > 1 and len(snapshot.processes) == 1
+def _strip(
+    snapshot: Snapshot, history: History, trend: Trend | None, window_ns: int
+) -> dict[str, Any]:
+    widened, name = history.series.widened(window_ns), history.operation
     return {
-        "label": visible(label),
+        "label": trend_label(snapshot, trend) if trend else visible(history.label),
         "account": visible(history.account),
-        "name": history.operation and visible(history.operation),
+        "name": None if name is None or history.of_steps else visible(name),
         "windows": list(zip(widened.counts, widened.totals_ns, strict=True)),
-        "growth": (trend.early_ns, trend.late_ns) if trend and grows else None,
+        "growth": trend and (trend.early_ns, trend.late_ns),
     }
 
 

@@ -8,7 +8,7 @@ from benchlib.analysis.advisor import savings, topic
 from benchlib.analysis.advisor.case import Case
 from benchlib.analysis.advisor.grouping import lines_of
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
-from benchlib.analysis.trends import Trend, steps, trend_of, trends
+from benchlib.analysis.trends import Trend, trends
 from benchlib.model import paths
 from benchlib.model.account import Operation
 from benchlib.model.units import duration
@@ -18,26 +18,27 @@ PRECEDENCE = Precedence.FASTER
 
 def suggest(case: Case) -> Iterator[Suggestion]:
     """An account is left out if one under it, or one of its commands, explains its drift."""
-    growing = [trend for trend in trends(case.snapshot) if _grows(case, trend)]
+    growing = [trend for trend in trends(case.snapshot) if _is_the_programs(case, trend)]
     for trend in growing:
-        path, op = trend.account.path, trend.operation
-        inside = (t for t in growing if t is not trend and path in paths.lineage(t.account.path))
-        if op is None and sum(each.excess_ns for each in inside) < trend.excess_ns / 2:
-            yield _suggestion(topic.of_account(trend.account), trend)
-        elif op and not _changes_variant(op):
+        history = trend.history
+        account = case.snapshot[history.account]
+        op = next((op for op in account.operations if op.name == history.operation), None)
+        if op is None:
+            others = (t for t in growing if t is not trend)
+            inside = (t for t in others if account.path in paths.lineage(t.history.account))
+            if sum(each.excess_ns for each in inside) < trend.excess_ns / 2:
+                yield _suggestion(topic.of_account(account), trend)
+        elif history.of_steps:
+            about = topic.Topic(account.path, op.count, lines_of([op]))
+            yield _suggestion(about, trend, f"The time from one {op.name}{about.at} to the next")
+        elif not _changes_variant(op):
             yield _suggestion(topic.of_operation(op, sum(op.series.counts)), trend)
 
-    if not growing and (loop := steps(case.snapshot)):
-        beat, series = loop
-        if (rise := trend_of(case.snapshot[paths.ROOT], None, series)) and _grows(case, rise):
-            about = topic.Topic(paths.ROOT, beat.count, lines_of([beat]))
-            yield _suggestion(about, rise, f"The time from one {beat.name}{about.at} to the next")
 
-
-def _grows(case: Case, trend: Trend) -> bool:
+def _is_the_programs(case: Case, trend: Trend) -> bool:
     """Unless the machine was so busy that waiting for a core may be half of the rise."""
-    queued_ns = 0 if trend.operation and case.on_gpu else case.snapshot.processes[0].queued_ns
-    return trend.factor > 1 and 2 * queued_ns <= trend.excess_ns
+    on_gpu = case.on_gpu and trend.history.operation and not trend.history.of_steps
+    return bool(on_gpu) or 2 * case.snapshot.processes[0].queued_ns <= trend.excess_ns
 
 
 def _changes_variant(op: Operation) -> bool:
