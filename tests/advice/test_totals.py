@@ -6,14 +6,17 @@ import attrs
 import pytest
 
 from benchlib.analysis import advice, findings
+from benchlib.analysis.compare.merge import merge
 from benchlib.model.account import Variant
 from benchlib.model.calls import Call, Line
 from benchlib.model.coverage import Coverage
 from benchlib.model.device import Device, Peaks
 from benchlib.model.distribution import Distribution
 from benchlib.model.series import Series
+from benchlib.render.details import variants
 from tests.advice.test_findings import said
 from tests.analysis.made_up import Run
+from tests.pictures import embedded, with_process
 from tests.render.test_table import account, operation, run
 from tests.support import MS
 
@@ -120,14 +123,16 @@ def test_declared_work_shows_its_share_of_the_limit(flops, nbytes, expected):
 
 def test_variants_are_shown_where_they_differ():
     def program(*times_ms):
-        variants = tuple(
+        own = tuple(
             Variant("p", f"-DTILE={n}", (8,), None, Distribution.of([time * MS] * 2))
             for n, time in enumerate(times_ms)
         )
-        return run(account("a", 1, attrs.evolve(operation("k", "kernel", 9), variants=variants)))
+        return run(account("a", 1, attrs.evolve(operation("k", "kernel", 9), variants=own)))
 
     assert "-DTILE=0 2 17.0 ms 34.0 ms -DTILE=1 2 1.0 ms" in said(program(17, 1))
+    assert "TILE" in said(program(10, 13))
     assert "TILE" not in said(program(10, 11))
+    assert len(variants(program(10, 11), most=None).rows) == 3
 
 
 def with_costs(costs_ms, on_device=False):
@@ -167,6 +172,38 @@ def test_a_machine_that_becomes_busy_is_no_drift(queued_s, found):
     snap = with_costs([10] * 20 + [30] * 20)
     process = attrs.evolve(snap.processes[0], queued_ns=queued_s * 1000 * MS)
     assert kinds(attrs.evolve(snap, processes=(process,))) == found
+
+
+def loop(name, counts, start=0):
+    """An account that is entered once, with so many cheap launches in each window of 100 ms."""
+    counts = (0,) * start + tuple(counts)
+    series = Series(100 * MS, counts, tuple(count * 1000 for count in counts))
+    return account(name, 4000, attrs.evolve(operation("k", "kernel", 1), series=series))
+
+
+def test_a_loop_drifts_inside_one_account_and_beside_a_steady_loop():
+    snap = run(loop("warm", [50] * 45), loop("solve", [20] * 20 + [5] * 20, start=45))
+    assert [(f.kind, f.subject, f.factor) for f in findings(snap)] == [("drift", "solve", 4)]
+    assert "from one k to the next in solve ▃" in said(snap)
+    (strip, *_) = embedded(snap)["series"]["strips"]
+    assert strip["growth"] == [5 * MS, 20 * MS]
+
+
+def test_a_drift_in_one_of_several_processes_is_shown_but_a_slower_process_is_none():
+    def job(*costs):
+        return merge(with_process(with_costs(c), id=str(n), rank=n) for n, c in enumerate(costs))
+
+    drifting = job([30] * 40, [10] * 20 + [20] * 20)
+    assert "step (rank 1) ▅▅▅▅▅▅▅▅████████ 10.0 ms 20.0 ms" in said(drifting)
+    assert embedded(drifting)["series"]["strips"][0]["growth"] == [10 * MS, 20 * MS]
+    assert "cost per call" not in said(job([1] * 20, [30] * 40))
+
+
+def test_a_small_cost_that_grows_steeply_comes_before_many_larger_ones():
+    steady, small = with_costs([50] * 40)["step"], with_costs([5] * 20 + [50] * 20)["step"]
+    snap = run(small, *(attrs.evolve(steady, path=f"part {n}") for n in range(40)))
+    assert "5.0 ms 50.0 ms" in said(snap)
+    assert embedded(snap)["series"]["strips"][0]["label"] == "step"
 
 
 def test_a_cost_that_falls_is_no_finding():

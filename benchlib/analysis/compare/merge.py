@@ -11,6 +11,7 @@ import attrs
 
 from benchlib.analysis.compare.members import Members
 from benchlib.analysis.critical_path.bounds import estimate
+from benchlib.analysis.trends import kept_by_merge
 from benchlib.model.account import grow_tree, pool_accounts
 from benchlib.model.calls import pool_calls, pool_lines
 from benchlib.model.device import Device
@@ -109,6 +110,7 @@ def _with_totals(snapshot: Snapshot, file: str | None) -> tuple[Process, ...]:
     (process,) = snapshot.processes
     bounds = process.bounds or estimate(snapshot)
     process = attrs.evolve(process, operation_totals=FrozenDict(operations), file=file)
+    process = attrs.evolve(process, growing=kept_by_merge(snapshot))
     return (attrs.evolve(process, totals=FrozenDict(totals), bounds=bounds),)
 
 
