@@ -113,8 +113,10 @@ class Line(Figures):
 
     @property
     def is_import(self) -> bool:
-        by_text = (self.text or "").startswith(("import ", "from "))
-        return by_text or 2 * self.import_ns > cost_ns(self)
+        """Whether it is an import statement, and not a call that happens to import."""
+        if self.text:
+            return self.text.startswith(("import ", "from "))
+        return not self.operations and self.import_ns > 0.9 * self.wall_ns
 
 
 F = TypeVar("F", bound=Figures)

@@ -64,7 +64,8 @@ def functions(
 
 def explain_the_run(lines: Table, snapshot: Snapshot) -> bool:
     """Whether these lines hold so much of the time that a table of functions would add nothing."""
-    times = (cell for row in lines.rows for name, cell in row.cells.items() if name in _WALL)
+    rows = (row for row in lines.rows if row.kind == "branch")
+    times = (cell for row in rows for name, cell in row.cells.items() if name in _WALL)
     return sum(cell.value or 0 for cell in times) >= ENOUGH_SHARE * (snapshot.billed_ns or 0)
 
 

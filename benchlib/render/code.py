@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import attrs
 
@@ -75,7 +75,7 @@ def calls(
     threshold: float = 0,
 ) -> Table:
     """The functions as a tree, each with what it called: in one account, or in all."""
-    names, hidden = Names(snapshot), 0
+    names, launches, hidden = Names(snapshot), _launches(snapshot), 0
     whole = total(list(snapshot.calls)) if snapshot.calls else Figures()
 
     def stands_out(figures: Figures) -> bool:
@@ -100,7 +100,8 @@ def calls(
             for op in sorted(total(own).operations if own else (), key=lambda op: -op.device_ns):
                 if stands_out(Figures(operations=(op,))):
                     figures = cells(commands=number(op.count), device=_device([op]))
-                    yield TableRow(visible(op.name), figures, level + 1, "command", source=source)
+                    at = launches.get((own[0].file, own[0].path[-1:], op.name))
+                    yield TableRow(visible(op.name), figures, level + 1, "command", source=at)
                 else:
                     hidden += 1
             yield from rows([each for each in callees[name] if each[0][level + 1 :]], level + 1)
@@ -114,6 +115,13 @@ def calls(
     return Table.of(title, COLUMNS, found, footer)
 
 
+def _launches(snapshot: Snapshot) -> dict[tuple[str, tuple[str, ...], str], Source]:
+    """By file, function and the name of a command: the line that enqueued the most of its time."""
+    found = [(op, line) for line in snapshot.lines if line.line for op in line.operations]
+    found.sort(key=lambda each: (each[0].device_ns, each[0].count))
+    return {(n.file, (n.function,), op.name): Source(n.file, n.line) for op, n in found}
+
+
 def _order(sort: str, name: str, figures: Figures, ns: int) -> tuple[int, str]:
     size = {"name": 0, "device": figures.device_ns, "calls": figures.commands}
     return -size.get(sort, ns), name
@@ -122,9 +130,12 @@ def _order(sort: str, name: str, figures: Figures, ns: int) -> tuple[int, str]:
 def lines(
     snapshot: Snapshot, *, sort: str = "time", threshold: float = 0, most: int | None = None
 ) -> Table:
-    """The table of lines, the costliest first: by host time or, if that is more, device time."""
+    """The table of lines, the costliest first: by host time or, if that is more, device time.
+
+    A line has the same figures in every view. With `most`, import statements share one row.
+    """
     floor, names = threshold / 100 * (snapshot.billed_ns or 0), Names(snapshot)
-    found = _of_the_program(snapshot.lines) if most else list(snapshot.lines)
+    found = _with_imports_pooled(snapshot.lines) if most else list(snapshot.lines)
     awake_ns = sum(line.wall_ns - line.asleep_ns for line in snapshot.lines)
     all_asleep_ns = max((snapshot.elapsed_ns or 0) - awake_ns, 0)
 
@@ -149,6 +160,9 @@ def lines(
                 parts.append((f"calls from {names.file(caller.file)}:{caller.line}", ns))
         notes = tuple(visible(f"{duration(ns)} in {part}") for part, ns in parts)
         rows.append(TableRow(visible(label), figures, source=source, code=text, notes=notes))
+    # The collector's time can be too thinly spread to show on any line.
+    if (gc_ns := sum(line.gc_ns for line in snapshot.lines)) > max(PART_OF_RUN * awake_ns, floor):
+        rows.append(TableRow(f"{COLLECTOR}, on all lines", cells(host=time(gc_ns)), kind="remark"))
     footer = _method(snapshot)
     return Table.of("line", COLUMNS, rows, _BRIEF if most and footer == _ESTIMATE else footer)
 
@@ -163,19 +177,11 @@ def _callers_ns(snapshot: Snapshot) -> defaultdict[Source | None, Counter[Source
     return found
 
 
-def _of_the_program(found: Iterable[Line]) -> list[Line]:
-    """The lines, with imports and the collector pooled, lest they crowd out the others."""
-    own, imports, gc_ns = [], [], 0
-    for line in found:
-        gc_ns += line.gc_ns
-        if line.is_import:
-            imports.append(attrs.evolve(line, host_ns=line.host_ns and line.host_ns - line.gc_ns))
-        elif line.function:
-            host_ns = line.host_ns and line.host_ns - line.gc_ns - line.import_ns
-            own.append(attrs.evolve(line, host_ns=host_ns, gc_ns=0, import_ns=0))
-            imports.append(Line("", 0, "", host_ns=line.import_ns))
-    pooled = total([Line("", 0, IMPORTS), *imports]), Line("", 0, COLLECTOR, host_ns=gc_ns)
-    return [*own, *(attrs.evolve(line, gc_ns=0, import_ns=0) for line in pooled if cost_ns(line))]
+def _with_imports_pooled(found: Sequence[Line]) -> list[Line]:
+    """The program's lines, with its import statements as one, lest they crowd out the others."""
+    imports = total([Line("", 0, IMPORTS), *(line for line in found if line.is_import)])
+    own = [line for line in found if line.function and not line.is_import]
+    return [*own, attrs.evolve(imports, gc_ns=0, import_ns=0)] if cost_ns(imports) else own
 
 
 def _parts(line: Line, least_ns: float) -> Counter[str]:

@@ -19,7 +19,7 @@ from benchlib.model.mpi import Mpi, MpiLine, Rank
 from benchlib.model.series import Series
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.source import LibraryLine, Source
-from benchlib.model.timeline import Block, Track
+from benchlib.model.timeline import Block, Track, Wait
 from benchlib.render import code, notes
 from tests.pictures import (
     HOSTILE,
@@ -87,6 +87,13 @@ def test_the_page_opens_with_the_verdict_and_the_changes_in_the_terminals_words(
     assert texts(tab, "#bounds li")[:3] == ["kernels 40%", "compiling 29%", "host 29%"]
     assert tab.locator("#advice").bounding_box()["y"] < 100
     assert texts(tab, "#headline") == ["elapsed 1.00 s · Test GPU busy 40% · 2 commands, all timed"]
+
+
+def test_a_page_without_advice_says_so(show):
+    tab = show(
+        run([command("k", 0, MS, called=0)], waits=[Wait("", "finish", 0, MS, MAIN, queue=(0, 0))])
+    )
+    assert texts(tab, "#changes p") == ["No advice: no known change would gain 5% of this run."]
 
 
 def test_a_change_leads_to_its_row_and_its_line_through_folds_and_filters(show, program):
@@ -299,7 +306,24 @@ def test_a_costly_line_says_what_it_was_doing_and_the_collector_has_a_row(show, 
     tab = show(attrs.evolve(program, lines=(*program.lines[:-1], costly)))
     parts = ["200.0 ms in numpy sort (core.py:9)", "60.0 ms in (garbage collector)"]
     assert texts(tab, "#source [aria-level='2'] p") == parts
-    assert table(tab, "#lines-table")[1][:3] == ["(garbage collector), on all lines", "", "60.0 ms"]
+    assert table(tab, "#lines-table")[-1][:3] == [f"{code.COLLECTOR}, on all lines", "", "60.0 ms"]
+
+
+def test_a_kernels_row_under_its_function_names_the_line_that_launched_it(program):
+    rows = embedded(program)["tables"]["functions"]["rows"]
+    assert [row["at"] for row in rows[-2:]] == ["solver.py:4", "solver.py:5"]
+
+
+@pytest.mark.parametrize("import_ms", [100, 270])
+def test_a_line_that_happens_to_import_reads_alike_in_the_terminal(program, import_ms):
+    lazy = attrs.evolve(program.lines[-1], import_ns=import_ms * MS)
+    program = attrs.evolve(program, lines=(*program.lines[:-1], lazy))
+    note = f"{import_ms}.0 ms in (imports)"
+    assert f"solver.py:12 280.0 ms write_report(grid) {note}" in " ".join(str(program).split())
+    for name in "lines", "source":
+        rows = embedded(program)["tables"][name]["rows"]
+        (row,) = (row for row in rows if row.get("at") == "solver.py:12")
+        assert (row["cells"]["host"][0], row["notes"]) == ("280.0 ms", [note])
 
 
 def test_a_helpers_line_in_the_source_names_its_callers(show, program):

@@ -10,6 +10,7 @@ from benchlib.model.distribution import Distribution
 from benchlib.model.join import Join
 from benchlib.model.kinds import DOWNLOAD
 from benchlib.model.snapshot import Snapshot
+from benchlib.model.source import Source
 from benchlib.model.timeline import Blame, Block, Track, Wait
 from benchlib.render.colours import looks
 from benchlib.render.html import page
@@ -252,6 +253,20 @@ def test_a_line_that_the_verdict_names_leads_to_its_samples(show):
 def test_a_single_wait_names_the_line_that_enqueued_its_command(show):
     tab = show(unedited_run())
     assert tab.inner_text("#longest .cause") == "400.0 ms for jacobi, enqueued at solver.py:5"
+
+
+def test_a_wait_is_put_down_to_what_took_its_time(show):
+    ends = {7: (0, 1000), 8: (1000, 500 * MS), 9: (500 * MS, 500 * MS + 1000)}
+    commands = [command("k", *times, source=Source("a.py", line)) for line, times in ends.items()]
+    commands.append(command("tiny", 1600 * MS - 10_900, 1600 * MS))
+    waits = [
+        Wait("", "finish", 0, 501 * MS, MAIN, (Blame("", "k", "", False, 500 * MS),)),
+        Wait("", "wait", 600 * MS, 1600 * MS, MAIN, (Blame("", "tiny", "", False, 10_900),)),
+    ]
+    assert show(run(commands, waits=waits)).locator("#longest .cause").all_text_contents() == [
+        "1.00 s in which no timed command ran",
+        "500.0 ms for k, enqueued at a.py:8",
+    ]
 
 
 def test_a_variant_lights_its_own_launches_which_give_their_build_options(show):

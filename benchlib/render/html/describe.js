@@ -1,6 +1,7 @@
 // Describes a row or a span, as a title followed by lines.
 
 const FEW_CAUSES = 6; // As many as a tooltip has room for.
+const NOTABLE = 0.01; // A smaller share of a wait is not worth naming.
 
 function figuresOf(cells) {
   return Object.entries(cells)
@@ -69,23 +70,35 @@ function describeSpan(span, mostCauses = Infinity) {
   }
 }
 
+// The lines that enqueued what a wait is blamed on, the largest first. A blame knows only the
+// account, but the commands that ran know their lines.
+function placesOf(blame, wait, ran) {
+  const times = new Map();
+  for (const { start, end, what } of ran.filter(({ what }) => what.at && isCause(blame, what))) {
+    const ns = Math.min(end, wait.end) - Math.max(start, wait.start);
+    times.set(what.at, (times.get(what.at) ?? 0) + ns);
+  }
+  const least = NOTABLE * sum([...times.values()]);
+  const ranked = [...times].sort((a, b) => b[1] - a[1]);
+  return ranked.filter(([, ns]) => ns >= least).map(([at]) => at);
+}
+
+// Its causes, the largest first. Time without a command is one of them.
 function describeWait(wait, mostCauses) {
   const { start, end, what, blames } = wait;
-  const timeOf = (some) => sum(some.map((blame) => blame.ns));
-  // A blame knows the account that enqueued, but only the commands know the line.
+  const timeOf = (some) => sum(some.map((cause) => cause.ns));
   const ran = allLanes().flatMap(({ spans }) => spans.filter((span) => waitedFor(wait, span)));
-  const causes = [...new Set(ran.map((span) => span.what))];
-  const lines = blames.slice(0, mostCauses).map((blame) => {
-    const { name, account, warmup, ns } = blame;
-    const places = causes.filter((one) => one.at && isCause(blame, one)).map((one) => one.at);
-    const by = enqueuedBy({ account, at: [...new Set(places)].join(", ") });
+  const [least, rest] = [NOTABLE * (end - start), { ns: end - start - timeOf(blames) }];
+  const causes = [...blames, ...(rest.ns > least ? [rest] : [])].sort((a, b) => b.ns - a.ns);
+  const lines = causes.slice(0, mostCauses).map((cause) => {
+    const { name, account, warmup, ns } = cause;
+    if (cause === rest) return `${duration(ns)} in which no timed command ran`;
+    const by = enqueuedBy({ account, at: placesOf(cause, wait, ran).join(", ") });
     return `${duration(ns)} for ${warmup ? "the driver to compile " : ""}${name}${by && `, ${by}`}`;
   });
-  const smaller = blames.slice(mostCauses);
-  if (smaller.length) {
+  const smaller = causes.slice(mostCauses);
+  if (timeOf(smaller) > least) {
     lines.push(`${duration(timeOf(smaller))} for ${count(smaller.length, "smaller cause")}`);
   }
-  const rest = end - start - timeOf(blames);
-  if (rest > (end - start) / 100) lines.push(`${duration(rest)} in which no timed command ran`);
   return [`${whereIs(what)} waited ${duration(end - start)} in ${what.name}`, ...lines];
 }

@@ -8,7 +8,8 @@ function listLongestWaits() {
   const waits = allLanes().flatMap(({ spans }) => spans.filter(({ what }) => what.type === "wait"));
   waits.sort((a, b) => b.end - b.start - (a.end - a.start));
   for (const chosen of waits.slice(0, LONGEST_WAITS).map(spanChoice)) {
-    const [title, cause = ""] = chosen.description;
+    const [title, ...causes] = describeSpan(chosen.span, 1);
+    const cause = causes.join("; ");
     const whose = chosen.span.what.process && `${chosen.span.what.process}: `;
     const words = [element("p", {}, whose, title), element("p", { class: "cause" }, cause)];
     byId("longest").append(element("li", {}, ...words, linkList(linksOf(chosen))));

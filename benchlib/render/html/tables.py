@@ -6,8 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-import attrs
-
 from benchlib.model.account import Account, Operation
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.units import duration
@@ -16,7 +14,7 @@ from benchlib.render.html.listing import listing
 from benchlib.render.html.process_rows import processes_with_work
 from benchlib.render.html.spans import sizes
 from benchlib.render.processes import imbalance, mpi_lines
-from benchlib.render.rows import MEANINGS, Table, TableRow, cells, time
+from benchlib.render.rows import MEANINGS, Table, TableRow
 from benchlib.render.text import visible
 from benchlib.render.tree import arrange
 
@@ -29,7 +27,7 @@ def tables(snapshot: Snapshot, source: bool) -> dict[str, Table]:
     found = {
         "accounts": Table.of("account", accounts.TIMES + accounts.AMOUNTS, rows),
         "functions": code.calls(snapshot),
-        "lines": _with_collector(code.lines(snapshot), snapshot),
+        "lines": code.lines(snapshot),
         "variants": details.variants(snapshot, most=None),
         "work": accounts.amounts(work),
         "processes": processes_with_work(snapshot),
@@ -40,15 +38,6 @@ def tables(snapshot: Snapshot, source: bool) -> dict[str, Table]:
     if source:
         found["source"] = listing(snapshot)
     return {name: table for name, table in found.items() if table.columns}
-
-
-def _with_collector(lines: Table, snapshot: Snapshot) -> Table:
-    """The lines with a row for the collector, whose time can be too thinly spread to show."""
-    gc_ns = sum(line.gc_ns for line in snapshot.lines)
-    if gc_ns <= code.PART_OF_RUN * (snapshot.billed_ns or 0):
-        return lines
-    row = TableRow(f"{code.COLLECTOR}, on all lines", cells(host=time(gc_ns)), kind="remark")
-    return attrs.evolve(lines, rows=[row, *lines.rows])
 
 
 def encode(found: dict[str, Table], snapshot: Snapshot, source: bool) -> dict[str, Any]:

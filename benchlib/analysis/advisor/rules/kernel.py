@@ -12,10 +12,13 @@ import attrs
 from benchlib.analysis.advisor import savings, topic, words
 from benchlib.analysis.advisor.case import Case
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
+from benchlib.model.account import Operation
 from benchlib.model.redaction import WITHHELD
+from benchlib.model.source import Source
 from benchlib.model.units import count, duration
 
 PRECEDENCE = Precedence.UNEXPLAINED
+SMALLEST_SHARE = 0.01
 
 
 def suggest(case: Case) -> Iterator[Suggestion]:
@@ -25,6 +28,7 @@ def suggest(case: Case) -> Iterator[Suggestion]:
             launches = case.by_name.get(op.name, [])
             about = topic.of_operation(op, op.count, launches)
             by_time = sorted(op.sources, key=lambda source: -op.sources_ns.get(source, 0))
+            by_time = [s for s in by_time if _is_part(op, s)] or by_time
             callers = [caller for (_, caller), _ in Counter(op.callers_ns).most_common()]
             called = f", called from {words.places(callers)}," if callers else ""
             yield Suggestion(
@@ -34,6 +38,11 @@ def suggest(case: Case) -> Iterator[Suggestion]:
                 f"See why with `benchlib explain --kernel {shlex.quote(op.name)} {_program(case)}`",
                 savings.faster(launches, op.device_ns),
             )
+
+
+def _is_part(op: Operation, source: Source) -> bool:
+    """A line whose launches take next to none of the time is not worth naming."""
+    return op.sources_ns.get(source, 0) >= SMALLEST_SHARE * op.device_ns
 
 
 def _program(case: Case) -> str:
