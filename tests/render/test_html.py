@@ -265,7 +265,7 @@ def test_lines_far_from_any_cost_start_folded(show, tmp_path):
     (tmp_path / "solver.py").write_text(longer)
     tab = show(unedited_run(tmp_path / "solver.py", longer))
     assert texts(tab, "#source code").count("    pass") == 2
-    tab.click("#source >> text=15 to 32")
+    tab.click("#source >> text=15 to 34")
     assert texts(tab, "#source code").count("    pass") == 20
 
 
@@ -290,6 +290,31 @@ def test_on_a_phone_every_figure_is_in_sight_and_every_link_takes_a_finger(show,
     assert cells.evaluate_all(on_top) == [True] * 5
     sizes = "all => all.map(link => Math.min(link.offsetWidth, link.offsetHeight))"
     assert min(tab.locator(".link, nav a").evaluate_all(sizes)) >= 40
+
+
+def test_on_a_phone_a_table_of_many_columns_names_each_figure(show, program):
+    sleeper = attrs.evolve(program.calls[0], asleep_ns=MS)
+    tab = show(attrs.evolve(program, calls=(sleeper, *program.calls[1:])), width=360)
+    seen = """cells => cells.map(cell =>
+      [getComputedStyle(cell, "::before").content, cell.textContent, cell.offsetTop])"""
+    count, time = row(tab, "jacobi").locator("td[data-column]:visible").evaluate_all(seen)
+    assert (count[:2], time) == (['"commands "', "2"], ['"device "', "400.0 ms", count[2]])
+
+
+def test_long_names_keep_the_ends_that_tell_them_apart(show):
+    long = "advect_" * 12
+    tab = show(run([command(long + end, 0, MS) for end in "xy"]), width=390)
+    ends = """(all, name) => all.flatMap(button => {
+      const texts = document.createTreeWalker(button, NodeFilter.SHOW_TEXT);
+      if (!texts.nextNode().data.startsWith(name)) return [];
+      const range = new Range();
+      range.selectNodeContents(texts.currentNode);
+      range.setStart(texts.currentNode, name.length);
+      return range.getBoundingClientRect().right <= button.getBoundingClientRect().right;
+    })"""
+    tab.click("#times >> text=device")
+    buttons = tab.locator(":is(#legend, #frames, #histograms) button")
+    assert buttons.evaluate_all(ends, long) == [True] * 6
 
 
 def test_a_window_of_any_width_is_drawn(show):

@@ -99,6 +99,26 @@ def test_plus_zooms_on_the_chosen_command(tab):
     assert view_ms(tab) == [7.5, 32.5]
 
 
+def test_the_plus_button_stays_where_the_reader_went_and_leaves_the_keys(tab):
+    tab.click("canvas", position=point(tab, COMPUTE, 20))
+    for key in "++ddddddddd":
+        tab.keyboard.press(key)
+    start, end = view_ms(tab)
+    tab.get_by_label("Zoom in").click()
+    assert view_ms(tab) == pytest.approx([start + 6.25, end - 6.25])
+    tab.keyboard.press("Enter")
+    assert view_ms(tab) == [4, 36]
+
+
+@pytest.mark.parametrize("width", [390, 1280])
+def test_a_double_click_at_the_foot_of_the_window_reaches_its_span(show, width):
+    tab = show(small_run(), width=width)
+    box, at = tab.locator("canvas").bounding_box(), point(tab, COMPUTE, 20)
+    tab.set_viewport_size({"width": width, "height": round(box["y"] + at["y"]) + 40})
+    tab.mouse.dblclick(box["x"] + at["x"], box["y"] + at["y"])
+    assert view_ms(tab) == [4, 36]
+
+
 def test_two_fingers_zoom_about_the_time_between_them(show):
     tab = show(small_run(), width=390)
     tab.locator("canvas").scroll_into_view_if_needed()

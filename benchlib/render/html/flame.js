@@ -99,7 +99,8 @@ function frameButton(path, left, width) {
       choose(nearest ? rowChoice(nearest) : null);
     },
   };
-  const text = element("span", {}, `${label} · ${duration(ns)}`);
+  const name = element("span", { class: "name" }, element("bdi", { dir: "ltr" }, label));
+  const text = element("span", {}, name, ` · ${duration(ns)}`);
   return Object.assign(element("button", attributes, text), { row });
 }
 

@@ -18,6 +18,11 @@ class Gestures {
       pointerleave: hideTooltip,
       dblclick: () => timeline.zoomToSpan(),
     };
+    // A button does not take the keys away, but for the Enter of one who came to it by keyboard.
+    this.ofButtons = {
+      click: ({ detail }) => detail && timeline.canvas.focus({ preventScroll: true }),
+      keydown: (event) => event.key === "Enter" || this.key(event),
+    };
   }
 
   // A plain wheel is left to scroll the page. A pinch on a touchpad comes with Ctrl.

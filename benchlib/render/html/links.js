@@ -1,5 +1,7 @@
 // Leads from a choice to its row, its line and its place on the timeline, as far as it has them.
 
+const CARD_CLEARANCE = 48; // Pixels.
+
 function linksOf(subject) {
   const { row, lines = [subject.at], span, lights, onPath } = subject;
   const link = (text, go, at = subject.at) => {
@@ -25,9 +27,22 @@ function linksOf(subject) {
   return links;
 }
 
+let pressedAt = null; // How far down the window the pointer was pressed, if no key came since.
+addEventListener("pointerdown", ({ clientY }) => (pressedAt = clientY), true);
+addEventListener("keydown", () => (pressedAt = null), true);
+
+// The card goes to the top of the window where it would cover what was chosen.
+function placeCard(card) {
+  const { top, bottom } = document.activeElement.getBoundingClientRect();
+  const y = pressedAt ?? (top + bottom) / 2;
+  card.classList.toggle("above", y > innerHeight - card.offsetHeight - CARD_CLEARANCE);
+}
+
 function showChoice() {
+  const isFromCard = byId("chosen").matches(":focus-within");
   byId("chosen").hidden = !choice;
   if (!choice) return;
   describeIn(byId("details"), choice.description);
   fill(byId("links"), linksOf(choice));
+  if (!isFromCard) placeCard(byId("chosen"));
 }

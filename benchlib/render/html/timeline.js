@@ -39,11 +39,12 @@ class Timeline {
   }
 
   build(parent) {
+    const gestures = new Gestures(this);
     this.canvas = element("canvas", {
       tabindex: 0,
       role: "application",
       "aria-label": "Timeline. The arrow keys choose, Enter and W A S D zoom and pan, 0 shows all.",
-      ...new Gestures(this).listeners,
+      ...gestures.listeners,
     });
     const scroll = () => this.repaint();
     this.window = element("div", { class: "window", scroll }, element("div", {}, this.canvas));
@@ -51,7 +52,7 @@ class Timeline {
       element("button", { title: label, "aria-label": label, click }, text);
     const buttons = element(
       "span",
-      { class: "buttons" },
+      { class: "buttons", ...gestures.ofButtons },
       button("+", "Zoom in", () => this.zoom(0.5)),
       button("−", "Zoom out", () => this.zoom(2)),
       button("↔", "Show all", () => this.showAll()),
@@ -89,6 +90,9 @@ class Timeline {
       return { name: "critical path", lanes, cut: lanes[0][0].start };
     });
     this.pathShown = shown;
+    if (byId("path").matches(":focus:not(:focus-visible)")) {
+      this.canvas.focus({ preventScroll: true });
+    }
     this.layOut();
     this.repaint();
   }
@@ -147,10 +151,11 @@ class Timeline {
     this.view(this.first, this.last);
   }
 
-  // On the chosen span, or else on the middle of the view.
+  // On what is in view of the chosen span, or else on the middle of the view.
   zoom(factor) {
-    const span = this.laneOf(choice?.span) && choice.span;
-    const middle = span ? (span.start + span.end) / 2 : (this.from + this.to) / 2;
+    const span = this.laneOf(choice?.span) ? choice.span : { start: this.from, end: this.to };
+    const [start, end] = [Math.max(span.start, this.from), Math.min(span.end, this.to)];
+    const middle = start <= end ? (start + end) / 2 : (this.from + this.to) / 2;
     const half = ((this.to - this.from) * factor) / 2;
     this.view(middle - half, middle + half);
   }

@@ -2,7 +2,7 @@
 
 const UNFOLDED_ROWS = 300; // A larger tree starts with as many levels as fit in this.
 const DRAWN_ROWS = 400; // More are drawn on request, since a browser lays out tables slowly.
-const NARROW_COLUMNS = 5; // On a phone, more than these go on a second line.
+const NARROW_COLUMNS = 5; // On a phone, more than these do not fit side by side.
 const TIMES_WITH_BARS = ["wall", "elapsed", "host", "waiting", "MPI", "building", "device"];
 TIMES_WITH_BARS.push("before", "after");
 
@@ -26,8 +26,12 @@ class Tree {
     this.more = element("button");
     const headers = [[table.title], ...table.columns].map((pair) => this.header(...pair));
     const head = element("thead", {}, element("tr", {}, ...headers));
-    const style = `--columns:${Math.min(table.columns.length, NARROW_COLUMNS)}`;
-    const attributes = { style, role: "treegrid", "aria-label": table.title };
+    const attributes = {
+      class: table.columns.length > NARROW_COLUMNS ? "wide" : undefined,
+      style: `--columns:${table.columns.length}`,
+      role: "treegrid",
+      "aria-label": table.title,
+    };
     this.box = element(
       "div",
       { id: `${table.name}-table` },
