@@ -49,7 +49,7 @@ def execute(arguments: argparse.Namespace) -> int:
     if output:
         from benchlib.render.html.change import page
 
-        writing.write_text(output, page(old, new, changes, percent, arguments.source is None))
+        writing.write_text(output, page(old, new, changes, percent, arguments.source))
     return 1 if percent is not None and changes.slowdowns(percent) else 0
 
 

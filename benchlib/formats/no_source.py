@@ -16,7 +16,7 @@ def without_source(snapshot: Snapshot) -> Snapshot:
     lines = tuple(attrs.evolve(line, text=None) for line in snapshot.lines)
     document = to_json(Snapshot, attrs.evolve(anonymous(snapshot), lines=lines))
     stripped: Snapshot = from_json(Snapshot, _without_folders(document))
-    return stripped
+    return attrs.evolve(stripped, members=tuple(map(without_source, snapshot.members)))
 
 
 def _without_folders(value: Any, key: str = "") -> Any:

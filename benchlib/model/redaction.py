@@ -6,6 +6,7 @@ import hashlib
 import os
 import re
 import shlex
+from collections.abc import Callable
 
 import attrs
 
@@ -25,13 +26,12 @@ _DIGEST = re.compile("#[0-9a-f]{8}")
 
 def without_data(snapshot: Snapshot) -> Snapshot:
     """Of exceptions' messages, which can quote data, it keeps only what OpenCL's driver said."""
-    processes = (_with_messages(each, _WITH_COMPILERS_ERROR) for each in snapshot.processes)
-    return attrs.evolve(snapshot, processes=tuple(processes))
+    return _each_process(snapshot, lambda process: _with_messages(process, _WITH_COMPILERS_ERROR))
 
 
 def anonymous(snapshot: Snapshot) -> Snapshot:
     """Nor does it keep the compiler's errors, the arguments, or the names of hosts and jobs."""
-    return attrs.evolve(snapshot, processes=tuple(map(_anonymous, snapshot.processes)))
+    return _each_process(snapshot, _anonymous)
 
 
 def disguised(name: str) -> str:
@@ -39,6 +39,11 @@ def disguised(name: str) -> str:
     if not name or _DIGEST.fullmatch(name):
         return name
     return "#" + hashlib.sha256(name.encode(errors="backslashreplace")).hexdigest()[:8]
+
+
+def _each_process(snapshot: Snapshot, change: Callable[[Process], Process]) -> Snapshot:
+    members = tuple(_each_process(member, change) for member in snapshot.members)
+    return attrs.evolve(snapshot, processes=tuple(map(change, snapshot.processes)), members=members)
 
 
 def _with_messages(process: Process, allowed: re.Pattern[str]) -> Process:

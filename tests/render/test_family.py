@@ -164,6 +164,19 @@ def test_a_merged_file_without_members_points_to_no_other_file():
     assert "merged without the timelines" in page(loads(json.dumps(document)))
 
 
+@pytest.mark.parametrize("name", ["run.json", "run.html", "run.trace.json"])
+def test_members_are_as_private_as_the_run(tmp_path, name):
+    private = {"argv": ("solver.py", "secret"), "ended": "KeyError", "error": "secret data"}
+    merged = merge([*pool(), process(8, 20, unedited_run(), parent_pid=900, **private)])
+    benchlib.save(tmp_path / name, merged, source=False)
+    text = (tmp_path / name).read_text(encoding="utf-8")
+    assert "secret" not in text + json.dumps(embedded(merged, source=False))
+    assert "write_report(grid)" not in text
+    assert "jacobi" in text
+    benchlib.save(tmp_path / "whole.json", merged)
+    assert "secret data" not in (tmp_path / "whole.json").read_text(encoding="utf-8")
+
+
 def slices_ms(text, category):
     events = json.loads(text)["traceEvents"]
     return [(event["name"], event["ts"] / 1e3) for event in events if event.get("cat") == category]

@@ -18,6 +18,7 @@ T = TypeVar("T")
 MAX_MEMBERS = 32
 MAX_ITEMS = 100_000
 """Of each kind, in all the members' timelines together. One process keeps as many by default."""
+_COUNTED = "commands", "blocks", "waits", "objects"
 
 
 def members_of(snapshot: Snapshot) -> tuple[Snapshot, ...]:
@@ -56,7 +57,7 @@ class Members:
 
 
 def _size(timeline: Timeline) -> int:
-    return max(map(len, (timeline.commands, timeline.blocks, timeline.waits, timeline.objects)))
+    return max(len(getattr(timeline, name)) for name in (*_COUNTED, "in_mpi"))
 
 
 def _latest(timeline: Timeline, most: int) -> Timeline:
@@ -72,11 +73,11 @@ def _latest(timeline: Timeline, most: int) -> Timeline:
         blocks=last(timeline.blocks, attrgetter("end_ns")),
         **{
             name: getattr(timeline, name)[-most:]
-            for name in ("waits", "markers", "builds", "objects")
+            for name in ("waits", "markers", "builds", "objects", "in_mpi")
         },
         **{
             f"dropped_{name}": getattr(timeline, f"dropped_{name}")
             + len(getattr(timeline, name)[:-most])
-            for name in ("commands", "blocks", "waits", "objects")
+            for name in _COUNTED
         },
     )

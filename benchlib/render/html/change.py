@@ -10,6 +10,7 @@ import attrs
 from benchlib.analysis.compare.kinship import separate_runs
 from benchlib.model import paths
 from benchlib.model.diff import Change, CodeRow, Diff
+from benchlib.model.redaction import anonymous
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.units import UNKNOWN
 from benchlib.render import diff as words
@@ -27,7 +28,8 @@ COLUMNS = "before", "after", "change", "launches", "bytes"
 
 @no_collection()
 def page(old: Snapshot, new: Snapshot, diff: Diff, fail_over: float | None, source: bool) -> str:
-    """It says what the terminal does. Without `source`, it holds none of the program's text."""
+    """It says what the terminal does. Without `source`, it holds no code, arguments or data."""
+    old, new = (old, new) if source else (anonymous(old), anonymous(new))
     found = {
         "wallChange": Table.of("wall time", COLUMNS, _wall_rows(diff)),
         "deviceChange": Table.of("device time", COLUMNS, _device_rows(diff)),
@@ -63,9 +65,7 @@ def _cuts(snapshot: Snapshot) -> Iterator[str]:
 def _caveats(snapshot: Snapshot, runs: int) -> Iterator[str]:
     """`runs` are the repeats that the comparison has found, and already speaks of."""
     yield from family.different_runs(snapshot) if runs == 1 else ()
-    # An exception's message can hold the user's data, and the comparison does not need it.
-    processes = tuple(attrs.evolve(process, error=None) for process in snapshot.processes)
-    yield from (note.text for note in notes.endings(Snapshot(processes)))
+    yield from (note.text for note in notes.endings(snapshot))
 
 
 def _latest_run(side: str, snapshot: Snapshot) -> Iterator[Placed]:

@@ -12,6 +12,7 @@ from benchlib.analysis.compare.labels import labels
 from benchlib.analysis.compare.spread import is_one_job
 from benchlib.model.process import Process
 from benchlib.model.snapshot import Snapshot
+from benchlib.model.source import Source
 from benchlib.render import code
 from benchlib.render.processes import processes
 from benchlib.render.rows import Table, TableRow, cells, time
@@ -29,12 +30,14 @@ def processes_with_work(snapshot: Snapshot) -> Table:
     named = {visible(label[process.id]): process for process in in_order(snapshot.processes)}
     place = {name: index for index, name in enumerate(named)}
     members = {member.processes[0].id: member for member in snapshot.members}
+    # A merge keeps only the text on which its processes agree.
+    known = {Source(line.file, line.line) for line in snapshot.lines if line.text}
     rows = []
     for row in (
         table.rows if is_one_job(snapshot) else sorted(table.rows, key=lambda r: place[r.label])
     ):
         process = named[row.label]
-        rows += [row, *_totals(process), *_lines(members.get(process.id))]
+        rows += [row, *_totals(process), *_lines(members.get(process.id), known)]
     return Table.of(table.title, COLUMNS, rows, table.footer)
 
 
@@ -51,11 +54,12 @@ def _totals(process: Process) -> Iterator[TableRow]:
         yield TableRow(visible(name), cells(device=time(ns or None)), 1, "command")
 
 
-def _lines(member: Snapshot | None) -> Iterator[TableRow]:
+def _lines(member: Snapshot | None, known: set[Source]) -> Iterator[TableRow]:
     for row in code.lines(member, threshold=1, most=MOST_ROWS).rows if member else ():
         times = (
             row.cells.get(column) for column in ("host", "asleep", "waiting", "MPI", "building")
         )
         wall_ns = sum(cell.value or 0 for cell in times if cell)
         figures = cells(elapsed=time(wall_ns or None), device=row.cells.get("device"))
-        yield attrs.evolve(row, cells=figures, depth=1, notes=())
+        text = row.code if row.source in known else None
+        yield attrs.evolve(row, code=text, cells=figures, depth=1, notes=())
