@@ -401,7 +401,7 @@ def test_a_run_records_how_it_ended(tmp_path, way, ending, status, ended):
     program = f"import os, benchlib; benchlib.reset(); {ending}"
     python(*words, "-c", program, cwd=tmp_path, env=env, status=status)
     assert saved(tmp_path).processes[0].ended == ended
-    crash = "ended with ZeroDivisionError at <string>:1: division by zero"
+    crash = "ended with ZeroDivisionError at <string>:1."
     assert (crash in str(saved(tmp_path))) == (status == 1)
 
 
