@@ -141,6 +141,14 @@ def test_good_work_groups_leave_a_kernel_to_be_tuned():
     )
 
 
+def test_of_a_kernels_lines_only_those_that_take_its_time_are_named():
+    program = Program()
+    for line, ms in (3, 0.01), (4, 256), (5, 0.01):
+        program.launch(line, "k", ms)
+    program.finish(6)
+    assert program.advice("kernel").cause.startswith("k (mostly at app.py:4) takes 256.0 ms in 3")
+
+
 def test_a_kernel_that_depends_on_its_sizes_is_not_just_given_others():
     def change(access="", sizes=(MB,), **facts):
         program = Program()

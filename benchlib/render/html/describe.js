@@ -90,15 +90,16 @@ function describeWait(wait, mostCauses) {
   const ran = allLanes().flatMap(({ spans }) => spans.filter((span) => waitedFor(wait, span)));
   const [least, rest] = [NOTABLE * (end - start), { ns: end - start - timeOf(blames) }];
   const causes = [...blames, ...(rest.ns > least ? [rest] : [])].sort((a, b) => b.ns - a.ns);
-  const lines = causes.slice(0, mostCauses).map((cause) => {
+  const describe = (cause) => {
     const { name, account, warmup, ns } = cause;
     if (cause === rest) return `${duration(ns)} in which no timed command ran`;
     const by = enqueuedBy({ account, at: placesOf(cause, wait, ran).join(", ") });
     return `${duration(ns)} for ${warmup ? "the driver to compile " : ""}${name}${by && `, ${by}`}`;
-  });
-  const smaller = causes.slice(mostCauses);
-  if (timeOf(smaller) > least) {
-    lines.push(`${duration(timeOf(smaller))} for ${count(smaller.length, "smaller cause")}`);
+  };
+  const [lines, smaller] = [causes.slice(0, mostCauses).map(describe), causes.slice(mostCauses)];
+  if (timeOf(smaller) > (end - start) / 10) {
+    const pooled = `${duration(timeOf(smaller))} for ${grouped(smaller.length)} smaller causes`;
+    lines.push(smaller.length > 1 ? pooled : describe(smaller[0]));
   }
   return [`${whereIs(what)} waited ${duration(end - start)} in ${what.name}`, ...lines];
 }

@@ -189,6 +189,7 @@ class Painter {
       path: boundLabel({ bound, name }),
     }[type];
     const labels = words ? [words] : [name, name.split("/").at(-1)];
+    if (type === "asleep" && name) labels.push(name);
     // Less of a name than this says nothing.
     if (!words && room >= 80) labels.push(this.fit(name, room));
     return labels.find((text) => this.measure(text) <= room);

@@ -28,12 +28,14 @@ def suggest(case: Case) -> Iterator[Suggestion]:
             launches = case.by_name.get(op.name, [])
             about = topic.of_operation(op, op.count, launches)
             by_time = sorted(op.sources, key=lambda source: -op.sources_ns.get(source, 0))
-            by_time = [s for s in by_time if _is_part(op, s)] or by_time
+            named = [source for source in by_time if _is_part(op, source)] or by_time
+            at = words.at(*named)
+            at = at if at == words.at(*by_time) else f" (mostly{at})"
             callers = [caller for (_, caller), _ in Counter(op.callers_ns).most_common()]
             called = f", called from {words.places(callers)}," if callers else ""
             yield Suggestion(
-                attrs.evolve(about, lines=[*by_time, *callers]),
-                f"{op.name}{words.at(*by_time)}{about.inside}{called} takes "
+                attrs.evolve(about, lines=[*named, *callers]),
+                f"{op.name}{at}{about.inside}{called} takes "
                 f"{duration(op.device_ns)} in {count(op.coverage.timed, 'launch')}",
                 f"See why with `benchlib explain --kernel {shlex.quote(op.name)} {_program(case)}`",
                 savings.faster(launches, op.device_ns),
