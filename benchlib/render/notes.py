@@ -112,9 +112,8 @@ def _failed_threads(snapshot: Snapshot) -> Iterator[Note]:
 
 def _ended_with(who: str, failed: Process | FailedThread) -> str:
     where = f" at {place(failed.error_at)}" if failed.error_at else ""
-    return f"{who} ended with {failed.ended}{where}" + (
-        f": {failed.error}" if failed.error else "."
-    )
+    message = f": {failed.error}" if failed.error else "."
+    return f"{who} ended with {failed.ended}{where}{message}"
 
 
 def _cut_short(snapshot: Snapshot) -> Iterator[str]:

@@ -46,6 +46,8 @@ def test_a_run_of_an_older_release_gets_only_its_own_lines(file):
     numbers, remark = listed(with_process(unedited_run(file), file_digests=FrozenDict()))
     assert numbers == SAVED
     assert "not known to be what ran" in remark
+    older = with_process(unedited_run(file), id="older", file_digests=FrozenDict())
+    assert listed(merge([older, unedited_run(file)]))[0] == SAVED
 
 
 def test_runs_from_before_and_after_an_edit_show_only_the_lines_that_they_share(file):

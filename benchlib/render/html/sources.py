@@ -48,6 +48,8 @@ class Reader:
         digests = {p.file_digests[path] for p in self._processes if path in p.file_digests}
         if len(digests) > 1:
             raise _Unfit("was edited between the runs that are added up here")
+        if not all(process.file_digests for process in self._processes):
+            digests.clear()  # That process may have run any text.
         if (copy := texts.copies.get(path)) and texts.digest(copy.lines) in digests:
             self._check_size(sum(map(len, copy.lines)))
             return copy.lines
