@@ -451,9 +451,9 @@ def test_the_strips_that_are_left_out_are_counted(show):
 
 
 def test_each_kernel_has_its_distribution(tab):
-    assert texts(tab, "#histograms figure:first-child :is(figcaption p, .axis span)") == [
-        *("56.0 ms in 3 commands", "median 20.0 ms · p95 20.0 ms", "16.0 ms", "20.0 ms")
-    ]
+    assert texts(
+        tab, "#histograms figure:first-child :is(figcaption p:not(:has(code)), .axis span)"
+    ) == [*("56.0 ms in 3 commands", "median 20.0 ms · p95 20.0 ms", "16.0 ms", "20.0 ms")]
 
 
 def test_a_kernel_lists_all_its_variants(show):
@@ -552,3 +552,14 @@ def test_the_page_leaves_out_what_a_run_lacks(show, snapshot, expected, says):
     tab = show(snapshot)
     assert sections(tab) == expected.split()
     assert says in tab.inner_text("body")
+
+
+def test_a_costly_kernel_leads_to_the_commands_that_explain_and_tune_it(tab):
+    assert tab.locator("#histograms code").all_inner_texts() == [
+        explain := "benchlib explain --kernel jacobi PROGRAM"
+    ]
+    tab.locator("#totals tr.command", has_text="jacobi").first.click()
+    commands = tab.locator("#steps code").all_inner_texts()
+    assert commands == [explain, explain.replace("explain", "tune")]
+    tab.locator("#totals tr.command", has_text="host→device").first.click()
+    assert not tab.locator("#steps").is_visible()

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import os
+import shlex
 from collections.abc import Iterable
 from statistics import median
 
 from benchlib.model.kinds import DEVICE_COPY, DOWNLOAD, UPLOAD
+from benchlib.model.redaction import WITHHELD
+from benchlib.model.snapshot import Snapshot
 from benchlib.model.source import LibraryLine, Source
 from benchlib.model.timeline import Command, ObjectCall
 from benchlib.model.units import count, scaled
@@ -78,3 +81,17 @@ def swap(but_for: list[str]) -> str:
     """A view, or an argument that was set once, would stay with the old buffer."""
     edit = "swap the two buffers instead, in any views and set_args too"
     return f"{edit}, but for the {' and the '.join(but_for)} time" if but_for else edit
+
+
+def command(verb: str, kernel: str, snapshot: Snapshot) -> str:
+    return f"benchlib {verb} --kernel {shlex.quote(kernel)} {_program(snapshot)}"
+
+
+def _program(snapshot: Snapshot) -> str:
+    """The program's command line, or "PROGRAM" where it is unknown, as under `python -m`."""
+    script, *arguments = snapshot.processes[0].argv or ("",)
+    files = {os.path.basename(line.file) for line in snapshot.lines}
+    if os.path.basename(script) not in files - {"__main__.py", ""}:
+        return "PROGRAM"
+    is_whole = len(" ".join(arguments)) < 30 and arguments != [WITHHELD]
+    return shlex.join([script, *arguments]) if is_whole else f"{script} {WITHHELD}"

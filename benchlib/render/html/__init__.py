@@ -46,6 +46,7 @@ def page(snapshot: Snapshot, source: bool = True) -> str:
         "targets": [target(snapshot, note) for note in said],
         "tables": tables.encode(found, snapshot, source),
         "histograms": charts.histograms(operations(snapshot)),
+        "nextSteps": charts.next_steps(snapshot, operations(snapshot)),
         "series": charts.series(snapshot),
         "roofline": charts.roofline(snapshot, found.get("work")),
     }

@@ -44,7 +44,11 @@ function showHistograms() {
 function histogram({ name, summary, usual, bins, ends }) {
   return barChart({
     colour: coloursOf(name)[0],
-    caption: [nameButton(name), element("p", {}, summary), element("p", {}, usual)],
+    caption: [
+      nameButton(name),
+      ...[summary, usual].map((text) => element("p", {}, text)),
+      ...nextSteps(name).slice(0, 1),
+    ],
     bars: bins.map(([from, to, n]) => [n, [interval(from, to), `about ${grouped(n)}`]]),
     width: bins.length > 1 ? 1 / bins.length : 0.05,
     tallest: largest(bins.map(([, , n]) => n)),

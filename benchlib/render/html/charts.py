@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from benchlib.analysis import limits
+from benchlib.analysis.advisor.words import command
 from benchlib.analysis.trends import Trend, trends
 from benchlib.model import paths
 from benchlib.model.account import Operation
@@ -21,6 +22,8 @@ from benchlib.render.rows import Table
 from benchlib.render.text import visible
 
 BINS = 40
+COSTLY_SHARE = 0.05
+"""Of all kernels' time."""
 
 
 def histograms(operations: Iterable[Operation]) -> list[dict[str, Any]]:
@@ -34,6 +37,17 @@ def histograms(operations: Iterable[Operation]) -> list[dict[str, Any]]:
         }
         for operation in sorted(operations, key=lambda op: -op.device_ns)
         if (times := operation.durations).count
+    ]
+
+
+def next_steps(snapshot: Snapshot, operations: Iterable[Operation]) -> list[tuple[str, ...]]:
+    """Each costly kernel, with the commands that explain it and tune it."""
+    kernels = [op for op in operations if op.kind == "kernel" and op.device_ns]
+    least_ns = COSTLY_SHARE * sum(op.device_ns for op in kernels)
+    return [
+        (visible(op.name), *(visible(command(v, op.name, snapshot)) for v in ("explain", "tune")))
+        for op in kernels
+        if op.device_ns >= least_ns
     ]
 
 

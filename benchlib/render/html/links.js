@@ -27,6 +27,13 @@ function linksOf(subject) {
   return links;
 }
 
+// The commands that lead on from a costly kernel.
+function nextSteps(kernel) {
+  const [, ...commands] = data.nextSteps?.find(([name]) => name === kernel) ?? [];
+  const leads = ["See inside it: ", "Get a patch: "];
+  return commands.map((text, at) => element("p", {}, leads[at], element("code", {}, text)));
+}
+
 let pressedAt = null; // How far down the window the pointer was pressed, if no key came since.
 addEventListener("pointerdown", ({ clientY }) => (pressedAt = clientY), true);
 addEventListener("keydown", () => (pressedAt = null), true);
@@ -43,6 +50,9 @@ function showChoice() {
   byId("chosen").hidden = !choice;
   if (!choice) return;
   describeIn(byId("details"), choice.description);
+  const { row, span, description } = choice;
+  const isKernel = row?.kind === "command" || span?.what.type === "command";
+  fill(byId("steps"), nextSteps(isKernel ? (span?.what.name ?? row.label) : description[0]));
   fill(byId("links"), linksOf(choice));
   if (!isFromCard) placeCard(byId("chosen"));
 }

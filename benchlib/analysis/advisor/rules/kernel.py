@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import shlex
 from collections import Counter
 from collections.abc import Iterator
 
@@ -13,7 +11,6 @@ from benchlib.analysis.advisor import savings, topic, words
 from benchlib.analysis.advisor.case import Case
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
 from benchlib.model.account import Operation
-from benchlib.model.redaction import WITHHELD
 from benchlib.model.source import Source
 from benchlib.model.units import count, duration
 
@@ -37,7 +34,7 @@ def suggest(case: Case) -> Iterator[Suggestion]:
                 attrs.evolve(about, lines=[*named, *callers]),
                 f"{op.name}{at}{about.inside}{called} takes "
                 f"{duration(op.device_ns)} in {count(op.coverage.timed, 'launch')}",
-                f"See why with `benchlib explain --kernel {shlex.quote(op.name)} {_program(case)}`",
+                f"See why with `{words.command('explain', op.name, case.snapshot)}`",
                 savings.faster(launches, op.device_ns),
             )
 
@@ -45,13 +42,3 @@ def suggest(case: Case) -> Iterator[Suggestion]:
 def _is_part(op: Operation, source: Source) -> bool:
     """A line whose launches take next to none of the time is not worth naming."""
     return op.sources_ns.get(source, 0) >= SMALLEST_SHARE * op.device_ns
-
-
-def _program(case: Case) -> str:
-    """The program's command line, or "PROGRAM" where it is unknown, as under `python -m`."""
-    script, *arguments = case.snapshot.processes[0].argv or ("",)
-    files = {os.path.basename(line.file) for line in case.snapshot.lines}
-    if os.path.basename(script) not in files - {"__main__.py", ""}:
-        return "PROGRAM"
-    is_whole = len(" ".join(arguments)) < 30 and arguments != [WITHHELD]
-    return shlex.join([script, *arguments]) if is_whole else f"{script} {WITHHELD}"
