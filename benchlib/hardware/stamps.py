@@ -25,7 +25,7 @@ def duration_ns(event: Any, queue: Any) -> int:
 def _probe(queue: Any, unit: ticks.Unit) -> None:
     """A few tiny uploads show the unit of the stamps. Two do if that is ns."""
     buffer = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, 4)
-    for _ in range(2 * ticks.PROOFS):
+    for _ in range(6):
         called = now_ns()
         event = cl.enqueue_copy(queue, buffer, bytes(4), is_blocking=False)
         returned = now_ns()

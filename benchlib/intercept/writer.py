@@ -10,7 +10,6 @@ from collections.abc import Iterable
 from typing import Any
 
 from benchlib.intercept.records import (
-    CALLED,
     DETAIL,
     END,
     PACKED,
@@ -38,6 +37,8 @@ set off the garbage collector's full, slow passes."""
 _sites: dict[Site, Site] = {}
 waiting: dict[object, tuple[Site, int]] = {}
 """The site and the start of each wait or build that is going on."""
+latest_wait = range(0)
+"""From its start to its end."""
 
 
 def begin_wait(token: object, site: Site, called: int) -> None:
@@ -46,9 +47,10 @@ def begin_wait(token: object, site: Site, called: int) -> None:
 
 
 def end_wait(token: object) -> None:
+    global latest_wait
     if ended := waiting.pop(token, None):
-        thread = threads.current()
-        thread.waited_ns += now_ns() - ended[1]
+        thread, latest_wait = threads.current(), range(ended[1], now_ns())
+        thread.waited_ns += latest_wait.stop - latest_wait.start
         thread.waiting[0] = 0
 
 
@@ -76,8 +78,8 @@ def _convert_stamps(records: Records, unit: ticks.Unit | None) -> None:
     if unit and unit.is_tick:
         for column in QUEUED, SUBMIT, START, END:
             records.values[column::WIDTH] = array("q", map(unit.converted, records[column]))
-    elif unit and unit.is_tick is None:
-        unit.unconverted_calls += records[CALLED]
+    elif unit and unit.is_in_doubt:  # They count as invalid.
+        records.values[START::WIDTH] = array("q", [0] * len(records))
 
 
 def open_waits() -> list[Records]:

@@ -84,5 +84,3 @@ class Device:
     compute_units: int | None = optional(None)
     gpu: bool = optional(False)
     peaks: Peaks | None = optional(None)
-    unconverted: int = optional(0)
-    """Its first commands, if they were added up before its stamps were known to count ticks."""

@@ -44,7 +44,7 @@ from benchlib.recording.devices import DeviceTotals
 from benchlib.recording.recording import Recording
 from benchlib.recording.rows import Columns, Rows, from_columns, make
 from benchlib.recording.window import Group, Shares
-from benchlib.runtime import peaks, ticks
+from benchlib.runtime import peaks
 from benchlib.runtime.threads import unpack_track
 
 _STAMPS = {"queued_ns": QUEUED, "submit_ns": SUBMIT, "start_ns": START, "end_ns": END}
@@ -121,7 +121,6 @@ def device(recording: Recording, totals: DeviceTotals, groups: Iterable[Group]) 
         compute_units=label.compute_units,
         gpu=label.gpu,
         peaks=peaks.remembered(label.name, label.driver),
-        unconverted=ticks.units[label.address].unconverted_since(recording.started_ns),
     )
 
 

@@ -50,19 +50,17 @@ def _find(window: Window, event: Any) -> tuple[Chunk, int] | None:
             for group in chunk.groups:
                 if group.site.type == type and group.is_timed == timed:
                     records = group.records
-                    values = records[START if timed else EVENT]
-                    for wanted in _readings(start, group) if timed else [event.int_ptr]:
-                        if wanted in values:
-                            at = values.index(wanted)
-                            if records[EVENT][at] == event.int_ptr:
-                                return chunk, records[ID][at]
+                    wanted = _in_ns(start, group) if timed else event.int_ptr
+                    if wanted in (values := records[START if timed else EVENT]):
+                        at = values.index(wanted)
+                        if records[EVENT][at] == event.int_ptr:
+                            return chunk, records[ID][at]
     return None
 
 
-def _readings(stamp: int, group: Group) -> set[int]:
-    """What a group may hold for the driver's stamp."""
+def _in_ns(stamp: int, group: Group) -> int:
     queue = group.site.queue
-    return {stamp, ticks.units[queue.device.address].converted(stamp) if queue else stamp}
+    return ticks.units[queue.device.address].converted(stamp) if queue else stamp
 
 
 def _start_stamp(event: Any) -> int:

@@ -146,8 +146,7 @@ def blind_spots(snapshot: Snapshot) -> Iterator[str]:
         if not any(process.cut_short for process in recorded):
             yield f"No OpenCL command was seen. {unseen or late}".strip()
     else:
-        is_explained = coverage.no_profiling or any(d.unconverted for d in snapshot.devices)
-        if unexplained and not is_explained:
+        if unexplained and not coverage.no_profiling:
             cause = _UNTIMED_WAITS if coverage.missing else _UNEXPLAINED_WAITS
             yield f"Waits of {duration(unexplained)} are unexplained. {cause}"
         if unseen and (wrapped or (unexplained and not coverage.missing)):
@@ -217,7 +216,10 @@ def caveats(snapshot: Snapshot) -> Iterator[str]:
             "outside capture(False), or give them "
             "properties=cl.command_queue_properties.PROFILING_ENABLE.",
         ),
-        (coverage.invalid_stamps, "not timed: the driver gave invalid stamps."),
+        (
+            coverage.invalid_stamps,
+            "not timed: the driver gave invalid stamps, or in an unknown unit.",
+        ),
         (coverage.interrupted, "not timed: an exception such as Ctrl-C interrupted benchlib."),
         (coverage.internal_error, "not timed: benchlib met an error, which it named in a warning."),
         (
@@ -250,11 +252,6 @@ def _device_caveats(device: Device) -> Iterator[str]:
     name = visible(device.name)
     if not device.exact:
         yield f"Busy time and overlaps of {name} are lower bounds: a command was reported late."
-    if device.unconverted:
-        yield (
-            f"The times of the first {count(device.unconverted, 'command')} on {name} are 42 times "
-            "too short: its stamps count ticks, which only later commands showed."
-        )
     if device.clock and device.clock.rate:
         yield (
             f"The clock of {name} runs at {device.clock.rate:.3g} times the host's rate, "

@@ -65,6 +65,7 @@ class PendingQueue:
         )
         self.label.profiling_added = added
         self.unit = ticks.units[self.label.device.address]
+        self.unit.note_name(self.label.device.name)
         # A handle of our own: the program's must be released when the program drops it, since
         # that flushes, and it cannot be used after `with queue:` has ended.
         self.handle = cl.CommandQueue.from_int_ptr(queue.int_ptr)
@@ -137,7 +138,7 @@ def _finished(held: Held, status: int, unit: ticks.Unit) -> writer.PackedRow:
         ended = max(record[RETURNED] + unit.ns(stamps[3] - stamps[0]), record[CALLED])
         return writer.row(site, Record(record[ID], record[CALLED], ended), wait_list)
     if unit.is_tick is None and not site.adopted:
-        unit.observe(record[CALLED], record[RETURNED], stamps, now_ns())
+        unit.observe(record[CALLED], record[RETURNED], stamps, now_ns(), writer.latest_wait)
     try:
         return site, PACKED.pack(*record, *stamps), wait_list
     except struct.error:  # A stamp has all its bits set.

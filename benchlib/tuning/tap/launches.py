@@ -61,6 +61,8 @@ class Seen:
     skipped: int
     begun: Begun | None = None
     event: Any = None
+    unit: ticks.Unit = attrs.Factory(ticks.Unit)
+    """Of its device's stamps. An event cannot always tell its device."""
 
 
 class Tap:
@@ -179,6 +181,7 @@ class Tap:
 
         with self._refusing(name):
             queue = cl.CommandQueue.from_int_ptr(call.queue)
+            seen.unit = ticks.units[queue.device.int_ptr]
             awaited = list(map(cl.Event.from_int_ptr, call.awaited or ()))
             if call.awaits_user_event or any(map(_is_unset_user_event, awaited)):
                 raise Uncapturable("a user event was unset at its launch, so waiting could hang")
@@ -281,7 +284,7 @@ class Tap:
     def _note_time(self, seen: Seen) -> None:
         duration_ns = seen.variant.latest_ns
         with suppress(cl.Error):  # It has failed or not ended, or its queue's profiling is off.
-            duration_ns = _duration_ns(seen.event)
+            duration_ns = max(seen.unit.ns(seen.event.profile.end - seen.event.profile.start), 1)
         seen.variant.add_time(duration_ns, seen.stands_for, seen.skipped)
 
     def _own_settings(self) -> FrozenDict[str, str]:
@@ -331,10 +334,3 @@ def _digest(program: str | int) -> str | None:
 
 def _is_unset_user_event(event: Any) -> bool:
     return bool(event.command_type == cl.command_type.USER and event.command_execution_status > 0)
-
-
-def _duration_ns(event: Any) -> int:
-    """An event cannot always tell its device, so this goes by all whose unit is known."""
-    known = [unit for unit in list(ticks.units.values()) if unit.is_tick is not None]
-    unit = known[0] if known and all(each.is_tick for each in known) else ticks.Unit()
-    return max(unit.ns(int(event.profile.end - event.profile.start)), 1)
