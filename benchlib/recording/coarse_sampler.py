@@ -49,6 +49,7 @@ class Call(NamedTuple):
     offset: int
     line: int
     is_marked: bool
+    """An earlier look found this very frame. A traced module counts, since it runs only once."""
 
 
 class _Loop(NamedTuple):
@@ -140,21 +141,21 @@ class CoarseSampler:
 
 def held_throughout(before: list[Call], now: list[Call], has_run: bool) -> tuple[Frame, ...]:
     """The frames that a thread was in between two looks. The last has line 0 if that is unknown."""
+    if (
+        not has_run
+        and now
+        and now[-1].is_marked
+        and [c[:3] for c in now] == [c[:3] for c in before]
+    ):
+        return _frames(now)
     offsets = {(call.address, id(call.code)): call.offset for call in before}
-    held = []
-    for call in now:
-        if not call.is_marked or (call.address, id(call.code)) not in offsets:
-            break
-        held.append(call)
-    if not has_run and [call[:3] for call in held] == [call[:3] for call in before]:
-        return _frames(held)
-    while held and held[-1].code.co_flags & _RESUMABLE:  # It may have been suspended meanwhile.
-        del held[-1]
-    if held:
-        last = held[-1]
-        if not _stays_on_line(last.code, offsets[last.address, id(last.code)], last.offset):
-            held[-1] = last._replace(line=0)
-    return _frames(held)
+    for depth, call in reversed(list(enumerate(now))):
+        offset = offsets.get((call.address, id(call.code)))
+        # A generator may have been suspended meanwhile, and resumed by another caller.
+        if call.is_marked and offset is not None and not call.code.co_flags & _RESUMABLE:
+            line = call.line if _stays_on_line(call.code, offset, call.offset) else 0
+            return _frames([*now[:depth], call._replace(line=line)])
+    return ()
 
 
 def _stays_on_line(code: CodeType, before: int, now: int) -> bool:
@@ -206,7 +207,8 @@ def calls_of(innermost: FrameType | None) -> list[Call]:
     """Outermost first. It marks their frames, unless a debugger or coverage traces those."""
     calls = []
     for frame in ends_of_stack(innermost):
-        if not (is_marked := frame.f_trace is not None):
+        if (trace := frame.f_trace) is None:
             frame.f_trace = _MARK
+        is_marked = trace is _MARK or (trace is not None and frame.f_code.co_name == "<module>")
         calls.append(Call(id(frame), frame.f_code, frame.f_lasti, frame.f_lineno or 1, is_marked))
     return calls

@@ -35,6 +35,19 @@ def test_two_calls_of_one_function_are_not_one():
     assert held(*caller()) == ("caller", False)
 
 
+def test_two_traced_calls_of_one_function_are_not_one():
+    def short():
+        sys._getframe().f_trace = lambda *_: None  # As under coverage.
+        return look()
+
+    def caller():
+        return [short(), short()]
+
+    before, now = caller()
+    now[-1] = now[-1]._replace(address=before[-1].address)
+    assert held(before, now) == ("caller", False)
+
+
 def test_a_line_in_a_loop_is_known_only_of_a_thread_that_has_not_run():
     def loop():
         looks = []
