@@ -118,6 +118,11 @@ def test_the_report_tells_of_any_missing_part(package, context, part):
     assert report(package).count(compiled.REINSTALL) == 1
 
 
+def test_a_program_without_pyopencl_is_told_why_no_command_was_seen():
+    said = cli("run", "--width", "200", "-c", "pass", env={"BENCHLIB_CORE": "python"}).stderr
+    assert "none of native libraries: BENCHLIB_CORE=python is set" in said
+
+
 def test_the_newest_python_is_the_same_in_c():
     header = (REPOSITORY / "benchlib/runtime/cpython.h").read_text(encoding="utf-8")
     assert f"PY_MINOR_VERSION > {compiled.NEWEST_PYTHON[1]} " in header

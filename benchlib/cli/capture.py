@@ -15,7 +15,6 @@ from benchlib.api import get_benchmark
 from benchlib.cli import program
 from benchlib.cli.inputs import load_merged
 from benchlib.explaining import origins
-from benchlib.intercept.attach import has_gil
 from benchlib.model.errors import BenchlibError
 from benchlib.model.snapshot import Snapshot
 from benchlib.render.text import visible
@@ -53,8 +52,6 @@ def capture(arguments: argparse.Namespace) -> Captured:
         raise BenchlibError(f"this would replace {file}, which is yours. Choose another with -o.")
     if not get_benchmark().enabled:
         raise BenchlibError("BENCHLIB is off, so no kernel can be captured")
-    if not has_gil():
-        raise BenchlibError("no kernel can be captured without the GIL. Set PYTHON_GIL=1")
 
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # To clear up.
     is_new = not output.exists()
@@ -89,19 +86,15 @@ def capture(arguments: argparse.Namespace) -> Captured:
 
 
 def _chosen(profile: Profile, name: str | None, snapshot: Snapshot) -> list[str]:
-    plain = next((process for process in snapshot.processes if process.compiled is False), None)
-    if not profile.kernels:
-        missing = "no kernel was captured, since the program launched none"
-        missing += " through pyopencl." if plain else ""
-    elif name is None or name in profile.kernels:
+    if name in profile.kernels or (profile.kernels and name is None):
         return [name] if name else profile.costliest()
-    else:
+    missing = "no kernel was captured, since benchlib saw no launch."
+    if name and profile.kernels:
         missing = str(unknown("kernel", name, profile.kernels))
-    if plain:
-        missing += (
-            " To see a native library's kernels, benchlib must be installed on 64-bit Linux with "
-            f"a C compiler. Here {plain.why_uncompiled or 'its compiled parts were not built'}."
-        )
+    for process in snapshot.processes:
+        if process.why_uncompiled and "wrappers" in (process.sources or ()):
+            missing += f" It cannot see a native library's kernels: {process.why_uncompiled}."
+            break
     raise BenchlibError(missing)
 
 

@@ -66,8 +66,10 @@ def source_of_pyopencl() -> stream.RecordSource | None:
 
 def sources_in_use() -> tuple[str, ...]:
     """The layer counts once OpenCL is in use. See native/loaders.c for the import tables."""
-    if _native is None or stream.source is None:
-        return ("wrappers",) if stream.source else ()
+    if _native is None:  # Also without pyopencl, since a native library may be in use.
+        return ("wrappers",)
+    if stream.source is None:
+        return ()
     return tuple(name for name, holds in _native.describe_loaders().items() if holds)
 
 

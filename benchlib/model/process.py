@@ -44,8 +44,8 @@ class Process:
     thread: int | None = optional(None)
     """The ident of its main thread."""
     sources: tuple[str, ...] | None = optional(None)
-    """Those of "layer", "import tables" and "wrappers" that saw OpenCL in use, and "unseen loader"
-    if calls could pass them all by. None in a run of an older release."""
+    """Those of "layer" and "import tables" that saw OpenCL in use, and "unseen loader" if calls
+    could pass them by. Without the layer, "wrappers". None in a run of an older release."""
     compiled: bool | None = optional(None)
     """Whether benchlib had all its parts in C."""
     ended: str | None = optional(None)
@@ -69,7 +69,7 @@ class Process:
     calls_are_runs: bool = optional(False)
     """Each call of an account was a run of its own, as in `futhark bench`."""
     sampled_without_gil: bool = optional(False)
-    """Whether its samples were taken without the GIL. The others can be on the wrong line."""
+    """Whether its samples were taken without the GIL. Of the others, fewer have a line."""
     run: Run | None = optional(None)
     """The start of a command that it belongs to, in the report that a process leaves."""
     why_uncompiled: str | None = optional(None)

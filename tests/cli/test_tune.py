@@ -56,12 +56,12 @@ def test_the_example_gets_a_folder_for_its_kernel(tmp_path):
 def test_without_the_layer_a_kernel_that_was_not_seen_gets_the_cause_and_the_remedy(tmp_path):
     plain = {"BENCHLIB_CORE": "python"}
     for words, missing in {
-        ("-c", "pass"): "the program launched none through pyopencl.",
+        ("-c", "pass"): "since benchlib saw no launch.",
         ("--kernel", "Xgemm", "-c", PROGRAM): "no kernel called 'Xgemm'.",
     }.items():
         said = " ".join(cli("tune", *words, cwd=tmp_path, env=plain, status=2).stderr.split())
         assert missing in said
-        assert re.search("native library's .* C compiler.* BENCHLIB_CORE=python is set", said)
+        assert said.endswith("native library's kernels: BENCHLIB_CORE=python is set. Unset it.")
     assert not list(tmp_path.iterdir())
 
 
