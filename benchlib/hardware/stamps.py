@@ -9,6 +9,8 @@ import pyopencl as cl
 from benchlib.runtime import ticks
 from benchlib.runtime.originals import now_ns, time
 
+MAX_PROBES = 6
+
 _probed: set[int] = set()
 
 
@@ -23,9 +25,9 @@ def duration_ns(event: Any, queue: Any) -> int:
 
 
 def _probe(queue: Any, unit: ticks.Unit) -> None:
-    """A few tiny uploads show the unit of the stamps. Two do if that is ns."""
+    """Makes tiny uploads until their stamps have shown the unit. Mostly one does."""
     buffer = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, 4)
-    for _ in range(6):
+    for _ in range(MAX_PROBES):
         called = now_ns()
         event = cl.enqueue_copy(queue, buffer, bytes(4), is_blocking=False)
         returned = now_ns()

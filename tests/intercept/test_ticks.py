@@ -1,11 +1,12 @@
 """Stamps that count Apple silicon's ticks, which are simulated."""
 
+import json
 import random
 
 import pytest
 
 from benchlib.runtime.ticks import Unit
-from tests.support import MS, python
+from tests.support import MS, cli, python
 
 TICK = 3 / 125
 BOOTED = 5_000 * 10**9
@@ -206,3 +207,17 @@ assert abs(duration_ns(event, queue) - true_ns([event])) < 100
         + PROGRAM
         + check,
     )
+
+
+def test_a_captured_launch_is_in_ns_and_the_probes_uploads_are_not_the_programs(context, tmp_path):
+    steps = """
+events = [launch() for _ in range(3)]
+print(benchlib.snapshot().coverage.total, *(true_ns([event]) for event in events), flush=True)
+"""
+    (tmp_path / "app.py").write_text(IN_TICKS + OWN_ZERO + PROGRAM + steps)
+    words = "tune", "--seconds", 0.01, "app.py"
+    said = cli(*words, cwd=tmp_path, env={"BENCHLIB_CORE": "python"}).stdout
+    commands, *durations = map(int, said.splitlines()[0].split())
+    launch = json.loads((tmp_path / "tuning/spin/launch.json").read_bytes())
+    assert commands == 3
+    assert abs(launch["duration_ns"] - durations[launch["position"] - 1]) < 100

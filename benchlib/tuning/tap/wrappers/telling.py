@@ -30,7 +30,7 @@ def tell(event: str, *details: object) -> None:
 
 
 def is_listening() -> bool:
-    """Whether this thread is in the listener."""
+    """Whether this thread is in the listener, so that a call is not the program's."""
     return get_ident() in unrecorded
 
 
