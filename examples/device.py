@@ -7,13 +7,18 @@ from pathlib import Path
 
 import pyopencl as cl
 
+INTEL = {
+    "OCL_ICD_VENDORS": Path(sys.prefix, "lib", "libintelocl.so"),
+    "OCL_ICD_FILENAMES": Path(sys.prefix, "Library", "bin", "intelocl64.dll"),
+}
+
 
 def create_context():
     """On the device that PYOPENCL_CTX names, or else on the first one that can build a kernel."""
-    # Intel's wheel registers its driver under a wrong path.
-    intel = Path(sys.prefix, "lib", "libintelocl.so")
-    if intel.exists():
-        os.environ.setdefault("OCL_ICD_VENDORS", str(intel))
+    # Intel's wheel registers its driver under a wrong path, and on Windows not at all.
+    for variable, intel in INTEL.items():
+        if intel.exists():
+            os.environ.setdefault(variable, str(intel))
     warnings.simplefilter("ignore", cl.CompilerWarning)  # Intel's compiler always says something.
 
     problem = "there is none"

@@ -2,11 +2,16 @@
 
 import os
 
-from benchlib.runtime.drivers import intel_driver
+from benchlib.runtime.drivers import WINDOWS_VENDORS, intel_driver
+from benchlib.runtime.windows import IS_WINDOWS
 
 _INSTALL = (
-    "Install your GPU's driver, or one for the CPU: on x86-64 Linux, benchlib's `intel` extra; "
+    "Install your GPU's driver, or one for the CPU: on x86-64, benchlib's `intel` extra; "
     "on Debian and Ubuntu, pocl-opencl-icd; with conda, conda-forge's pocl."
+)
+_REGISTER = (
+    "Intel's runtime is installed, but not registered. Set OCL_ICD_FILENAMES to its path. OpenCL "
+    'ignores that for an administrator, who can run: reg add HKLM\\{} /f /t REG_DWORD /d 0 /v "{}"'
 )
 
 
@@ -24,7 +29,10 @@ def remedy(failure: str) -> str:
 
 
 def advice_for_no_device() -> str:
-    if (intel := intel_driver()) and os.environ.get("OCL_ICD_VENDORS") != intel:
+    intel = intel_driver()
+    if IS_WINDOWS:
+        return _REGISTER.format(WINDOWS_VENDORS, intel) if intel else _INSTALL
+    if intel and os.environ.get("OCL_ICD_VENDORS") != intel:
         return f"Intel's runtime is installed, but not registered: export OCL_ICD_VENDORS={intel}"
     if (chosen := os.environ.get("OCL_ICD_VENDORS")) and chosen != intel:
         return f"Only drivers in OCL_ICD_VENDORS={chosen} are tried. Unset it, or correct it."
