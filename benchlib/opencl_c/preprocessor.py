@@ -38,8 +38,10 @@ class _Stopped(Unreadable):
 
 def flags(options: str) -> Iterator[tuple[str, str]]:
     """Each build option with its value. That of -D is a macro's definition, as after `#define`."""
+    if os.name == "nt":  # There a backslash escapes only a quotation mark.
+        options = re.sub(r'\\(?!")', r"\\\\", options)
     try:
-        words = iter(shlex.split(options, posix=os.name == "posix"))
+        words = iter(shlex.split(options))
     except ValueError:
         raise Unreadable("a quotation in its options does not end") from None
     for word in words:

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from benchlib.opencl_c.preprocessor import readings
+from benchlib.opencl_c.preprocessor import flags, readings
 from benchlib.opencl_c.tokens import Unreadable
 from tests.opencl_c.clang import CLANG, preprocessed
 
@@ -97,6 +97,15 @@ def test_random_macros_come_out_as_from_clang():
             assert "is no token" in str(error)
     expected = " ".join(preprocessed("\n;\n".join(sources))).split(";")
     assert list(sources.values()) == [each.strip() for each in expected]
+
+
+def test_options_may_be_quoted(tmp_path):
+    options = f'-I "{tmp_path / "a b"}" -DT="long int" -DH=\\"h.h\\"'
+    assert list(flags(options)) == [
+        ("-I", str(tmp_path / "a b")),
+        ("-D", "T long int"),
+        ("-D", 'H "h.h"'),
+    ]
 
 
 def test_tokens_keep_their_files_and_lines(tmp_path):
