@@ -42,6 +42,8 @@ def enqueueing(original: Function, type: str, parameters: str) -> Function:
             call.record("timed")
         except BaseException as error:
             call.abort(error)
+            if isinstance(error, cl.Error) and error.__traceback__:  # This frame is no part of it.
+                error.__traceback__ = error.__traceback__.tb_next
             raise
         finally:
             writer.end_wait(call)
