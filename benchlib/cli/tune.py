@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import os
 import re
-import shlex
 import signal
 import sys
 from collections.abc import Iterator
@@ -20,6 +19,8 @@ from benchlib.integrations.outputs import seconds
 from benchlib.model.errors import BenchlibError
 from benchlib.model.units import count, duration
 from benchlib.render.text import emit, visible
+from benchlib.runtime.portable import command_line
+from benchlib.runtime.windows import IS_WINDOWS
 from benchlib.tuning import folders
 from benchlib.tuning.answer import subject
 from benchlib.tuning.bench import Gain
@@ -116,7 +117,7 @@ def _tune(
     finally:
         capture.show_progress("")
     result["said"] = {"sentences": [first, *notes], "difference": difference}
-    command = f"benchlib replay {shlex.quote(str(folder))}"
+    command = command_line(["benchlib", "replay", folder])
     if launch.has_source:
         notes.append(f"To try a change of your own, edit {folder / KERNEL} and run: {command}")
     else:
@@ -130,8 +131,11 @@ def _tune(
 def _how_to_apply(patch: Patch, folder: Path, launch: Launch, choice: Choice) -> Iterator[str]:
     if patch.is_whole and any(patch.lines(context=0)):
         is_here, file = patch.root.samefile(os.curdir), folder / PATCH
-        words = ["-i", file] if is_here else ["-d", patch.root, "-i", file.absolute()]
-        yield f"To apply it: {shlex.join(['patch', '-p1', *map(str, words)])}"
+        words: list[object] = ["-i", file] if is_here else ["-d", patch.root, "-i", file.absolute()]
+        words = ["patch", "-p1", *words]
+        if IS_WINDOWS:  # It has no `patch`.
+            words = ["git", *["-C", patch.root] * (not is_here), "apply", "-C0", words[-1]]
+        yield f"To apply it: {command_line(words)}"
     if not isinstance(choice, Patched):
         return
     if not patch.has_source:
