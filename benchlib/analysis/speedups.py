@@ -7,6 +7,7 @@ import os
 import warnings
 from collections import Counter
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from math import prod
 from typing import Any
 
@@ -91,7 +92,10 @@ def identify(snapshot: Snapshot, word: str) -> Target:
 
 
 def _spellings(line: Line, files: Names) -> set[str]:
-    spelt = line.file, files.file(line.file), os.path.relpath(line.file or ".")
+    spelt = [line.file, files.file(line.file)]
+    with suppress(ValueError):  # It is on another drive.
+        spelt.append(os.path.relpath(line.file))
+    spelt += [file.replace(os.sep, "/") for file in spelt]
     return {f"{file}:{line.line}" for file in spelt} if line.line else set()
 
 

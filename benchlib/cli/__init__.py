@@ -61,7 +61,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         cause = f"{error.filename}: {error.strerror}" if named else str(error)  # type: ignore[union-attr]
         print(f"benchlib: {visible(cause)}", file=sys.stderr)
         return 2
-    return status
+    return status - (1 << 32) if status >= 1 << 31 else status  # Windows' must fit a C long.
 
 
 def discard_stdout() -> None:

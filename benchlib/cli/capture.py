@@ -17,7 +17,7 @@ from benchlib.cli.inputs import load_merged
 from benchlib.explaining import origins
 from benchlib.model.errors import BenchlibError
 from benchlib.model.snapshot import Snapshot
-from benchlib.render.text import visible
+from benchlib.render.text import takes_escapes, visible
 from benchlib.runtime.faults import tell
 from benchlib.tuning import folders
 from benchlib.tuning.capturing import Capture
@@ -99,6 +99,6 @@ def _chosen(profile: Profile, name: str | None, snapshot: Snapshot) -> list[str]
 
 
 def show_progress(text: str) -> None:
-    if sys.stderr.isatty():
+    if takes_escapes(sys.stderr):
         sys.stderr.write(f"\r{visible(text)[: shutil.get_terminal_size().columns - 1]}\x1b[K")
         sys.stderr.flush()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import shlex
 import signal
 import sys
 from collections.abc import Iterable
@@ -21,6 +20,7 @@ from benchlib.model.errors import BenchlibError, FormatError
 from benchlib.peers import untrusted
 from benchlib.render.text import emit, visible
 from benchlib.runtime.faults import tell
+from benchlib.runtime.portable import command_line
 from benchlib.tuning import folders
 from benchlib.tuning.answer import subject
 from benchlib.tuning.launch import KERNEL, LAUNCH, PAGE, RESULT, plain_file, read_launch, read_text
@@ -68,7 +68,7 @@ def _print(folder: Path, name: str) -> int:
     if found.findings and found.launch.has_source:
         if any(finding.kind in TRIED_BY_TUNE for finding in found.findings):
             _emit(["", "`benchlib tune` tries the mechanical edits by itself, and gives a patch."])
-        commands = (f"benchlib {each} {shlex.quote(str(folder))}" for each in ("replay", "explain"))
+        commands = (command_line(["benchlib", each, folder]) for each in ("replay", "explain"))
         _emit(["", f"To try a change, edit {folder / KERNEL} and run: {', or '.join(commands)}"])
     _save(folder, name, found, places)
     return 0

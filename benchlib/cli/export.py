@@ -6,7 +6,7 @@ import argparse
 import sys
 from typing import Any
 
-from benchlib.cli.inputs import load_merged
+from benchlib.cli.inputs import expanded, load_merged
 from benchlib.formats import chrome, writing
 from benchlib.formats.no_source import without_source
 from benchlib.formats.reading import load
@@ -16,6 +16,7 @@ from benchlib.render.family import lacks
 from benchlib.render.notes import timeline_caveat
 from benchlib.render.options import VIEWS, add_no_source
 from benchlib.render.text import visible
+from benchlib.runtime.portable import writing_to_pipe
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -51,7 +52,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> int:
-    output, files = arguments.output, arguments.files
+    output, files = arguments.output, expanded(arguments.files)
     format = arguments.format or writing.format_of(output)
     if format is None:
         raise BenchlibError(f"give --format, one of {', '.join(writing.FORMATS)}")
@@ -66,8 +67,9 @@ def execute(arguments: argparse.Namespace) -> int:
         snapshot = _checked(load_merged(files, format), format, ", ".join(files))
         text = writing.dumps(snapshot, format, arguments.source, **options)
     if output == "-":
-        sys.stdout.buffer.write(writing.encode(text))
-        sys.stdout.flush()
+        with writing_to_pipe():
+            sys.stdout.buffer.write(writing.encode(text))
+            sys.stdout.flush()
     else:
         writing.write_text(output, text)
     return 0

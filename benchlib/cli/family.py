@@ -1,7 +1,8 @@
 """The temporary folder in which the processes of one `benchlib run` leave their figures.
 
 orders        what every process is to record
-PID.started   a Python has started, and is missed if it leaves no run
+PID.started   a Python has started, and is missed if it leaves no run. If that pid is only a
+              launcher's, the file holds the Python's own
 PID-ID.run    its run, as of the latest checkpoint or its end. An `exec` gives it another ID
 PID-ID.notes  what else the report needs to know of it. Written last, once the run is whole
 ID.worker     a copy of a worker's run, which `benchlib.worker` has brought to its parent
@@ -18,8 +19,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchlib.runtime import scratch
+from benchlib.runtime import lineage, scratch
 from benchlib.runtime.lineage import FAMILY
+from benchlib.runtime.portable import when_not_in_use
 
 TAP = "BENCHLIB_TAP"
 """Set by `benchlib tune`, which prints the table itself."""
@@ -76,10 +78,16 @@ class Family:
         with suppress(OSError):  # The run has ended, and taken the folder along.
             (self.folder / f"{pid}.started").touch()
 
+    def note_own_start(self) -> None:
+        with suppress(OSError):
+            file = self.folder / f"{lineage.pid_known_to_parent()}.started"
+            file.write_bytes(b"%d" % os.getpid())
+
     def started(self) -> set[int]:
-        return {int(file.stem) for file in self.folder.glob("*.started")}
+        return {int(file.read_bytes() or file.stem) for file in self.folder.glob("*.started")}
 
     def remove_folder(self) -> None:
         """Renamed first, or a child's checkpoint could keep it there, and its run be left in it."""
         with suppress(OSError):
-            shutil.rmtree(self.folder.rename(f"{self.folder}_ended"), ignore_errors=True)
+            ended = when_not_in_use(lambda: self.folder.rename(f"{self.folder}_ended"))
+            shutil.rmtree(ended, ignore_errors=True)

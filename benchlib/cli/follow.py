@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import os
 import sys
 from collections import Counter, defaultdict
@@ -11,14 +10,14 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from benchlib.analysis.compare.merge import merge
-from benchlib.cli.inputs import load_totals
+from benchlib.cli.inputs import load_totals, matching
 from benchlib.model import paths
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.units import duration, share
 from benchlib.render import table
 from benchlib.render.rows import Cell, Table, TableRow, cells
 from benchlib.render.sheet import Sheet
-from benchlib.render.text import emit, visible
+from benchlib.render.text import emit, takes_escapes, visible
 from benchlib.runtime.originals import time
 
 POLL_S = 0.25
@@ -50,7 +49,7 @@ def follow(patterns: Sequence[str], width: int | None, options: dict[str, Any]) 
 def _matches(patterns: Sequence[str]) -> Iterator[str]:
     """A quoted pattern also finds the ranks that have yet to save."""
     for pattern in patterns:
-        yield from [pattern] if os.path.exists(pattern) else sorted(glob.glob(pattern))
+        yield from matching(pattern)
 
 
 def _refresh(files: dict[str, _File], patterns: Sequence[str]) -> bool:
@@ -69,7 +68,7 @@ def _draw(files: list[_File], sheet: Sheet, options: dict[str, Any]) -> None:
     text = table.table(merge(file.latest for file in files), sheet, **options)
     recent = rates([(file.previous, file.latest) for file in files])
     lines = [*table.lines(recent, sheet), ""] if recent.columns else []
-    emit((_CLEAR if sys.stdout.isatty() else "\n") + "\n".join([*lines, text]), sys.stdout)
+    emit((_CLEAR if takes_escapes(sys.stdout) else "\n") + "\n".join([*lines, text]), sys.stdout)
 
 
 def rates(pairs: list[tuple[Snapshot | None, Snapshot]]) -> Table:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -21,6 +22,15 @@ FILES_A_PROCESS = 50
 """With fewer than these, another process does not pay for its start."""
 MAX_PROCESSES = 8
 MAX_NAMED = 8
+
+
+def matching(pattern: str) -> list[str]:
+    return [pattern] if os.path.exists(pattern) else sorted(glob.glob(pattern))
+
+
+def expanded(patterns: Sequence[str]) -> list[str]:
+    """Windows' shells leave patterns to the program. One without a match stays, for its error."""
+    return [path for pattern in patterns for path in matching(pattern) or [pattern]]
 
 
 def load_totals(path: str) -> Snapshot:

@@ -24,6 +24,7 @@ from benchlib.runtime import background, lineage, texts
 from benchlib.runtime.faults import tell
 from benchlib.runtime.imports import when_imported
 from benchlib.runtime.originals import time
+from benchlib.runtime.portable import when_not_in_use
 from benchlib.runtime.provenance import claim
 
 FIRST_CHECKPOINT_S, CHECKPOINT_S = 0.1, 1.0
@@ -33,7 +34,7 @@ CHECKPOINT_SHARE = 0.02
 
 _HELPERS = re.compile(r"\b(resource_tracker|forkserver)\b import main")
 """These serve `multiprocessing`, and outlive the program."""
-_PYTHON = re.compile(r"python[\d.]*t?")
+_PYTHON = re.compile(r"python[\d.]*t?|(?i:pythonw?[\d.]*t?\.exe)")
 _ENVIRONMENT = 5
 """Its place among the options of `Popen._execute_child`."""
 
@@ -65,7 +66,7 @@ def join() -> None:
             _forget_shadowed(folder)
         ending.benchmark.reset()
     if not is_helper:  # Last: a pool may stop a worker that is still starting, and nothing is lost.
-        family.note_start(os.getpid())
+        family.note_own_start()
 
 
 class _Member:
@@ -122,7 +123,7 @@ class _Member:
                 background.watch.write_file(unfinished, data)
             else:
                 Path(os.fsdecode(unfinished)).write_bytes(data)
-            replace(unfinished, os.fsencode(folder / name))
+            when_not_in_use(lambda: replace(unfinished, os.fsencode(folder / name)))
             return True
         return False
 

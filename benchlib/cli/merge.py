@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from benchlib.cli.inputs import load_merged
+from benchlib.cli.inputs import expanded, load_merged
 from benchlib.formats.writing import check_writable, format_of, write
 
 
@@ -16,5 +16,5 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> int:
     check_writable(arguments.output)
     format = format_of(arguments.output) or "json"
-    write(load_merged(arguments.files, format), arguments.output, format)
+    write(load_merged(expanded(arguments.files), format), arguments.output, format)
     return 0

@@ -8,13 +8,15 @@ import pkgutil
 import re
 import shutil
 import sys
+from contextlib import suppress
 from importlib.machinery import PathFinder
 from typing import NamedTuple
+from zipimport import zipimporter
 
 from benchlib.model.errors import BenchlibError
 from benchlib.runtime.provenance import LIBRARY, origin
 
-_ENTRY_POINT = re.compile(rb"^from ([\w.]+) import \w+\nif __name__ == .__main__.:", re.MULTILINE)
+_ENTRY_POINT = re.compile(rb"^from ([\w.]+) import \w+\r?\nif __name__ == .__main__.:", re.M)
 """The script that pip writes for a command."""
 _RUNNERS = ("pytest", "_pytest", "coverage", "mpi4py", "IPython")
 """These run the user's code, rather than being it."""
@@ -65,20 +67,30 @@ def _script(words: list[str]) -> Program:
     if not os.path.exists(words[0]) and (command := shutil.which(words[0])):
         words = [command, *words[1:]]
         with open(command, "rb") as stream:
-            if not re.match(rb"#!.*\n?.*python", stream.read(1000)):
-                raise BenchlibError(
-                    f"{command} is not a Python script. Give run the script itself."
-                )
+            has_shebang = re.match(rb"#!.*\n?.*python", stream.read(1000))
+        if not (has_shebang or command.lower().endswith(".py") or _main_of_archive(command)):
+            raise BenchlibError(f"{command} is not a Python script. Give run the script itself.")
     file = os.path.abspath(words[0])
     name = os.path.splitext(os.path.basename(file))[0]
     os.stat(words[0])
     words = ["--", *words] if words[0].startswith("-") else words
     if not os.path.isfile(file) or pkgutil.get_importer(file) is not None:  # Or it is a pipe.
-        return Program(words, name, file, uses_runpy=True)
+        return Program(words, name, file, _package_run_by(_main_of_archive(file)), uses_runpy=True)
     with open(file, "rb") as stream:
-        entry_point = _ENTRY_POINT.search(stream.read())
-    package = _installed_at(entry_point[1].decode()) if entry_point else None
+        package = _package_run_by(stream.read())
     return Program(words, name, os.path.dirname(os.path.realpath(file)), package)
+
+
+def _main_of_archive(file: str) -> bytes:
+    """On Windows, a command that pip writes is an .exe that is also a zip file with its script."""
+    with suppress(ImportError, OSError):
+        return zipimporter(file).get_data("__main__.py")
+    return b""
+
+
+def _package_run_by(script: bytes) -> str | None:
+    entry_point = _ENTRY_POINT.search(script)
+    return _installed_at(entry_point[1].decode()) if entry_point else None
 
 
 def _installed_at(module: str) -> str | None:

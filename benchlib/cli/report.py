@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import json
-import signal
 import threading
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +21,10 @@ from benchlib.model.snapshot import Snapshot
 from benchlib.render.table import show_last
 from benchlib.runtime import texts
 from benchlib.runtime.background import no_collection
+from benchlib.runtime.children import cause_of_death
 from benchlib.runtime.faults import tell
 from benchlib.runtime.provenance import claim
+from benchlib.runtime.windows import IS_WINDOWS
 
 NOT_SAVED = 120
 """The status of a program that went well, but whose run is lost. Python's, if a flush fails."""
@@ -125,13 +125,14 @@ class Report:
     def _save_other(
         self, file: Path, replaced: bool, pid: int, outputs: list[Output], runs: dict[str, Snapshot]
     ) -> Snapshot | None:
-        run = self._load(file, ended="exec" if replaced else None)
+        cause = "" if IS_WINDOWS else "exec"  # There, a later child has been given the same pid.
+        run = self._load(file, ended=cause if replaced else None)
         if run is None or not ran_users_code(run):
             return None
         process = run.processes[0]
         if (same := runs.get(process.id)) and (same.elapsed_ns or 0) >= (run.elapsed_ns or 0):
             return None  # A worker has saved for itself since.
-        suffix = f"-exec{process.id[:6]}" if replaced else ""
+        suffix = f"-{cause}{process.id[:6]}" if replaced else ""
         if not (run.timeline.commands or run.timeline.blocks):  # The family's trace has it all.
             outputs = [output for output in outputs if not output.holds_family]
         self._write(run, outputs, run, child=process.pid != pid, suffix=suffix)
@@ -182,7 +183,4 @@ def _pid(file: Path) -> int:
 def _ending(status: int | None) -> str | None:
     if status is None:
         return None
-    with suppress(ValueError):
-        if status < 0:
-            return signal.Signals(-status).name
-    return f"exit status {status}" if status else "exit"
+    return cause_of_death(status) or (f"exit status {status}" if status else "exit")

@@ -61,7 +61,7 @@ def execute(arguments: argparse.Namespace) -> int:
         from benchlib.cli.billing import with_main_billed
 
         main = with_main_billed(main, arguments.bill)
-    command = [sys.executable, *_interpreter_flags(), *main.words]
+    command = [*_interpreter_flags(), *main.words]
 
     if not get_benchmark().enabled:
         if arguments.output:

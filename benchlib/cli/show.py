@@ -7,7 +7,7 @@ import sys
 from typing import Any
 
 from benchlib.cli.follow import follow
-from benchlib.cli.inputs import load_merged
+from benchlib.cli.inputs import expanded, load_merged
 from benchlib.model.errors import BenchlibError
 from benchlib.model.snapshot import Snapshot
 from benchlib.peers import agda, aparapi, cf4ocl, oxicuda
@@ -56,7 +56,7 @@ def execute(arguments: argparse.Namespace) -> int:
             raise BenchlibError(f"--follow goes with --view {', '.join(VIEWS)}")
         follow(arguments.files, options.pop("width", None), options)
         return 0
-    snapshot = load_merged(arguments.files)
+    snapshot = load_merged(expanded(arguments.files))
     if view in VIEWS:
         table.show(snapshot, sys.stdout, **options)
         return 0

@@ -17,6 +17,8 @@ from contextlib import closing, contextmanager, suppress
 from queue import SimpleQueue
 from threading import Lock, Thread
 
+from benchlib.runtime.children import start_python
+
 Finish = Callable[[int, int], int]
 """Takes the pid and the exit status of the program, which has ended. Returns the status for us."""
 
@@ -36,21 +38,26 @@ os.read(0, 1)
 
 
 def supervise(
-    command: list[str],
+    words: list[str],
     environment: Mapping[str, str],
     started: Callable[[int], None],
     finish: Finish,
     needed: Collection[int],
 ) -> int:
-    """Returns the status of `finish`. Of inherited descriptors, we keep 2 and the `needed`."""
-    if not hasattr(os, "fork"):  # There, the console sends Ctrl-C to the child too.
-        program = subprocess.Popen(command, env=environment, close_fds=False)
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
+    """Runs Python with these words, and returns the status of `finish`.
+
+    Of inherited descriptors, we keep 2 and the `needed`.
+    """
+    if not hasattr(os, "fork"):  # The console sends Ctrl-C and Ctrl-Break to the child too.
+        for number in _numbers(["SIGINT", "SIGBREAK"]):
+            signal.signal(number, signal.SIG_IGN)
+        program = start_python(words, environment, close_fds=False)
         started(program.pid)
         return finish(program.pid, program.wait())
 
+    command = [sys.executable, *words]
     with _guarded(finish, needed) as tell_guardian, closing(_Relay(command)) as relay:
-        program = subprocess.Popen(command, env=environment, close_fds=False)
+        program = start_python(words, environment, close_fds=False)
         tell_guardian(program.pid)
         relay.pass_on_to(program)
         _let_go_of_streams(needed)

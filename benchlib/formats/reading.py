@@ -12,6 +12,7 @@ from benchlib.model.errors import FormatError
 from benchlib.model.snapshot import Snapshot
 from benchlib.peers import cf4ocl_files, futhark_files, untrusted
 from benchlib.runtime.background import no_collection
+from benchlib.runtime.portable import when_not_in_use
 
 _GZIP = b"\x1f"
 """Its first byte, which is all that a pipe is sure to show."""
@@ -71,7 +72,7 @@ def _refuse_text_before(opening: re.Pattern[str], what: str, text: str) -> None:
 def _content(path: str) -> bytearray:
     """A file's bytes, unpacked. They are read in chunks, as a pipe or gzip tells no size."""
     data = bytearray()
-    with open(path, "rb") as file:
+    with when_not_in_use(lambda: open(path, "rb")) as file:
         untrusted.check_size(os.fstat(file.fileno()).st_size)
         stream = gzip.GzipFile(fileobj=file) if file.peek().startswith(_GZIP) else file
         try:

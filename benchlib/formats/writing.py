@@ -18,6 +18,7 @@ from benchlib.model.errors import BenchlibError
 from benchlib.model.redaction import without_data
 from benchlib.model.snapshot import Snapshot
 from benchlib.runtime.background import no_collection
+from benchlib.runtime.portable import when_not_in_use, writing_to_pipe
 from benchlib.runtime.scratch import prefix
 
 Path = str | os.PathLike[str]
@@ -96,7 +97,7 @@ def write_text(path: Path, text: str) -> None:
     write_atomically(path, data)
 
 
-def check_writable(path: Path, inputs: Iterable[Path] = ()) -> None:
+def check_writable(path: Path, inputs: Iterable[Path | int] = ()) -> None:
     """Raise the `OSError` that writing would, as far as that shows beforehand. Changes nothing.
 
     It also refuses to replace a source file or an input, which is what a forgotten name leads to.
@@ -120,7 +121,7 @@ def write_atomically(path: Path, data: bytes) -> None:
         if (descriptor := descriptor_of(path)) is not None:
             if sys.stdout and not sys.stdout.closed:
                 sys.stdout.flush()
-            with open(descriptor, "wb", closefd=False) as stream:
+            with writing_to_pipe(), open(descriptor, "wb", closefd=False) as stream:
                 stream.write(data)
         elif _replaceable(path):
             _replace(os.path.realpath(path), data)
@@ -138,12 +139,12 @@ def _replace(target: str, data: bytes) -> None:
         scratch.flush()
         os.fsync(scratch.fileno())
         scratch.close()
-        os.replace(scratch.name, target)
+        when_not_in_use(lambda: os.replace(scratch.name, target))
 
 
 def descriptor_of(path: Path) -> int | None:
     """The open file that a name such as /dev/stdout means. Opening it again would truncate it."""
-    name = os.path.abspath(path)
+    name = os.path.splitdrive(os.path.abspath(path))[1].replace(os.sep, "/")
     if numbered := re.fullmatch(r"/(?:dev|proc/self)/fd/([0-9]{1,9})", name):
         return int(numbered[1])
     return {"/dev/stdout": 1, "/dev/stderr": 2}.get(name)

@@ -19,6 +19,8 @@ from pathlib import Path
 from typing import Any
 
 from benchlib.model.errors import BenchlibError
+from benchlib.runtime.children import cause_of_death, start_python
+from benchlib.runtime.portable import writing_to_pipe
 
 PATIENCE_S = 120.0
 """For a call to the driver of which nothing says how long it should take, such as a build."""
@@ -37,8 +39,8 @@ class Isolated:
         """The changes are to its environment. An empty one unsets the variable."""
         environment = os.environ | _ENVIRONMENT | changes
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
-        self._process = subprocess.Popen(
-            [sys.executable, "-W", "ignore", "-m", module],
+        self._process = start_python(
+            ["-W", "ignore", "-m", module],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._errors,
@@ -49,8 +51,9 @@ class Isolated:
     def call(self, method: str, *arguments: object) -> Any:
         assert self._process.stdin and self._process.stdout
         try:
-            pickle.dump((method, arguments), self._process.stdin)
-            self._process.stdin.flush()
+            with writing_to_pipe():
+                pickle.dump((method, arguments), self._process.stdin)
+                self._process.stdin.flush()
             answer = pickle.load(self._process.stdout)
         except (EOFError, BrokenPipeError):
             answer = Failure(self._cause_of_death(self._process.wait()))
@@ -65,8 +68,8 @@ class Isolated:
         self._errors.close()
 
     def _cause_of_death(self, status: int) -> str:
-        if status < 0:
-            return f"it crashed with {signal.Signals(-status).name}"
+        if cause := cause_of_death(status):
+            return f"it crashed with {cause}"
         self._errors.seek(0)
         said = self._errors.read().decode(errors="replace").strip()
         if hung := re.search(r"^Timeout \((\d+):(\d+):(\d+)", said, re.MULTILINE):
@@ -79,6 +82,11 @@ def serve(target: object, driver_error: type[Exception]) -> None:
     """The child's end. It calls the methods of `target` until it is killed, or its parent is."""
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Drivers and kernels print.
+    if sys.platform == "win32":
+        import msvcrt
+
+        msvcrt.SetErrorMode(msvcrt.SEM_NOGPFAULTERRORBOX)  # A crash must not wait for a click.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # Only our end interrupts the parent's read.
     while True:
         method, arguments = pickle.load(sys.stdin.buffer)
         try:

@@ -20,6 +20,7 @@ from benchlib.recording.freeze import with_workers
 from benchlib.render.table import show_last
 from benchlib.runtime import lineage
 from benchlib.runtime.faults import tell
+from benchlib.runtime.windows import IS_WINDOWS
 
 _OWNER = "BENCHLIB_OUTPUT_OWNER"
 """Tells the children that inherit an output's name that a process above them writes to it."""
@@ -32,6 +33,8 @@ class FinalReport:
         self._every_s: float | None = None
         self._run: Run | None = None
         self._is_child = False
+        self._suffix = f"-{os.urandom(3).hex()}" if IS_WINDOWS else ""
+        """Of a child's file. Windows gives the pid of a process that has ended to the next."""
         self._told: set[str] = set()
         with suppress(ValueError, TypeError):
             pid, owned, run = json.loads(os.environ.get(_OWNER, ""))
@@ -97,7 +100,8 @@ class FinalReport:
     def _save(self, output: Output, snapshot: Snapshot) -> bool:
         whole = with_workers(snapshot._with(run=self._identify()), ending.benchmark._recording)
         process = snapshot.processes[0]
-        if (failure := output.save(whole, process, self._is_child)) and failure not in self._told:
+        failure = output.save(whole, process, self._is_child, self._suffix * self._is_child)
+        if failure and failure not in self._told:
             self._told.add(failure)
             tell(failure)
         return not failure

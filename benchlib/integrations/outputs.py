@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import os
 import re
-import shlex
 from collections.abc import Iterable
 from contextlib import suppress
 from importlib import import_module
@@ -17,7 +16,10 @@ from benchlib.model.process import Process
 from benchlib.model.run import Run
 from benchlib.model.snapshot import Snapshot
 from benchlib.runtime import ranks, scratch
+from benchlib.runtime.portable import command_line
 from benchlib.runtime.provenance import USER, origin
+
+_STDIN = 0
 
 
 class Output:
@@ -42,7 +44,7 @@ class Output:
     def check(self, arguments: Iterable[str] = ()) -> None:
         """Refuse a path now, rather than after the program has run for a week."""
         inputs = [path for word in arguments for path in _paths_in(word)]
-        writing.check_writable(ranks.output_path(self.template), [*inputs, "/dev/stdin"])
+        writing.check_writable(ranks.output_path(self.template), [*inputs, _STDIN])
         # The program's own modules may hide ones that a format needs.
         import_module(f"benchlib.{self._format.module}")
 
@@ -73,7 +75,8 @@ class Output:
 def _paths_in(argument: str) -> list[str]:
     """Such as in `--config=FILE`, `-cFILE`, `@FILE` or `FILE,FILE`."""
     after_flag = argument[2:] if argument.startswith("-") else ""
-    return [argument, argument.partition("=")[2], after_flag, *re.split("[=,:@]", argument)]
+    parts = *re.split("[=,:@]", argument), *re.split("[=,;@]", argument)  # A drive has a colon.
+    return [argument, argument.partition("=")[2], after_flag, *parts]
 
 
 def seconds(text: str) -> float:
@@ -90,7 +93,7 @@ def checkpoint_interval(text: str, outputs: list[Output]) -> float:
 
 
 def new_run(command: Iterable[str], *, child: bool = False, id: str = "") -> Run:
-    words = shlex.join(map(str, command))
+    words = command_line(command)
     return Run(id or os.urandom(8).hex(), words, ranks.job(), ranks.place(child))
 
 

@@ -29,9 +29,9 @@ class Names:
     def file(self, path: str) -> str:
         """A file's base name, with as many folders as it takes to be unique."""
         if path not in self._short:
-            others = self._files[os.path.basename(path)] - {path}
+            others = [o.replace(os.sep, "/") for o in self._files[os.path.basename(path)] - {path}]
             parts = PurePath(path).parts
-            tails = (os.path.join(*parts[at:]) for at in reversed(range(len(parts))))
+            tails = (PurePath(*parts[at:]).as_posix() for at in reversed(range(len(parts))))
             unique = (t for t in tails if not any(f"/{o}".endswith(f"/{t}") for o in others))
             self._short[path] = next(unique, path)
         return self._short[path]

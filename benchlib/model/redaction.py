@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-import shlex
 from collections.abc import Callable
 
 import attrs
@@ -21,6 +20,7 @@ OPENCL_STATUS = r"cl[A-Z]\w+ failed: [A-Z_]+"
 
 _STATUS = re.compile(rf"{OPENCL_STATUS}(, in line \d+)?")
 _WITH_COMPILERS_ERROR = re.compile(rf"{OPENCL_STATUS}(, in line \d+: .*)?")
+_PROGRAM = re.compile(r"(`benchlib \w+ --kernel \S+ )(?!PROGRAM`).*`", re.DOTALL)
 _DIGEST = re.compile("#[0-9a-f]{8}")
 
 
@@ -55,15 +55,13 @@ def _with_messages(process: Process, allowed: re.Pattern[str]) -> Process:
 
 
 def _anonymous(process: Process) -> Process:
-    path, *arguments = process.argv or ("",)
+    path, *_ = process.argv or ("",)
     script, run = os.path.basename(path), process.run
     argv = (script, WITHHELD)[: len(process.argv)]
 
     def reworded(change: str) -> str:
         """Advice can give the command line."""
-        if arguments:
-            change = change.replace(shlex.join(process.argv), f"{script} {WITHHELD}")
-        return change.replace(path, script)
+        return _PROGRAM.sub(lambda found: f"{found[1]}{' '.join(argv)}`", change)
 
     advice = process.advice and [attrs.evolve(a, change=reworded(a.change)) for a in process.advice]
     return attrs.evolve(

@@ -237,7 +237,7 @@ def _process(
     cpu_ns, system_ns, faulted_bytes, queued_ns = used if is_real else (None, 0, None, 0)
     return Process(
         recording.id,
-        host=platform.node(),
+        host=lineage.host(),
         pid=os.getpid(),
         rank=rank(),
         argv=tuple(map(str, getattr(sys, "argv", ()))),

@@ -10,7 +10,7 @@ from typing import NamedTuple, TextIO
 
 import attrs
 
-from benchlib.render.text import encodable, pad, width, wrap
+from benchlib.render.text import encodable, pad, takes_escapes, width, wrap
 
 MIN_NAME_CELLS = 12
 """What a table leaves for its names, however wide its figures are."""
@@ -49,7 +49,7 @@ class Sheet:
         plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
         if width is None:
             width = _terminal_width(file) if terminal else 80
-        colored = terminal and not plain if color is None else color
+        colored = takes_escapes(file) and not plain if color is None else color
         return cls(max(width, 40), getattr(file, "encoding", None), colored)
 
     def table(self, rows: Sequence[Sequence[str]]) -> list[str]:

@@ -5,9 +5,12 @@ from __future__ import annotations
 import os
 import re
 import unicodedata
+from contextlib import suppress
 from typing import TextIO
 
 from benchlib.model.source import Source
+from benchlib.runtime import windows
+from benchlib.runtime.portable import writing_to_pipe
 
 _ASCII = str.maketrans(
     {"→": "->", "µ": "u", "·": "|", "…": "...", "≥": ">=", "×": "x", "−": "-", "±": "+-"}
@@ -30,6 +33,8 @@ def encodable(text: str, encoding: str | None) -> str:
     """`text` as a stream in this encoding can take it: our symbols in ASCII, the rest escaped."""
     if encoding is None:
         return text
+    if windows.IS_WINDOWS and encoding.startswith("cp"):  # A pipe's reader assumes another page.
+        text = text.translate(_ASCII)
     try:
         text.encode(encoding)
     except UnicodeEncodeError:
@@ -67,11 +72,21 @@ def wrap(text: str, cells: int, indent: str = "  ") -> list[str]:
     return [*lines, text]
 
 
+def takes_escapes(file: TextIO) -> bool:
+    """Whether it is a terminal that obeys escape sequences."""
+    is_terminal = hasattr(file, "isatty") and file.isatty()
+    with suppress(OSError, ValueError, AttributeError):  # It may have no descriptor, as in IDLE.
+        if is_terminal and windows.IS_WINDOWS:
+            return windows.allow_escapes(file.fileno())
+    return is_terminal
+
+
 def emit(text: str, file: TextIO) -> None:
     """Write `text` and a newline, whatever the stream's encoding."""
-    file.write(encodable(text, getattr(file, "encoding", None)) + "\n")
-    if hasattr(file, "flush"):
-        file.flush()
+    with writing_to_pipe():
+        file.write(encodable(text, getattr(file, "encoding", None)) + "\n")
+        if hasattr(file, "flush"):
+            file.flush()
 
 
 def place(source: Source) -> str:

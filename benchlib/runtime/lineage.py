@@ -3,6 +3,15 @@
 import os
 import sys
 from collections.abc import Callable
+from importlib import import_module
+
+from benchlib.runtime import windows
+
+
+def host() -> str:
+    """`platform.node` would start a shell on Windows, or ask WMI."""
+    return str(import_module("_socket").gethostname())
+
 
 FAMILY = "BENCHLIB_FAMILY"
 """The variable in which `benchlib run` names its folder to the processes that it records."""
@@ -15,8 +24,13 @@ def process_name() -> str | None:
 
 
 def parent_pid() -> int:
-    """To the operating system, the parent may be only a fork server."""
-    return started_by() or os.getppid()
+    """To the operating system, the parent may be only a fork server or a launcher."""
+    return started_by() or (windows.ancestors()[-1] if windows.IS_WINDOWS else os.getppid())
+
+
+def pid_known_to_parent() -> int:
+    """On Windows, a virtual environment's python.exe is a launcher, with a pid of its own."""
+    return windows.ancestors()[-2] if windows.IS_WINDOWS else os.getpid()
 
 
 def started_by() -> int | None:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
-import platform
 import re
 import shutil
 import zlib
 from contextlib import suppress
+
+from benchlib.runtime import lineage, windows
 
 
 def prefix() -> str:
@@ -28,9 +29,10 @@ def clear_abandoned(folder: str) -> None:
 
 def _has_ended(pid: int) -> bool:
     """/proc cannot tell: clusters mount it so that it hides other users' processes."""
+    if windows.IS_WINDOWS:
+        return windows.has_ended(pid)
     try:
-        if os.name == "posix":
-            os.kill(pid, 0)
+        os.kill(pid, 0)
     except OSError as error:
         return isinstance(error, ProcessLookupError)
     return False
@@ -38,7 +40,7 @@ def _has_ended(pid: int) -> bool:
 
 def _machine() -> str:
     """Containers can share a host's name and its folders, but not its pids."""
-    name = platform.node()
+    name = lineage.host()
     with suppress(OSError):
         name += os.readlink("/proc/self/ns/pid")
     return f"{zlib.crc32(os.fsencode(name)):08x}"

@@ -9,12 +9,12 @@ from __future__ import annotations
 import functools
 import os
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
-from benchlib.runtime import background
+from benchlib.runtime import background, windows
 from benchlib.runtime.background import watch
 
 _SIGNALS = (signal.SIGTERM, signal.SIGHUP) if hasattr(os, "fork") else ()
@@ -24,6 +24,15 @@ _signal: Any = import_module("_signal")
 def on_termination(callback: Callable[[int], None]) -> None:
     """It gets the signal's number, maybe on two threads, and is to end with `die`."""
 
+    if windows.IS_WINDOWS:
+        wait = windows.warn_before_terminating()
+
+        def answer() -> Iterator[Callable[[], object]]:
+            yield wait
+            callback(signal.SIGTERM)
+
+        background.start(answer)
+        return
     if not watch:
         _catch_in_python(callback)
         return
@@ -56,6 +65,9 @@ def _catch_in_python(callback: Callable[[int], None]) -> None:
 
 
 def die(number: int) -> None:
+    if windows.IS_WINDOWS:
+        windows.answer_warning()
+        return
     if watch:
         watch.release_signals()
     else:

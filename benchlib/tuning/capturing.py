@@ -6,8 +6,6 @@ import json
 import os
 import re
 import signal
-import subprocess
-import sys
 from contextlib import suppress
 from math import prod
 from pathlib import Path
@@ -18,6 +16,7 @@ from benchlib.model.errors import BenchlibError, FormatError
 from benchlib.model.frozen import FrozenDict
 from benchlib.model.kinds import name_in_source
 from benchlib.model.snapshot import Snapshot
+from benchlib.runtime.children import start_python
 from benchlib.runtime.drivers import driver_settings
 from benchlib.tuning import includes, skipped, trust, usage
 from benchlib.tuning.launch import LAUNCH, ORIGINAL, Launch, read_launch, write_launch
@@ -44,10 +43,10 @@ class Capture:
         """Runs the program and returns its status. Ctrl-C ends only it, so it may be endless."""
         orders = only and name_in_source(only), str(self._staging), driver_settings()
         (self._notes / listener.ORDERS).write_text(json.dumps(orders), encoding="ascii")
-        command = [sys.executable, "-m", "benchlib", "run", "-o", str(self._notes / "run.json")]
+        command = ["-m", "benchlib", "run", "-o", str(self._notes / "run.json")]
         environment = {**_NO_BINARY_CACHES, **os.environ, "BENCHLIB_TAP": str(self._notes)}
         usual = signal.signal(signal.SIGINT, lambda *_: None)
-        with subprocess.Popen([*command, *program], env=environment, close_fds=False) as child:
+        with start_python([*command, *program], environment, close_fds=False) as child:
             try:
                 return child.wait()
             finally:

@@ -16,6 +16,7 @@ from pathlib import Path
 
 from benchlib.model.errors import BenchlibError, FormatError
 from benchlib.runtime import scratch
+from benchlib.runtime.children import start_python
 from benchlib.tuning import launch
 from benchlib.tuning.launch import (
     BINARY,
@@ -42,11 +43,18 @@ _SIGNS = {
 }
 _NUMBERED = f"{OTHERS}/[0-9][0-9][0-9]"
 _DATA = re.compile(r"memory\d+\.(before|after)\.bin")
-_JANITOR = """import os, shutil, sys
+_JANITOR = """import os, shutil, sys, time
 os.read(0, 1)
-os.rename(sys.argv[1], gone := sys.argv[1] + "_")  # So that the program can add nothing more.
-shutil.rmtree(gone)
+for step in os.rename, lambda _, renamed: shutil.rmtree(renamed):  # The program can add no more.
+    for _ in range(100):
+        try:
+            step(sys.argv[1], sys.argv[1] + "_")
+            break
+        except PermissionError:  # On Windows, until the program's files are closed.
+            time.sleep(0.05)
 """
+_DEVICE = re.compile(r"con|prn|aux|nul|(com|lpt)\d", re.IGNORECASE)
+"""No folder can have such a name on Windows."""
 _claimed: dict[Path, int] = {}
 """The folders that this process is filling, each with the descriptor that locks it."""
 
@@ -56,9 +64,9 @@ def temporary(parent: Path | None = None) -> Iterator[Path]:
     """A folder that only its owner can read. Another process deletes it, also if we are killed."""
     folder = Path(tempfile.mkdtemp(prefix=scratch.prefix(), dir=parent)).absolute()
     scratch.clear_abandoned(str(folder.parent))
-    command = [sys.executable, "-I", "-S", "-c", _JANITOR, str(folder)]
+    words = ["-I", "-S", "-c", _JANITOR, str(folder)]
     pipe, nothing = subprocess.PIPE, subprocess.DEVNULL
-    with subprocess.Popen(command, 0, None, pipe, nothing, nothing, start_new_session=True):
+    with start_python(words, os.environ, apart=True, stdin=pipe, stdout=nothing, stderr=nothing):
         yield folder
 
 
@@ -76,28 +84,40 @@ def in_the_way(folder: Path) -> Path | None:
 
 def claim(folder: Path) -> bool:
     """Takes a folder until its result is added, unless another `tune` has it or it holds work."""
-    import fcntl  # Only where there is a layer.
-
     if in_the_way(folder):
         return False
     if folder not in _claimed:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            os.close(descriptor)
+        if (descriptor := _lock(folder)) is None:
             return False
-        except OSError:  # Its file system has no locks.
-            pass
         _claimed[folder] = descriptor
     return True
+
+
+def _lock(folder: Path) -> int | None:
+    """A descriptor that holds the folder until it is closed. None if another process has one."""
+    if sys.platform == "win32":
+        with suppress(FileExistsError):
+            return os.open(folder / ".lock", os.O_CREAT | os.O_EXCL | os.O_TEMPORARY)
+        return None
+    import fcntl
+
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        return None
+    except OSError:  # Its file system has no locks.
+        pass
+    return descriptor
 
 
 def free_folder(parent: Path, name: str) -> Path:
     """Claims a folder for this kernel's launch."""
     stem = name[:100]  # tinygrad's names can be longer than a file's.
-    folders = (parent / (f"{stem}-{n}" if n > 1 else stem) for n in count(1))
+    names = (f"{stem}-{n}" if n > 1 or _DEVICE.fullmatch(stem) else stem for n in count(1))
+    folders = (parent / name for name in names if parent / name not in _claimed)
     return next(folder for folder in folders if not folder.is_symlink() and claim(folder))
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shlex
 from collections.abc import Iterable
 from statistics import median
 
@@ -13,6 +12,7 @@ from benchlib.model.snapshot import Snapshot
 from benchlib.model.source import LibraryLine, Source
 from benchlib.model.timeline import Command, ObjectCall
 from benchlib.model.units import count, scaled
+from benchlib.runtime.portable import command_line
 from benchlib.runtime.provenance import is_invoker
 
 
@@ -84,7 +84,7 @@ def swap(but_for: list[str]) -> str:
 
 
 def command(verb: str, kernel: str, snapshot: Snapshot) -> str:
-    return f"benchlib {verb} --kernel {shlex.quote(kernel)} {_program(snapshot)}"
+    return f"benchlib {verb} --kernel {command_line([kernel])} {_program(snapshot)}"
 
 
 def _program(snapshot: Snapshot) -> str:
@@ -94,4 +94,4 @@ def _program(snapshot: Snapshot) -> str:
     if os.path.basename(script) not in files - {"__main__.py", ""}:
         return "PROGRAM"
     is_whole = len(" ".join(arguments)) < 30 and arguments != [WITHHELD]
-    return shlex.join([script, *arguments]) if is_whole else f"{script} {WITHHELD}"
+    return command_line([script, *arguments]) if is_whole else f"{script} {WITHHELD}"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Iterator
 from math import prod
 
@@ -11,6 +10,7 @@ from benchlib.analysis.advisor.case import Case
 from benchlib.analysis.advisor.rule import Precedence, Suggestion
 from benchlib.model.account import Operation, Variant
 from benchlib.model.sums import grouped
+from benchlib.runtime.portable import command_line
 
 PRECEDENCE = Precedence.FASTER
 LEAST_ITEMS = 16_384
@@ -59,7 +59,7 @@ def _change(
     alike = [v for v in op.variants if v.local_size in local_sizes or not v.global_size]
     effects = [variant.effects for variant in alike if variant.global_size]
     if not all(effects):
-        return f"Try larger ones with `benchlib tune --kernel {shlex.quote(op.name)}`"
+        return f"Try larger ones with `benchlib tune --kernel {command_line([op.name])}`"
     if any(each and each.by_group for each in effects):
         memory = any(each and each.local_memory for each in effects)
         return f"Adapt its use of {'local memory' if memory else 'its group'} to larger groups"
