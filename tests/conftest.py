@@ -1,6 +1,7 @@
 import os
 import tempfile
 from contextlib import contextmanager
+from getpass import getuser
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -11,7 +12,9 @@ from tests.support import MISSING_PEER, FakeClock
 
 # Or the programs that tests start would take themselves for workers of pytest-xdist.
 os.environ.pop("PYTEST_XDIST_WORKER", None)
-os.environ["XDG_CACHE_HOME"] = os.path.join(tempfile.gettempdir(), f"benchlib-tests-{os.getuid()}")
+os.environ["XDG_CACHE_HOME"] = os.path.join(tempfile.gettempdir(), f"benchlib-tests-{getuser()}")
+# What a console takes. A pipe on Windows would get a legacy code page, which has tests of its own.
+os.environ["PYTHONIOENCODING"] = "utf-8"
 
 settings.register_profile(
     "seeded",

@@ -2,10 +2,12 @@
 
 import importlib
 import os
+import signal
 import subprocess
 import sys
+import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -24,6 +26,45 @@ REPORT = r"\n(line|function|process|elapsed) "
 HAS_LAYER = compiled.load("benchlib.intercept._layer") is not None
 MISSING_PEER = "an optional peer is missing"
 needs_layer = pytest.mark.skipif(not HAS_LAYER, reason="the wrappers cannot see this")
+
+IS_WINDOWS = os.name == "nt"
+
+
+def needs_unix(what):
+    return pytest.mark.skipif(IS_WINDOWS, reason=f"Windows has no {what}")
+
+
+needs_fork, needs_signals = needs_unix("fork"), needs_unix("POSIX signals")
+needs_full_device = pytest.mark.skipif(
+    sys.platform != "linux", reason="needs a device that is always full"
+)
+FORK_IF_ANY = "spawn" if IS_WINDOWS else "fork"
+CRASH, CRASH_STATUS, CRASH_NAME = (
+    (
+        "import faulthandler as f; f._raise_exception(-0x3FFFFFFB)",
+        0xC0000005,
+        "STATUS_ACCESS_VIOLATION",
+    )
+    if IS_WINDOWS
+    else ("import faulthandler as f; f._sigsegv()", -signal.SIGSEGV, "SIGSEGV")
+)
+"""A statement that crashes Python and leaves no core dump, and how that shows."""
+KILLED = 9 if IS_WINDOWS else -9
+"""The status after `os.kill(pid, 9)`."""
+NO_PYTHON = ["cmd", "/c", "exit"] if IS_WINDOWS else ["true"]
+"""A command that does nothing."""
+
+
+def _can_link():
+    """Windows lets only some users make symbolic links, and Wine only pretends to."""
+    with tempfile.TemporaryDirectory() as folder, suppress(OSError):
+        (link := Path(folder, "link")).symlink_to("nothing")
+        return link.is_symlink()
+    return False
+
+
+CAN_LINK = _can_link()
+needs_links = pytest.mark.skipif(not CAN_LINK, reason="symbolic links cannot be made here")
 
 
 class FakeClock:
@@ -81,7 +122,8 @@ def python(*arguments, env=None, status=0, timeout=HUNG_S, **options):
         timeout=timeout,
         **options,
     )
-    assert status is None or result.returncode == status, result.stdout + result.stderr
+    said = f"It ended with {result.returncode}:\n{result.stdout}{result.stderr}"
+    assert status is None or result.returncode == status, said
     return result
 
 

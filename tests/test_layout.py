@@ -75,7 +75,9 @@ def imports(tree):
             yield node.value
 
 
-@pytest.mark.parametrize("file", sorted(str(p.relative_to(PACKAGE)) for p in PACKAGE.rglob("*.py")))
+@pytest.mark.parametrize(
+    "file", sorted(p.relative_to(PACKAGE).as_posix() for p in PACKAGE.rglob("*.py"))
+)
 def test_imports_go_down(file):
     outside = set().union(*(names for at, names in THIRD_PARTY.items() if file.startswith(at)))
     for module in imports(ast.parse((PACKAGE / file).read_text(encoding="utf-8"))):

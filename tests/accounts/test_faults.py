@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.support import HUNG_S, python
+from tests.support import HUNG_S, needs_fork, needs_full_device, needs_unix, python
 
 PRELUDE = """
 import gc, os, random, signal, sys, threading, time
@@ -45,12 +45,14 @@ def interrupt(work, times, longest, error=KeyboardInterrupt):
             pass
         assert current_account() == "", current_account()
 """
+needs_timer = needs_unix("timer that sends a signal")
 
 
 def run(program, *parts):
     assert python("-c", "".join((PRELUDE, *parts, program))).stdout == ""
 
 
+@needs_timer
 def test_ctrl_c_at_random_moments():
     run(
         """
@@ -72,6 +74,7 @@ assert balanced()["outer"].errors > 100
 
 
 @pytest.mark.parametrize("error", ["KeyboardInterrupt", "TimeoutError"])
+@needs_timer
 def test_a_signals_exception_among_commands_always_reaches_the_program(context, error):
     run(
         f"""
@@ -94,6 +97,7 @@ assert snap.coverage.missing == snap.coverage.interrupted <= 1000
     )
 
 
+@needs_timer
 def test_blocks_in_signal_handlers_and_finalizers():
     run("""
 class Garbage:
@@ -151,6 +155,7 @@ assert (list(snap), snap["down"].calls) == (["", "down", "nested"], 4001)
 """)
 
 
+@needs_fork
 def test_fork_while_another_thread_is_folding(context):
     if "NVIDIA" in context.devices[0].platform.name:
         pytest.skip("on NVIDIA such a child stalls, with or without benchlib")
@@ -201,7 +206,7 @@ for _ in range(1000):
     assert "1,001 commands, all timed" in result.stderr
 
 
-@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+@needs_full_device
 def test_a_full_disk_is_one_line_and_the_table_is_printed_instead():
     result = python("-c", PRELUDE + "benchlib.reset()", env={"BENCHLIB_OUTPUT": "/dev/full"})
     assert "elapsed" in result.stderr

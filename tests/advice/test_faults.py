@@ -69,11 +69,11 @@ def test_an_exception_of_the_program_s_signal_handler_is_no_fault_of_a_rule(monk
         raise TimeoutError
 
     monkeypatch.setattr(
-        rule.load("drift"), "suggest", lambda _: signal.raise_signal(signal.SIGUSR1)
+        rule.load("drift"), "suggest", lambda _: signal.raise_signal(signal.SIGTERM)
     )
-    before = signal.signal(signal.SIGUSR1, time_out)
+    before = signal.signal(signal.SIGTERM, time_out)
     try:
         with pytest.raises(TimeoutError):
             advice(program())
     finally:
-        signal.signal(signal.SIGUSR1, before)
+        signal.signal(signal.SIGTERM, before)

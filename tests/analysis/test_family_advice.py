@@ -15,7 +15,7 @@ from benchlib.model.advice import Advice
 from benchlib.model.process import Build
 from benchlib.model.source import Source
 from tests.runs import account, kernel, run
-from tests.support import MS, attempts, cli
+from tests.support import FORK_IF_ANY, MS, attempts, cli
 
 PARENT = 1
 LINE = Source("work.py", 7)
@@ -101,13 +101,13 @@ def test_a_process_goes_by_what_tells_it_from_the_others(identities, expected):
 
 
 POOL = """
-import multiprocessing, time
+import multiprocessing, sys, time
 def task(seconds):
     end = time.perf_counter() + seconds
     while time.perf_counter() < end: pass
     return multiprocessing.current_process().name
 if __name__ == "__main__":
-    with multiprocessing.get_context("fork").Pool(2) as pool:
+    with multiprocessing.get_context(sys.argv[1]).Pool(2) as pool:
         print(pool.map(task, [1, 0.1], 1)[0])
 """
 
@@ -115,7 +115,7 @@ if __name__ == "__main__":
 def test_the_report_of_a_real_pool_has_its_slow_worker_and_that_line(tmp_path):
     (tmp_path / "main.py").write_text(POOL)
     for attempt in attempts():
-        done = cli("run", "--width", "300", "main.py", cwd=tmp_path)
+        done = cli("run", "--width", "300", "main.py", FORK_IF_ANY, cwd=tmp_path)
         with attempt:
             assert re.search(r"^line .*\nmain.py:5 ", done.stderr, re.M)
             assert re.search(f"^{done.stdout.strip()} ", done.stderr, re.M)

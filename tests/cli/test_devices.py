@@ -5,7 +5,7 @@ import pytest
 import benchlib
 from benchlib.cli import main
 from benchlib.runtime import drivers
-from tests.support import cli, python
+from tests.support import CRASH, CRASH_NAME, cli, needs_unix, python
 
 
 def test_a_working_device_is_listed_with_its_driver(context):
@@ -14,6 +14,7 @@ def test_a_working_device_is_listed_with_its_driver(context):
     assert f"{listed}    It builds, runs and times a kernel." in text
 
 
+@needs_unix("variable that hides its drivers")
 def test_without_a_driver_everything_says_what_to_do(tmp_path, monkeypatch):
     monkeypatch.delenv("OCL_ICD_FILENAMES", raising=False)  # An empty one can crash the loader.
     env = {"OCL_ICD_VENDORS": tmp_path}
@@ -32,7 +33,7 @@ def test_a_driver_that_cannot_build_gives_its_own_words(context):
 
 
 BROKEN_DRIVER = """
-import os, signal, time
+import os, time
 from benchlib.hardware.isolated import serve, watchdog
 
 class Trials:
@@ -50,7 +51,7 @@ serve(Trials(), LookupError)
     ("build", "expected"),
     [
         (r"raise LookupError('build failed: X\nerror: unknown target CPU')", "older than the proc"),
-        ("signal.raise_signal(signal.SIGKILL)", "cannot build a kernel: it crashed with SIGKILL"),
+        (CRASH, f"cannot build a kernel: it crashed with {CRASH_NAME}"),
         ("with watchdog(1): time.sleep(600)", "kernel: it hung, and was stopped after 1 s"),
         ("os.write(2, b'No licence'); os._exit(3)", "It cannot build a kernel: No licence"),
     ],
@@ -78,6 +79,7 @@ def test_measured_limits_are_remembered_and_runs_carry_them(context, tmp_path):
 
 
 @pytest.mark.parametrize("other", [None, "system", "environment", "chosen"])
+@needs_unix("folder of drivers")
 def test_the_intel_extra_is_used_where_there_is_no_other_driver(tmp_path, monkeypatch, other):
     intel, own, system = tmp_path / "lib/libintelocl.so", "etc/OpenCL/vendors", tmp_path / "system"
     files = {intel: "", tmp_path / own / "intel-cpu.icd": "/wrong/lib/libintelocl.so"}

@@ -1,13 +1,11 @@
 """However a long job ends, its figures are kept, and it ends as it would under `python`."""
 
-import fcntl
 import os
 import re
 import select
 import signal
 import subprocess
 import sys
-import termios
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -16,7 +14,26 @@ import pytest
 
 import benchlib
 from benchlib.runtime import scratch
-from tests.support import HAS_LAYER, HUNG_S, REPORT, attempts, cli, need, python, until
+from tests.support import (
+    CRASH,
+    CRASH_NAME,
+    CRASH_STATUS,
+    HAS_LAYER,
+    HUNG_S,
+    IS_WINDOWS,
+    KILLED,
+    NO_PYTHON,
+    REPORT,
+    attempts,
+    cli,
+    need,
+    needs_fork,
+    needs_full_device,
+    needs_signals,
+    needs_unix,
+    python,
+    until,
+)
 
 LOOP = """
 import os, signal, sys, time, benchlib
@@ -41,6 +58,8 @@ DEFAULT_SIGNALS = {
         signal.signal(n, signal.SIG_DFL) for n in (signal.SIGHUP, signal.SIGINT)
     ],
 }
+if IS_WINDOWS:
+    DEFAULT_SIGNALS.clear()
 
 
 def with_a_fault(statement, *words, **options):
@@ -55,7 +74,7 @@ def start(tmp_path):
 
     def start(program, words=RUN, env=()):
         (tmp_path / "job.py").write_text(program)
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
         command, env = [sys.executable, *words, "job.py"], os.environ | dict(env)
         processes.append(
             subprocess.Popen(command, cwd=tmp_path, env=env, **pipes, **DEFAULT_SIGNALS)
@@ -88,9 +107,10 @@ def saved(folder):
 
 
 @pytest.mark.parametrize("way", WAYS)
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP], ids=lambda number: number.name)
-def test_a_signal_saves_the_run_and_still_kills(start, tmp_path, way, number):
-    job = start(LOOP.format(setup=""), *WAYS[way])
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+@needs_signals
+def test_a_signal_saves_the_run_and_still_kills(start, tmp_path, way, name):
+    job, number = start(LOOP.format(setup=""), *WAYS[way]), signal.Signals[name]
     job.send_signal(number)
     assert job.wait(HUNG_S) == -number
     snap = saved(tmp_path)
@@ -109,6 +129,7 @@ HANDLERS = {
 
 
 @pytest.mark.parametrize("case", HANDLERS)
+@needs_signals
 def test_the_programs_own_handler_decides(start, tmp_path, case):
     if not HAS_LAYER:
         pytest.skip("without the compiled parts, the program sees a handler of ours")
@@ -119,12 +140,14 @@ def test_the_programs_own_handler_decides(start, tmp_path, case):
     assert (job.wait(HUNG_S), saved(tmp_path).processes[0].ended) == (status, ended)
 
 
+@needs_signals
 def test_an_ignored_signal_stays_ignored(tmp_path):
     program = "import os, signal; os.kill(os.getpid(), signal.SIGHUP); print('alive')"
     nohup = {"preexec_fn": lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN)}
     assert cli("run", "-c", program, **nohup).stdout == "alive\n"
 
 
+@needs_signals
 def test_a_handler_that_was_set_from_c_stays():
     program = """
 import faulthandler, os, signal
@@ -137,8 +160,10 @@ print("alive")
 
 
 @pytest.mark.parametrize("to", ["us", "the group", "all that name the script"])
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGXCPU], ids=str)
-def test_the_program_gets_each_signal_once(start, monkeypatch, to, number):
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGXCPU"])
+@needs_signals
+def test_the_program_gets_each_signal_once(start, monkeypatch, to, name):
+    number = signal.Signals[name]
     program = f"""
 import signal, time
 got = []
@@ -162,6 +187,7 @@ time.sleep(60)
     assert job.wait(HUNG_S) == 1
 
 
+@needs_signals
 def test_signals_that_come_together_are_each_passed_on_once(start):
     program = """
 import signal, time
@@ -185,6 +211,7 @@ while True:
     assert job.stderr.readline() == "SIGTERM SIGUSR1 SIGUSR2\n"
 
 
+@needs_signals
 def test_a_signal_that_does_not_interrupt_our_wait_is_passed_on(tmp_path):
     """Such is one that comes just before the wait. Here another thread takes it."""
     fault = """
@@ -212,8 +239,10 @@ def is_stopped(pid):
     return state_and_parent(pid)[0] == "T"
 
 
-@pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["us", "the group"])
-def test_a_request_to_stop_stops_the_program_too(stoppable, send):
+@pytest.mark.parametrize("to", ["us", "the group"])
+@needs_signals
+def test_a_request_to_stop_stops_the_program_too(stoppable, to):
+    send = os.kill if to == "us" else os.killpg
     for _ in range(2):
         send(stoppable[0], signal.SIGTSTP)
         until(lambda: all(map(is_stopped, stoppable)))
@@ -221,6 +250,7 @@ def test_a_request_to_stop_stops_the_program_too(stoppable, send):
         until(lambda: not any(map(is_stopped, stoppable)))
 
 
+@needs_signals
 def test_a_request_to_go_on_does_not_undo_a_later_one_to_stop(stoppable):
     """The witness can miss even the group's SIGCONT, since Linux discards it as SIGTSTP comes."""
     ours, programs = stoppable
@@ -232,6 +262,7 @@ def test_a_request_to_go_on_does_not_undo_a_later_one_to_stop(stoppable):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=str)
+@needs_signals
 def test_a_signal_during_the_report_waits_for_it(tmp_path, number):
     statement = f"os.fsync = lambda _: os.kill(os.getpid(), {number:d})"
     words = "-o", "run.json", "-c", "pass"
@@ -250,6 +281,7 @@ with benchlib.bill_to("work"):
     assert saved(tmp_path)["work"].calls == 1
 
 
+@needs_unix("limits on resources")
 def test_a_temporary_folder_without_room_for_the_timeline_is_said(tmp_path):
     program = """
 import benchlib, resource
@@ -273,6 +305,7 @@ os.rmdir = rmdir
 """One that comes just as the family's folder has been emptied."""
 
 
+@needs_fork
 def test_a_child_that_outlives_us_saves_its_own_file(tmp_path):
     program = """
 import os, pathlib, time, benchlib
@@ -291,6 +324,7 @@ if os.fork() == 0:
     assert child.processes[0].run == saved(tmp_path).processes[0].run
 
 
+@needs_unix("inherited descriptors beyond the first three")
 def test_a_descriptor_that_the_program_closes_is_closed(tmp_path):
     reader, writer = os.pipe()
     command = [sys.executable, *RUN, "-c", f"import os; os.close({writer}); input()"]
@@ -302,7 +336,11 @@ def test_a_descriptor_that_the_program_closes_is_closed(tmp_path):
     assert has_ended
 
 
+@needs_signals
 def test_a_program_that_makes_a_group_of_its_own_keeps_the_terminal(tmp_path):
+    import fcntl
+    import termios
+
     ours, theirs = os.openpty()
     # Python can sleep through a signal that comes just as it begins one long wait.
     program = "import os, time; os.setpgrp(); print(input(), flush=True)\nwhile 1: time.sleep(0.01)"
@@ -324,6 +362,7 @@ def test_a_program_that_makes_a_group_of_its_own_keeps_the_terminal(tmp_path):
         assert job.wait(HUNG_S) == -signal.SIGINT
 
 
+@needs_signals
 def test_a_program_that_has_left_our_group_still_gets_its_signals(start):
     job = start(LOOP.format(setup="os.setpgrp()"))
     os.killpg(job.pid, signal.SIGTERM)
@@ -331,11 +370,11 @@ def test_a_program_that_has_left_our_group_still_gets_its_signals(start):
 
 
 UNTIL_A_CHECKPOINT = """
-import ctypes, os, pathlib, resource, sys, time, benchlib
-resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+import ctypes, os, pathlib, sys, time, benchlib
+from benchlib.runtime.portable import when_not_in_use
 with benchlib.bill_to("work"):
     runs = lambda: pathlib.Path(os.environ["BENCHLIB_FAMILY"]).glob("*.run")
-    while not any('"work"' in run.read_text() for run in runs()):
+    while not any('"work"' in when_not_in_use(run.read_text) for run in runs()):
         time.sleep(0.02)
 """
 
@@ -343,11 +382,11 @@ with benchlib.bill_to("work"):
 @pytest.mark.parametrize(
     ("ending", "status", "ended"),
     [
-        ("ctypes.string_at(0)", -signal.SIGSEGV, "SIGSEGV"),
-        ("os.kill(os.getpid(), 9)", -signal.SIGKILL, "SIGKILL"),
+        (CRASH, CRASH_STATUS, CRASH_NAME),
+        ("os.kill(os.getpid(), 9)", KILLED, "exit status 9" if IS_WINDOWS else "SIGKILL"),
         ("os._exit(4)", 4, "exit status 4"),
-        ("ctypes.CDLL(None).exit(0)", 0, "exit"),
-        ("os.execvp('true', ['true'])", 0, "exit"),
+        (f"ctypes.CDLL({'ucrtbase' if IS_WINDOWS else None!r}).exit(0)", 0, "exit"),
+        (f"os.execvp({NO_PYTHON[0]!r}, {NO_PYTHON})", 0, "exit"),
     ],
 )
 def test_a_program_that_cannot_save_is_reported_from_a_checkpoint(tmp_path, ending, status, ended):
@@ -357,11 +396,12 @@ def test_a_program_that_cannot_save_is_reported_from_a_checkpoint(tmp_path, endi
     assert (saved(tmp_path)["work"].calls, saved(tmp_path).processes[0].ended) == (1, ended)
 
 
-@pytest.mark.parametrize("kill", [os.kill, os.killpg])
+@pytest.mark.parametrize("kill", ["kill", "killpg"])
+@needs_fork
 def test_if_we_are_killed_the_program_is_too_and_still_has_its_report(start, tmp_path, kill):
     program = UNTIL_A_CHECKPOINT + "print('ready', flush=True), time.sleep(600)"
     job = start(program, env={"TMPDIR": str(tmp_path)})
-    kill(job.pid, signal.SIGKILL)
+    getattr(os, kill)(job.pid, signal.SIGKILL)
     assert "stopped by SIGKILL" in job.communicate(timeout=HUNG_S)[1]  # No process holds the pipes.
     assert saved(tmp_path)["work"].calls == 1
     assert not list(tmp_path.glob("benchlib-*"))
@@ -380,6 +420,7 @@ LEAKS = {
 
 @pytest.mark.parametrize("error", LEAKS)
 @pytest.mark.parametrize("way", WAYS)
+@needs_unix("limits on resources")
 def test_a_program_that_has_used_everything_up_still_saves(tmp_path, way, error):
     if "asan" in os.environ.get("LD_PRELOAD", ""):
         pytest.skip("the sanitizer needs room of its own")
@@ -405,7 +446,7 @@ def test_a_run_records_how_it_ended(tmp_path, way, ending, status, ended):
     assert (crash in str(saved(tmp_path))) == (status == 1)
 
 
-@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+@needs_full_device
 def test_when_the_last_save_fails_the_figures_still_come_and_no_file_is_cut_short(tmp_path):
     program = """
 import benchlib
@@ -480,14 +521,17 @@ queue.finish()
 
 
 def test_follow_redraws_with_recent_rates_until_the_job_ends(start, tmp_path):
-    job = start(LOOP.format(setup=""), (*RUN, "--every", "0.1"))
+    stop = "    if os.path.exists('stop'): sys.exit(3)"
+    start(LOOP.format(setup="") + stop, (*RUN, "--every", "0.1"))
     command = [sys.executable, "-m", "benchlib", "show", "--follow", "run*.json"]
-    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as viewer:
+    with subprocess.Popen(
+        command, cwd=tmp_path, stdout=subprocess.PIPE, encoding="utf-8"
+    ) as viewer:
         headings = (line for line in viewer.stdout if line.startswith("in the last"))
         assert "calls a second" in next(headings)
         next(headings)
-        job.terminate()
-        assert "stopped by SIGTERM" in viewer.stdout.read()
+        (tmp_path / "stop").touch()
+        assert "ended with exit status 3" in viewer.stdout.read()
     assert viewer.returncode == 0
 
 
@@ -510,7 +554,7 @@ QUIET = {
 }
 
 
-@pytest.mark.parametrize("module", QUIET)
+@pytest.mark.parametrize("module", ["gevent", "trio", pytest.param("os", marks=needs_fork)])
 @pytest.mark.peer
 def test_the_watching_is_out_of_the_programs_sight(tmp_path, module):
     need(module)
@@ -532,6 +576,7 @@ cl.enqueue_fill_buffer(queue, cl.Buffer(context, 1, 4), bytes(4), 0, 4, wait_for
 """
 
 
+@needs_signals
 def test_a_stopped_job_saves_before_it_waits_for_the_device(context, tmp_path):
     kill_in_the_wait = """
 import benchlib
@@ -562,6 +607,7 @@ benchlib.Benchmark.flush = lambda *a: (print(time.perf_counter_ns()), late(*a))
             assert max(snap.elapsed_ns, snap.billed_ns) < so_far + wait_began - then + 400_000_000
 
 
+@needs_unix("exec that keeps the process")
 def test_a_program_that_executes_itself_again_keeps_both_parts(tmp_path):
     again = (
         "os.execv(sys.executable, [sys.executable, '-c', 'import benchlib as b; b.billed(dir)()'])"
@@ -578,7 +624,7 @@ def test_after_a_crash_the_old_run_is_kept_and_marked_until_the_next_clears_up(t
     python("-c", program, **options)
     old = (tmp_path / "run.json").read_bytes()
     killed_while_saving = "os.fsync = lambda _: os.kill(os.getpid(), 9)"
-    python("-c", program + killed_while_saving, **options, status=-signal.SIGKILL)
+    python("-c", program + killed_while_saving, **options, status=KILLED)
     assert (tmp_path / "run.json").read_bytes() == old
     with pytest.warns(benchlib.BenchlibWarning, match="run.json is from an earlier run"):
         saved(tmp_path)

@@ -1,11 +1,12 @@
 """`benchlib run` follows Python children however they start."""
 
 import re
+import shutil
 
 import pytest
 
 import benchlib
-from tests.support import REPORT, cli, need, python
+from tests.support import NO_PYTHON, REPORT, cli, need, needs_fork, python
 
 WORK = """
 import multiprocessing, os, subprocess, sys, benchlib
@@ -13,16 +14,21 @@ import multiprocessing, os, subprocess, sys, benchlib
 def task(_=None):
     pass
 CHILD = [sys.executable, "-c", "import work; work.task()"]
+LINGERING = [*CHILD[:2], CHILD[2] + "; print(flush=True); import time; time.sleep(600)"]
+def end(child):
+    child.stdout.readline(), child.terminate(), child.communicate()
+SHELL_LINE = f'"{sys.executable}" -c "import work; work.task()"'
 """
 WAYS = {
     "subprocess": "[subprocess.run(CHILD) for _ in range(4)]",
     "an environment of its own": "[subprocess.run(CHILD, env=OWN) for _ in range(4)]",
-    "a shell": "[os.system(f'{sys.executable} -c \"import work; work.task()\"') for _ in range(4)]",
+    "a shell": "[subprocess.run(SHELL_LINE, shell=True) for _ in range(4)]",
     "with Pool": "with multiprocessing.get_context('fork').Pool(2) as p: p.map(task, range(4))",
     "with Pool, spawned": (
         "with multiprocessing.get_context('spawn').Pool(2) as p: p.map(task, range(4))"
     ),
     "worker": "with multiprocessing.Pool(2) as p: p.map(benchlib.worker(task), range(4))",
+    "terminated": "[end(subprocess.Popen(LINGERING, stdout=-1)) for _ in range(4)]",
     "joblib": "import joblib; joblib.Parallel(2)(joblib.delayed(task)() for _ in range(4))",
 }
 
@@ -36,7 +42,9 @@ def write(folder, statement):
     (folder / "main.py").write_text(program)
 
 
-@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize(
+    "way", [pytest.param(way, marks=[needs_fork] * ("fork" in WAYS[way])) for way in WAYS]
+)
 @pytest.mark.peer
 def test_one_report_and_files_that_merge_to_the_right_totals(tmp_path, way):
     if way == "joblib":
@@ -57,7 +65,7 @@ def test_one_report_and_files_that_merge_to_the_right_totals(tmp_path, way):
     ],
 )
 def test_a_child_that_could_not_be_followed_is_mentioned(tmp_path, statement):
-    write(tmp_path, f"subprocess.run(['true']); {statement}")
+    write(tmp_path, f"subprocess.run({NO_PYTHON}); {statement}")
     assert "No figures from 1 child process:" in cli("run", "main.py", cwd=tmp_path).stderr
 
 
@@ -99,7 +107,7 @@ def test_a_child_that_cannot_record_is_missing_and_one_that_is_no_python_is_not(
     (tmp_path / "site").mkdir()
     (tmp_path / "site/sitecustomize.py").write_text("import sys; sys._is_gil_enabled = bool")
     child = "subprocess.run(CHILD[:2] + [''], env=OWN | {'PYTHONPATH': 'site'})"
-    write(tmp_path, f"{child}; os.spawnlp(os.P_WAIT, 'true', 'true')")
+    write(tmp_path, f"{child}; os.spawnv(os.P_WAIT, {shutil.which(NO_PYTHON[0])!r}, {NO_PYTHON})")
     report = cli("run", "main.py", cwd=tmp_path).stderr
     assert re.match(REPORT, report)
     assert "No figures from 1 child process:" in report

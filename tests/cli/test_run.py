@@ -10,12 +10,24 @@ import pytest
 
 import benchlib
 from tests.cli.test_endings import with_a_fault
-from tests.support import HUNG_S, REPORT, attempts, cli, need, python
+from tests.support import (
+    HUNG_S,
+    IS_WINDOWS,
+    NO_PYTHON,
+    REPORT,
+    attempts,
+    cli,
+    need,
+    needs_signals,
+    needs_unix,
+    python,
+)
 
 SEES = """
 import pickle, sys
 class Mine: pass
 print(sys.argv, sys.path[0], __name__, globals().get("__file__"), __package__, __doc__)
+print(sys.executable, sys._base_executable, sys.prefix)
 print(__spec__ and __spec__.name, sorted(globals()), sys.stdin.read(), "pyopencl" in sys.modules)
 print(type(pickle.loads(pickle.dumps(Mine()))) is sys.modules["__main__"].Mine)
 """
@@ -32,7 +44,8 @@ ENDINGS = {
 
 
 def same_as_python(folder, *arguments):
-    options = {"cwd": folder, "status": None, "input": "typed", "preexec_fn": default_ctrl_c}
+    options = {"cwd": folder, "status": None, "input": "typed"}
+    options["preexec_fn"] = None if IS_WINDOWS else default_ctrl_c
     plain, profiled = python(*arguments, **options), cli("run", *arguments, **options)
     assert (profiled.stdout, profiled.returncode) == (plain.stdout, plain.returncode)
     before, report = profiled.stderr[: len(plain.stderr)], profiled.stderr[len(plain.stderr) :]
@@ -45,7 +58,9 @@ def default_ctrl_c():
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
-@pytest.mark.parametrize("ending", ENDINGS)
+@pytest.mark.parametrize(
+    "ending", [pytest.param(e, marks=[needs_signals] * (e == "SIGTERM")) for e in ENDINGS]
+)
 def test_a_script_runs_and_ends_as_under_python(tmp_path, ending):
     (tmp_path / "sub").mkdir()
     (tmp_path / "sub/program.py").write_text(SEES + ENDINGS[ending])
@@ -154,7 +169,7 @@ def test_bill_makes_accounts_of_unedited_functions(tmp_path, target):
     (tmp_path / "main.py").write_text(MAIN)
     globs = ["pkg.library.*", "pkg.library.solve", "__main__.main", "pkg.typo"]
     result = cli("run", *(f"--bill={g}" for g in globs), "-o", "r.json", *target, cwd=tmp_path)
-    assert result.stdout == "(1, 2, (0, 'a/b')) None\n"
+    assert result.stdout == f"(1, 2, (0, {os.path.join('a', 'b')!r})) None\n"
     assert result.stderr.count("matched no function") == 1
     assert "--bill pkg.typo matched no function" in result.stderr
     snap = benchlib.load(tmp_path / "r.json")
@@ -203,6 +218,7 @@ def test_a_failed_save_leaves_the_old_file_and_still_prints_the_table(tmp_path):
     assert (tmp_path / "run.json").read_text() == "old"
 
 
+@needs_signals
 def test_sigterm_from_outside_saves_the_run(tmp_path):
     (tmp_path / "program.py").write_text("import time; print(flush=True); time.sleep(60)")
     command = [sys.executable, "-m", "benchlib", "run", "-o", "run.json", "program.py"]
@@ -215,6 +231,7 @@ def test_sigterm_from_outside_saves_the_run(tmp_path):
     assert benchlib.load(tmp_path / "run.json").processes[0].argv == ("program.py",)
 
 
+@needs_signals
 def test_sigterm_stops_a_program_that_hangs_in_the_driver(context, tmp_path):
     program = """
 import os, signal, threading, time, benchlib, pyopencl as cl
@@ -263,10 +280,16 @@ def test_a_command_on_the_path_runs_and_its_package_is_the_program(tmp_path):
     (site / "solver").mkdir(parents=True)
     (site / "solver/__init__.py").write_text("import time\ndef main(): time.sleep(0.1)")
     script = "#!/usr/bin/env python\nimport sys\nfrom solver import main\n"
-    (tmp_path / "solve").write_text(script + "if __name__ == '__main__':\n    sys.exit(main())")
-    (tmp_path / "solve").chmod(0o755)
-    env = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "PYTHONPATH": site}
-    assert "is not a Python script" in cli("run", "true", status=2).stderr
+    script += "if __name__ == '__main__':\n    sys.exit(main())"
+    if IS_WINDOWS:  # There pip appends the script to a launcher, as a zip file.
+        (tmp_path / "solve.exe").write_bytes(b"MZ" + bytes(2000))
+        with zipfile.ZipFile(tmp_path / "solve.exe", "a") as archive:
+            archive.writestr("__main__.py", script)
+    else:
+        (tmp_path / "solve").write_text(script)
+        (tmp_path / "solve").chmod(0o755)
+    env = {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}", "PYTHONPATH": site}
+    assert "is not a Python script" in cli("run", NO_PYTHON[0], status=2).stderr
     for attempt in attempts():
         report = cli("run", "--view", "calls", "solve", env=env).stderr
         with attempt:
@@ -359,13 +382,22 @@ def test_an_output_does_not_replace_the_standard_input_or_a_programs_own_argumen
     assert ("is also an input" in said, "elapsed" in said, data.read_text()) == (True, True, "{}")
 
 
-def test_descriptors_and_the_interpreters_flags_are_passed_on(tmp_path):
+def test_the_interpreters_flags_are_passed_on():
+    program = "import sys; print(sys.flags.optimize)"
+    assert python("-I", "-O", "-m", "benchlib", "run", "-c", program).stdout == "1\n"
+
+
+@needs_unix("inherited descriptors beyond the first three")
+def test_descriptors_are_passed_on(tmp_path):
     with open(tmp_path / "side", "w") as side:
-        program = f"import os, sys; os.write({side.fileno()}, b'%d' % sys.flags.optimize)"
-        python("-I", "-O", "-m", "benchlib", "run", "-c", program, pass_fds=[side.fileno()])
+        program = f"import os; os.write({side.fileno()}, b'1')"
+        cli("run", "-c", program, pass_fds=[side.fileno()])
     assert (tmp_path / "side").read_text() == "1"
 
 
+@pytest.mark.skipif(
+    IS_WINDOWS, reason="the launcher in a venv keeps the pipe open, also for python"
+)
 def test_a_reader_sees_the_end_of_the_output_when_the_program_closes_it():
     program = "import os; os.write(1, b'all'); os.close(1); os.read(0, 1)"
     command, pipe = [sys.executable, "-m", "benchlib", "run", "-c", program], subprocess.PIPE
@@ -374,6 +406,7 @@ def test_a_reader_sees_the_end_of_the_output_when_the_program_closes_it():
     assert job.returncode == 0
 
 
+@needs_unix("pseudo-terminals")
 def test_a_debugger_has_the_terminal():
     ours, theirs = os.openpty()
     command = [sys.executable, "-m", "benchlib", "run", "-c", "x = 6; breakpoint(); print(x * 7)"]

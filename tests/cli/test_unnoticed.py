@@ -1,6 +1,7 @@
 """What a program can see of its own process is the same under `benchlib run`."""
 
 import gc
+import shutil
 import signal
 import sys
 import venv
@@ -10,7 +11,7 @@ import attrs
 import pytest
 
 from benchlib.runtime.background import no_collection
-from tests.support import HAS_LAYER, REPOSITORY, attempts, cli, python
+from tests.support import HAS_LAYER, IS_WINDOWS, REPOSITORY, attempts, cli, needs_fork, python
 
 LOOKS_AROUND = """
 import os, pickle, signal, subprocess, sys, tempfile, threading, warnings
@@ -46,6 +47,7 @@ threads[0].start(), entered.wait(), threads[1].start()
 """
 
 
+@needs_fork
 def test_descriptors_masks_warnings_and_the_functions_of_os_are_as_under_python(tmp_path):
     # A hook that is registered before benchlib's runs after it.
     hook = "import os\nbefore = int\nos.register_at_fork(before=lambda: before())"
@@ -70,6 +72,7 @@ print(min(counts[5:]))
             assert fewest == "1\n"
 
 
+@needs_fork
 def test_files_that_take_the_numbers_of_closed_descriptors_are_left_alone(tmp_path):
     program = """
 import os, signal, time
@@ -138,6 +141,7 @@ def test_a_collection_that_the_program_asks_for_sees_the_true_count():
     assert min(counts) >= 0
 
 
+@needs_fork
 def test_a_child_that_is_forked_while_collection_is_postponed_collects():
     program = """
 import gc, os, threading
@@ -162,9 +166,10 @@ def test_a_child_in_another_environment_takes_nothing_from_the_parents(tmp_path)
     site.mkdir()
     installed = Path(attrs.__file__).parents[1]
     for package in (REPOSITORY / "benchlib", installed / "attrs", installed / "attr"):
-        (site / package.name).symlink_to(package)
-    venv.create(tmp_path / "bare", symlinks=True)
-    child = [f"{tmp_path}/bare/bin/python", "-c", "import sys; print('attrs' in sys.modules)"]
+        shutil.copytree(package, site / package.name)
+    venv.create(tmp_path / "bare", symlinks=not IS_WINDOWS)
+    bare = tmp_path / "bare" / ("Scripts/python.exe" if IS_WINDOWS else "bin/python")
+    child = [str(bare), "-c", "import sys; print('attrs' in sys.modules)"]
     launcher = f"import sys; sys.path.insert(1, {str(site)!r}); import benchlib.cli as c; c.main()"
     program = f"import subprocess; subprocess.run({child!r})"
     result = python("-c", launcher, "run", "-c", program, cwd=tmp_path, env={"PYTHONPATH": ""})
@@ -183,7 +188,7 @@ def test_a_child_with_another_release_of_benchlib_says_nothing(tmp_path):
     (tmp_path / "benchlib" / "cli").mkdir(parents=True)
     (tmp_path / "benchlib" / "__init__.py").touch()
     (tmp_path / "benchlib" / "cli" / "member.py").write_text("def join(): raise TypeError")
-    options = f"env={{'PYTHONPATH': '{tmp_path}'}}, cwd='/', stderr=1"
+    options = f"env={{'PYTHONPATH': {str(tmp_path)!r}}}, cwd='/', stderr=1"
     program = f"import subprocess, sys; subprocess.run([sys.executable, '-c', ''], {options})"
     result = cli("run", "-c", program)
     assert (result.stdout, "No figures from 1 child" in result.stderr) == ("", True)

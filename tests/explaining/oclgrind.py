@@ -14,7 +14,9 @@ from benchlib.tuning import launch as files
 from tests.support import python
 
 DRIVER = Path("/usr/lib/oclgrind/liboclgrind-rt-icd.so")
-IS_INSTALLED = DRIVER.exists() and Path("/usr/include/oclgrind").exists()
+IS_INSTALLED = (
+    sys.platform == "linux" and DRIVER.exists() and Path("/usr/include/oclgrind").exists()
+)
 
 PLUGIN = r"""
 #include <oclgrind/Context.h>

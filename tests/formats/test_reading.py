@@ -20,7 +20,7 @@ from benchlib.peers import aparapi as launches
 from benchlib.peers import cf4ocl as queues
 from tests.formats import samples
 from tests.schedules import PIPELINE
-from tests.support import python
+from tests.support import needs_unix, python
 
 each_sample = pytest.mark.parametrize("text", samples.ALL.values(), ids=samples.ALL)
 
@@ -41,6 +41,7 @@ def test_format_encoding_and_compression_are_told_by_content(loaded, text, encod
     assert loaded(pack(text.replace("\n", "\r\n").encode(encoding))) == loads(text)
 
 
+@needs_unix("/dev/fd")
 def test_a_pipe_is_read():
     reader, writer = os.pipe()
     with open(reader, "rb"):

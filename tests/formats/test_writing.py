@@ -11,7 +11,7 @@ from benchlib.formats.writing import check_writable, write, write_atomically
 from benchlib.model.errors import BenchlibError
 from tests.formats.samples import SAVED
 from tests.schedules import PIPELINE
-from tests.support import python
+from tests.support import IS_WINDOWS, needs_links, needs_unix, python
 
 WRITE = "import sys; from benchlib.formats.writing import write_atomically as write\n"
 
@@ -57,6 +57,7 @@ def test_a_refused_format_leaves_the_old_file(old):
     assert old.read_bytes() == b"old"
 
 
+@needs_unix("limit on the size of files")
 def test_a_write_that_runs_out_of_room_leaves_the_old_file_and_nothing_else(old):
     limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))\n"
     result = python("-c", WRITE + limit + "write(sys.argv[1], bytes(1000))", old, status=1)
@@ -74,6 +75,7 @@ def test_ctrl_c_leaves_the_old_file_and_nothing_else(old, monkeypatch):
     assert (old.read_bytes(), list(old.parent.iterdir())) == (b"old", [old])
 
 
+@needs_unix("file modes")
 def test_an_old_file_keeps_its_mode_and_a_new_one_follows_the_umask(old):
     new = old.with_name("n" * 255)
     old.chmod(0o600)
@@ -86,6 +88,7 @@ def test_an_old_file_keeps_its_mode_and_a_new_one_follows_the_umask(old):
     assert [stat.S_IMODE(path.stat().st_mode) for path in (old, new)] == [0o600, 0o640]
 
 
+@needs_links
 def test_a_symlink_stays_and_its_target_changes(old):
     link = old.with_name("latest.json")
     link.symlink_to(old.name)
@@ -93,6 +96,7 @@ def test_a_symlink_stays_and_its_target_changes(old):
     assert link.is_symlink() and old.read_bytes() == b"new"
 
 
+@needs_unix("FIFOs")
 def test_a_fifo_is_written_to(tmp_path):
     fifo = tmp_path / "fifo"
     os.mkfifo(fifo)
@@ -120,7 +124,7 @@ def test_checking_changes_nothing(old):
     {
         "missing/run.json": FileNotFoundError,
         "missing/": FileNotFoundError,
-        "run.json/run.json": NotADirectoryError,
+        "run.json/run.json": FileNotFoundError if IS_WINDOWS else NotADirectoryError,
         ".": IsADirectoryError,
     }.items(),
 )

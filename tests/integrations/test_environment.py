@@ -1,7 +1,7 @@
 import pytest
 
 import benchlib
-from tests.support import cli, python
+from tests.support import FORK_IF_ANY, cli, python
 
 PROGRAM = """
 import benchlib
@@ -49,7 +49,7 @@ def test_an_unwritable_output_is_refused_before_the_program_runs(tmp_path):
     result = python("-c", PROGRAM, env={"BENCHLIB_OUTPUT": tmp_path / "no/run.json"}, status=2)
     assert result.stdout == ""
     assert len(result.stderr.splitlines()) == 1
-    assert "no/run.json" in result.stderr
+    assert str(tmp_path / "no/run.json") in result.stderr
 
 
 def test_reading_a_run_does_not_overwrite_it(tmp_path):
@@ -71,13 +71,15 @@ raise KeyboardInterrupt
 
 def test_a_child_that_imports_benchlib_by_itself_saves_its_run(tmp_path):
     program = """
-import multiprocessing
+import multiprocessing, sys
 def work():
     from benchlib import bill_to
     with bill_to("work"):
         pass
-multiprocessing.get_context("fork").Process(target=work).start()
+if __name__ == "__main__":
+    multiprocessing.get_context(sys.argv[1]).Process(target=work).start()
 """
-    python("-c", program, cwd=tmp_path, env={"BENCHLIB_OUTPUT": "run.json"})
+    (tmp_path / "main.py").write_text(program)
+    python("main.py", FORK_IF_ANY, cwd=tmp_path, env={"BENCHLIB_OUTPUT": "run.json"})
     (child,) = map(benchlib.load, tmp_path.glob("run-pid*.json"))
     assert child["work"].calls == 1

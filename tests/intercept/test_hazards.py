@@ -13,7 +13,7 @@ import pytest
 import benchlib
 from benchlib.intercept import stream
 from tests.accounts.test_faults import OPENCL, PRELUDE
-from tests.support import needs_layer, python, until
+from tests.support import needs_fork, needs_layer, python, until
 
 
 def test_a_dropped_copy_event_still_waits_and_frees_its_array(kernels, queue, context):
@@ -83,6 +83,7 @@ def test_a_queue_that_has_left_its_with_block_is_not_touched(kernels, new_queue)
         assert benchlib.snapshot().coverage.timed == 1
 
 
+@needs_fork
 def test_a_forked_child_leaves_inherited_events_alone(context):
     program = """
 gate = cl.UserEvent(context)
@@ -124,7 +125,7 @@ assert os.waitpid(pid, 0)[1] == 0
 def test_ctrl_c_during_a_blocking_copy_is_counted(kernels, queue, gate):
     def press():
         until(lambda: threading.main_thread().ident in stream.waiting_threads()[0])
-        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        signal.raise_signal(signal.SIGINT)  # Its handler runs on the main thread.
         gate.set_status(cl.command_execution_status.COMPLETE)
 
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -176,13 +177,20 @@ def test_a_kernel_outlives_its_program_and_an_event_its_queue(context, queue, ke
 def test_an_upload_that_is_held_back_is_not_read_yet(context, held_by):
     program = f"""
 import ctypes, mmap
-size, protect = 1 << 16, ctypes.CDLL(None).mprotect
+size = 1 << 16
+def protect(closed):
+    at = ctypes.c_void_p(frame.ctypes.data)
+    if os.name == "nt":
+        before = ctypes.byref(ctypes.c_int())
+        assert ctypes.windll.kernel32.VirtualProtect(at, size, 1 if closed else 4, before)
+    else:
+        assert not ctypes.CDLL(None).mprotect(at, size, 0 if closed else 3)
 frame = np.frombuffer(mmap.mmap(-1, size), np.uint8)
 on_device, gate = cl.Buffer(context, cl.mem_flags.READ_WRITE, size), cl.UserEvent(context)
 marker = cl.enqueue_marker(queue, wait_for=[gate])
-assert protect(ctypes.c_void_p(frame.ctypes.data), size, 0) == 0
+protect(True)
 sent = cl.enqueue_copy(queue, on_device, frame, is_blocking=False, {held_by})
-protect(ctypes.c_void_p(frame.ctypes.data), size, mmap.PROT_READ | mmap.PROT_WRITE)
+protect(False)
 frame[:] = 7
 gate.set_status(cl.command_execution_status.COMPLETE)
 cl.enqueue_copy(queue, host, on_device)

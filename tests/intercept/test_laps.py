@@ -73,17 +73,19 @@ def test_a_command_of_another_benchmark_is_not_in_the_lap(kernels, queue):
     assert "theirs" not in figures(lap())
 
 
-def test_a_lap_has_what_a_pool_s_workers_have_billed():
+def test_a_lap_has_what_a_pool_s_workers_have_billed(tmp_path):
     program = """
 import multiprocessing, benchlib
 def task(_):
     with benchlib.bill_to("task"):
         pass
-with multiprocessing.get_context("fork").Pool(1) as pool:
-    pool.map(benchlib.worker(task), range(3))
-print([row["calls"] for row in benchlib.lap() if row["account"] == "task"])
+if __name__ == "__main__":
+    with multiprocessing.Pool(1) as pool:
+        pool.map(benchlib.worker(task), range(3))
+    print([row["calls"] for row in benchlib.lap() if row["account"] == "task"])
 """
-    assert python("-W", "ignore", "-c", program).stdout == "[3]\n"
+    (tmp_path / "main.py").write_text(program)
+    assert python("-W", "ignore", tmp_path / "main.py").stdout == "[3]\n"
 
 
 def test_it_says_once_that_a_queue_has_no_times(kernels, plain_queue, warned):

@@ -109,7 +109,7 @@ def test_the_program_sees_nothing_of_it():
     program = """
 import gc, signal, sys, threading, time, benchlib
 def state():
-    timers = [signal.getitimer(which) for which in range(3)]
+    timers = [signal.getitimer(which) for which in range(3) if hasattr(signal, "getitimer")]
     return sys.getswitchinterval(), sys.gettrace(), sys.getprofile(), threading.enumerate(), timers
 before = state()
 benchlib.reset(sample=True)

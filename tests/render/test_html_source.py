@@ -16,7 +16,7 @@ from benchlib.render.html import page, sources
 from benchlib.render.table import table
 from benchlib.runtime import texts
 from tests.pictures import PROGRAM, embedded, unedited_run, with_process
-from tests.support import MS, attempts, cli
+from tests.support import MS, attempts, cli, needs_unix
 
 SAVED = {1, 5, 9, 11, 12}
 """The lines of PROGRAM whose text is in its run."""
@@ -88,7 +88,11 @@ def test_a_run_that_names_a_file_and_guesses_a_line_gets_no_more(tmp_path, name,
         (lambda file: file.write_text("\n" + PROGRAM), "has changed since the run"),
         (lambda file: file.write_text(PROGRAM.replace("swap", "copy")), "has changed"),
         (lambda file: file.unlink(), "was not found"),
-        (lambda file: (file.unlink(), os.mkfifo(file)), "was not found"),
+        pytest.param(
+            lambda file: (file.unlink(), os.mkfifo(file)),
+            "was not found",
+            marks=needs_unix("FIFOs"),
+        ),
         (lambda file: file.write_bytes(PROGRAM.encode() + b"\xff"), "could not be read"),
         (lambda file: file.write_text("# coding: rot13\n"), "could not be read"),
         (lambda file: file.write_text(PROGRAM + "#" * sources.MAX_BYTES), "past 500 kB"),

@@ -1,6 +1,5 @@
 import io
 import os
-import pty
 import re
 
 import attrs
@@ -25,7 +24,7 @@ from benchlib.render.sheet import Sheet
 from benchlib.render.table import show, table
 from benchlib.render.text import width
 from tests.analysis.made_up import Run
-from tests.support import MS
+from tests.support import MS, needs_unix
 
 
 def operation(name, kind, ms, count=1, nbytes=None, **missing):
@@ -233,10 +232,11 @@ def test_control_characters_are_shown_and_not_obeyed():
 
 
 @pytest.mark.parametrize(("no_color", "colored"), [("", True), ("1", False)])
+@needs_unix("pseudo-terminals")
 def test_colour_is_for_terminals_only(monkeypatch, no_color, colored):
     monkeypatch.setenv("NO_COLOR", no_color)
     monkeypatch.setenv("TERM", "xterm")
-    screen, terminal = pty.openpty()
+    screen, terminal = os.openpty()
     with open(terminal, "w", encoding="utf-8") as stream:
         show(JACOBI, stream)
         assert (b"\x1b[" in os.read(screen, 4096)) == colored

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import signal
 import subprocess
 import sys
 from array import array
@@ -149,5 +148,5 @@ with temporary(pathlib.Path(sys.argv[1])) as folder:
     with subprocess.Popen([sys.executable, "-c", program, tmp_path], stdout=subprocess.PIPE) as job:
         job.stdout.readline()
         assert list(tmp_path.glob("*/buffer"))
-        job.send_signal(signal.SIGKILL)
+        job.kill()
     until(lambda: not list(tmp_path.iterdir()))

@@ -11,7 +11,7 @@ import pytest
 
 from benchlib.tuning.launch import Choice, read_launch
 from benchlib.tuning.replayer import Replayer
-from tests.support import HUNG_S
+from tests.support import CRASH_NAME, HUNG_S, needs_links
 
 pytestmark = pytest.mark.device
 
@@ -211,7 +211,7 @@ def test_a_crash_or_a_hang_costs_only_its_trial(twice, context):
         hang, crash, fine = (
             replayer.trial(Choice(original.options, (64,), (size,))) for size in (4, 2, 8)
         )
-    assert crash.failure == "it crashed with SIGSEGV"
+    assert crash.failure == f"it crashed with {CRASH_NAME}"
     assert hang.failure.startswith("it hung")
     assert fine.agrees
 
@@ -236,6 +236,7 @@ def test_a_damaged_or_foreign_launch_is_refused(twice, replay, change, cause):
     assert cause in said
 
 
+@needs_links
 def test_an_empty_source_lets_no_foreign_binary_in(released, replay):
     (released / "original.cl").write_text("")
     (released / "program.bin").symlink_to("read as a binary")
@@ -252,10 +253,13 @@ def test_a_huge_file_is_refused_unread(twice, replay, name):
     assert f"{name}: larger than the limit of 512 MiB" in said
 
 
-def test_a_short_or_linked_file_is_refused(twice, replay):
-    outside = (twice / "memory0.before.bin").rename(twice.parent / "outside")
+def test_a_short_file_is_refused(twice, replay):
     (twice / "memory0.before.bin").write_bytes(b"abc")
     assert "has 3 bytes instead of 256" in replay(twice)[1]
-    (twice / "memory0.before.bin").unlink()
+
+
+@needs_links
+def test_a_linked_file_is_refused(twice, replay):
+    outside = (twice / "memory0.before.bin").rename(twice.parent / "outside")
     (twice / "memory0.before.bin").symlink_to(outside)
     assert "is a link" in replay(twice)[1]

@@ -8,6 +8,7 @@ from benchlib.tuning.differences import element_code
 from benchlib.tuning.includes import inline, split_options
 from benchlib.tuning.launch import read_launch
 from benchlib.tuning.worker.loaded import Sources
+from tests.support import CAN_LINK
 
 
 def test_a_drivers_name_gives_a_type_only_if_it_is_built_in():
@@ -50,7 +51,8 @@ def test_headers_are_put_in_place_but_not_in_comments(tmp_path):
 def test_a_foreign_source_includes_nothing_from_outside_its_folder(tmp_path):
     (folder := tmp_path / "launch").mkdir()
     (outside := tmp_path / "outside.h").write_text("private")
-    (folder / "link.h").symlink_to(outside)
+    if CAN_LINK:
+        (folder / "link.h").symlink_to(outside)
     for name in outside, "../outside.h", "link.h":
         assert inline(f'#include "{name}"', "", [folder], confined=True).startswith("#error")
     with pytest.raises(FormatError, match="plain #include"):
