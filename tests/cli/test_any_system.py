@@ -111,7 +111,7 @@ def test_every_kernel_gets_a_folder_of_its_own(tmp_path):
     )
     assert python("-c", take, cwd=tmp_path).stdout == "aux-2\n"
     for folder in claimed:
-        folders.add_result(folder, {})
+        folders.add_result(folder, {}, {})
     assert [file.name for file in claimed[0].iterdir()] == ["result.json"]
 
 

@@ -17,7 +17,7 @@ from benchlib.tuning.launch import read_launch, read_others
 from benchlib.tuning.replayer import Replayer
 from benchlib.tuning.tap.arguments import Uncapturable
 from benchlib.tuning.tap.launches import check_room
-from tests.support import HUNG_S, python, until
+from tests.support import HUNG_S, needs_unix, python, until
 
 pytestmark = pytest.mark.device
 
@@ -88,6 +88,7 @@ def test_too_much_data_and_a_full_disk_are_refused(tmp_path, monkeypatch):
         check_room(1000, tmp_path)
 
 
+@needs_unix("file modes")
 def test_only_the_owner_can_read_a_launch(twice):
     assert {file.stat().st_mode & 0o77 for file in [twice, *twice.rglob("*.*")]} == {0}
 
