@@ -108,7 +108,7 @@ def test_a_fifo_is_written_to(tmp_path):
 
 
 def test_stdout_keeps_its_order_also_when_it_is_a_file(old):
-    redirect = "import os; os.dup2(os.open(sys.argv[1], os.O_WRONLY), 1)\n"
+    redirect = "import os; file = open(sys.argv[1], 'r+b'); os.dup2(file.fileno(), 1)\n"
     python("-c", WRITE + redirect + "print(1); write('/dev/stdout', b'2\\n'); print(3)", old)
     assert old.read_text() == "1\n2\n3\n"
 
