@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import dis
 import inspect
+import os
 import sys
 from collections.abc import Callable
 from functools import lru_cache, partial
@@ -24,6 +25,7 @@ from benchlib.runtime.provenance import Frame, definition, ends_of_stack
 
 _RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _JUMPS = {*dis.hasjrel, *dis.hasjabs}
+_POOLS = os.path.join("multiprocessing", "pool.py"), os.path.join("futures", "_base.py")
 
 
 class _Mark:
@@ -86,6 +88,7 @@ class CoarseSampler:
         earlier, start_ns = self._looks, self._looked_ns
         self._looked_ns, self._looks = now_ns(), _look_at_threads()
         end_ns, taken, bills = self._looked_ns, [], []
+        was_relayed = cpu_times.STEP_NS and _has_got_result(earlier, self._looks)
         for thread, look in self._looks.items():
             before = earlier.get(thread)
             if before is None or before.cpu_ns is None or look.cpu_ns is None:
@@ -112,6 +115,9 @@ class CoarseSampler:
             doing = samples.ASLEEP if 4 * work_ns < host_ns else samples.WORKING
             doing = samples.IN_OPENCL if look.is_waiting else doing
             if meaning := samples.meaning_of(thread, look.account, doing, _frames(look.calls)):
+                # A thread that only wakes, or hands over a result, is missed by a clock with steps.
+                if _has_moved(before, look) or (was_relayed and meaning.doing == "process"):
+                    cpu_ns = max(cpu_ns, 1)
                 taken.append(samples.Sample(start_ns, end_ns, thread, meaning, cpu_ns))
         self._awake &= self._looks.keys()
         self._queued_ns = {t: ns for t, ns in self._queued_ns.items() if t in self._looks}
@@ -137,6 +143,19 @@ class CoarseSampler:
             work_ns = host_ns
         (self._awake.add if work_ns else self._awake.discard)(thread)
         return host_ns if work_ns and work_ns >= nearly_all_ns else work_ns
+
+
+def _has_got_result(earlier: dict[int, _Look], now: dict[int, _Look]) -> bool:
+    """Whether the main thread has left a wait for a pool or a future."""
+    if not ((before := earlier.get(threads.main.ident)) and (look := now.get(threads.main.ident))):
+        return False
+    files = [call.code.co_filename for call in before.calls]
+    is_waiting = files[-1].endswith("threading.py") and any(f.endswith(_POOLS) for f in files)
+    return is_waiting and _has_moved(before, look)
+
+
+def _has_moved(before: _Look, now: _Look) -> bool:
+    return [call[:3] for call in before.calls] != [call[:3] for call in now.calls]
 
 
 def held_throughout(before: list[Call], now: list[Call], has_run: bool) -> tuple[Frame, ...]:
