@@ -124,16 +124,15 @@ with open("CONOUT$", "w") as console, open(os.devnull, "w") as nothing:
 
 def test_a_run_from_another_drive_takes_a_what_if(tmp_path, capsys):
     program = """
-import benchlib
+import time, benchlib
 def work():
-    while not any(line.file.startswith("Q:") for line in benchlib.snapshot().lines):
-        sum(range(1_000_000))
+    while not any(at.file.startswith("Q:") and at.line == 5 for at in benchlib.snapshot().lines):
+        with benchlib.bill_to("rest"): time.sleep(0.3)
 work.__code__ = work.__code__.replace(co_filename=r"Q:\\far\\away.py")
 work()
 """
     python(*RUN, "-c", program, cwd=tmp_path)
-    line = next(each for each in benchlib.load(tmp_path / "run.json").lines if "away" in each.file)
-    assert main(["what-if", str(tmp_path / "run.json"), f"Q:/far/away.py:{line.line}=2"]) == 0
+    assert main(["what-if", str(tmp_path / "run.json"), "Q:/far/away.py:5=2"]) == 0
     assert "would take" in capsys.readouterr().out
 
 
