@@ -108,7 +108,8 @@ def task(seconds):
     return multiprocessing.current_process().name
 if __name__ == "__main__":
     with multiprocessing.get_context(sys.argv[1]).Pool(2) as pool:
-        print(pool.map(task, [1, 0.1], 1)[0])
+        slow = 1 if sys.argv[1] == "fork" else 10  # It must outlast the start of a Python.
+        print(pool.map(task, [slow, 0.1], 1)[0])
 """
 
 

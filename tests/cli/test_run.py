@@ -11,6 +11,7 @@ import pytest
 import benchlib
 from tests.cli.test_endings import with_a_fault
 from tests.support import (
+    HAS_LAYER,
     HUNG_S,
     IS_WINDOWS,
     NO_PYTHON,
@@ -231,7 +232,7 @@ def test_sigterm_from_outside_saves_the_run(tmp_path):
     assert benchlib.load(tmp_path / "run.json").processes[0].argv == ("program.py",)
 
 
-@needs_signals
+@pytest.mark.skipif(not HAS_LAYER, reason="a handler in Python waits for the driver to return")
 def test_sigterm_stops_a_program_that_hangs_in_the_driver(context, tmp_path):
     program = """
 import os, signal, threading, time, benchlib, pyopencl as cl

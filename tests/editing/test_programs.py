@@ -77,12 +77,12 @@ def test_one_late_launch_that_shares_a_buffer_or_changes_a_scalar_rules_edits_ou
 WASTEFUL = """
 import numpy as np, pyopencl as cl
 SOURCE = '''
-#define ROUNDS 3000
+#define ROUNDS 9000
 kernel void churn(global uint *cells)
 {
     uint x = get_global_id(0), sum = x;
     for (int round = 0; round < ROUNDS; round++)
-        sum = max(sum, cells[x] % (round + 1) / 9999);
+        sum %= cells[x] / 2 + 7 + round;
     cells[x] = sum + 1;
 }
 '''
@@ -103,10 +103,10 @@ def test_tune_hands_back_a_patch_and_changes_no_file(context, tmp_path, monkeypa
     )
     said, errors = capfd.readouterr()
     rewritten = json.loads(Path("tuning/churn/result.json").read_text())["rewritten"]
-    assert "ROUNDS=1 instead of 3000" in rewritten["changes"]
+    assert "ROUNDS=1 instead of 9000" in rewritten["changes"]
     assert "#define ROUNDS 1\n" in Path("tuning/churn/tuned.cl").read_text()
-    assert {"-#define ROUNDS 3000", "+#define ROUNDS 1"} <= {*said.splitlines()}
+    assert {"-#define ROUNDS 9000", "+#define ROUNDS 1"} <= {*said.splitlines()}
     assert "+#define ROUNDS 1" in Path("tuning/churn/tuned.patch").read_text()
     assert "+#define ROUNDS 1" in Path("tuning/churn/kernel.html").read_text(encoding="utf-8")
-    assert "With ROUNDS=many instead of 3000, it does not build." in said
+    assert "With ROUNDS=many instead of 9000, it does not build." in said
     assert ("--param names NONE" in errors, Path("app.py").read_text()) == (True, WASTEFUL)
