@@ -48,14 +48,16 @@ def prepare(name, side, edit):
     queue = cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE)
     usual = global_size(name, side)
     whole, local = tuple(edit.get("global_size", usual)), edit.get("local_size")
-    guard = f"if (i >= {usual[0]}) return;" if whole > usual else ""
-    program = cl.Program(context, source(name, guard)).build(edit.get("options", ""))
+    guard = f"if (i >= {usual[0]}) return;" if prod(whole) > prod(usual) else ""
+    program = cl.Program(context, edit.get("source") or source(name, guard)).build(
+        edit.get("options", "")
+    )
     kernel, (*arrays, n) = cl.Kernel(program, name), arguments(name, side)
     flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
     buffers = [cl.Buffer(context, flags, hostbuf=array) for array in arrays]
     kernel.set_args(*buffers, n)
 
-    def launch(local=local, keep=(context, buffers)):
+    def launch(keep=(context, buffers)):
         return cl.enqueue_nd_range_kernel(queue, kernel, whole, local and tuple(local))
 
     return launch

@@ -1,7 +1,6 @@
 """Checks `benchlib tune` by experiment. It wants an idle machine, but for `workloads`.
 
 python -m tests.benchmarks.tuning gains [NAME…]      the gain, and the run's time after the edit
-python -m tests.benchmarks.tuning sweep [NAME…]      its choice against Kernel Tuner's whole sweep
 python -m tests.benchmarks.tuning workloads [NAME…]  capture and replay of other people's kernels
 python -m tests.benchmarks.tuning costs [MB…]        what capturing, a trial and a search take
 """
@@ -31,7 +30,7 @@ from tests.support import REPOSITORY, cli, python
 UNITS = {"µs": 1e-6, "ms": 1e-3, "s": 1}
 WRITTEN_BYTES = 2 << 30
 """To learn how fast files are written. The first few are faster, in memory that was just freed."""
-PREDICTION = re.compile(r"The run: .* → about ([\d.]+) (\w+)\.")
+PREDICTION = re.compile(r"([\d.,]+) times as fast.* The run: .* → about ([\d.]+) (\w+)\.")
 
 
 def steps_for(name, options):
@@ -39,22 +38,28 @@ def steps_for(name, options):
     return max(round(options.run_seconds / median(timed(launch) for _ in range(3))), 2)
 
 
-def timed(launch, *local):
-    event = launch(*local)
+def timed(launch):
+    event = launch()
     event.wait()
     return (event.profile.end - event.profile.start) / 1e9
 
 
 def tune(name, program, options):
-    """Returns result.json, and each gain in it with the predicted seconds."""
+    """Each gain that it prints, as an edit for slow_kernels.py, with the predicted seconds."""
     with tempfile.TemporaryDirectory() as folder:
         said = cli("tune", "--kernel", name, "-o", folder, "--seconds", options.seconds, *program)
         result = json.loads(Path(folder, "result.json").read_text())
+        for key, file in ("rewritten", "tuned.cl"), ("inexact_edit", "inexact.cl"):
+            if key in result:
+                result[key]["source"] = Path(folder, file).read_text()
     print(said.stdout.rpartition("\n  To try")[0])
-    gains = [result, result["padded"], result["smaller"], *result["inexact"]]
-    gains = [gain for gain in gains if gain and gain["speedup"] > 1]
-    predicted = [float(value) * UNITS[unit] for value, unit in PREDICTION.findall(said.stdout)]
-    return result, list(zip(gains, predicted, strict=True))
+    gains = [result.get("rewritten"), result, result["padded"], result["smaller"]]
+    gains = list(filter(None, [*gains, *result["inexact"], result.get("inexact_edit")]))
+    for pace, value, unit in PREDICTION.findall(said.stdout):
+        pace = float(pace.replace(",", ""))
+        gains.remove(gain := min(gains, key=lambda each: abs(each["speedup"] - pace)))
+        keys = "local_size", "global_size", "options", "source"
+        yield {key: gain[key] for key in keys if key in gain}, float(value) * UNITS[unit]
 
 
 def run_seconds(program, repeats):
@@ -69,43 +74,11 @@ def gains(options):
     for name in options.names or slow_kernels.BODIES:
         program = slow_kernels.__file__, name, options.side, steps_for(name, options)
         run_seconds((*program[:3], 1), 1)  # Fills the driver's cache, as a user's `run` would.
-        for gain, predicted in tune(name, program, options)[1]:
-            edit = json.dumps({key: gain[key] for key in ("local_size", "global_size", "options")})
+        for gain, predicted in tune(name, program, options):
+            edit = json.dumps(gain)
             run_seconds((*program[:3], 1, edit), 1)
             real = run_seconds((*program, edit), options.repeats)
-            print(f"  => {edit}: {real:.2f} s, predicted {predicted / real - 1:+.0%} off")
-
-
-def sweep(options):
-    for name in options.names or ("transpose", "swapped"):
-        result, _ = tune(name, (slow_kernels.__file__, name, options.side, 4), options)
-        theirs, count = kernel_tuners_best(name, options.side)
-        ours, launch = result["local_size"], slow_kernels.prepare(name, options.side, {})
-        ratio = median(timed(launch, ours) / timed(launch, theirs) for _ in range(201))
-        print(f"  => {ours} takes {ratio:.3f} of the time of {theirs}, the best of {count}")
-
-
-def kernel_tuners_best(name, side):
-    import kernel_tuner
-    import pyopencl as cl
-
-    device = create_context().devices[0]
-    sides = [1 << n for n in range(min(side, device.max_work_item_sizes[0]).bit_length())]
-    results, _ = kernel_tuner.tune_kernel(
-        name,
-        slow_kernels.source(name),
-        (side, side),
-        list(slow_kernels.arguments(name, side)),
-        {"block_size_x": sides, "block_size_y": sides},
-        restrictions=[f"block_size_x * block_size_y <= {device.max_work_group_size}"],
-        lang="OpenCL",
-        platform=cl.get_platforms().index(device.platform),
-        device=device.platform.get_devices().index(device),
-        quiet=True,
-    )
-    ran = [each for each in results if isinstance(each.get("time"), float)]
-    best = min(ran, key=lambda each: median(each["times"]))
-    return [best["block_size_x"], best["block_size_y"]], len(ran)
+            print(f"  => {name}: {real:.2f} s, predicted {predicted / real - 1:+.0%} off")
 
 
 def workloads(options):
@@ -118,7 +91,7 @@ def workloads(options):
                 print(f"\n=> {file.stem} failed: {done.stderr[-600:]}")
                 continue
             replayed = cli("replay", launches[0], cwd=folder, status=None)
-        answer = done.stdout.split("\n\n")[1]
+        answer = done.stdout.partition("\n\n")[2].partition("  To try")[0]
         is_equal = replayed.returncode == 0 and "other results" not in replayed.stdout
         print(f"\n{answer}\n{replayed.stdout}{replayed.stderr}", end="")
         print(f"=> {file.stem}: {'equal' if is_equal else 'NOT equal'}")
@@ -203,7 +176,7 @@ def trial_and_search(folder, profile, limit_s):
     with Replayer(folder, 60) as replayer:
         original, kernel_s = replayer.launch.original, replayer.baseline.duration_ns / 1e9
         trial_s = median(seconds(replayer.trial, original) for _ in range(5))
-    search_s = seconds(tune_command._tune, folder, profile, limit_s, limit_s, 1)
+    search_s = seconds(tune_command._tune, folder, profile, {}, limit_s, limit_s, 1)
     print(f"=> A trial takes {trial_s * 1e3:.1f} ms, and its kernel {kernel_s * 1e3:.1f} ms.")
     print(f"=> A search of {limit_s:g} s takes {search_s:.1f} s.")
 
@@ -222,7 +195,7 @@ def write(path):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("check", choices=["gains", "sweep", "workloads", "costs"])
+    parser.add_argument("check", choices=["gains", "workloads", "costs"])
     parser.add_argument("names", nargs="*")
     parser.add_argument("--side", type=int, default=4096, help="of the square of work items")
     parser.add_argument("--seconds", type=float, default=60, help="for each search")
