@@ -75,7 +75,7 @@ def capture(arguments: argparse.Namespace) -> Captured:
                     continue
                 is_free = is_exact and folders.claim(output)  # The program writes too.
                 folder = output if is_free else folders.free_folder(output, name)
-                origins.note(staged[0], run.files(), run.sources_without(name))
+                origins.note(staged[0], run.files(), run.sources())
                 folders.install(staged, folder)
                 filled[folder] = profile
             return Captured(status or (0 if filled else 2), filled)

@@ -26,7 +26,7 @@ from benchlib.tuning.answer import subject
 from benchlib.tuning.bench import Gain
 from benchlib.tuning.launch import INEXACT, KERNEL, PATCH, TUNED, Choice, Launch, read_launch
 from benchlib.tuning.outcome import Outcome
-from benchlib.tuning.patched import Patched, reshaping_of
+from benchlib.tuning.patched import Patched
 from benchlib.tuning.profile import Profile
 from benchlib.tuning.result import as_json
 
@@ -136,16 +136,19 @@ def _how_to_apply(patch: Patch, folder: Path, launch: Launch, choice: Choice) ->
         if IS_WINDOWS:  # It has no `patch`.
             words = ["git", *["-C", patch.root] * (not is_here), "apply", "-C0", words[-1]]
         yield f"To apply it: {command_line(words)}"
+    if patch.is_for_a_library:
+        yield "This changes an installed library, for every program that uses it."
     if not isinstance(choice, Patched):
         return
     if not patch.has_source:
         yield "Make these changes where the program makes that text, and for this kernel alone."
     if not patch.has_sizes:
         call = f"{launch.name}(queue, {choice.global_size}, {choice.local_size}, …)"
-        order = ", ".join(f"size[{axis}]" for axis in reshaping_of(choice).order)
-        yield (
-            f"Launch it as {call}."
-            + f" In all its launches, each size becomes ({order})." * bool(order)
+        sides = ", ".join(f"size[{axis}]" for axis in choice.reshaping.order)
+        others = f" In all its launches, each size becomes ({sides})." if sides else ""
+        others = (
+            " All its launches need that local size." if choice.reshaping.local_size else others
         )
+        yield f"Launch it as {call}.{others}"
     if choice.options != launch.options and patch.has_source and any(patch.lines()):
         yield "The build options must change too, so there is no patch file."

@@ -6,6 +6,7 @@ import ast
 import re
 from collections.abc import Iterator
 from fractions import Fraction
+from itertools import chain
 
 from benchlib.editing.users_text import NotFound, line_ranges
 from benchlib.opencl_c.splices import Splice
@@ -39,10 +40,7 @@ class LaunchLines:
         self._text, self._tree = _legible(text), parsed(text)
         self._launch, self._lines = launch, line_ranges(text)
 
-    def splices(
-        self, line: int, choice: Choice, is_resized: bool, usual: Size | None
-    ) -> Iterator[Splice]:
-        """`usual` is the local size of all launches, or empty if that varies."""
+    def splices(self, line: int, choice: Choice, is_resized: bool) -> Iterator[Splice]:
         (whole, local), reshaping = self._sizes(line), reshaping_of(choice)
         order, factors = reshaping.order, reshaping.factors
         if order or factors:
@@ -50,10 +48,15 @@ class LaunchLines:
         is_new = is_resized and choice.local_size != reshaping.local(self._launch.local_size)
         if is_new or reshaping.local_size:
             yield Splice(self._range(local), (str(choice.local_size),))
-        elif order and usual is not None and not isinstance(local, ast.Constant):
-            if not usual and not isinstance(local, ast.Tuple | ast.List):  # It may be None.
-                raise NotFound
+        elif order and isinstance(local, ast.Tuple | ast.List):
             yield Splice(self._range(local), self._reshaped(local, order))
+        elif order and not isinstance(
+            local, ast.Constant
+        ):  # It may be None, in this run or another.
+            if _has_call(local):
+                raise NotFound
+            pieces = *self._operand(local, True), " and ", *self._reshaped(local, order)
+            yield Splice(self._range(local), pieces)
 
     def _sizes(self, line: int) -> tuple[ast.expr, ast.expr]:
         calls = (node for node in ast.walk(self._tree) if isinstance(node, ast.Call))
@@ -64,7 +67,7 @@ class LaunchLines:
         return found[0]
 
     def _sizes_in(self, call: ast.Call) -> tuple[ast.expr, ast.expr] | None:
-        """None unless it is a launch, and of no kernel that its function is handed."""
+        """None unless it is a launch, and always of one kernel."""
         given, named = call.args, {each.arg: each.value for each in call.keywords}
         if getattr(call.func, "attr", getattr(call.func, "id", "")) == _ENQUEUE:
             named |= dict(zip(_PARAMETERS, given, strict=False))
@@ -76,18 +79,23 @@ class LaunchLines:
         is_product = getattr(named.get("g_times_l", ast.Constant(False)), "value", True)
         if _has_star(given) or is_product or None in named or {*_PARAMETERS[:4]} - {*named}:
             return None
-        return None if self._is_handed(named["kernel"]) else (named[_SIZES[0]], named[_SIZES[1]])
+        return None if self._may_vary(named["kernel"]) else (named[_SIZES[0]], named[_SIZES[1]])
 
-    def _is_handed(self, kernel: ast.expr) -> bool:
-        """Whether a parameter or a loop picks it, as another run may then pick another."""
-        given = set[str]()
-        for scope in ast.walk(self._tree):
-            is_scope = isinstance(scope, ast.FunctionDef | ast.Lambda | ast.For)
-            if is_scope and kernel in ast.walk(scope):
-                names = ast.walk(getattr(scope, "target", None) or vars(scope)["args"])
-                given.update(getattr(each, "arg", getattr(each, "id", "")) for each in names)
-        used = {each.id for each in ast.walk(kernel) if isinstance(each, ast.Name)}
-        return not isinstance(kernel, ast.Attribute) and bool(used & given - {"self"})
+    def _may_vary(self, kernel: ast.expr) -> bool:
+        """Whether another run may launch another kernel there."""
+        spelled, values = ast.unparse(kernel), dict[str, ast.expr]()
+        for node in ast.walk(self._tree):
+            if isinstance(node, ast.Assign):
+                if spelled in map(ast.unparse, chain(*map(_names, node.targets))):
+                    values[ast.unparse(node.value)] = node.value
+            elif isinstance(node, ast.FunctionDef | ast.Lambda | ast.For):
+                given = ast.walk(node.target if isinstance(node, ast.For) else node.args)
+                names = (getattr(each, "arg", getattr(each, "id", None)) for each in given)
+                if spelled in names and kernel in ast.walk(node):
+                    return True
+        values.pop("None", None)
+        parts = chain(*map(ast.walk, (kernel, *values.values())))
+        return len(values) > 1 or any(map(_is_choice, parts))
 
     def _reshaped(self, size: ast.expr, order: Size, factors: tuple[Fraction, ...] = ()) -> _Pieces:
         axes = order or tuple(range(len(factors)))
@@ -98,7 +106,7 @@ class LaunchLines:
             sides = [(*self._operand(size.elts[at], bool(scaling[at])), scaling[at]) for at in axes]
         elif order and order == tuple(sorted(order, reverse=True)):
             return *self._operand(size, True), "[::-1]"
-        elif any(isinstance(each, ast.Call) for each in ast.walk(size)):  # It may have effects.
+        elif _has_call(size):
             raise NotFound
         else:
             sides = [(*self._operand(size, True), f"[{at}]{scaling[at]}") for at in axes]
@@ -119,8 +127,24 @@ class LaunchLines:
         return at.start + len(self._text[at.start : at.stop].encode()[:column].decode())
 
 
+def _names(target: ast.expr) -> list[ast.expr]:
+    return list(chain(*map(_names, target.elts))) if isinstance(target, ast.Tuple) else [target]
+
+
 def _has_star(nodes: list[ast.expr]) -> bool:
     return any(isinstance(each, ast.Starred) for each in nodes)
+
+
+def _has_call(node: ast.expr) -> bool:
+    """Such an expression may have effects, and so must not be written twice."""
+    return any(isinstance(each, ast.Call) for each in ast.walk(node))
+
+
+def _is_choice(node: ast.AST) -> bool:
+    if isinstance(node, ast.Call) and re.search(r"\b(getattr|Kernel)$", ast.unparse(node.func)):
+        return not all(isinstance(each, ast.Constant) for each in node.args[1:])
+    is_looked_up = isinstance(node, ast.Subscript) and not isinstance(node.slice, ast.Constant)
+    return is_looked_up or isinstance(node, ast.IfExp | ast.BoolOp)
 
 
 def _times(factor: Fraction) -> str:

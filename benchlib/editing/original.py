@@ -55,18 +55,25 @@ class Original:
         self.lines = list(lines(self.text, KERNEL))
         """As they are written: with directives, and with what is not compiled."""
         self._uses = grouped(range(len(self.tokens)), lambda at: self.tokens[at].offset)
-        if not self.own_spans or len(usage.values) != len(self.main.parameters):
-            raise Unreadable("another kernel calls it, or has its name")
+        if len(usage.values) != len(self.main.parameters):
+            raise Unreadable("another kernel of the run has its name")
+        if not self.own_spans:
+            raise Unreadable("another kernel calls it, or code that is not compiled names it")
 
     # ---- What is whose
 
     @cached_property
     def own_spans(self) -> list[range]:
-        """Of the functions that no other kernel of the program may call."""
+        """Of the functions that no other kernel of the program may call, with any options."""
         functions, reached = self.kernel.program.definitions, self.kernel.routines
         own = {routine.function.span: routine.function.name for routine in reached}
-        others = [each.span for each in functions if each.is_kernel and each.name != self.name]
-        seen = set[str]()
+        written = (token for line in self.lines if line[0].text != "#" for token in line)
+        ours = {token for span in own for token in self.written(span)}
+        left_out = [t for t in written if t.offset not in self._uses and t not in ours]
+        seen = {token.text for token in left_out}
+        others = [
+            f.span for f in functions if f.name in seen or (f.is_kernel and f.name != self.name)
+        ]
         while others:
             called = {
                 self.tokens[at - 1].text for at in others.pop() if self.tokens[at].text == "("

@@ -15,6 +15,7 @@ from benchlib.editing.users_text import NotFound, UsersText, read_exactly
 from benchlib.explaining.origins import Places
 from benchlib.model.source import whole_line
 from benchlib.opencl_c.splices import Splices, spliced
+from benchlib.runtime.provenance import USER, origin
 from benchlib.tuning.launch import KERNEL, ORIGINAL, Choice, Launch, read_text
 from benchlib.tuning.patched import Patched, Reshaping, reshaping_of
 from benchlib.tuning.profile import Facts
@@ -49,6 +50,10 @@ class Patch:
             self._edits[os.path.realpath(file)] += edits  # `patch` follows no link.
 
     @property
+    def is_for_a_library(self) -> bool:
+        return any(origin(file) != USER for file in self._edits)
+
+    @property
     def root(self) -> Path:
         """The folder in which it applies: the current one, if all its files are in there."""
         if all(Path(file).is_relative_to(Path.cwd().resolve()) for file in self._edits):
@@ -72,15 +77,15 @@ def _sizes(launch: Launch, facts: Facts, choice: Choice) -> Iterator[tuple[str, 
     is_reshaped, resized = reshaping_of(choice) != Reshaping(), facts.lines_for(choice)
     if not is_reshaped and choice.local_size == launch.local_size:
         return
-    is_seen = sum(facts.kernel.sources.values()) == facts.kernel.count or not is_reshaped
+    is_seen = facts.has_all_lines or not is_reshaped
     is_checked = isinstance(choice, Patched) or not facts.has_other_builds
-    if not (facts.usage and resized and is_seen and is_checked):
+    if not (resized and is_seen and is_checked):
         raise NotFound
     for line in dict.fromkeys(map(whole_line, facts.kernel.sources) if is_reshaped else resized):
         if line is None or line in facts.unplain_lines:
             raise NotFound
         lines = LaunchLines(read_exactly(line.file), launch)
-        splices = lines.splices(line.line, choice, line in resized, facts.usage.local_size)
+        splices = lines.splices(line.line, choice, line in resized)
         yield line.file, tuple(splices)
 
 

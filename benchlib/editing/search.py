@@ -73,7 +73,7 @@ class EditSearch:
         self._add_inexact(plan)
         found.edits_left = len({edit.words for edit in self._untried})
         if not found.edited and (tried := len({e.words for e in {*self._edits} - self._untried})):
-            found.notes.append(f"{count(tried, 'edit')} of its source gained nothing more.")
+            found.notes.append(f"no clear gain came from {count(tried, 'edit')} of its source.")
         for words, trial in self._faults.items():
             if words not in self._guesses and any(
                 e.is_asked for e in self._edits if e.words == words

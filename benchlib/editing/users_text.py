@@ -40,14 +40,18 @@ class UsersText:
     def __init__(self, source: str, name: str, places: Places) -> None:
         """`name` is the kernel's."""
         self._source, self._places, self._lines = source, places, line_ranges(source)
-        code = re.sub(r"//.*|/\*[\s\S]*?\*/", lambda comment: " " * len(comment[0]), source)
+        code = _uncommented(source)
         head = re.search(rf"\bvoid\s[^{{;]*?\b({re.escape(name)})\s*\([^{{;]*(\{{)", code)
         if not head or not places.is_sole((opening := self._line_of(head.start(2))) + 1):
             raise NotFound
         self.file, self._shift = places.of(opening + 1).file, places.of(opening + 1).line - opening
         self._text = read_exactly(self.file)
         self._their_lines = line_ranges(self._text)
-        if self._placeholders(range(*head.span(1))):  # One template may make several kernels.
+        # One template may make several kernels, and one launch may serve several of one name.
+        namesakes = re.findall(
+            rf"\bvoid\s+{re.escape(name)}\s*\([^{{;]*\{{", _uncommented(self._text)
+        )
+        if self._placeholders(range(*head.span(1))) or namesakes[1:]:
             raise NotFound
 
         self._is_one_piece = not self.file.endswith(".py")
@@ -134,6 +138,10 @@ class UsersText:
         if place.file != self.file or is_apart or place.line > len(self._their_lines):
             raise NotFound
         return self._their_lines[place.line - 1]
+
+
+def _uncommented(text: str) -> str:
+    return re.sub(r"//.*|/\*[\s\S]*?\*/", lambda comment: " " * len(comment[0]), text)
 
 
 def _only(places: Iterator[int]) -> int:

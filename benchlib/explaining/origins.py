@@ -58,12 +58,13 @@ class _Origins:
 def note(folder: Path, files: Sequence[str], sources: Iterable[str] = ()) -> None:
     """Writes down where the folder's source came from. Of equal files, the first wins.
 
-    `sources` are those that the program built and that do not have this kernel.
+    `sources` are those that the program has built.
     """
     if not (folder / ORIGINAL).exists():
         return
     texts = {os.path.realpath(file): _Text(file) for file in files}
-    found = _blocks(launch.read_text(folder / ORIGINAL), texts.values())
+    found = _blocks(source := launch.read_text(folder / ORIGINAL), texts.values())
+    sources = (each for each in sources if each.split() != source.split())
     others = [block for each in sources for block in _taken(_blocks(each, texts.values()))]
     ties = Counter((score, block.first, block.length) for score, block in found)
     blocks = tuple(

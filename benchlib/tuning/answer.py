@@ -103,7 +103,8 @@ class Answer:
         if limits.has_required_size:
             return f"{size} is fixed by reqd_work_group_size"
         if found.sizes_left:
-            return f"no local size that was tried is faster than {self._launch.local_size}"
+            own = self._launch.local_size or "the driver's choice"
+            return f"no local size that was tried is faster than {own}"
         if found.sizes_tried < 2 and limits.uses_local_memory:
             return f"keep {size}, for which its local memory was sized"
         if found.sizes_tried < 2:
@@ -142,7 +143,8 @@ class Answer:
         care = f", least of all for a kernel that {uses}" if limits.may_use_groups else ""
         if isinstance(gain.choice, Patched) and gain.choice.may_round:
             care = ", on which the last bits may differ"
-        checked = f"{len(self._judge.checks.passed[gain.choice])} of {kernel.count:,} launches"
+        passed = len(self._judge.checks.passed[gain.choice])
+        checked = f"{passed} of {max(passed, kernel.count):,} launches"
         yield f"equal results in {checked} are no proof for other data{care}."
 
     def _untried(self, seconds: float, searches: int) -> Iterator[str]:
@@ -153,7 +155,7 @@ class Answer:
             (found.edits_left, "edit"),
         )
         if untried := listed(count(number, noun) for number, noun in left if number):
-            more = ceil(max(2 * seconds, seconds + 2 * searches * found.seconds_left, 10))
+            more = ceil(max(2 * seconds, min(seconds + 2 * searches * found.seconds_left, 600), 10))
             yield f"time ran out with {untried} untried. To go further, give --seconds {more}."
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import re
 import signal
 from contextlib import suppress
 from math import prod
@@ -61,10 +60,9 @@ class Capture:
         """That its kernels may have come from."""
         return files.read(self._notes / files.FILES)
 
-    def sources_without(self, kernel: str) -> list[str]:
-        """Those that it built and that do not have that kernel."""
-        named = re.compile(rf"\b{re.escape(name_in_source(kernel))}\s*\(")
-        return [each for each in files.read(self._notes / files.SOURCES) if not named.search(each)]
+    def sources(self) -> list[str]:
+        """That it has built."""
+        return files.read(self._notes / files.SOURCES)
 
     def profile(self, snapshot: Snapshot) -> Profile:
         """Of the saved runs, merged."""

@@ -56,6 +56,8 @@ class Facts(NamedTuple):
     usage: Usage | None = None
     unplain_lines: frozenset[Source | None] = frozenset()
     """Those that launch other kernels too, or that launch it through a library."""
+    has_all_lines: bool = True
+    """False if a launch may come from a line that is not known."""
 
     @property
     def has_own_options(self) -> bool:
@@ -94,6 +96,8 @@ class Profile:
         self.usages = usages
         """By the name that a kernel has in its source."""
         self._snapshot, self._has_all_calls = snapshot, skipped is None
+        is_cut = any(each.cut_short for each in snapshot.processes)
+        self._is_whole = not (is_cut or snapshot.left_out.get("children"))
         kernels = self.kernels = {o.name: o for o in operations(snapshot) if o.kind == "kernel"}
         for each in skipped or ():
             if (name := self.name_of(each.name, each.program)) in kernels:
@@ -139,6 +143,7 @@ class Profile:
             ),
             has_other_builds=bool(_programs(kernel) - {launch.program, None}),
             usage=self.usages.get(launch.name),
+            has_all_lines=self._is_whole and sum(kernel.sources.values()) == kernel.count,
             unplain_lines=frozenset(
                 map(
                     whole_line,

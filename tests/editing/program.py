@@ -24,6 +24,8 @@ kernel void late(global const int *a, global int *c, int n, int m)
         c[i] += a[i] % m;
 }
 
+kernel void hosted(global int *low, global int *high, global int *a) { *low = *high + *a; }
+
 kernel void cube(global float *c)
 {
     int x = get_global_id(0), y = get_global_id(1), z = get_global_id(2);
@@ -60,6 +62,10 @@ note_results()
 for step in range(3000):
     late(queue, (8,), None, c if step == 2801 else a, c, np.int32(3), np.int32(5 + (step == 2900)))
 note_results()
+
+own = np.ones(16, "i")
+halves = (cl.Buffer(context, cl.mem_flags.USE_HOST_PTR, hostbuf=own[at:]) for at in (0, 8))
+program.hosted(queue, (1,), None, *halves, a).wait()
 
 shape = 2, 6, 4
 cube(queue, shape, None, c)

@@ -258,3 +258,15 @@ def test_values_that_are_asked_for_are_tried_and_doubted_if_they_reach_other_ker
     ]
     shared = source + "kernel void o(global int *c) { *c = STEP; }"
     assert "other kernels" in choices(macros, shared, asked={"STEP": ["4"]})[0].doubt
+
+
+def test_code_that_is_left_out_counts_as_another_kernel():
+    helper = "float h(float x) { return pow(x, 2.f); }"
+    other = "#ifdef OTHER\nkernel void o(global float *c) { *c = h(*c); }\n#endif"
+    assert choices(products, kernel("c[i] = h(a[i]);", helper))
+    assert not choices(products, kernel("c[i] = h(a[i]);", f"{helper}\n{other}"))
+
+
+def test_no_fast_path_where_the_parameters_depend_on_a_macro():
+    source = kernel("c[i] = n;").replace("int n", "\n#ifdef MASK\nint m,\n#endif\nint n")
+    assert choices(constants, source, n=3) == []

@@ -152,7 +152,7 @@ def test_a_launch_keeps_the_users_names(patch, line, written):
 
 def test_a_local_size_that_only_follows_the_axes_keeps_its_name(patch):
     found = patch(f'SOURCE = """{KERNEL}"""', "k(queue, shape, group, 1, 2, 3)", local=(4, 8))
-    assert b"shape[::-1], group[::-1]" in found.data
+    assert b"shape[::-1], group and group[::-1]" in found.data
 
 
 @pytest.mark.parametrize(
@@ -162,6 +162,9 @@ def test_a_local_size_that_only_follows_the_axes_keeps_its_name(patch):
         "k(queue, (8, 8), group, 1, 2, 3, g_times_l=True)",
         "enqueue_nd_range_kernel(queue, k, (8, 8), group, None, None, True)",
         "(lambda *rest: k(queue, *rest))(shape, group, [1], *(2, 3))",
+        "step = k if rows else print; step(queue, shape, group, 1, 2, 3)",
+        "step = print; step = k; step(queue, shape, group, 1, 2, 3)",
+        "name = 'k'; getattr(program, name)(queue, shape, group, 1, 2, 3)",
         "for each in [k]: each(queue, shape, group, 1, 2, 3)",
         "(lambda kernel: kernel(queue, shape, group, 1, 2, 3))(k)",
         "k(queue, shape, group, 1, 2, 3); k(queue, shape, group, 1, 2, 3)",
@@ -217,3 +220,8 @@ def test_local_sizes_that_vary_are_not_made_one(patch):
     line = "for side in 8, 5: k(queue, shape, (side, 4), 1, 2, 3)"
     found = patch(f'SOURCE = """{KERNEL}"""', line, local=(4, 8), usual=())
     assert [local for _, local in found.launches] == [(4, 8), (4, 5)]
+
+
+def test_a_source_that_another_takes_in_is_not_patched(patch):
+    other = KERNEL + "kernel void outer(global float *c) { k(c, c, 1); }"
+    assert not patch(f'SOURCE = """{KERNEL}"""', others=[KERNEL, other]).patch.has_source

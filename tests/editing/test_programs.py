@@ -74,6 +74,10 @@ def test_one_late_launch_that_shares_a_buffer_or_changes_a_scalar_rules_edits_ou
     assert [edit.words for edit in edits] == ["a fast path for n = 3"]
 
 
+def test_buffers_that_use_one_array_of_the_hosts_are_not_alone(run):
+    assert run("hosted")[1].usage.is_alone == (False, False, True)
+
+
 WASTEFUL = """
 import numpy as np, pyopencl as cl
 SOURCE = '''

@@ -1,12 +1,14 @@
 """The search's decisions and its answer, on a made-up device whose times are known."""
 
 from math import log2, prod
+from types import SimpleNamespace
 
 import pytest
 
+from benchlib.tuning.bench import Bench
 from benchlib.tuning.launch import Choice
 from benchlib.tuning.sizes import dividing, likeliest
-from benchlib.tuning.trials import speedup
+from benchlib.tuning.trials import Trial, speedup
 from tests.tuning.made_up import LIMITS, ROUNDED, WRONG, searching
 
 
@@ -197,3 +199,16 @@ def test_an_option_that_only_costs_is_taken_away_before_sizes_are_tried(search):
     found = search((64,), None, cost, options="-D N=2 -cl-opt-disable")
     assert found.best == (Choice("-D N=2", (64,), (8,)), 9, None)
     assert "building without -cl-opt-disable" in found.said
+
+
+def test_one_disturbed_round_does_not_hide_a_large_gain():
+    original, fast = Choice("", (64,), None), Choice("", (64,), (8,))
+    races = iter([[[900] * 5, [100] * 4 + [2000]], *[[[900] * 5, [100] * 5]] * 3])
+    replayer = SimpleNamespace(
+        launch=SimpleNamespace(original=original),
+        baseline=SimpleNamespace(limits=LIMITS),
+        race=lambda *_: next(races),
+    )
+    bench = Bench(replayer, 10, print)
+    bench.trials[original] = Trial(original, 900)
+    assert bench.confirm(Trial(fast, 100), original, 1.03).speedup == 9

@@ -2,7 +2,8 @@
 
 It is tried for those that never change in the run. Another run may pass other values, so the body
 becomes a function that is inlined twice, and the kernel calls the fast one only for these. That is
-not valid for a kernel that declares local or constant memory, as no other function may.
+not valid for a kernel that declares local or constant memory, as no other function may, or
+whose parameters depend on an `#if`.
 """
 
 from __future__ import annotations
@@ -27,7 +28,7 @@ def edits(original: Original) -> Iterator[Edit]:
     name = next(at for at in span if original.tokens[at].text == original.name)
     head, body = original.extent(range(span.start, name + 1)), original.extent(main.body.span)
     is_plain = original.extent(range(name, main.body.span.start)) and not has_memory
-    if values and head and body and is_plain:
+    if values and head and body and is_plain and "#" not in original.text[head.start : body.start]:
         yield _edit(original, head, body, values)
 
 

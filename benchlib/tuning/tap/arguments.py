@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import permutations
 from math import prod
 from typing import Any, NamedTuple
 
@@ -126,6 +128,24 @@ def describe(tapped: Sequence[Tapped]) -> tuple[tuple[Argument, ...], list[Span]
         offset = view.start - spans[at][0].start
         arguments[index] = Argument("memory", view.end - view.start, memory=at, offset=offset)
     return tuple(arguments[index] for index in range(len(tapped))), spans
+
+
+def with_host_overlaps(tapped: Sequence[Tapped]) -> list[Tapped]:
+    """Buffers that use the same memory of the host's get one number."""
+    ranges: dict[int, range] = {}
+    for kind, value, number in tapped:
+        with suppress(cl.Error):
+            if kind == "memory":
+                memory = _cl.MemoryObject.from_int_ptr(int.from_bytes(value[:8], "little"))
+                if memory.flags & cl.mem_flags.USE_HOST_PTR:
+                    start = memory.get_host_array((1,), "u1").ctypes.data
+                    ranges[number] = range(start, start + memory.size)
+    overlapping = {
+        number
+        for (number, ours), (_, theirs) in permutations(ranges.items(), 2)
+        if ours.start < theirs.stop and theirs.start < ours.stop
+    }
+    return [t._replace(number=min(overlapping)) if t.number in overlapping else t for t in tapped]
 
 
 def _view(handle: int, number: int) -> View:

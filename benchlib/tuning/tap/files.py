@@ -21,7 +21,7 @@ class Files:
     def __init__(self, notes: Path) -> None:
         self._notes, self._opened = notes, deque[str](maxlen=MOST_OPENED)
         self._noted, self._modules = set[str](), 0
-        self._sources = set[bytes]()
+        self._sources = set[str]()
         sys.addaudithook(self._hear)
 
     def _hear(self, event: str, details: tuple[object, ...]) -> None:
@@ -30,12 +30,12 @@ class Files:
                 if not (path := os.path.abspath(details[0])).endswith(_NO_SOURCES):
                     self._opened.append(path)
 
-    def note_build(self, source: object) -> None:
+    def note_build(self, source: str | None) -> None:
         """Those that it has read lately, the latest first, and then its own modules."""
         is_new = source not in self._sources and len(self._sources) < MOST_SOURCES
-        if is_new and isinstance(source, bytes):
+        if source and is_new:
             self._sources.add(source)
-            _append(self._notes / SOURCES, [source.decode(errors="replace")])
+            _append(self._notes / SOURCES, [source])
         files = list(self._opened)[::-1]
         if self._modules != (count := len(sys.modules)):
             modules = (getattr(each, "__dict__", {}) for each in list(sys.modules.values()))

@@ -26,7 +26,7 @@ from benchlib.runtime.originals import get_ident, now_ns
 from benchlib.tuning import launch as files
 from benchlib.tuning import skipped, usage
 from benchlib.tuning.launch import Choice, Launch, Memory
-from benchlib.tuning.tap.arguments import Span, Uncapturable, describe
+from benchlib.tuning.tap.arguments import Span, Uncapturable, describe, with_host_overlaps
 from benchlib.tuning.tap.call import Call, from_layer
 from benchlib.tuning.tap.contents import Contents
 from benchlib.tuning.tap.digests import Digest, digest_of, prepare
@@ -90,6 +90,10 @@ class Tap:
         with suppress(cl.Error):
             getattr(self if hasattr(self, event) else self._programs, event)(*details)
         return self._has_time_for_all()
+
+    def source_of(self, program: Any) -> str | None:
+        """With its headers in place."""
+        return built.source if (built := self._programs.built.get(program)) else None
 
     def _has_time_for_all(self) -> bool:
         return self._keeping.has_time_for_all(*self._times_ns())
@@ -164,7 +168,8 @@ class Tap:
         name, whole, local = call.name, call.global_size, call.local_size
         if self._only not in (None, name) or whole is None or 0 in whole:
             return
-        self._usage.add(name, usage.of_launch(call.arguments, whole, local, bool(call.offset)))
+        arguments = with_host_overlaps(call.arguments)
+        self._usage.add(name, usage.of_launch(arguments, whole, local, bool(call.offset)))
         known = name, call.digest or call.program
         variant = self._keeping.count(known, (whole, local), call.stands_for)
         kernel, variant.kind = variant.kernel, call.kind
@@ -196,7 +201,7 @@ class Tap:
                 return
             if (built := self._programs.built.get(call.program)) is None:
                 raise Uncapturable("benchlib did not see its program being built")
-            arguments, spans = describe(call.arguments)
+            described, spans = describe(call.arguments)
             variant.tried_at, kernel.tried_at = variant.launches, kernel.launches
             kernel.nbytes = sum(span.size for span in spans)
             check_room(kernel.nbytes, self._staging)
@@ -215,7 +220,7 @@ class Tap:
                 call.offset,
                 Choice(built.options, whole, local),
                 built.source is not None,
-                arguments,
+                described,
                 (),
                 call.digest,
                 variant.launches,

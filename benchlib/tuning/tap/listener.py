@@ -49,7 +49,7 @@ def start(notes: str) -> Callable[[Snapshot], Snapshot] | None:
             with bill_to(ACCOUNT):
                 shows_all = tap().handle(event, *details)
                 if event == "note_build":
-                    files.note_build(source=details[-1])
+                    files.note_build(tap().source_of(details[0]))
                 return shows_all
         except Exception as error:
             absorb(error)
