@@ -8,9 +8,9 @@ from typing import Any
 
 from benchlib.cli.inputs import expanded, load_merged
 from benchlib.formats import chrome, writing
-from benchlib.formats.no_source import without_source
 from benchlib.formats.reading import load
 from benchlib.model.errors import BenchlibError
+from benchlib.model.redaction import without_source
 from benchlib.model.snapshot import Snapshot
 from benchlib.render.family import lacks
 from benchlib.render.notes import timeline_caveat

@@ -13,9 +13,8 @@ from contextlib import contextmanager, suppress
 from importlib import import_module
 from typing import Any, BinaryIO, NamedTuple
 
-from benchlib.formats.no_source import without_source
 from benchlib.model.errors import BenchlibError
-from benchlib.model.redaction import without_data
+from benchlib.model.redaction import without_data, without_source
 from benchlib.model.snapshot import Snapshot
 from benchlib.runtime.background import no_collection
 from benchlib.runtime.portable import when_not_in_use, writing_to_pipe

@@ -1,4 +1,4 @@
-"""Takes what may be private out of a run's processes: messages, arguments and the machine."""
+"""Takes what may be private out of a run: messages, arguments, the machine, folders and code."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import hashlib
 import os
 import re
 from collections.abc import Callable
+from typing import Any
 
 import attrs
 
@@ -22,6 +23,8 @@ _STATUS = re.compile(rf"{OPENCL_STATUS}(, in line \d+)?")
 _WITH_COMPILERS_ERROR = re.compile(rf"{OPENCL_STATUS}(, in line \d+: .*)?")
 _PROGRAM = re.compile(r"(`benchlib \w+ --kernel \S+ )(?!PROGRAM`).*`", re.DOTALL)
 _DIGEST = re.compile("#[0-9a-f]{8}")
+_INCLUDED = re.compile(r"""((?<!\S)-I\s*)("[^"]*"|'[^']*'|\S+)""")
+_ABSOLUTE = re.compile(r"""(?<=["'])(\w:)?[/\\][^"']+(?=["'])|(?<![^\s=])(\w:)?[/\\]\S+""")
 
 
 def without_data(snapshot: Snapshot) -> Snapshot:
@@ -30,11 +33,42 @@ def without_data(snapshot: Snapshot) -> Snapshot:
 
 
 def anonymous(snapshot: Snapshot) -> Snapshot:
-    """Nor does it keep the compiler's errors, the arguments, or the names of hosts and jobs."""
-    return _each_process(snapshot, _anonymous)
+    """Nor does it keep the compiler's errors, arguments, or names of hosts, jobs and folders."""
+    stripped: Snapshot = _without_folders(_each_process(snapshot, _anonymous))
+    return stripped
 
 
-def disguised(name: str) -> str:
+def without_source(snapshot: Snapshot) -> Snapshot:
+    """Nor the lines' text. What is left is names, line numbers, build options and figures."""
+    return _without_text(anonymous(snapshot))
+
+
+def _without_text(snapshot: Snapshot) -> Snapshot:
+    lines = tuple(attrs.evolve(line, text=None) for line in snapshot.lines)
+    return attrs.evolve(snapshot, lines=lines, members=tuple(map(_without_text, snapshot.members)))
+
+
+def _without_folders(value: Any, field: str = "") -> Any:
+    """With the folders in each file's name and in build options disguised, wherever those are."""
+    if isinstance(value, str):
+        if field == "options":
+            value = _INCLUDED.sub(lambda found: found[1] + _disguised(found[2]), value)
+            return _ABSOLUTE.sub(lambda found: _disguised(found[0]), value)
+        if field in ("file", "files"):
+            folder, name = os.path.split(value)
+            return os.path.join(_disguised(folder), name)
+    elif isinstance(value, dict):
+        return type(value)({_without_folders(k): _without_folders(v) for k, v in value.items()})
+    elif type(value) is tuple:
+        return tuple(_without_folders(item, field) for item in value)
+    elif attrs.has(type(value)):
+        fields = ((each.name, getattr(value, each.name)) for each in attrs.fields(type(value)))
+        changes = {k: _without_folders(v, k) for k, v in fields if v and not isinstance(v, int)}
+        return attrs.evolve(value, **changes)
+    return value
+
+
+def _disguised(name: str) -> str:
     """A stand-in that is equal for equal names, so that runs can still be merged."""
     if not name or _DIGEST.fullmatch(name):
         return name
@@ -66,9 +100,9 @@ def _anonymous(process: Process) -> Process:
     advice = process.advice and [attrs.evolve(a, change=reworded(a.change)) for a in process.advice]
     return attrs.evolve(
         _with_messages(process, _STATUS),
-        host=disguised(process.host),
+        host=_disguised(process.host),
         argv=argv,
-        run=run and attrs.evolve(run, command=" ".join(argv), job=disguised(run.job)),
+        run=run and attrs.evolve(run, command=" ".join(argv), job=_disguised(run.job)),
         advice=None if advice is None else tuple(advice),
         file_digests=FrozenDict(),
     )

@@ -10,8 +10,9 @@ from benchlib.analysis.compare.merge import merge
 from benchlib.analysis.family import ready_to_merge
 from benchlib.formats import saved, writing
 from benchlib.integrations.exceptions import summary
+from benchlib.model.account import Variant
 from benchlib.model.run import Run
-from tests.pictures import embedded, unedited_run, with_process
+from tests.pictures import embedded, unedited_run, with_account, with_process
 from tests.support import cli
 
 FAILS = """
@@ -123,3 +124,27 @@ def test_under_run_no_sentence_asks_for_a_call_of_benchlib():
     report = " ".join(cli("run", "--no-sample", "--view", "lines", "-c", "pass").stderr.split())
     assert report.endswith("No OpenCL command was seen.")
     assert "reset(" not in report
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "-I /private_folder/kernels -DTILE=8 -DHALF=1/2",
+        '-I "private_one private_two" -Iprivate_folder -DTILE=8 -DHALF=1/2',
+        '-DTABLE="/private_one private_two/a.h" -DTILE=8 -DHALF=1/2 -s C:\\private_folder\\a.cl',
+    ],
+)
+@pytest.mark.parametrize("format", ["html", "json"])
+def test_no_source_hides_the_folders_of_build_options_and_of_namesakes(format, options):
+    run = unedited_run("/private_a/solver.py")
+    (operation,) = run[""].operations
+    variants = tuple(
+        Variant(str(len(o)), o, (8,), None, operation.durations) for o in ("", options)
+    )
+    run = attrs.evolve(
+        with_account(run, "", {"variants": variants}),
+        lines=(*run.lines, attrs.evolve(run.lines[-1], file="/private_b/solver.py")),
+    )
+    text = writing.dumps(run, format, source=False)
+    assert "private_" not in text
+    assert "-DTILE=8 -DHALF=1/2" in text
