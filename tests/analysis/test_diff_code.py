@@ -10,6 +10,7 @@ from benchlib.model.calls import Call, Enqueued, Line, pool_calls
 from benchlib.model.diff import Change
 from benchlib.model.source import Source
 from benchlib.model.timeline import Blame
+from benchlib.render.diff import code_name
 from tests.runs import account, kernel, run
 from tests.support import MS, attempts, cli
 
@@ -127,3 +128,18 @@ queue.finish()
         with attempt:
             (row,) = (row for row in changes.lines if row.device_ns.real)
             assert (row.path, row.status, row.source.line) == (("clear",), "kept", 7)
+
+
+def test_the_top_levels_of_two_files_are_told_apart_but_a_script_may_be_renamed():
+    def importing(script, host_ms):
+        stacks = [(script,), (script, "a.py"), (script, "b.py")]
+        calls = (
+            Call(("<module>",) * len(files), "", files[-1], 1, files=files, host_ns=host_ms * MS)
+            for files in stacks
+        )
+        return attrs.evolve(program(line("f", "x", 3 * host_ms)), calls=tuple(calls))
+
+    changes = diff(importing("old.py", 100), importing("new.py", 500))
+    assert {(code_name(row), row.status) for row in changes.calls} == {
+        (name, "kept") for name in ("<module>", "<module> a.py", "<module> b.py")
+    }

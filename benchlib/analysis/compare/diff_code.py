@@ -13,6 +13,7 @@ from benchlib.model import paths
 from benchlib.model.calls import Call, Enqueued, Figures, Line, cost_ns, total
 from benchlib.model.diff import Change, CodeRow, Row, status_of
 from benchlib.model.names import MODULE, Names
+from benchlib.model.snapshot import Snapshot
 from benchlib.model.source import Source
 from benchlib.model.sums import grouped
 
@@ -30,14 +31,7 @@ def code_rows(
     if not (before.snapshot.calls and after.snapshot.calls):
         return (), ()
     judge = _Judge(before, after, rows, builds_differ)
-    olds, news = Names(before.snapshot), Names(after.snapshot)
-    shared = (olds.with_file | news.with_file) - {MODULE}  # The two scripts may have two names.
-
-    def calls_of(side: Side, names: Names) -> _Code:
-        named = (attrs.evolve(call, path=names.path(call, shared)) for call in side.snapshot.calls)
-        return _matched(side, named)
-
-    calls = judge.changed(calls_of(before, olds), calls_of(after, news))
+    calls = judge.changed(*map(_matched, (before, after), _named(before.snapshot, after.snapshot)))
     lines = _matched(before, before.snapshot.lines), _matched(after, after.snapshot.lines)
     # A line of which one run lacks the text would pass for added or gone.
     costly = (key for side in lines for key in side if cost_ns(side[key]) >= judge.smallest_ns)
@@ -45,6 +39,32 @@ def code_rows(
     with_text = (row for row in judge.changed(*lines) if row.text is not None)
     kept = (row for row in with_text if row.status == "kept" or row.path not in blind)
     return tuple(calls), tuple(kept)
+
+
+def _named(old: Snapshot, new: Snapshot) -> tuple[list[Call], list[Call]]:
+    """The calls of each run, with their files where a function's name does not tell them apart."""
+    have_files = all(any(call.files for call in run.calls) for run in (old, new))
+    with_file = Names(old).with_file | Names(new).with_file if have_files else set()
+
+    def paths_of(run: Snapshot) -> list[tuple[str, ...]]:
+        names = Names(run)
+        return [names.path(call, with_file) for call in run.calls]
+
+    def scripts(run: Snapshot) -> set[str]:
+        return {path[0] for path in paths_of(run) if path and path[0].startswith(MODULE)}
+
+    # A script may have been renamed, and the only one needs no name.
+    olds, news = scripts(old), scripts(new)
+    is_renamed = len(olds - news) == len(news - olds) == 1
+    unnamed = olds ^ news if is_renamed else olds | news if len(olds | news) == 1 else set()
+
+    def calls(run: Snapshot) -> list[Call]:
+        return [
+            attrs.evolve(call, path=(MODULE, *path[1:]) if path and path[0] in unnamed else path)
+            for call, path in zip(run.calls, paths_of(run), strict=True)
+        ]
+
+    return calls(old), calls(new)
 
 
 def _matched(side: Side, parts: Iterable[Call | Line]) -> _Code:
