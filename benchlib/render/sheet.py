@@ -67,12 +67,13 @@ class Sheet:
         text = []
         for line, name, figures in zip(lines, names, rows, strict=True):
             free = first + max(len(figures) - len(figures.lstrip()) - 2, 0)
-            if width(name) > free:
+            if is_long := width(name) > free:
                 trunk = self.safe(self._indent(line.trunk))
                 above, name = wrap(name, self.width, trunk), trunk[:first]
                 text += [self.styled(part.rstrip(), line.style) for part in above]
-            last = pad(name, free) + figures[free - first :]
-            text.append(self.styled(last.rstrip(), line.style))
+            if figures.strip() or not is_long:
+                last = pad(name, free) + figures[free - first :]
+                text.append(self.styled(last.rstrip(), line.style))
             if line.below:
                 text.append(self.styled(self._cut(self.safe(f"    {line.below}")), DIM))
             for note in line.notes:

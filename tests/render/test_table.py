@@ -456,3 +456,8 @@ def test_unknown_device_times_get_one_remedy_and_no_verdict(plain_queue, nothing
     assert not re.search("verdict|advice|Bound|unexplained|→", table(snapshot))
     with pytest.raises(benchlib.BenchlibError, match="profiling was off"):
         benchlib.analysis.verdict(snapshot)
+
+
+def test_a_long_name_without_figures_has_no_blank_line_after_it():
+    rows = [["kernel", "calls"], ["k" * 39, ""], ["global 8", "50"]]
+    assert Sheet(40).table(rows) == ["kernel    calls", "k" * 39, "global 8     50"]
