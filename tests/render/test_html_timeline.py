@@ -397,3 +397,11 @@ def test_threads_that_have_ended_go_by_their_names(tmp_path):
     cli("run", "-o", "two.json", "two.py", cwd=tmp_path)
     (panel,) = embedded(benchlib.load(tmp_path / "two.json"))["timeline"]["panels"]
     assert {"loader", "saver"} <= {row["name"] for row in panel["rows"]}
+
+
+@pytest.mark.parametrize("width", [390, 800])
+def test_the_zoom_buttons_do_not_cover_the_axis(show, width):
+    tab = show(small_run(), width=width)
+    buttons = tab.locator(".panel .buttons").bounding_box()
+    is_above = buttons["y"] + buttons["height"] <= tab.locator("canvas").bounding_box()["y"]
+    assert is_above or buttons["width"] <= tab.evaluate("timelines[0].x(0)")
