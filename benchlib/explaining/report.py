@@ -18,7 +18,7 @@ MOST_LINES, LEAST_SHARE = 8, 0.03
 """A line without a finding is shown if it has this share of the bytes, or four times that
 of the work."""
 CELLS = 100
-NOTHING_FOUND = "Nothing was found that costs time on this device."
+NOTHING_FOUND = "No known cause of slowness was found on this device."
 
 
 def report(found: Explanation, subject: str, places: Places) -> Iterator[str]:
