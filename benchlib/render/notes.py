@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 from benchlib.analysis.advisor.case import MATERIAL_SHARE
 from benchlib.analysis.advisor.ranking import Assessment, assess
 from benchlib.analysis.advisor.words import listed
+from benchlib.analysis.compare.labels import labels
 from benchlib.model import paths
 from benchlib.model.advice import Advice
 from benchlib.model.device import Device
@@ -50,7 +51,6 @@ def notes(snapshot: Snapshot, assessment: Assessment | None = None) -> list[Note
     assessment = assessment or assess(snapshot)
     found = [
         *endings(snapshot),
-        *_failed_threads(snapshot),
         *(Note("caveat", visible(text)) for text in (*lacks(snapshot), *assessment.faults)),
         *(Note("wait", blame_sentence(b), b, _lines_of(b)) for b in largest_blames(snapshot)),
     ]
@@ -83,7 +83,8 @@ def lacks(snapshot: Snapshot) -> list[str]:
 
 
 def endings(snapshot: Snapshot) -> Iterator[Note]:
-    """How the processes ended that did not simply finish."""
+    """How the processes and threads ended that did not simply finish."""
+    label = labels(snapshot) if len(snapshot.processes) > 1 else {}
     finished = {p.pid for p in snapshot.processes if p.ended == "exit"}
     # Leaving `with Pool()` stops the idle workers in this way.
     stopped = {
@@ -93,7 +94,7 @@ def endings(snapshot: Snapshot) -> Iterator[Note]:
     for first, *others in grouped(ended, attrgetter("ended", "error_at")).values():
         if not first.ended or first.ended == "exit":
             continue
-        who = "The program" if len(snapshot.processes) == 1 else count(1 + len(others), "process")
+        who = f"The process {label[first.id]}{_and(others)}" if label else "The program"
         if first.ended == "running":
             text = f"Partial: {who[0].lower() + who[1:]} had not ended at this checkpoint."
         elif first.ended.startswith("SIG"):
@@ -101,13 +102,14 @@ def endings(snapshot: Snapshot) -> Iterator[Note]:
         else:
             text = _ended_with(who, first)
         yield Note("ending", visible(text), sources=[first.error_at])
+    threads = ((thread, p.id) for p in snapshot.processes for thread in p.failed_threads)
+    for (thread, id), *more in grouped(threads, lambda t: (t[0].ended, t[0].error_at)).values():
+        who = f"The thread {thread.name}{f' of {label[id]}' if label else ''}{_and(more)}"
+        yield Note("ending", visible(_ended_with(who, thread)), sources=[thread.error_at])
 
 
-def _failed_threads(snapshot: Snapshot) -> Iterator[Note]:
-    threads = (thread for process in snapshot.processes for thread in process.failed_threads)
-    for first, *others in grouped(threads, attrgetter("ended", "error_at")).values():
-        who = f"The thread {first.name}" + f" and {count(len(others), 'other')}" * bool(others)
-        yield Note("ending", visible(_ended_with(who, first)), sources=[first.error_at])
+def _and(others: Sequence[object]) -> str:
+    return f" and {count(len(others), 'other')}" if others else ""
 
 
 def _ended_with(who: str, failed: Process | FailedThread) -> str:

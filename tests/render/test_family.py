@@ -9,14 +9,16 @@ import pytest
 
 import benchlib
 from benchlib.analysis.compare import members
+from benchlib.analysis.compare.diff import diff
 from benchlib.analysis.compare.kinship import in_order, separate_runs
 from benchlib.analysis.compare.merge import merge
 from benchlib.cli import main
 from benchlib.formats import chrome, saved
 from benchlib.formats.reading import loads
 from benchlib.model.errors import FormatError
+from benchlib.model.process import FailedThread
 from benchlib.model.run import Run
-from benchlib.render.html import page
+from benchlib.render.html import change, page
 from tests.pictures import (
     HOSTILE,
     details,
@@ -232,3 +234,16 @@ def test_a_workers_row_leads_to_what_it_did(show):
     assert 250 * MS < tab.evaluate("timelines[0].from") < 262 * MS
     tab.click("#path")
     assert tab.evaluate("timelines[0].rows[2].name") == "ForkPoolWorker-9"
+
+
+def test_a_banner_says_which_process_failed_and_whose_thread_did():
+    thread = FailedThread("loader", "KeyError", None, None)
+    workers = (
+        process(n, n, name=f"Process-{n}", ended="OSError", failed_threads=(thread,) * (n - 1))
+        for n in (1, 2)
+    )
+    family = merge([process(900, 0), *workers])
+    changes = diff(family, family)
+    for text in page(family), change.page(family, family, changes, None, True):
+        assert "The process Process-1 and 1 other ended with OSError." in text
+        assert "The thread loader of Process-2 ended with KeyError." in text
