@@ -247,3 +247,18 @@ def test_a_banner_says_which_process_failed_and_whose_thread_did():
     for text in page(family), change.page(family, family, changes, None, True):
         assert "The process Process-1 and 1 other ended with OSError." in text
         assert "The thread loader of Process-2 ended with KeyError." in text
+
+
+def test_a_workers_advice_names_a_script_that_only_called_the_costly_code():
+    worker = with_process(unedited_run("solver.py"), argv=("sweep.py", "8"))
+    calls = (attrs.evolve(call, files=("sweep.py", *call.files[1:])) for call in worker.calls)
+    assert "--kernel jacobi sweep.py 8`" in str(attrs.evolve(worker, calls=tuple(calls)))
+
+
+def test_a_kernel_leads_to_the_parents_command_and_to_none_of_different_programs():
+    def explain(*others):
+        parent = process(900, 0, unedited_run(), argv=("solver.py", "8"))
+        return embedded(merge([parent, *others]))["nextSteps"][0][1]
+
+    assert explain(process(5, 10, parent_pid=900, argv=("-c",))).endswith(" solver.py 8")
+    assert explain(process(950, 60_000, argv=("other.py",))).endswith(" PROGRAM")

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable
 from statistics import median
 
+from benchlib.analysis.compare.kinship import in_order, separate_runs
 from benchlib.model.kinds import DEVICE_COPY, DOWNLOAD, UPLOAD
 from benchlib.model.redaction import WITHHELD
 from benchlib.model.snapshot import Snapshot
@@ -89,9 +90,10 @@ def command(verb: str, kernel: str, snapshot: Snapshot) -> str:
 
 def _program(snapshot: Snapshot) -> str:
     """The program's command line, or "PROGRAM" where it is unknown, as under `python -m`."""
-    script, *arguments = snapshot.processes[0].argv or ("",)
-    files = {os.path.basename(line.file) for line in snapshot.lines}
-    if os.path.basename(script) not in files - {"__main__.py", ""}:
+    started = {in_order(run)[0].argv for run in separate_runs(snapshot.processes)}
+    script, *arguments = (len(started) == 1 and started.pop()) or ("",)
+    files = {line.file for line in snapshot.lines}.union(*(call.files for call in snapshot.calls))
+    if os.path.basename(script) not in {*map(os.path.basename, files)} - {"__main__.py", ""}:
         return "PROGRAM"
     is_whole = len(" ".join(arguments)) < 30 and arguments != [WITHHELD]
     return command_line([script, *arguments]) if is_whole else f"{script} {WITHHELD}"
