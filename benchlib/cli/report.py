@@ -24,6 +24,7 @@ from benchlib.runtime.background import no_collection
 from benchlib.runtime.children import cause_of_death
 from benchlib.runtime.faults import tell
 from benchlib.runtime.provenance import claim
+from benchlib.runtime.scratch import has_ended
 from benchlib.runtime.windows import IS_WINDOWS
 
 NOT_SAVED = 120
@@ -145,7 +146,9 @@ class Report:
             snapshot = load(file)
         except (BenchlibError, OSError):  # A child may have another release of benchlib.
             return None
-        known = snapshot.processes[0].ended
+        known, pid = snapshot.processes[0].ended, snapshot.processes[0].pid
+        if not ended and known == "running" and pid and has_ended(pid):
+            ended = "exit"  # Only its parent knew how.
         cut_short = bool(ended) and known == "running"
         ended = ended if ended and known in ("running", "exit") else known
         return ready_to_merge(snapshot._with(run=self._run, ended=ended, cut_short=cut_short))

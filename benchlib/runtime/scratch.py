@@ -21,13 +21,13 @@ def clear_abandoned(folder: str) -> None:
     ours = re.compile(rf"\.?benchlib-{_machine()}-(\d{{1,9}})-\w+(\.tmp)?")
     with suppress(OSError):
         for found in filter(None, map(ours.fullmatch, os.listdir(folder))):
-            if _has_ended(int(found[1])):
+            if has_ended(int(found[1])):
                 remove = os.unlink if found[2] else shutil.rmtree
                 with suppress(OSError):
                     remove(os.path.join(folder, found[0]))
 
 
-def _has_ended(pid: int) -> bool:
+def has_ended(pid: int) -> bool:
     """/proc cannot tell: clusters mount it so that it hides other users' processes."""
     if windows.IS_WINDOWS:
         return windows.has_ended(pid)

@@ -111,3 +111,16 @@ def test_a_child_that_cannot_record_is_missing_and_one_that_is_no_python_is_not(
     report = cli("run", "main.py", cwd=tmp_path).stderr
     assert re.match(REPORT, report)
     assert "No figures from 1 child process:" in report
+
+
+def test_a_child_that_died_is_not_said_to_be_running(tmp_path):
+    (tmp_path / "child.py").write_text(
+        "import glob, os, time\n"
+        "while not glob.glob(f'{os.environ[\"BENCHLIB_FAMILY\"]}/{os.getpid()}-*.run'):\n"
+        "    time.sleep(0.01)\n"
+        "os.kill(os.getpid(), 9)\n"
+    )
+    parent = "import subprocess, sys; subprocess.run([sys.executable, 'child.py'])"
+    report = " ".join(cli("run", "-c", parent, cwd=tmp_path).stderr.split())
+    assert "1 process left without saving" in report
+    assert "had not ended" not in report
