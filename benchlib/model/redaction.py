@@ -6,6 +6,7 @@ import hashlib
 import os
 import re
 from collections.abc import Callable
+from functools import cache, lru_cache
 from typing import Any
 
 import attrs
@@ -13,6 +14,7 @@ import attrs
 from benchlib.model.frozen import FrozenDict
 from benchlib.model.process import Process
 from benchlib.model.snapshot import Snapshot
+from benchlib.model.source import Source
 
 WITHHELD = "…"
 """Stands for a program's arguments."""
@@ -23,6 +25,7 @@ _STATUS = re.compile(rf"{OPENCL_STATUS}(, in line \d+)?")
 _WITH_COMPILERS_ERROR = re.compile(rf"{OPENCL_STATUS}(, in line \d+: .*)?")
 _PROGRAM = re.compile(r"(`benchlib \w+ --kernel \S+ )(?!PROGRAM`).*`", re.DOTALL)
 _DIGEST = re.compile("#[0-9a-f]{8}")
+_PLAIN = re.compile(r"(int|str|tuple\[int, \.\.\.\])( \| None)?")
 _INCLUDED = re.compile(r"""((?<!\S)-I\s*)("[^"]*"|'[^']*'|\S+)""")
 _ABSOLUTE = re.compile(r"""(?<=["'])(\w:)?[/\\][^"']+(?=["'])|(?<![^\s=])(\w:)?[/\\]\S+""")
 
@@ -61,11 +64,31 @@ def _without_folders(value: Any, field: str = "") -> Any:
         return type(value)({_without_folders(k): _without_folders(v) for k, v in value.items()})
     elif type(value) is tuple:
         return tuple(_without_folders(item, field) for item in value)
-    elif attrs.has(type(value)):
-        fields = ((each.name, getattr(value, each.name)) for each in attrs.fields(type(value)))
-        changes = {k: _without_folders(v, k) for k, v in fields if v and not isinstance(v, int)}
-        return attrs.evolve(value, **changes)
+    elif isinstance(value, Source):
+        return _source_without_folder(value)
+    elif names := _fields_to_search(value.__class__):
+        olds = {name: old for name in names if (old := getattr(value, name))}
+        news = {name: _without_folders(old, name) for name, old in olds.items()}
+        return (
+            value if all(news[name] is olds[name] for name in olds) else attrs.evolve(value, **news)
+        )
     return value
+
+
+@lru_cache(maxsize=10_000)
+def _source_without_folder(source: Source) -> Source:
+    return attrs.evolve(source, file=_without_folders(source.file, "file"))
+
+
+@cache
+def _fields_to_search(cls: type) -> list[str]:
+    """A timeline has millions of plain numbers and names, which need no look."""
+    fields = attrs.fields(cls) if attrs.has(cls) else ()
+    return [
+        each.name
+        for each in fields
+        if each.name in ("file", "files", "options") or not _PLAIN.fullmatch(str(each.type))
+    ]
 
 
 def _disguised(name: str) -> str:
