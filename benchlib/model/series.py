@@ -27,6 +27,11 @@ class Series:
         )
         return Series(self.window_ns * step, counts, totals)
 
+    def delayed(self, ns: int) -> Series:
+        """On a clock that started so much earlier, to the nearest window."""
+        empty = (0,) * round(ns / self.window_ns) if self.counts else ()
+        return Series(self.window_ns, empty + self.counts, empty + self.totals_ns)
+
     @classmethod
     def sum(cls, parts: Iterable[Series]) -> Series:
         filled = [part for part in parts if part.counts]

@@ -18,6 +18,7 @@ from benchlib.formats.reading import loads
 from benchlib.model.errors import FormatError
 from benchlib.model.process import FailedThread
 from benchlib.model.run import Run
+from benchlib.model.series import Series
 from benchlib.render.html import change, page
 from tests.pictures import (
     HOSTILE,
@@ -26,6 +27,7 @@ from tests.pictures import (
     large_run,
     small_run,
     unedited_run,
+    with_account,
     with_process,
 )
 from tests.support import MS, cli
@@ -262,3 +264,17 @@ def test_a_kernel_leads_to_the_parents_command_and_to_none_of_different_programs
 
     assert explain(process(5, 10, parent_pid=900, argv=("-c",))).endswith(" solver.py 8")
     assert explain(process(950, 60_000, argv=("other.py",))).endswith(" PROGRAM")
+
+
+def test_a_childs_costs_over_the_run_begin_where_the_child_did():
+    def working(pid, at_ms, **facts):
+        series = Series(10 * MS, (1, 1), (5, 7))
+        run = with_account(unedited_run(), "", {"series": series})
+        return process(pid, at_ms, run, **facts)
+
+    family = merge([working(900, 0), working(901, 50, parent_pid=900)])
+    (strip,) = embedded(family)["series"]["strips"]
+    assert [ns for _, ns in strip["windows"]] == [5, 7, 0, 0, 0, 5, 7]
+    without_members = embedded(attrs.evolve(family, members=()))["series"]
+    assert without_members["apart"]
+    assert [ns for _, ns in without_members["strips"][0]["windows"]] == [10, 14]

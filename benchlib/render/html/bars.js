@@ -56,10 +56,13 @@ function histogram({ name, summary, usual, bins, ends }) {
   });
 }
 
-function showSeries({ windowNs, strips, leftOut }) {
-  byId("no-strips").textContent = leftOut
-    ? `These ${strips.length} grow or have the most time. ${grouped(leftOut)} more are left out.`
-    : "";
+function showSeries({ windowNs, strips, leftOut, apart }) {
+  const more = `${grouped(leftOut)} more are left out.`;
+  const remarks = [
+    leftOut && `These ${strips.length} grow or have the most time. ${more}`,
+    apart && "Each process counts from its own start.",
+  ];
+  byId("no-strips").textContent = remarks.filter(Boolean).join(" ");
   const endNs = largest([data.elapsedNs, ...strips.map((one) => one.windows.length * windowNs)]);
   let limit = FIRST_CHARTS;
   switches(byId("measures"), Object.keys(MEASURES), (name) =>

@@ -14,14 +14,18 @@ from benchlib.model.account import Operation
 from benchlib.model.buckets import bucket_bounds, bucket_of
 from benchlib.model.distribution import Distribution
 from benchlib.model.history import History
+from benchlib.model.series import Series
 from benchlib.model.snapshot import Snapshot
 from benchlib.model.units import count, duration, scaled
-from benchlib.render import layout
+from benchlib.render import family, layout
 from benchlib.render.details import trend_label
+from benchlib.render.family import Placed
 from benchlib.render.rows import Table
 from benchlib.render.text import visible
 
 BINS = 40
+MOST_EMPTY_WINDOWS = 64
+"""Before the start of the latest process."""
 COSTLY_SHARE = 0.05
 """Of all kernels' time."""
 
@@ -73,22 +77,49 @@ def series(snapshot: Snapshot) -> dict[str, Any] | None:
     """The strips of time per window, those that grow first. Their windows have one width."""
     if not (histories := layout.histories(snapshot)):
         return None
+    placed = [each for axis in family.axes(snapshot) for each in axis]
+    if is_apart := len(placed) < len(snapshot.processes):
+        placed = [Placed(snapshot, "", 0)]
     window_ns = max(history.series.window_ns for history in histories)
+    while max(each.start_ns for each in placed) > MOST_EMPTY_WINDOWS * window_ns:
+        window_ns *= 2
     growing = {trend.history: trend for trend in trends(snapshot)}
-    shown = histories[: layout.MAX_HISTORIES]
-    strips = [_strip(snapshot, history, growing.get(history), window_ns) for history in shown]
-    return {"windowNs": window_ns, "strips": strips, "leftOut": len(histories) - len(strips)}
+    strips = []
+    for history in histories[: layout.MAX_HISTORIES]:
+        trend = growing.get(history)
+        parts = _parts(history, trend, placed)
+        whole = Series.sum(part.widened(window_ns).delayed(start_ns) for part, start_ns in parts)
+        strips.append(_strip(snapshot, history, trend, whole))
+    left_out = len(histories) - len(strips)
+    return {"windowNs": window_ns, "strips": strips, "leftOut": left_out, "apart": is_apart}
+
+
+def _parts(history: History, trend: Trend | None, placed: list[Placed]) -> list[tuple[Series, int]]:
+    """The series of each process that has a part in this cost, and when that process started."""
+    starts_ns = {each.snapshot.processes[0].id: each.start_ns for each in placed}
+    if trend and trend.process:
+        return [(history.series, starts_ns.get(trend.process.id, 0))]
+    if not placed[1:]:
+        return [(history.series, 0)]
+    found = []
+    for member, _, start_ns in placed:
+        if history.account in member:
+            account = member[history.account]
+            named = [op.series for op in account.operations if op.name == history.operation]
+            own = account.series if history.operation is None else Series.sum(named)
+            found.append((own, start_ns))
+    return found
 
 
 def _strip(
-    snapshot: Snapshot, history: History, trend: Trend | None, window_ns: int
+    snapshot: Snapshot, history: History, trend: Trend | None, series: Series
 ) -> dict[str, Any]:
-    widened, name = history.series.widened(window_ns), history.operation
+    name = history.operation
     return {
         "label": trend_label(snapshot, trend) if trend else visible(history.label),
         "account": visible(history.account),
         "name": None if name is None or history.of_steps else visible(name),
-        "windows": list(zip(widened.counts, widened.totals_ns, strict=True)),
+        "windows": list(zip(series.counts, series.totals_ns, strict=True)),
         "growth": trend and (trend.early_ns, trend.late_ns),
     }
 
