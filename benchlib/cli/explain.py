@@ -6,7 +6,6 @@ import argparse
 import signal
 import sys
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
 from benchlib.cli import capture, program
@@ -90,11 +89,18 @@ def _save(folder: Path, name: str, found: Explanation | None, places: Places) ->
 
 
 def _said_by_tune(folder: Path) -> Tuning:
-    with suppress(FormatError), untrusted.reading(folder / RESULT):
-        result = untrusted.parse_json(read_text(plain_file(folder, RESULT)))
-        said: Tuning = from_json(Tuning, untrusted.member(result, "said", lambda given: given))
-        return said
-    return Tuning()
+    """Nothing, unless it has run here. An older release did not save its words."""
+    if not (folder / RESULT).exists():
+        return Tuning()
+    try:
+        with untrusted.reading(folder / RESULT):
+            result = untrusted.parse_json(read_text(plain_file(folder, RESULT)))
+            given = untrusted.expect(dict, result).get("said")
+            said: Tuning = Tuning() if given is None else from_json(Tuning, given)
+            return said
+    except FormatError as error:
+        tell(f"the page lacks what tune found: {error}")
+        return Tuning()
 
 
 def _explain(folder: Path, name: str, edited: bool = True) -> Explanation | None:

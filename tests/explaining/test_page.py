@@ -63,4 +63,5 @@ def test_only_its_own_page_is_replaced_and_a_damaged_result_is_left_out(launch, 
     (folder / "kernel.html").write_text('<meta name="generator" content="benchlib">')
     (folder / "result.json").write_text('{"said": {"sentences": 3}}')
     assert main(["explain", str(folder)]) == 0
+    assert "the page lacks what tune found" in capsys.readouterr().err
     assert "get_global_id" in (folder / "kernel.html").read_text(encoding="utf-8")
