@@ -146,9 +146,7 @@ def _how_to_apply(patch: Patch, folder: Path, launch: Launch, choice: Choice) ->
         call = f"{launch.name}(queue, {choice.global_size}, {choice.local_size}, …)"
         sides = ", ".join(f"size[{axis}]" for axis in choice.reshaping.order)
         others = f" In all its launches, each size becomes ({sides})." if sides else ""
-        others = (
-            " All its launches need that local size." if choice.reshaping.local_size else others
-        )
+        others += " All its launches need that local size." * bool(choice.reshaping.local_size)
         yield f"Launch it as {call}.{others}"
     if choice.options != launch.options and patch.has_source and any(patch.lines()):
         yield "The build options must change too, so there is no patch file."

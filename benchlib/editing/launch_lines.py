@@ -50,9 +50,7 @@ class LaunchLines:
             yield Splice(self._range(local), (str(choice.local_size),))
         elif order and isinstance(local, ast.Tuple | ast.List):
             yield Splice(self._range(local), self._reshaped(local, order))
-        elif order and not isinstance(
-            local, ast.Constant
-        ):  # It may be None, in this run or another.
+        elif order and not isinstance(local, ast.Constant):  # In some run it may be None.
             if _has_call(local):
                 raise NotFound
             pieces = *self._operand(local, True), " and ", *self._reshaped(local, order)

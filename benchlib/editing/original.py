@@ -71,13 +71,11 @@ class Original:
         ours = {token for span in own for token in self.written(span)}
         left_out = [t for t in written if t.offset not in self._uses and t not in ours]
         seen = {token.text for token in left_out}
-        others = [
-            f.span for f in functions if f.name in seen or (f.is_kernel and f.name != self.name)
-        ]
+        roots = seen | {each.name for each in functions if each.is_kernel} - {self.name}
+        others = [each.span for each in functions if each.name in roots]
+        words = [token.text for token in self.tokens]
         while others:
-            called = {
-                self.tokens[at - 1].text for at in others.pop() if self.tokens[at].text == "("
-            }
+            called = {words[at - 1] for at in others.pop() if words[at] == "("}
             others += (each.span for each in functions if each.name in called - seen)
             seen |= called
         return [] if self.name in seen else [span for span in own if own[span] not in seen]

@@ -93,4 +93,6 @@ def _difference(name: str, old: str, new: str, context: int) -> Iterator[str]:
     a, b = (re.findall(r"[^\n]*\n|[^\n]+", text) for text in (old, new))
     name += "\t" * (" " in name)  # That is how `patch` finds the end of such a name.
     for line in unified_diff(a, b, f"a/{name}", f"b/{name}", n=context):
-        yield line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
+        yield line if line.endswith("\n") else f"{line}\n"
+        if context and not line.endswith("\n"):
+            yield "\\ No newline at end of file\n"

@@ -48,10 +48,9 @@ class UsersText:
         self._text = read_exactly(self.file)
         self._their_lines = line_ranges(self._text)
         # One template may make several kernels, and one launch may serve several of one name.
-        namesakes = re.findall(
-            rf"\bvoid\s+{re.escape(name)}\s*\([^{{;]*\{{", _uncommented(self._text)
-        )
-        if self._placeholders(range(*head.span(1))) or namesakes[1:]:
+        definition = rf"\bvoid\s+{re.escape(name)}\s*\([^{{;]*\{{"
+        namesakes = re.findall(definition, _uncommented(self._text))[1:]
+        if namesakes or self._placeholders(range(*head.span(1))):
             raise NotFound
 
         self._is_one_piece = not self.file.endswith(".py")
