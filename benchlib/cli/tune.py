@@ -141,7 +141,10 @@ def _how_to_apply(patch: Patch, folder: Path, launch: Launch, choice: Choice) ->
     if not isinstance(choice, Patched):
         return
     if not patch.has_source:
-        yield "Make these changes where the program makes that text, and for this kernel alone."
+        yield (
+            "There is no patch file, since the program puts this text together, or uses it for "
+            "other kernels too. Change it for this kernel alone."
+        )
     if not patch.has_sizes:
         call = f"{launch.name}(queue, {choice.global_size}, {choice.local_size}, …)"
         sides = ", ".join(f"size[{axis}]" for axis in choice.reshaping.order)
