@@ -1,4 +1,4 @@
-"""A program with a slow kernel, for `benchlib tune`. docs/tuning.md goes through it.
+"""A program with a slow kernel, for `benchlib tune`.
 
 python examples/transpose.py [SIDE [STEPS]]
 """

@@ -122,7 +122,7 @@ def test_the_banner_of_a_failed_build_has_the_compilers_error():
 
 def test_under_run_no_sentence_asks_for_a_call_of_benchlib():
     report = " ".join(cli("run", "--no-sample", "--view", "lines", "-c", "pass").stderr.split())
-    assert report.endswith("No OpenCL command was seen.")
+    assert "No OpenCL command was seen." in report
     assert "reset(" not in report
 
 

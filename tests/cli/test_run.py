@@ -425,7 +425,8 @@ def test_a_debugger_has_the_terminal():
 
 def test_a_page_shows_the_source_as_it_was_while_the_program_ran(tmp_path):
     program = (
-        "sum(range(5_000_000))\n# An aside.\nopen(__file__, 'w').write('# Edited ' + 'since.')"
+        "import time; time.sleep(0.2)\n# An aside.\n"
+        "open(__file__, 'w').write('# Edited ' + 'since.')"
     )
     for attempt in attempts():
         (tmp_path / "program.py").write_text(program)

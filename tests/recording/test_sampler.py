@@ -292,6 +292,7 @@ assert {call.path[0] for call in calls} <= {"<module>", "churn"}
     python("-c", program)
 
 
+@without_gil
 def test_a_thread_that_is_just_starting_is_not_sampled_as_the_one_that_started_it():
     """The idle threads are sampled first, which gives a new one the time to start meanwhile."""
     program = """

@@ -173,12 +173,12 @@ def test_an_edit_counts_only_once_its_module_is_reloaded(tmp_path, monkeypatch, 
 
 def test_an_export_shows_the_file_until_any_of_it_is_edited(tmp_path):
     program = tmp_path / "count.py"
-    program.write_text("def count():\n    n = 9**7  # old\n    return sum(range(n))\ncount()\n")
+    program.write_text("import time\ndef count():\n    n = 0.2  # old\n    time.sleep(n)\ncount()\n")
     for attempt in attempts():
         cli("run", "-o", "run.json", "count.py", cwd=tmp_path)
         with attempt:
             assert "# old" in page(benchlib.load(tmp_path / "run.json"))
-    program.write_text(program.read_text().replace("9**7  # old", "9  # newer"))
+    program.write_text(program.read_text().replace("0.2  # old", "9  # newer"))
     assert "# newer" not in page(benchlib.load(tmp_path / "run.json"))
 
 
