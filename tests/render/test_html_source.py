@@ -173,7 +173,9 @@ def test_an_edit_counts_only_once_its_module_is_reloaded(tmp_path, monkeypatch, 
 
 def test_an_export_shows_the_file_until_any_of_it_is_edited(tmp_path):
     program = tmp_path / "count.py"
-    program.write_text("import time\ndef count():\n    n = 0.2  # old\n    time.sleep(n)\ncount()\n")
+    program.write_text(
+        "import time\ndef count():\n    n = 0.2  # old\n    time.sleep(n)\ncount()\n"
+    )
     for attempt in attempts():
         cli("run", "-o", "run.json", "count.py", cwd=tmp_path)
         with attempt:
