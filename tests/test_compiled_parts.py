@@ -22,8 +22,9 @@ PARTS = {
 PROGRAM = """
 import pyopencl as cl, benchlib
 benchlib.reset(sample=True)
-queue = cl.CommandQueue(cl.create_some_context(interactive=False))
-cl.enqueue_copy(queue, cl.Buffer(queue.context, 0, 4), bytes(4))
+context = cl.create_some_context(interactive=False)
+queue = cl.CommandQueue(context)
+cl.enqueue_copy(queue, cl.Buffer(context, 0, 4), bytes(4))
 benchlib.print(width=400)
 """
 

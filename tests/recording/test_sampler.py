@@ -248,7 +248,7 @@ for _ in range(60): gc.collect()
             assert lines["while True: time.sleep(0.3)"].idle_ns > 0
             table = report[report.index("\nline ") :]
             assert "tiny compile (__init__.py:2)" in table
-            assert "\n(garbage collector) " in table
+            assert "\n(garbage collector), on all lines " in table
             assert "app.py:6" not in table
 
 
