@@ -100,9 +100,12 @@ def test_it_works_beside_other_tools(program, tool):
     words = ("run", "-o", "run.json", "-m", *tool.split(), "solver.py")
     for attempt in attempts():
         cli(*words, cwd=program, input="quit\n")
-        functions = {call.path[-1:] for call in benchlib.load(program / "run.json").calls}
+        snap = benchlib.load(program / "run.json")
+        functions = {call.path[-1:] for call in snap.calls if call.host_ns}
+        # The coarse sampler cannot tell one traced call from the next.
+        is_traced = tool == "coverage run" and not snap.processes[0].sampled_without_gil
         with attempt:
-            assert {("spin",), ("nap",)} <= functions
+            assert ({("<module>",)} if is_traced else {("spin",), ("nap",)}) <= functions
 
 
 def test_the_program_sees_nothing_of_it():
