@@ -11,7 +11,7 @@ from benchlib.hardware.isolated import Failure
 from benchlib.model.units import duration, times
 from benchlib.tuning.launch import Choice
 from benchlib.tuning.replayer import Replayer
-from benchlib.tuning.trials import speedup
+from benchlib.tuning.trials import MORE_RACES, is_gain_hidden, speedup
 
 RACE_S, ROUNDS = 1.0, 15
 """A race ends after about the one or the other."""
@@ -48,6 +48,10 @@ class Prices:
             seconds = min(ROUNDS * sum(once[each] + TURN_NS for each in rivals) / 1e9, RACE_S)
             with suppress(Failure):  # An experiment may crash only now and then.
                 raced = dict(zip(rivals, replayer.race(rivals, seconds), strict=True))
+                for _ in range(MORE_RACES):
+                    if any(is_gain_hidden(raced[original], each) for each in raced.values()):
+                        for each, more in zip(rivals, replayer.race(rivals, seconds), strict=True):
+                            raced[each] += more
         self._original = raced[original]
         self._durations = {each: [ns] * len(self._original) for each, ns in once.items()} | raced
         self.original_ns = median(self._original)

@@ -16,9 +16,16 @@ from benchlib.tuning import sizes
 from benchlib.tuning.differences import ROUNDING, Difference
 from benchlib.tuning.launch import Choice, Size
 from benchlib.tuning.replayer import Replayer
-from benchlib.tuning.trials import FEW_ROUNDS, LEAST_GAIN, PLAIN_GAIN, Trial, speedup
+from benchlib.tuning.trials import (
+    FEW_ROUNDS,
+    LEAST_GAIN,
+    MORE_RACES,
+    Trial,
+    is_gain_hidden,
+    speedup,
+)
 
-FINALISTS, RUNNERS_UP, MORE_RACES = 6, 2, 3
+FINALISTS, RUNNERS_UP = 6, 2
 RACE_SHARE = 0.025
 """Of the time, for each race."""
 LEAST_RACE_S = 0.05
@@ -133,10 +140,8 @@ class Bench:
         with suppress(Failure):  # One that fails only now and then is no winner.
             choices = list(dict.fromkeys([self.original, rival, winner.choice]))
             times = dict(zip(choices, self._race(choices), strict=True))
-            for _ in range(MORE_RACES):  # Among few rounds, one disturbed one hides any gain.
-                old, new = times[rival], times[winner.choice]
-                is_hidden = 1 in (speedup(old, new), speedup(times[self.original], new))
-                if is_hidden and median(old) > PLAIN_GAIN * median(new):
+            for _ in range(MORE_RACES):
+                if any(is_gain_hidden(times[each], times[winner.choice]) for each in choices):
                     for choice, more in zip(choices, self._race(choices), strict=True):
                         times[choice] += more
             gain = speedup(times[self.original], times[winner.choice])

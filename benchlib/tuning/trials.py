@@ -15,6 +15,8 @@ FEW_ROUNDS, ENOUGH_ROUNDS = 3, 8
 """Of a race: the least for a slow kernel, and the least that a sign test at 1% needs."""
 PLAIN_GAIN, LEAST_GAIN = 1.25, 1.03
 """What each of few rounds must show, and what the median of enough must."""
+MORE_RACES = 3
+"""At most, while a gain is hidden."""
 
 Scrambling = Literal["none", "outputs", "floats", "all"]
 """Which of the buffers that the kernel may write start with other values than in the program:
@@ -70,3 +72,8 @@ def speedup(old: list[int], new: list[int]) -> float:
     middle, margin = median(ratios), 1 if len(ratios) >= ENOUGH_ROUNDS else PLAIN_GAIN
     is_noise = ratios[outliers] <= margin and ratios[-1 - outliers] >= 1 / margin
     return 1 if is_noise or 1 / LEAST_GAIN < middle < LEAST_GAIN else middle
+
+
+def is_gain_hidden(old: list[int], new: list[int]) -> bool:
+    """Among few rounds, one disturbed one makes any gain pass for noise."""
+    return speedup(old, new) == 1 and median(old) > PLAIN_GAIN * median(new)

@@ -79,3 +79,15 @@ def test_an_experiment_that_cannot_be_trusted_gives_no_figure():
     assert list(found) == ["partial", "crashed", "mixed"]
     assert not any(each.speedup for each in found.values())
     assert "at least 5.0 ms" in found["partial"].text
+
+
+def test_one_disturbed_round_hides_no_finding(monkeypatch):
+    delays = iter([20 * MS])
+
+    def race(self, choices, seconds):
+        original, *others = ([choice.global_size[0]] * 4 for choice in choices)
+        others[-1][0] += next(delays, 0)
+        return [original, *others]
+
+    monkeypatch.setattr(Device, "race", race)
+    assert priced(large=[Experiment(taking(5))])["large"].speedup == 2
