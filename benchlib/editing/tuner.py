@@ -8,7 +8,9 @@ from pathlib import Path
 from time import monotonic
 from typing import NamedTuple
 
-from benchlib.editing.proposals import led_by, propose
+import attrs
+
+from benchlib.editing.proposals import Proposals, led_by, propose
 from benchlib.editing.search import EditSearch
 from benchlib.explaining.examiner import Examiner
 from benchlib.explaining.explanation import Explanation, explained
@@ -18,8 +20,8 @@ from benchlib.tuning.bench import Bench
 from benchlib.tuning.checking import check
 from benchlib.tuning.launch import Choice, Launch
 from benchlib.tuning.outcome import Judge, to_check
-from benchlib.tuning.profile import Profile
-from benchlib.tuning.search import Search
+from benchlib.tuning.profile import Facts, Profile
+from benchlib.tuning.search import Findings, Search
 from benchlib.tuning.trials import Trial
 
 AS_IT_IS = 0.35
@@ -58,17 +60,11 @@ def tune(
         facts, checking_s = profile.facts(launch), examiner.opening_s * (3 + len(examiner.others))
         proposals = propose(examiner, facts.usage, asked)
         proposals = led_by(explanation, proposals) if explanation else proposals
-        has_edits = bool(proposals.edits) and not baseline.is_erratic
 
         bench = Bench(examiner, deadline - min(checking_s, seconds / 5) - monotonic(), on_trial)
         if failure := bench.trial(launch.original).failure:
             raise Failure(failure)
-        with bench.stage(AS_IT_IS if has_edits else 1):
-            found = Search(bench, facts).run()
-        if has_edits:
-            EditSearch(bench, facts, found, proposals).run()
-        elif proposals.refusal:
-            found.notes.append(f"no edit of its source was tried: {proposals.refusal}.")
+        found = search(bench, facts, proposals)
 
         def is_resized(choice: Choice, other: Launch) -> bool:
             return profile.facts(other).line in (facts.line, *facts.lines_for(choice))
@@ -76,6 +72,23 @@ def tune(
         checks = check(examiner, to_check(found), deadline, is_resized=is_resized)
     answer = Answer(Judge(launch, baseline, checks, profile), found)
     return Tuned(answer, list(bench.trials.values()), proposals.macros, explanation)
+
+
+def search(bench: Bench, facts: Facts, proposals: Proposals) -> Findings:
+    """Time that the edits leave goes back to the source as it is, whose trials are remembered."""
+    if not proposals.edits or bench.replayer.baseline.is_erratic:
+        found = Search(bench, facts).run()
+        if proposals.refusal:
+            found.notes.append(f"no edit of its source was tried: {proposals.refusal}.")
+        return found
+    first_s = AS_IT_IS * bench.seconds_left
+    with bench.stage(AS_IT_IS):
+        found = Search(bench, facts).run()
+    EditSearch(bench, facts, found, proposals).run()
+    if not (found.sizes_left or found.options_left) or bench.seconds_left < first_s:
+        return found
+    again = Search(bench, facts).run()
+    return attrs.evolve(again, edited=found.edited, edits_left=found.edits_left, notes=found.notes)
 
 
 def _explanation(examiner: Examiner, seconds: float) -> Explanation | None:

@@ -104,3 +104,9 @@ def test_a_wrong_guess_is_given_up_and_a_wrong_value_that_was_asked_for_is_named
 def test_it_keeps_to_its_time(search):
     found = search({"swap": 2, "restrict": 2}, [RESTRICT, SUM, SWAP], seconds=40)
     assert (found.rewritten.speedup, found.seconds <= 40) == (4, True)
+
+
+def test_the_time_that_edits_leave_goes_to_the_local_sizes(search):
+    needed = search({}, []).seconds
+    found = search({}, [RESTRICT], seconds=2 * needed)
+    assert "untried" not in found.said

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import attrs
 
 from benchlib.editing.proposals import Proposals
-from benchlib.editing.search import EditSearch
+from benchlib.editing.tuner import search
 from benchlib.tuning.answer import Answer
 from benchlib.tuning.bench import Bench
 from benchlib.tuning.checking import Checks
@@ -15,7 +15,6 @@ from benchlib.tuning.differences import Difference
 from benchlib.tuning.launch import Choice, Launch
 from benchlib.tuning.outcome import Judge, to_check
 from benchlib.tuning.profile import Facts
-from benchlib.tuning.search import Search
 from benchlib.tuning.sizes import Limits
 from benchlib.tuning.trials import Baseline, Trial
 
@@ -62,10 +61,7 @@ def searching(monkeypatch):
         known = Facts("k", kernel, None, 300, 1, False, common, siblings, mates, builds)
         bench = Bench(replayer, seconds, lambda _: None)
         bench.trial(original)
-        with bench.stage(0.35 if "edits" in facts else 1):
-            found = Search(bench, known).run()
-        if "edits" in facts:
-            EditSearch(bench, known, found, Proposals(" " * 99, facts["edits"])).run()
+        found = search(bench, known, Proposals(" " * 99, facts.get("edits", ())))
 
         checked = attrs.evolve(launch, is_first=facts.get("has_first", True))
         checks = Checks(
