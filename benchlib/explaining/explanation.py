@@ -75,6 +75,8 @@ class Explanation(NamedTuple):
     roofline: Roofline | None = None
     fetched_by_axis: tuple[int, ...] = ()
     """For each axis, about how many bytes a GPU would fetch if that were axis 0."""
+    suspected: tuple[str, ...] = ()
+    """The kinds that were seen, whatever their experiments gained."""
 
 
 def explain(folder: Path, *, edited: bool = True) -> Explanation:
@@ -117,6 +119,7 @@ def _traced(examiner: Examiner, case: Case, difference: Difference | None) -> Ex
         difference,
         roofline=roofline(examiner, case, prices.limit_ns if has_bytes else None),
         fetched_by_axis=strided_access.fetched_by_axis(case),
+        suspected=tuple(dict.fromkeys(each.kind for each in suspects)),
     )
 
 

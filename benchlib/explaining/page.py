@@ -30,7 +30,7 @@ def page(subject: str, found: Explanation | None, places: Places, tuning: Tuning
     """`subject` names the kernel and its launch."""
     first, *others = report.summary(found, subject) if found else [_NO_TIME]
     if found and not (found.findings or found.refusal or tuning.difference):
-        others.append(report.NOTHING_FOUND)
+        others.append(report.nothing_found(found))
     parts = {
         "title": _text(subject),
         "device": _text(found.baseline.device if found else ""),

@@ -18,7 +18,6 @@ MOST_LINES, LEAST_SHARE = 8, 0.03
 """A line without a finding is shown if it has this share of the bytes, or four times that
 of the work."""
 CELLS = 100
-NOTHING_FOUND = "No known cause of slowness was found on this device."
 
 
 def report(found: Explanation, subject: str, places: Places) -> Iterator[str]:
@@ -30,7 +29,17 @@ def report(found: Explanation, subject: str, places: Places) -> Iterator[str]:
     yield ""
     yield from findings(found, places)
     if not found.findings and not found.refusal:
-        yield NOTHING_FOUND
+        yield from wrap(nothing_found(found), CELLS)
+
+
+def nothing_found(found: Explanation) -> str:
+    """Where a kernel waits for two things at once, taking away either gains nothing."""
+    if found.suspected[1:] and found.limit_ns and 2 * found.limit_ns < found.duration_ns:
+        return (
+            f"It has {listed(found.suspected)}. None costs much alone, but they may hide each "
+            "other. `benchlib tune` tries edits together."
+        )
+    return "No known cause of slowness was found on this device."
 
 
 def summary(found: Explanation, subject: str) -> list[str]:

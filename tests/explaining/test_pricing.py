@@ -2,7 +2,9 @@
 
 from types import SimpleNamespace
 
+from benchlib.explaining.explanation import Explanation
 from benchlib.explaining.pricing import Prices
+from benchlib.explaining.report import nothing_found
 from benchlib.explaining.suspect import Experiment, Suspect
 from benchlib.tuning.differences import Difference
 from benchlib.tuning.launch import Choice
@@ -91,3 +93,13 @@ def test_one_disturbed_round_hides_no_finding(monkeypatch):
 
     monkeypatch.setattr(Device, "race", race)
     assert priced(large=[Experiment(taking(5))])["large"].speedup == 2
+
+
+def test_suspects_that_cost_nothing_alone_are_named_only_far_from_the_limit():
+    def said(limit_ms, *kinds):
+        found = Explanation(None, None, None, 10 * MS, 1 << 20, limit_ms * MS, [], suspected=kinds)
+        return nothing_found(found)
+
+    assert "strided access and costly math" in said(2, "strided access", "costly math")
+    assert said(7, "strided access", "costly math").startswith("No known cause")
+    assert said(2, "costly math").startswith("No known cause")
