@@ -27,7 +27,7 @@ kernel void grow(global uint *a) {
 a = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=bytearray(256))
 usual, rare = (cl.Program(context, source).build(f"-DFACTOR={n}") for n in (2, 3))
 add, grow = usual.add, usual.grow
-for step in range(70):
+for step in range(1, 71):  # Each changes the buffer, whichever is taken as typical.
     add(queue, (1,), None, a, np.int32(step))
 rare.add(queue, (1,), None, a, np.int32(1))
 for size in range(1, 42):
