@@ -101,5 +101,6 @@ def ran_users_code(snapshot: Snapshot) -> bool:
     """A child that has not is some library's helper, and in no report."""
     if len(snapshot) > 1 or snapshot.coverage.total:
         return True
-    files = {line.file for line in snapshot.lines if line.line and line.file[:1] != "<"}
+    placed = (line for line in snapshot.lines if line.line or line.file not in ("", line.function))
+    files = {line.file for line in placed if line.file[:1] != "<"}
     return USER in map(origin, files)
