@@ -101,6 +101,8 @@ def ran_users_code(snapshot: Snapshot) -> bool:
     """A child that has not is some library's helper, and in no report."""
     if len(snapshot) > 1 or snapshot.coverage.total:
         return True
+    if any(process.cut_short and process.compiled is False for process in snapshot.processes):
+        return True  # The coarse sampler may have had no time to tell.
     placed = (line for line in snapshot.lines if line.line or line.file not in ("", line.function))
     files = {line.file for line in placed if line.file[:1] != "<"}
     return USER in map(origin, files)
